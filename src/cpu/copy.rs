@@ -1,0 +1,87 @@
+//! Copies and casts.
+
+use super::grid;
+use super::tiles::Tiling;
+use super::{Kernel, run_pointwise};
+use crate::dtype::DType;
+use crate::dtype::convert::Block;
+use crate::error::Result;
+use crate::layout::{broadcasts_to, may_overlap_itself};
+use crate::ops::Pointwise;
+use crate::ops::copy::{Assign, Cast, StridedSum};
+use crate::tensor::{Operand, Tensor};
+
+/// Writes `source`, broadcast and cast, into `target`, which it does not overlap.
+pub fn assign(target: &Operand, source: &Operand) {
+    assert!(broadcasts_to(source.shape(), target.shape()));
+    if target.numel() == 0 {
+        return;
+    }
+    let tiling = Tiling::new(target, std::slice::from_ref(source));
+    let dtype = target.dtype();
+    if dtype == source.dtype() && !tiling.transposed {
+        // SAFETY: a tiling's grids lie in their operands.
+        return tiling.for_each_plane(&mut |grids, size| unsafe { grid::copy(grids[0], grids[1], size) });
+    }
+    let mut block = Block::uninit();
+    if source.rank() == 0 {
+        // SAFETY: the one element is cast once, and every grid over it has strides of zero.
+        return tiling.for_each_plane(&mut |grids, size| unsafe {
+            let value = grid::load(grids[1], (1, 1), dtype, &mut block);
+            grid::copy(grids[0], grid::Grid { column_stride: 0, ..grid::Grid::dense(value, dtype, 0) }, size);
+        });
+    }
+    // SAFETY: a tiling's grids lie in their operands, and these fit a block.
+    tiling.for_each_block(&mut |grids, size| unsafe {
+        match grids[0].as_dense(size) {
+            Some(start) => grid::gather(grids[1], size, dtype, start),
+            None => grid::store(grids[0], size, dtype, grid::load(grids[1], size, dtype, &mut block)),
+        }
+    });
+}
+
+pub fn fill(target: &Operand, mut value: f64) {
+    assign(target, &Operand::scalar(&mut value));
+}
+
+/// A contiguous copy in a dtype.
+pub fn copy_as(source: &Operand, dtype: DType) -> Result<Tensor> {
+    let copy = Tensor::empty(source.shape(), dtype)?;
+    assign(&copy.operand(), source);
+    Ok(copy)
+}
+
+impl Kernel for Cast {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        assign(&results[0], &inputs[0]);
+        Ok(())
+    }
+}
+
+impl Kernel for Assign {
+    fn run(&self, inputs: &[Operand], _: &[Operand]) -> Result<()> {
+        assign(&inputs[0], &inputs[1]);
+        Ok(())
+    }
+}
+
+/// `target += source`, where the target's elements may share memory: its shortest dims are taken one index at a time.
+fn accumulate(target: &Operand, source: &Operand) -> Result<()> {
+    if !may_overlap_itself(target.shape(), target.strides()) {
+        return run_pointwise(Pointwise::Add, &[*target, *source], target);
+    }
+    let cost = |&dim: &usize| (target.strides()[dim] != 0, target.size(dim));
+    let dim = (0..target.rank()).filter(|&dim| target.size(dim) > 1).min_by_key(cost).unwrap_or(0);
+    (0..target.size(dim) as isize).try_for_each(|index| {
+        let (to, from) = (target.layout().select(dim as isize, index)?, source.layout().select(dim as isize, index)?);
+        accumulate(&target.with_layout(&to)?, &source.with_layout(&from)?)
+    })
+}
+
+impl Kernel for StridedSum {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        let destination = self.destination(&inputs[0])?;
+        fill(&results[0], 0.0);
+        accumulate(&results[0].with_layout(&destination)?, &inputs[0])
+    }
+}

@@ -1,0 +1,105 @@
+//! Batched and broadcast matrix products, on top of GEMM.
+
+use super::copy::{assign, copy_as, fill};
+use super::gemm::{Gemm, Matrix, Target};
+use super::simd::Vector;
+use super::{Kernel, dense, with_vector};
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::layout::walk::Axes;
+use crate::layout::{Layout, Shape, broadcast_into};
+use crate::ops::matmul::{Matmul, batch_dims};
+use crate::tensor::{Operand, Tensor};
+
+/// The matrices of a product: where each pair starts, and the sizes and strides that all share.
+struct Batch {
+    axes: Axes<2>,
+    start: [isize; 2],
+    shapes: [[usize; 2]; 2],
+    strides: [[isize; 2]; 2],
+}
+
+impl Batch {
+    fn new(a: &Operand, b: &Operand) -> Result<Self> {
+        let a = if a.rank() == 1 { a.layout().unsqueeze(0)? } else { a.layout() };
+        let b = if b.rank() == 1 { b.layout().unsqueeze(1)? } else { b.layout() };
+        let mut shape = Shape::from(batch_dims(&a.shape));
+        broadcast_into(&mut shape, batch_dims(&b.shape))?;
+        let operands = [&a, &b].map(|layout| (batch_dims(&layout.shape), batch_dims(&layout.strides)));
+        let last_two = |layout: &Layout| [layout.rank() - 2, layout.rank() - 1];
+        let mut batch = Self {
+            axes: Axes::broadcast(&shape, operands.into_iter()).merged(),
+            start: [a.offset as isize, b.offset as isize],
+            shapes: [&a, &b].map(|layout| last_two(layout).map(|dim| layout.shape[dim])),
+            strides: [&a, &b].map(|layout| last_two(layout).map(|dim| layout.strides[dim])),
+        };
+        // Matrices of A that follow on from each other and share one B are one tall matrix.
+        let (rows, row_stride) = (batch.shapes[0][0], batch.strides[0][0]);
+        if let Some(&axis) = batch.axes.0.last()
+            && axis.strides[1] == 0
+            && (rows == 1 || axis.strides[0] == row_stride.wrapping_mul(rows as isize))
+        {
+            batch.axes.pop();
+            batch.shapes[0][0] *= axis.size;
+            batch.strides[0][0] = if rows == 1 { axis.strides[0] } else { row_stride };
+        }
+        Ok(batch)
+    }
+
+    /// Visits each pair's offsets with the part of `c` that its product fills.
+    fn for_each<T>(&self, c: &mut [T], visit: &mut dyn FnMut([isize; 2], &mut [T])) {
+        let mut products = c.chunks_exact_mut(self.shapes[0][0] * self.shapes[1][1]);
+        self.axes.for_each(self.start, &mut |at| visit(at, products.next().expect("one product a pair")));
+    }
+}
+
+fn multiply_floats<V: Vector>(a: &Operand, b: &Operand, c: &Operand, accumulate: bool) -> Result<()> {
+    let (batch, mut gemm) = (Batch::new(a, b)?, Gemm::<V>::new()?);
+    let data = [dense::storage(a), dense::storage(b)];
+    batch.for_each(&mut dense::update(c)?, &mut |at, product| {
+        let [a, b] =
+            [0, 1].map(|side| Matrix::new(data[side], at[side] as usize, batch.shapes[side], batch.strides[side]));
+        gemm.multiply(Target { data: product, stride: b.columns(), accumulate }, a, b);
+    });
+    Ok(())
+}
+
+/// For contiguous operands, adding to `c`. Narrower integers wrap when the result is stored.
+fn multiply_integers(a: &Operand, b: &Operand, c: &Operand) -> Result<()> {
+    let batch = Batch::new(a, b)?;
+    let (a, b, [depth, columns]) = (dense::storage::<i64>(a), dense::storage::<i64>(b), batch.shapes[1]);
+    batch.for_each(&mut dense::update::<i64>(c)?, &mut |at, product| {
+        for (sums, row) in product.chunks_exact_mut(columns).zip(a[at[0] as usize..].chunks_exact(depth)) {
+            for (&scale, terms) in row.iter().zip(b[at[1] as usize..].chunks_exact(columns)) {
+                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.wrapping_add(term.wrapping_mul(scale)));
+            }
+        }
+    });
+    Ok(())
+}
+
+impl Kernel for Matmul {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        let (bias, result) = (inputs[2].if_present(), &results[0]);
+        let floats = result.dtype().is_float();
+        let has_terms = inputs[0].numel() > 0 && inputs[1].numel() > 0;
+        match bias {
+            Some(bias) => assign(result, bias),
+            None if !floats || !has_terms => fill(result, 0.0),
+            None => {}
+        }
+        if !has_terms {
+            return Ok(());
+        }
+        let compute = if floats { result.dtype().compute() } else { DType::I64 };
+        let stage =
+            |input: &Operand| (!floats || input.dtype() != compute).then(|| copy_as(input, compute)).transpose();
+        let staged = [stage(&inputs[0])?, stage(&inputs[1])?];
+        let [a, b] = [0, 1].map(|side| staged[side].as_ref().map_or(inputs[side], Tensor::operand));
+        if floats {
+            with_vector!(compute, multiply_floats(&a, &b, result, bias.is_some()))
+        } else {
+            multiply_integers(&a, &b, result)
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Pointwise ops. Each formula becomes one dense loop for each compute type; strides, broadcasting and other dtypes
+//! are dealt with around it, a block at a time.
+
+use std::array::from_fn;
+
+use super::copy::copy_as;
+use super::simd::{F32x4, F64x2, Vector};
+use super::tiles::Tiling;
+use super::{dense, grid, with_copy_of};
+use crate::dtype::convert::Block;
+use crate::dtype::{Category, DType};
+use crate::error::{Result, ensure};
+use crate::ops::Pointwise;
+use crate::ops::pointwise::{Form, Formula, Integer, MAX_ARITY, Typing, Visitor};
+use crate::tensor::{Operand, Role};
+
+pub type Pointers = [*const u8; MAX_ARITY];
+
+/// A dense loop takes its elements in groups of this many, which is whole vectors in every type.
+const GROUP: usize = 4;
+
+#[inline(never)]
+unsafe fn vector_loop<F: Formula, V: Vector>(result: *mut u8, inputs: &Pointers, groups: usize) {
+    let inputs = *inputs;
+    for at in 0..groups * (GROUP / V::LANES) {
+        // SAFETY: the caller vouches for `groups` groups behind the result and the first `ARITY` inputs.
+        unsafe {
+            let load = |input: usize| inputs[input.min(F::ARITY - 1)].cast::<V>().add(at).read_unaligned();
+            result.cast::<V>().add(at).write_unaligned(F::real([load(0), load(1), load(2), load(3)]));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn element_loop<F: Formula, T: Copy>(
+    result: *mut u8,
+    inputs: &Pointers,
+    groups: usize,
+    formula: impl Fn([T; MAX_ARITY]) -> T,
+) {
+    let inputs = *inputs;
+    for at in 0..groups * GROUP {
+        // SAFETY: as in `vector_loop`.
+        unsafe {
+            let load = |input: usize| inputs[input.min(F::ARITY - 1)].cast::<T>().add(at).read();
+            result.cast::<T>().add(at).write(formula([load(0), load(1), load(2), load(3)]));
+        }
+    }
+}
+
+unsafe fn scalar_loop<F: Formula>(result: *mut u8, inputs: &Pointers, groups: usize) {
+    // SAFETY: the same contract.
+    unsafe { element_loop::<F, f64>(result, inputs, groups, F::scalar) }
+}
+
+unsafe fn integer_loop<F: Formula, I: Integer>(result: *mut u8, inputs: &Pointers, groups: usize) {
+    // SAFETY: the same contract.
+    unsafe { element_loop::<F, I>(result, inputs, groups, F::int) }
+}
+
+/// An op's loop over dense elements of one compute type.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    body: unsafe fn(*mut u8, &Pointers, usize),
+    pub dtype: DType,
+    arity: usize,
+}
+
+const fn has(forms: &[Form], form: Form) -> bool {
+    matches!(forms, [first, rest @ ..] if *first as u8 == form as u8 || has(rest, form))
+}
+
+/// Picks the loop for a compute type, or the float64 one where a formula has no vector form.
+struct Pick(DType);
+
+impl Visitor for Pick {
+    type Output = Loop;
+
+    #[inline(always)]
+    fn visit<F: Formula>(self) -> Loop {
+        let with = |body, dtype| Loop { body, dtype, arity: F::ARITY };
+        let (real, scalar) = const { (has(F::FORMS, Form::Real), has(F::FORMS, Form::Scalar)) };
+        let int = const { has(F::FORMS, Form::Int) };
+        match self.0 {
+            DType::F32 if real => with(vector_loop::<F, F32x4>, DType::F32),
+            DType::F64 if real => with(vector_loop::<F, F64x2>, DType::F64),
+            DType::F32 | DType::F64 if scalar => with(scalar_loop::<F>, DType::F64),
+            DType::I32 if int => with(integer_loop::<F, i32>, DType::I32),
+            DType::I64 if int => with(integer_loop::<F, i64>, DType::I64),
+            DType::U64 if int => with(integer_loop::<F, u64>, DType::U64),
+            _ => no_formula(),
+        }
+    }
+}
+
+#[cold]
+fn no_formula() -> ! {
+    unreachable!("an op's typing admits a dtype for which it has no formula")
+}
+
+impl Loop {
+    pub fn new(op: Pointwise, compute: DType) -> Self {
+        op.visit(Pick(compute))
+    }
+
+    /// # Safety
+    /// The result and each input have `count` elements. An input is the result itself, or apart from it.
+    #[inline]
+    pub unsafe fn run(&self, result: *mut u8, inputs: &Pointers, count: usize) {
+        // SAFETY: whole groups first, then what is left.
+        unsafe {
+            (self.body)(result, inputs, count / GROUP);
+            if !count.is_multiple_of(GROUP) {
+                self.run_tail(result, inputs, count);
+            }
+        }
+    }
+
+    /// Pads the last elements to a group, so that they meet the same formula as the rest.
+    unsafe fn run_tail(&self, result: *mut u8, inputs: &Pointers, count: usize) {
+        let words = self.dtype.width() / 4;
+        let (done, left) = (count / GROUP * GROUP * words, count % GROUP * words);
+        let copy = |to: *mut u32, from: *const u32| {
+            // SAFETY: `left` words remain on both sides. Volatile keeps so few from becoming a `memory.copy`.
+            (0..left).for_each(|word| unsafe { to.add(word).write_volatile(from.add(word).read()) })
+        };
+        let mut padded = [[0u64; GROUP]; MAX_ARITY];
+        let groups = padded.each_mut().map(|group| group.as_mut_ptr());
+        for (group, input) in groups.iter().zip(&inputs[..self.arity]) {
+            copy(group.cast(), input.cast::<u32>().wrapping_add(done));
+        }
+        // SAFETY: each padded input is one group.
+        unsafe { (self.body)(groups[0].cast(), &groups.map(|group| group.cast_const().cast()), 1) };
+        copy(result.cast::<u32>().wrapping_add(done), groups[0].cast());
+    }
+}
+
+/// The compute type for inputs that meet in `common`: a wider one if a whole number does not fit the usual one.
+fn compute_type(common: DType, inputs: &[Operand]) -> Result<DType> {
+    if common.compute() == DType::I32 {
+        for number in inputs.iter().filter(|input| input.role() == Role::Number(Category::Integer)) {
+            if dense::read_scalar::<f64>(number)?.abs() > i32::MAX.into() {
+                return Ok(DType::I64);
+            }
+        }
+    }
+    Ok(common.compute())
+}
+
+/// Runs an op whose plan has accepted `inputs`. The result may be any view of the planned shape, an input included.
+pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
+    let count = result.numel();
+    if count == 0 {
+        return Ok(());
+    }
+    let clashes =
+        |input: &Operand| input.base() == result.base() && !input.is_same_view(result) && input.may_overlap(result);
+    if let Some(at) = inputs.iter().position(clashes) {
+        return with_copy_of(inputs, at, &|inputs| run(op, inputs, result));
+    }
+    let common = op.dtypes(inputs)?.0;
+    if op.refuses_zero(common) {
+        ensure!(!dense::read::<i64>(&inputs[1])?.contains(&0), Value, "integer division by zero");
+    }
+    // A comparison of narrow floats is made after both sides are rounded to that dtype.
+    if op.typing() == Typing::Predicate
+        && common.is_float()
+        && common != common.compute()
+        && let Some(at) = inputs.iter().position(|input| input.dtype() != common)
+    {
+        let (rounded, mut inputs) = (copy_as(&inputs[at], common)?, inputs.to_vec());
+        inputs[at] = rounded.operand();
+        return run(op, &inputs, result);
+    }
+    let body = Loop::new(op, compute_type(common, inputs)?);
+    let is_dense =
+        |operand: &Operand| operand.dtype() == body.dtype && operand.numel() == count && operand.is_contiguous();
+    if is_dense(result) && inputs.iter().all(is_dense) {
+        let starts = from_fn(|at| inputs.get(at).unwrap_or(result).start().cast_const());
+        // SAFETY: every operand is `count` dense elements, and partial overlaps were copied above.
+        unsafe { body.run(result.start(), &starts, count) };
+    } else {
+        run_tiled(body, inputs, result);
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn run_tiled(body: Loop, inputs: &[Operand], result: &Operand) {
+    let mut blocks = [const { Block::uninit() }; MAX_ARITY];
+    let mut staging = Block::uninit();
+    let mut starts: Pointers = [std::ptr::null(); MAX_ARITY];
+    // The tile that each block holds. A broadcast input asks for the same one again and again.
+    let mut held = [(0, (0, 0)); MAX_ARITY];
+    Tiling::new(result, inputs).for_each_block(&mut |grids, size| {
+        // SAFETY: a tiling's grids lie in their operands, and these fit a block.
+        unsafe {
+            for at in 0..inputs.len() {
+                let tile = (grids[at + 1].offset, size);
+                if std::mem::replace(&mut held[at], tile) != tile {
+                    starts[at] = grid::load(grids[at + 1], size, body.dtype, &mut blocks[at]);
+                }
+            }
+            let direct = grids[0].as_dense(size).filter(|_| result.dtype() == body.dtype);
+            body.run(direct.unwrap_or(staging.as_mut_ptr()), &starts, size.0 * size.1);
+            if direct.is_none() {
+                grid::store(grids[0], size, body.dtype, staging.as_mut_ptr());
+            }
+        }
+    });
+}

@@ -1,0 +1,126 @@
+//! Softmax and cross-entropy, with their gradients, a row at a time.
+
+use super::simd::{Float, Vector, slices};
+use super::{Kernel, dense, with_vector};
+use crate::error::{Result, ensure};
+use crate::layout::wrap_dim;
+use crate::ops::normalize::{CrossEntropy, CrossEntropyGrad, Softmax, SoftmaxGrad};
+use crate::tensor::{Buffer, Operand};
+
+/// Writes `exp(row - top)`, and returns `top`, the row's largest element, with the sum. A NaN reaches the sum.
+#[inline(never)]
+pub fn shifted_exp<V: Vector>(target: &mut [V::Lane], row: &[V::Lane]) -> (f64, f64) {
+    let tops = slices::fold([row], V::from(f64::NEG_INFINITY), |[x]| x, |a, b| a.at_least(b)).to_array();
+    let top =
+        tops.as_ref().iter().fold(f64::NEG_INFINITY, |top, &lane| if lane.into() > top { lane.into() } else { top });
+    let shift = V::from(top);
+    slices::update(target, [row], |_, [x]: [V; 1]| (x - shift).exp());
+    (top, slices::total::<V>(target))
+}
+
+#[inline(never)]
+pub fn scale<V: Vector>(row: &mut [V::Lane], factor: f64) {
+    let factor = V::from(factor);
+    slices::update(row, [], |x: V, []| x * factor);
+}
+
+fn softmax<V: Vector>(op: &Softmax, input: &Operand, result: &Operand) -> Result<()> {
+    let dim = wrap_dim(op.dim, input.rank())?;
+    let (length, rows, mut output) =
+        (input.size(dim).max(1), dense::read_rows(input, dim)?, dense::write_rows(result, dim)?);
+    for (target, row) in output.chunks_exact_mut(length).zip(rows.chunks_exact(length)) {
+        let (top, sum) = shifted_exp::<V>(target, row);
+        if op.log {
+            let (top, log) = (V::from(top), V::from(libm::log(sum)));
+            slices::update(target, [row], |_, [x]: [V; 1]| x - top - log);
+        } else {
+            scale::<V>(target, 1.0 / sum);
+        }
+    }
+    Ok(())
+}
+
+fn softmax_grad<V: Vector>(op: &SoftmaxGrad, inputs: &[Operand], result: &Operand) -> Result<()> {
+    let dim = wrap_dim(op.dim, result.rank())?;
+    let (grads, outputs) = (dense::read_rows(&inputs[0], dim)?, dense::read_rows(&inputs[1], dim)?);
+    let (length, mut targets) = (result.size(dim).max(1), dense::write_rows(result, dim)?);
+    for ((target, grad), output) in
+        targets.chunks_exact_mut(length).zip(grads.chunks_exact(length)).zip(outputs.chunks_exact(length))
+    {
+        if op.log {
+            let sum = V::from(slices::total::<V>(grad));
+            slices::update(target, [grad, output], |_, [g, y]: [V; 2]| g - y.exp() * sum);
+        } else {
+            let mean = V::from(slices::dot::<V>(grad, output));
+            slices::update(target, [grad, output], |_, [g, y]: [V; 2]| y * (g - mean));
+        }
+    }
+    Ok(())
+}
+
+/// A row's class, or `None` if the row is ignored.
+fn class_of(target: i64, classes: usize, ignore_index: isize) -> Result<Option<usize>> {
+    if target == ignore_index as i64 {
+        return Ok(None);
+    }
+    ensure!((0..classes as i64).contains(&target), Index, "target {target} is out of range for {classes} classes");
+    Ok(Some(target as usize))
+}
+
+fn cross_entropy<V: Vector>(op: &CrossEntropy, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+    let (classes, logits, targets) = (inputs[0].size(1), dense::read::<V::Lane>(&inputs[0])?, dense::read(&inputs[1])?);
+    let (mut losses, mut scratch) = (dense::write::<V::Lane>(&results[0])?, Buffer::of::<V::Lane>(classes)?);
+    let mut counted = 0.0;
+    for (at, (loss, &target)) in losses.iter_mut().zip(targets.iter()).enumerate() {
+        *loss = Default::default();
+        if let Some(class) = class_of(target, classes, op.ignore_index)? {
+            let row = &logits[at * classes..][..classes];
+            let (top, sum) = shifted_exp::<V>(scratch.as_mut_slice(), row);
+            *loss = Float::from_f64(top - row[class].into() + libm::log(sum));
+            counted += 1.0;
+        }
+    }
+    dense::write::<V::Lane>(&results[1])?[0] = Float::from_f64(counted);
+    Ok(())
+}
+
+fn cross_entropy_grad<V: Vector>(op: &CrossEntropyGrad, inputs: &[Operand], result: &Operand) -> Result<()> {
+    let (grads, logits) = (dense::read::<V::Lane>(&inputs[0])?, dense::read::<V::Lane>(&inputs[1])?);
+    let (classes, targets, mut output) = (result.size(1), dense::read(&inputs[2])?, dense::write(result)?);
+    for (at, (&grad, &target)) in grads.iter().zip(targets.iter()).enumerate() {
+        let (row, grad): (_, f64) = (&mut output[at * classes..][..classes], grad.into());
+        let Some(class) = class_of(target, classes, op.ignore_index)? else {
+            row.fill(Default::default());
+            continue;
+        };
+        let (_, sum) = shifted_exp::<V>(row, &logits[at * classes..][..classes]);
+        let own = (row[class].into() / sum - 1.0) * grad;
+        scale::<V>(row, grad / sum);
+        row[class] = Float::from_f64(own);
+    }
+    Ok(())
+}
+
+impl Kernel for Softmax {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        with_vector!(results[0].dtype(), softmax(self, &inputs[0], &results[0]))
+    }
+}
+
+impl Kernel for SoftmaxGrad {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        with_vector!(results[0].dtype(), softmax_grad(self, inputs, &results[0]))
+    }
+}
+
+impl Kernel for CrossEntropy {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        with_vector!(results[0].dtype(), cross_entropy(self, inputs, results))
+    }
+}
+
+impl Kernel for CrossEntropyGrad {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        with_vector!(results[0].dtype(), cross_entropy_grad(self, inputs, &results[0]))
+    }
+}

@@ -1,0 +1,68 @@
+//! The allocator: aligned bytes, with failure as an error.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+
+use crate::dtype::Element;
+use crate::error::{Result, error};
+
+/// One SIMD vector, which also suits every dtype.
+const ALIGNMENT: usize = 16;
+
+/// An owned block of memory with arbitrary contents.
+pub struct Buffer {
+    start: NonNull<u8>,
+    bytes: usize,
+}
+
+fn layout_of(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()
+}
+
+impl Buffer {
+    pub fn new(bytes: u64) -> Result<Self> {
+        let layout = usize::try_from(bytes).ok().and_then(layout_of);
+        let layout =
+            layout.ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: the limit is 2 GiB a tensor"))?;
+        // SAFETY: the size is not zero. Wasm memory always holds defined bytes, so there it needs no clearing.
+        let start =
+            unsafe { if cfg!(target_arch = "wasm32") { alloc::alloc(layout) } else { alloc::alloc_zeroed(layout) } };
+        let start =
+            NonNull::new(start).ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: memory is full"))?;
+        Ok(Self { start, bytes: bytes as usize })
+    }
+
+    /// Room for `count` elements.
+    pub fn of<T: Element>(count: usize) -> Result<Self> {
+        Self::new(T::DTYPE.bytes_for(count))
+    }
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+
+    pub fn as_mut_slice<T: Element>(&mut self) -> &mut [T] {
+        // SAFETY: the block is aligned for every element, and any bytes are a valid element.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr().cast(), self.bytes / size_of::<T>()) }
+    }
+
+    /// Gives up ownership, for [`Buffer::from_raw`] to take back.
+    pub fn into_raw(self) -> NonNull<u8> {
+        std::mem::ManuallyDrop::new(self).start
+    }
+
+    /// # Safety
+    /// `start` came from [`Buffer::into_raw`] on a buffer of `bytes`, and has not been taken back yet.
+    pub unsafe fn from_raw(start: NonNull<u8>, bytes: usize) -> Self {
+        Self { start, bytes }
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(layout) = layout_of(self.bytes) {
+            // SAFETY: `new` allocated the block with this layout.
+            unsafe { alloc::dealloc(self.as_ptr(), layout) }
+        }
+    }
+}
