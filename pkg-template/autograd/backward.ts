@@ -1,0 +1,134 @@
+// The public ways to run a backward pass, and to watch one.
+import { AutogradError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { track } from "../runtime/scope.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { GradHook, HookHandle } from "../types.js";
+import { accumulateGrad, runBackward, startingGrad } from "./engine.js";
+import { alias, cutHistory, detachedAlias, edgeOf, gradFnOf, setRequiresGrad } from "./graph.js";
+import { Accumulator, type Grads, type Node } from "./node.js";
+
+/**
+ * Adds this tensor's gradient to the `grad` of every leaf that it was computed from. `gradient` is needed unless the
+ * tensor has one element. What the graph saved is freed, unless `retainGraph` or `createGraph` is set.
+ *
+ * @op method
+ */
+export function backward(input: Tensor, gradient?: Tensor, retainGraph?: boolean, createGraph = false): void {
+  runBackward([input], [startingGrad(input, gradient)], {
+    createGraph,
+    retainGraph: retainGraph ?? createGraph,
+    wants: (node) => node instanceof Accumulator || node.retained !== null,
+    receive(node, grads) {
+      if (node instanceof Accumulator && node.leaf.requiresGrad) accumulateGrad(node.leaf, grads[0] as Tensor);
+      for (const { slot, tensor } of node.retained ?? []) {
+        const grad = grads[slot];
+        if (grad !== undefined) accumulateGrad(tensor, grad);
+      }
+    },
+  });
+}
+
+function requireEdge(input: Tensor, what: string): Node {
+  const node = edgeOf(input);
+  if (node === null) throw new AutogradError(`${what} does not require a gradient`);
+  return node;
+}
+
+/**
+ * The gradients of `outputs` with respect to each of `inputs`; no `grad` field changes. With `createGraph` they can be
+ * differentiated again. With `allowUnused`, an input that the outputs do not depend on gets `null`, which is otherwise an
+ * error.
+ *
+ * @op autograd
+ * @nomethod
+ */
+export function grad(
+  outputs: readonly Tensor[],
+  inputs: readonly Tensor[],
+  gradOutputs?: Tensor | readonly (Tensor | null | undefined)[],
+  retainGraph?: boolean,
+  createGraph = false,
+  allowUnused = false,
+): Tensor[] {
+  const given = gradOutputs === undefined ? undefined : [gradOutputs].flat();
+  if (given !== undefined && given.length !== outputs.length) {
+    throw new AutogradError(`there are ${outputs.length} outputs, but ${given.length} gradOutputs`);
+  }
+  const rootGrads = outputs.map((output, at) => startingGrad(output, given?.[at]));
+  const nodes = inputs.map((input, at) => requireEdge(input, `input ${at}`));
+  const found = new Map<Node, Grads>(nodes.map((node) => [node, []]));
+  runBackward(outputs, rootGrads, {
+    createGraph,
+    retainGraph: retainGraph ?? createGraph,
+    wants: (node) => found.has(node),
+    receive: (node, grads) =>
+      found.set(
+        node,
+        grads.map((held) => held && alias(held)),
+      ),
+  });
+  for (const grads of found.values()) for (const held of grads) if (held !== undefined) track(held);
+  return inputs.map((input, at) => {
+    const result = found.get(nodes[at])?.[input._slot];
+    if (result !== undefined) return result._layout.contiguous ? result : P.cast(result, result.dtype);
+    if (allowUnused) return null as unknown as Tensor;
+    throw new AutogradError(`the outputs do not depend on input ${at}; pass { allowUnused: true } to get null for it`);
+  });
+}
+
+/**
+ * The same elements outside the graph. They share storage.
+ *
+ * @op
+ */
+export function detach(input: Tensor): Tensor {
+  return track(detachedAlias(input));
+}
+
+/**
+ * Takes this tensor out of the graph.
+ *
+ * @op method
+ */
+export function detach_(input: Tensor): Tensor {
+  cutHistory(input);
+  return input;
+}
+
+/**
+ * Sets `requiresGrad`, and returns the tensor.
+ *
+ * @op method
+ */
+export function requiresGrad_(input: Tensor, requiresGrad = true): Tensor {
+  setRequiresGrad(input, requiresGrad);
+  return input;
+}
+
+/**
+ * Makes `backward` set this tensor's `grad`, although it is not a leaf.
+ *
+ * @op method
+ */
+export function retainGrad(input: Tensor): void {
+  const node = requireEdge(input, "the tensor");
+  if (gradFnOf(input) === undefined || node.retained?.some(({ tensor }) => tensor === input)) return;
+  node.retained = [...(node.retained ?? []), { slot: input._slot, tensor: input }];
+}
+
+/**
+ * Calls `hook` with this tensor's gradient whenever one is computed. A tensor that it returns takes the gradient's place.
+ *
+ * @op method
+ */
+export function registerHook(input: Tensor, hook: GradHook): HookHandle {
+  const node = requireEdge(input, "the tensor");
+  const entry = { slot: input._slot, hook };
+  node.hooks = [...(node.hooks ?? []), entry];
+  return {
+    remove() {
+      node.hooks = node.hooks?.filter((other) => other !== entry) ?? null;
+    },
+  };
+}

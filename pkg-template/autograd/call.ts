@@ -1,0 +1,120 @@
+// Runs primitives and records them. Every op ends up here.
+import { AutogradError, DTypeError, ShapeError, showShape } from "../errors.js";
+import { table } from "../generated/primitives.js";
+import { execute, executeInPlace, executeView, type Inputs, plan } from "../runtime/frame.js";
+import type { Primitive } from "../runtime/primitive.js";
+import { sameShape } from "../tensor/layout.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Operand } from "../types.js";
+import { joint, record, shouldRecord } from "./derivative.js";
+import { attach, gradFnOf, requiresGrad } from "./graph.js";
+import { mode } from "./mode.js";
+import { recordWrite, StridedViewNode } from "./views.js";
+
+const NONE: readonly never[] = [];
+
+const MISSING = joint<never>("", () => {
+  throw new AutogradError("an op in the graph has no derivative");
+});
+
+function recordOp<A extends readonly unknown[]>(
+  op: Primitive<A>,
+  inputs: Inputs,
+  attributes: A,
+  result: Tensor,
+  second?: Tensor,
+): Tensor {
+  if (op.derivative === null || !shouldRecord(inputs)) return result;
+  return record(op.name, op.derivative ?? MISSING, inputs, attributes, result, second);
+}
+
+/** An op's one result. An op that writes its first input writes a copy of it. */
+export function call<A extends readonly unknown[]>(
+  op: Primitive<A>,
+  inputs: Inputs,
+  attributes = NONE as unknown as A,
+): Tensor {
+  if (op.written === 0) return recordOp(op, inputs, attributes, execute(op, inputs, attributes));
+  const result = execute(table.cast, [inputs[0]], [(inputs[0] as Tensor).dtype]);
+  executeInPlace(op, [result, ...inputs.slice(1)], attributes);
+  return recordOp(op, inputs, attributes, result);
+}
+
+/** An op's several results, of which the first is differentiable. */
+export function callMany<A extends readonly unknown[]>(op: Primitive<A>, inputs: Inputs, attributes: A): Tensor[] {
+  const rest: Tensor[] = [];
+  const first = execute(op, inputs, attributes, rest);
+  return [recordOp(op, inputs, attributes, first, rest[0]), ...rest];
+}
+
+/** A view, which remembers its base so that a write through it can be recorded. `reshape` copies where it has to. */
+export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: Tensor, attributes: A): Tensor {
+  const view = executeView(op, input, attributes);
+  if (view === undefined) return callView(op, call(table.cast, [input], [input.dtype]), attributes);
+  // A view that is taken from the graph with recording off stays outside it, as `detach` does.
+  if (!mode.recording && requiresGrad(input)) return view;
+  if (op === (table.asStrided as Primitive) && requiresGrad(input)) attach(view, new StridedViewNode(view, input));
+  else recordOp(op, [input], attributes, view);
+  view._base = input._base ?? input;
+  view._baseNode = view._base._node;
+  return view;
+}
+
+/** Whether a write to `target` from `inputs`, which include it, has to be recorded. Refuses one to a leaf. */
+function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolean {
+  if (!target._layout.info.isFloat || !shouldRecord(inputs)) return false;
+  const base = target._base ?? target;
+  if (requiresGrad(base) && gradFnOf(base) === undefined) {
+    const what = base === target ? "a leaf" : "a view of a leaf";
+    throw new AutogradError(`cannot change ${what} that requires a gradient in place; do it inside noGrad(() => ...)`);
+  }
+  return true;
+}
+
+/** Writes `source`, broadcast and cast, into `target`. Every recorded in-place op comes down to this. */
+export function assign(target: Tensor, source: Operand): Tensor {
+  const inputs = [target, source];
+  if (recordsWrite(target, inputs)) recordWrite(target, source, () => executeInPlace(table.assign, inputs, NONE));
+  else executeInPlace(table.assign, inputs, NONE);
+  return target;
+}
+
+/** The arguments with `target` replaced by a copy, which a derivative can save although `target` is about to change. */
+function withCopyOf<T>(target: Tensor, inputs: readonly T[]): T[] {
+  const copy = call(table.cast, [target], [target.dtype]) as T;
+  return inputs.map((input) => (input === target ? copy : input));
+}
+
+/** Runs a pointwise op into its first input, or an op that writes that input. */
+export function callInPlace<A extends readonly unknown[]>(
+  op: Primitive<A>,
+  inputs: Inputs,
+  attributes = NONE as unknown as A,
+): Tensor {
+  const target = inputs[0] as Tensor;
+  if (!recordsWrite(target, inputs)) {
+    executeInPlace(op, inputs, attributes);
+    return target;
+  }
+  plan(op, inputs, attributes, true);
+  const saves = op.derivative?.saves(inputs.map((input) => input instanceof Tensor && requiresGrad(input))) ?? 0;
+  const savesTarget = inputs.some((input, at) => input === target && (saves & (1 << at)) !== 0);
+  return assign(target, call(op, savesTarget ? withCopyOf(target, inputs) : inputs, attributes));
+}
+
+/** Writes an op's result into a tensor that must have its shape, and at least its category of dtype. */
+export function writeResult(target: Tensor, result: Tensor): Tensor {
+  if (!sameShape(result.shape, target.shape)) {
+    throw new ShapeError(`cannot write a result of shape ${showShape(result.shape)} into ${showShape(target.shape)}`);
+  }
+  if (result._layout.info.category > target._layout.info.category) {
+    throw new DTypeError(`cannot write a ${result.dtype} result into a tensor of ${target.dtype}`);
+  }
+  return result === target ? target : assign(target, result);
+}
+
+/** The in-place form of any op whose first argument and result have one shape. */
+export function applyInPlace(op: (...values: unknown[]) => Tensor, values: unknown[]): Tensor {
+  const target = values[0] as Tensor;
+  return writeResult(target, op(...(recordsWrite(target, values) ? withCopyOf(target, values) : values)));
+}

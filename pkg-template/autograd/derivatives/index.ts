@@ -1,0 +1,6 @@
+// The table of derivatives, one file a family. Each formula is made of differentiable ops, so every order works.
+import "./layers.js";
+import "./linear.js";
+import "./movement.js";
+import "./pointwise.js";
+import "./reduce.js";

@@ -1,0 +1,97 @@
+// Views, copies, gathers and scatters.
+import * as P from "../../generated/primitives.js";
+import { contiguous } from "../../ops/convert.js";
+import { zeros } from "../../ops/create.js";
+import { wrapDim } from "../../ops/dims.js";
+import { executeView } from "../../runtime/frame.js";
+import type { Primitive } from "../../runtime/primitive.js";
+import { uninitialised } from "../../tensor/input.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { callInPlace } from "../call.js";
+import { type Derivative, each, wrt } from "../derivative.js";
+
+const { table } = P;
+
+const reshapeBack = <A>(): Derivative<A> => each(wrt("", (g, context) => P.reshape(g, context.shape(0))));
+
+/** Puts the gradient of a view that picks or repeats elements where the same view of a dense input would have it. */
+function spreadBack<A extends readonly unknown[]>(op: Primitive<A>): void {
+  op.derivative = each(
+    wrt("", (g, context) => {
+      const dense = uninitialised(context.shape(0), "uint8");
+      const { strides, offset } = executeView(op, dense, context.attributes) as Tensor;
+      return P.view(P.stridedSum(g, dense.numel, strides, offset), dense.shape);
+    }),
+  );
+}
+
+table.view.derivative = reshapeBack();
+table.reshape.derivative = reshapeBack();
+table.squeeze.derivative = reshapeBack();
+table.unsqueeze.derivative = reshapeBack();
+table.transpose.derivative = each(wrt("", (g, { attributes: [dim0, dim1] }) => P.transpose(g, dim0, dim1)));
+table.permute.derivative = each(
+  wrt("", (g, { attributes: [dims] }) =>
+    P.permute(
+      g,
+      dims.map((_, dim) => dims.findIndex((from) => wrapDim(from, dims.length) === dim)),
+    ),
+  ),
+);
+// The engine sums a gradient over broadcast dims, and casts it.
+table.expand.derivative = each(wrt("", (g) => g));
+table.cast.derivative = each(wrt("", (g) => g));
+spreadBack(table.slice);
+spreadBack(table.select);
+spreadBack(table.unfold);
+spreadBack(table.diagonal);
+// It needs the offsets of its input and its result, so `callView` gives it a `StridedViewNode`.
+table.asStrided.derivative = null;
+table.stridedSum.derivative = each(
+  wrt("", (g, context) => {
+    const [dense, [, stride, offset]] = [contiguous(g), context.attributes];
+    return P.asStrided(dense, context.shape(0), stride, dense.offset + offset);
+  }),
+);
+
+/** Scatters a gradient into zeros of a shape. */
+export function addIntoZeros<A extends readonly unknown[]>(
+  op: Primitive<A>,
+  shape: readonly number[],
+  index: Tensor,
+  g: Tensor,
+  attributes: A,
+): Tensor {
+  return callInPlace(op, [zeros(shape, g.dtype), index, g], attributes);
+}
+
+/** A scatter's source may be larger than its index, and the rest of it is unused. */
+function sourceGrad(g: Tensor, index: Tensor, dim: number, shape: readonly number[]): Tensor {
+  if (index.numel === 0) return zeros(shape, g.dtype);
+  const [used, dense] = [P.gather(g, index, dim), uninitialised(shape, "uint8")];
+  if (used.numel === dense.numel) return P.reshape(used, shape);
+  return P.view(
+    P.stridedSum(P.reshape(used, index.ndim === 0 ? [1] : index.shape), dense.numel, dense.strides, 0),
+    shape,
+  );
+}
+
+table.gather.derivative = each(
+  wrt("b", (g, context) => addIntoZeros(table.scatter, context.shape(0), context.b, g, [context.attributes[0], "sum"])),
+);
+// For "replace" and "sum". The ops that scatter a product or an extremum record themselves.
+table.scatter.derivative = each(
+  wrt("b", (g, { b, attributes: [dim, combine] }) =>
+    combine === "sum" ? g : P.scatter(g, b, P.expand(zeros([], g.dtype), b.shape), dim, "replace"),
+  ),
+  null,
+  wrt("b", (g, context) => sourceGrad(g, context.b, context.attributes[0], context.shape(2))),
+);
+table.indexSelect.derivative = each(
+  wrt("b", (g, context) => addIntoZeros(table.indexAdd, context.shape(0), context.b, g, context.attributes)),
+);
+table.indexAdd.derivative = each(
+  wrt("", (g) => g),
+  null,
+  wrt("b", (g, { b, attributes: [dim] }) => P.indexSelect(g, b, dim)),
+);

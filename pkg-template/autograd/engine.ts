@@ -1,0 +1,166 @@
+// The backward pass. It is iterative, so a graph of any depth works, and it frees each gradient once it has been used.
+import { AutogradError, showShape, showValue } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { full } from "../ops/create.js";
+import { sumToSize } from "../ops/reduce.js";
+import { closeScope, openScope, scoped, unscoped } from "../runtime/scope.js";
+import { type Layout, sameShape } from "../tensor/layout.js";
+import { storageOf, Tensor } from "../tensor/tensor.js";
+import { callInPlace } from "./call.js";
+import { peekGrad, storeGrad } from "./grad-field.js";
+import { alias, detachedAlias, edgeOf } from "./graph.js";
+import { mode, withRecording } from "./mode.js";
+import type { Grads, Node } from "./node.js";
+
+/** What a pass is for. */
+export interface Pass {
+  /** Whether gradients get graphs of their own. */
+  readonly createGraph: boolean;
+  /** Whether what the nodes saved survives the pass. */
+  readonly retainGraph: boolean;
+  /** Whether the pass is after this node's gradients. Only the nodes that lead to such a one run. */
+  wants(node: Node): boolean;
+  /** Takes a wanted node's gradients, which are disposed afterwards; `alias` and `accumulateGrad` hold on to one. */
+  receive(node: Node, grads: Grads): void;
+}
+
+interface Visit {
+  readonly node: Node;
+  readonly wanted: boolean;
+  /** Whether a node that it leads to is wanted. */
+  runs: boolean;
+  readonly grads: Grads;
+}
+
+/** Every node that the roots lead to, oldest first. */
+function findNodes(roots: readonly Node[], pass: Pass): [Visit[], Map<Node | null, Visit>] {
+  const visits = new Map<Node | null, Visit>();
+  const order: Visit[] = [];
+  const add = (node: Node | null): void => {
+    if (node === null || visits.has(node)) return;
+    const visit: Visit = { node, wanted: pass.wants(node), runs: false, grads: [] };
+    visits.set(node, visit);
+    order.push(visit);
+  };
+  roots.forEach(add);
+  for (let at = 0; at < order.length; at++) order[at].node.next.forEach(add);
+  order.sort((a, b) => a.node.age - b.node.age);
+  for (const visit of order) visit.runs = visit.node.next.some((next) => isNeeded(visits.get(next)));
+  return [order, visits];
+}
+
+const isNeeded = (visit: Visit | undefined): boolean => visit !== undefined && (visit.wanted || visit.runs);
+
+/** Whether a gradient may be changed in place or adopted: nothing else can see its storage, which it fills in order. */
+function isExclusive(grad: Tensor): boolean {
+  const storage = storageOf(grad);
+  return !mode.recording && storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
+}
+
+/** The engine's own holder of a gradient. */
+const hold = (grad: Tensor): Tensor => (mode.recording ? alias(grad) : detachedAlias(grad));
+
+/** Sums a gradient over the dims that its tensor was broadcast along, and casts it. */
+function conform(grad: Tensor, { shape, info }: Layout): Tensor {
+  const summed = sameShape(grad.shape, shape) ? grad : sumToSize(grad, shape);
+  return summed._layout.info === info ? summed : P.cast(summed, info.name);
+}
+
+function addGrad({ node, grads }: Visit, slot: number, raw: Tensor): void {
+  const [old, grad] = [grads[slot], conform(raw, node.results[slot])];
+  if (old !== undefined && isExclusive(old)) {
+    callInPlace(P.table.add, [old, grad]);
+  } else {
+    grads[slot] = hold(old === undefined ? grad : P.add(old, grad));
+    old?.dispose();
+  }
+}
+
+/** Adds one of the engine's gradients to a tensor's `grad`, without a copy where it can. */
+export function accumulateGrad(tensor: Tensor, grad: Tensor): void {
+  const old = peekGrad(tensor);
+  if (old === undefined) storeGrad(tensor, isExclusive(grad) ? detachedAlias(grad) : P.cast(grad, grad.dtype));
+  else if (!mode.recording && old._layout.contiguous) callInPlace(P.table.add, [old, grad]);
+  else storeGrad(tensor, P.add(old, grad));
+}
+
+function runHooks({ node, grads }: Visit): void {
+  for (const { slot, hook } of [...(node.hooks ?? [])]) {
+    const grad = grads[slot];
+    if (grad === undefined) continue;
+    const replacement: unknown = unscoped(() => hook(alias(grad)));
+    if (!(replacement instanceof Tensor)) continue;
+    if (!sameShape(replacement.shape, grad.shape)) {
+      throw new AutogradError(
+        `a hook turned a gradient of shape ${showShape(grad.shape)} into ${showShape(replacement.shape)}`,
+      );
+    }
+    grads[slot] = hold(conform(replacement, grad._layout));
+    grad.dispose();
+  }
+}
+
+function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
+  const { node, grads } = visit;
+  if (node.hooks !== null) runHooks(visit);
+  if (visit.wanted) pass.receive(node, grads);
+  if (!visit.runs) return;
+  const targets = node.next.map((next) => visits.get(next));
+  const needs = targets.map(isNeeded);
+  const results = node.backward(grads, needs);
+  for (let at = 0; at < needs.length; at++) {
+    const result = results[at];
+    if (needs[at] && result !== undefined) addGrad(targets[at] as Visit, node.slots[at], result);
+  }
+  if (!pass.retainGraph) node.release();
+}
+
+/** Sends `rootGrads` back from `roots`, which all require a gradient. */
+export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor[], pass: Pass): void {
+  const nodes = roots.map((root) => edgeOf(root) as Node);
+  const [order, visits] = findNodes(nodes, pass);
+  withRecording(pass.createGraph, () => {
+    try {
+      scoped(() => {
+        for (const [at, node] of nodes.entries()) addGrad(visits.get(node) as Visit, roots[at]._slot, rootGrads[at]);
+      });
+      for (let at = order.length - 1; at >= 0; at--) {
+        const visit = order[at];
+        if (visit.grads.length === 0) continue;
+        const mark = openScope();
+        try {
+          step(visit, visits, pass);
+        } finally {
+          closeScope(mark);
+        }
+        for (const grad of visit.grads) grad?.dispose();
+      }
+    } catch (error) {
+      for (const { grads } of order) for (const grad of grads) grad?.dispose();
+      throw error;
+    }
+  });
+}
+
+/** The gradient that a pass starts from at one root: the one given, or 1 for a single element. */
+export function startingGrad(root: Tensor, given: unknown): Tensor {
+  if (edgeOf(root) === null) {
+    throw new AutogradError(
+      "the tensor does not require a gradient: no input had requiresGrad, or it was made inside noGrad",
+    );
+  }
+  if (given == null) {
+    if (root.numel === 1) return full(root.shape, 1, root.dtype);
+    throw new AutogradError(
+      `a tensor of shape ${showShape(root.shape)} needs a starting gradient; pass one, or reduce it to one number`,
+    );
+  }
+  if (!(given instanceof Tensor))
+    throw new AutogradError(`a starting gradient must be a tensor, not ${showValue(given)}`);
+  if (!sameShape(given.shape, root.shape)) {
+    throw new AutogradError(
+      `a starting gradient of shape ${showShape(given.shape)} does not fit ${showShape(root.shape)}`,
+    );
+  }
+  return given;
+}

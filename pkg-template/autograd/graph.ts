@@ -1,0 +1,125 @@
+// A tensor's place in the autograd graph.
+import { AutogradError, DTypeError, showShape } from "../errors.js";
+import { extrasOf, handle, REQUIRES_GRAD, storageOf, Tensor } from "../tensor/tensor.js";
+import { Accumulator, type Node } from "./node.js";
+import { rebuildViewNode } from "./views.js";
+
+export function requiresGrad(tensor: Tensor): boolean {
+  return ((tensor._flags | (tensor._base === null ? 0 : tensor._base._flags)) & REQUIRES_GRAD) !== 0;
+}
+
+export function anyRequiresGrad(inputs: readonly unknown[]): boolean {
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at];
+    if (input instanceof Tensor && requiresGrad(input)) return true;
+  }
+  return false;
+}
+
+/** The node that computed a tensor. A view whose base has since been written gets a new one. */
+export function gradFnOf(tensor: Tensor): Node | undefined {
+  const base = tensor._base;
+  if (base !== null && requiresGrad(base) && (tensor._node === null || tensor._baseNode !== base._node)) {
+    rebuildViewNode(tensor, base);
+  }
+  return tensor._node ?? undefined;
+}
+
+/** The node that takes a tensor's gradient, as its result number `tensor._slot`. */
+export function edgeOf(tensor: Tensor): Node | null {
+  if (!requiresGrad(tensor)) return null;
+  const node = gradFnOf(tensor);
+  if (node !== undefined) return node;
+  const extras = extrasOf(tensor);
+  extras.accumulator ??= new Accumulator(tensor);
+  extras.accumulator.results[0] = tensor._layout;
+  return extras.accumulator;
+}
+
+/** A new node's `next` and `slots`. */
+export function edgesOf(inputs: readonly unknown[]): [(Node | null)[], number[]] {
+  const next = inputs.map((input) => (input instanceof Tensor ? edgeOf(input) : null));
+  return [next, inputs.map((input) => (input instanceof Tensor ? input._slot : 0))];
+}
+
+/** Makes a tensor the next result of a node. A `retainGrad` on it moves along. */
+export function attach(tensor: Tensor, node: Node): void {
+  const slot = node.results.push(tensor._layout) - 1;
+  const old = tensor._node;
+  if (old?.retained?.some((entry) => entry.tensor === tensor)) {
+    old.retained = old.retained.filter((entry) => entry.tensor !== tensor);
+    node.retained = [...(node.retained ?? []), { slot, tensor }];
+  }
+  tensor._node = node;
+  tensor._slot = slot;
+  tensor._flags |= REQUIRES_GRAD;
+}
+
+/** Takes a tensor out of the graph. */
+export function cutHistory(tensor: Tensor): void {
+  tensor._node = tensor._base = tensor._baseNode = null;
+  tensor._slot = 0;
+  tensor._flags &= ~REQUIRES_GRAD;
+}
+
+export function setRequiresGrad(tensor: Tensor, wanted: boolean): void {
+  if (gradFnOf(tensor) !== undefined) {
+    if (wanted) return;
+    throw new AutogradError("only a leaf can stop requiring a gradient; use detach()", "requiresGrad");
+  }
+  if (!wanted) {
+    tensor._flags &= ~REQUIRES_GRAD;
+    return;
+  }
+  if (!tensor._layout.info.isFloat) {
+    throw new DTypeError(`only floating-point tensors can have gradients, not ${tensor.dtype}`, "requiresGrad");
+  }
+  // As a leaf it owns its history, and that of its views.
+  cutHistory(tensor);
+  tensor._flags |= REQUIRES_GRAD;
+}
+
+/** Another holder of a tensor's elements, outside the graph and outside every scope. */
+export function detachedAlias(tensor: Tensor): Tensor {
+  return handle(storageOf(tensor), tensor._layout, tensor._offset);
+}
+
+/** Another holder of a tensor's elements and of its place in the graph as it is now, outside every scope. */
+export function alias(tensor: Tensor): Tensor {
+  const copy = detachedAlias(tensor);
+  copy._node = edgeOf(tensor);
+  if (copy._node !== null) {
+    copy._slot = tensor._slot;
+    copy._flags = REQUIRES_GRAD;
+  }
+  return copy;
+}
+
+/** A tensor that a node needs for `backward`. */
+export class Saved {
+  private readonly tensor: Tensor;
+  private readonly version: number;
+
+  constructor(tensor: Tensor) {
+    this.tensor = alias(tensor);
+    this.version = storageOf(tensor).version;
+  }
+
+  unpack(node: Node): Tensor {
+    const { tensor } = this;
+    if (tensor._storage === null) {
+      throw new AutogradError(`an earlier pass freed what ${node.name} saved; pass { retainGraph: true } to that one`);
+    }
+    if (tensor._storage.version !== this.version) {
+      throw new AutogradError(
+        `${node.name} needs a ${tensor.dtype} tensor of shape ${showShape(tensor.shape)} that has since been changed in ` +
+          `place (version ${this.version}, now ${tensor._storage.version}); use the op that makes a new tensor, or clone it`,
+      );
+    }
+    return tensor;
+  }
+
+  release(): void {
+    this.tensor.dispose();
+  }
+}

@@ -1,0 +1,57 @@
+// The nodes of the autograd graph. This module imports no values, so any other can extend them while it loads.
+import type { Layout } from "../tensor/layout.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { GradFn, GradHook } from "../types.js";
+
+/** A gradient for each result or input; `undefined` stands for zeros. */
+export type Grads = (Tensor | undefined)[];
+
+let created = 0;
+
+export abstract class Node implements GradFn {
+  abstract readonly name: string;
+  /** A node is younger than all that it leads to, so this orders a backward pass. */
+  readonly age = created++;
+  /** For each input, the node that takes its gradient, and as which of that node's results. */
+  readonly next: (Node | null)[];
+  readonly slots: number[];
+  /** The layout of each result, which its gradient's shape and dtype must match. */
+  readonly results: Layout[] = [];
+  hooks: { slot: number; hook: GradHook }[] | null = null;
+  /** The results whose `grad` is to be set, although they are not leaves. */
+  retained: { slot: number; tensor: Tensor }[] | null = null;
+
+  constructor(next: (Node | null)[], slots: number[]) {
+    this.next = next;
+    this.slots = slots;
+  }
+
+  get nextFunctions(): [Node | null, number][] {
+    return this.next.map((node, at) => [node, this.slots[at]]);
+  }
+
+  /**
+   * The inputs' gradients from the results'. It runs in a scope. A gradient may still have the dims that its input was
+   * broadcast to, and another dtype.
+   */
+  abstract backward(grads: Grads, needs: readonly boolean[]): Grads;
+
+  /** Lets go of what was saved for `backward`. */
+  release(): void {}
+}
+
+/** Where a leaf's gradient arrives. */
+export class Accumulator extends Node {
+  readonly name = "AccumulateGrad";
+  readonly leaf: Tensor;
+
+  constructor(leaf: Tensor) {
+    super([], []);
+    this.leaf = leaf;
+    this.results.push(leaf._layout);
+  }
+
+  backward(): Grads {
+    return [];
+  }
+}

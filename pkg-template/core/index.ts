@@ -1,0 +1,84 @@
+// `margay/core`: the Rust `Tensor` class, with the op table's ops as methods. It has no autograd, and is freed by hand.
+import { blame, DisposedError, showValue, typedError, ValueError } from "../errors.js";
+import { CORE_OPS, type CoreMethods } from "../generated/core-ops.js";
+import { Call, Tensor as RustTensor } from "../generated/margay.js";
+import { evacuate } from "../runtime/heap.js";
+import { encodeAttributes } from "../runtime/primitive.js";
+import { recover } from "../runtime/wasm.js";
+
+declare module "../generated/margay.js" {
+  interface Tensor extends CoreMethods {}
+}
+
+/** Calls into Rust, and gives its errors their class and the op's name. */
+function guarded<T>(op: string, body: () => T): T {
+  try {
+    try {
+      return body();
+    } catch (error) {
+      // The main entry's tensors share the heap, and can make room.
+      if (!(error instanceof Error) || error.name !== "OutOfMemoryError") throw error;
+      evacuate();
+      return body();
+    }
+  } catch (error) {
+    throw blame(typedError(recover(error)), op);
+  }
+}
+
+function requireAlive(tensor: RustTensor): RustTensor {
+  if ((tensor as unknown as { __wbg_ptr: number }).__wbg_ptr === 0)
+    throw new DisposedError("the tensor has been freed");
+  return tensor;
+}
+
+function addInput(call: Call, input: unknown): void {
+  if (input instanceof RustTensor) call.tensor(requireAlive(input));
+  else if (typeof input === "number") call.number(input);
+  else if (input == null) call.absent();
+  else throw new ValueError(`expected a margay/core tensor or a number, not ${showValue(input)}`);
+}
+
+const numbers = new Float64Array(256);
+
+for (const [id, name, required, inputs, kinds] of CORE_OPS) {
+  // The arguments are the required inputs, the attributes, and then the optional inputs.
+  function method(this: RustTensor, ...values: unknown[]): RustTensor | RustTensor[] | undefined {
+    return guarded(name, () => {
+      const attributes = numbers.subarray(0, encodeAttributes(kinds, values.slice(required - 1), numbers));
+      const call = new Call();
+      try {
+        addInput(call, this);
+        for (let at = 1; at < inputs; at++) addInput(call, values[at - 1 + (at < required ? 0 : kinds.length)]);
+        const results = call.run(id, attributes);
+        return results.length > 1 ? results : results[0];
+      } finally {
+        call.free();
+      }
+    });
+  }
+  Object.defineProperty(RustTensor.prototype, name, { value: method, writable: true, configurable: true });
+}
+
+for (const name of ["shape", "strides", "offset", "numel", "dtype", "value", "data"]) {
+  const descriptor = Object.getOwnPropertyDescriptor(RustTensor.prototype, name) as PropertyDescriptor;
+  const key = descriptor.get === undefined ? "value" : "get";
+  const read = descriptor[key] as () => unknown;
+  descriptor[key] = function (this: RustTensor): unknown {
+    return guarded(name, () => read.call(requireAlive(this)));
+  };
+  Object.defineProperty(RustTensor.prototype, name, descriptor);
+}
+
+const { free } = RustTensor.prototype;
+// Freeing twice is harmless, as `dispose` is in the main entry.
+RustTensor.prototype.free = function (this: RustTensor): void {
+  if ((this as unknown as { __wbg_ptr: number }).__wbg_ptr !== 0) free.call(this);
+};
+if (Symbol.dispose !== undefined) RustTensor.prototype[Symbol.dispose] = RustTensor.prototype.free;
+
+/** A tensor whose storage Rust owns. Call `free()` when done with it. */
+export type Tensor = RustTensor;
+export const Tensor: typeof RustTensor = new Proxy(RustTensor, {
+  construct: (Class, values) => guarded("Tensor", () => Reflect.construct(Class, values)),
+});

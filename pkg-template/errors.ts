@@ -1,0 +1,88 @@
+/** The base of every error that margay throws. Its message starts with the name of the op that refused. */
+export class MargayError extends Error {
+  override name = "MargayError";
+  /** The public function that was called. */
+  op: string | undefined;
+
+  constructor(message: string, op?: string, options?: { cause?: unknown }) {
+    super(op === undefined ? message : `${op}: ${message}`, options);
+    this.op = op;
+  }
+}
+
+/** Shapes that do not fit each other or the op. */
+export class ShapeError extends MargayError {
+  override name = "ShapeError";
+}
+
+/** A dtype that does not exist, or that the op does not take. */
+export class DTypeError extends MargayError {
+  override name = "DTypeError";
+}
+
+/** A dim or an index out of range. */
+export class IndexError extends MargayError {
+  override name = "IndexError";
+}
+
+/** Any other argument that the op does not take. */
+export class ValueError extends MargayError {
+  override name = "ValueError";
+}
+
+/** An allocation that cannot fit. Existing tensors are unharmed. */
+export class OutOfMemoryError extends MargayError {
+  override name = "OutOfMemoryError";
+}
+
+/** A gradient that cannot be computed, or an in-place change that would make one wrong. */
+export class AutogradError extends MargayError {
+  override name = "AutogradError";
+}
+
+/** The use of a tensor after `dispose`, `using` or `tidy` released it. */
+export class DisposedError extends MargayError {
+  override name = "DisposedError";
+}
+
+const FROM_RUST: Record<string, typeof MargayError> = {
+  ShapeError,
+  DTypeError,
+  IndexError,
+  ValueError,
+  OutOfMemoryError,
+};
+
+/** @internal An error from the Rust core, which marks its kind by name, as an instance of that class. */
+export function typedError(error: unknown): unknown {
+  if (!(error instanceof Error) || error instanceof MargayError) return error;
+  const Class = FROM_RUST[error.name];
+  return Class === undefined ? error : new Class(error.message);
+}
+
+/** @internal Puts an op's name on one of our errors that has none yet, and returns the error. */
+export function blame(error: unknown, op: string): unknown {
+  if (error instanceof MargayError && error.op === undefined) {
+    const { message, stack } = error;
+    error.op = op;
+    error.message = `${op}: ${message}`;
+    if (stack !== undefined) error.stack = stack.replace(message, () => error.message);
+  }
+  return error;
+}
+
+/** @internal A shape or a list of dims, as error messages show it. */
+export function showShape(shape: readonly number[]): string {
+  return `[${shape.join(", ")}]`;
+}
+
+/** @internal A short description of a value that an error message is about. */
+export function showValue(value: unknown): string {
+  if (typeof value === "string") return JSON.stringify(value.slice(0, 40));
+  if (Array.isArray(value)) {
+    return value.length <= 8 && value.every((item) => typeof item === "number") ? showShape(value) : "an array";
+  }
+  if (typeof value === "function") return "a function";
+  if (typeof value === "object" && value !== null) return `an object (${value.constructor?.name ?? "no class"})`;
+  return String(value);
+}

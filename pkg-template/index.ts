@@ -1,0 +1,23 @@
+// `margay`
+import "./setup.js";
+
+export * as autograd from "./autograd/index.js";
+export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
+export {
+  AutogradError,
+  DisposedError,
+  DTypeError,
+  IndexError,
+  MargayError,
+  OutOfMemoryError,
+  ShapeError,
+  ValueError,
+} from "./errors.js";
+export * from "./generated/namespaces/root.js";
+export { type Info, info, init, setNumThreads, version } from "./info.js";
+export * as nn from "./nn/index.js";
+export { tensor } from "./ops/create.js";
+export { type MemoryFigures, type MemoryOptions, memory, tidy } from "./runtime/lifetimes.js";
+export { Tensor } from "./tensor/tensor.js";
+export * from "./training.js";
+export type * from "./types.js";

@@ -1,0 +1,2 @@
+// `margay.nn`
+export * as functional from "../generated/namespaces/nn.functional.js";

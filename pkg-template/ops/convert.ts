@@ -1,0 +1,72 @@
+// Copies, casts and plain writes.
+import { assign } from "../autograd/call.js";
+import { ShapeError, showShape } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Device, DType, Operand } from "../types.js";
+
+/**
+ * A contiguous copy, which stays in the graph.
+ *
+ * @op
+ */
+export function clone(input: Tensor): Tensor {
+  return P.cast(input, input.dtype);
+}
+
+/**
+ * The tensor itself if its elements are in row-major order, else a copy in which they are.
+ *
+ * @op method
+ */
+export function contiguous(input: Tensor): Tensor {
+  return input._layout.contiguous ? input : clone(input);
+}
+
+/**
+ * The tensor in another dtype, or itself if it has that one. Floats are cut toward zero to make integers.
+ *
+ * @op
+ */
+export function cast(input: Tensor, dtype: DType): Tensor {
+  return input.dtype === dtype ? input : P.cast(input, dtype);
+}
+
+/**
+ * The tensor on a device, in a dtype, or like another tensor; itself if it is so already.
+ *
+ * @op method
+ */
+export function to(input: Tensor, device?: Device | DType | Tensor, dtype?: DType): Tensor {
+  const wanted = dtype ?? (device instanceof Tensor ? device.dtype : device === "cpu" ? undefined : device);
+  return cast(input, wanted ?? input.dtype);
+}
+
+/**
+ * Writes `src`, broadcast and cast, into this tensor's storage.
+ *
+ * @op method
+ */
+export function copy_(input: Tensor, src: Operand): Tensor {
+  return assign(input, src);
+}
+
+/**
+ * Sets every element to one value.
+ *
+ * @op method
+ */
+export function fill_(input: Tensor, value: Operand): Tensor {
+  if (value instanceof Tensor && value.ndim > 0)
+    throw new ShapeError(`the value must be a number or 0-d, not ${showShape(value.shape)}`);
+  return assign(input, value);
+}
+
+/**
+ * Sets every element to zero.
+ *
+ * @op method
+ */
+export function zero_(input: Tensor): Tensor {
+  return assign(input, 0);
+}

@@ -1,0 +1,176 @@
+// Ops that make a tensor.
+import { DTypeError, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { executeInPlace } from "../runtime/frame.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { DType, Int, Ints, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
+
+/** A tensor from a number, nested arrays or a TypedArray. The data is copied, unless it came from `allocate`. */
+export function tensor(data: TensorData, options?: TensorOptions): Tensor {
+  return new Tensor(data, options);
+}
+
+/**
+ * A zero-filled TypedArray inside wasm memory. Fill it, then pass it to `tensor`, which wraps it without a copy.
+ *
+ * @op
+ */
+export function allocate(dtype: DType, length: Int): TypedArray {
+  return allocateArray(dtype, length);
+}
+
+/**
+ * A tensor whose elements are arbitrary.
+ *
+ * @op
+ * @factory
+ */
+export function empty(size: Sizes, dtype: DType = "float32"): Tensor {
+  return uninitialised(size, dtype);
+}
+
+/** What PyTorch infers from plain values. */
+function dtypeOfScalars(...values: Scalar[]): DType {
+  if (values.every((value) => typeof value === "boolean")) return "bool";
+  return values.every((value) => typeof value !== "number" || Number.isSafeInteger(value)) ? "int64" : "float32";
+}
+
+/**
+ * A tensor with one value throughout. Without `dtype`, a whole number makes `int64`, as in PyTorch.
+ *
+ * @op
+ * @factory
+ */
+export function full(size: Ints, fillValue: Scalar, dtype: DType = dtypeOfScalars(fillValue)): Tensor {
+  const result = uninitialised(size, dtype);
+  executeInPlace(P.table.assign, [result, fillValue], []);
+  return result;
+}
+
+/**
+ * A tensor with one value throughout, in `float32` unless `dtype` says otherwise.
+ *
+ * @op Tensor
+ * @name full
+ * @factory
+ */
+export function fullStatic(size: Ints, fillValue: Scalar, dtype: DType = "float32"): Tensor {
+  return full(size, fillValue, dtype);
+}
+
+/**
+ * A tensor of zeros.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function zeros(size: Sizes = [], dtype: DType = "float32"): Tensor {
+  return full(size, 0, dtype);
+}
+
+/**
+ * A tensor of ones.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function ones(size: Sizes = [], dtype: DType = "float32"): Tensor {
+  return full(size, 1, dtype);
+}
+
+/**
+ * Arbitrary elements in another tensor's shape.
+ *
+ * @op
+ * @factory
+ */
+export function emptyLike(input: Tensor, dtype: DType = input.dtype): Tensor {
+  return uninitialised(input.shape, dtype);
+}
+
+/**
+ * Zeros in another tensor's shape.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function zerosLike(input: Tensor, dtype: DType = input.dtype): Tensor {
+  return full(input.shape, 0, dtype);
+}
+
+/**
+ * Ones in another tensor's shape.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function onesLike(input: Tensor, dtype: DType = input.dtype): Tensor {
+  return full(input.shape, 1, dtype);
+}
+
+/**
+ * One value in another tensor's shape.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function fullLike(input: Tensor, fillValue: Scalar, dtype: DType = input.dtype): Tensor {
+  return full(input.shape, fillValue, dtype);
+}
+
+/**
+ * From `start` up to, but without, `end`. One argument is the end, from 0. Without `dtype`, whole numbers make `int64`.
+ *
+ * @op
+ * @factory
+ */
+export function arange(start: Scalar = 0, end?: Scalar, step: Scalar = 1, dtype?: DType): Tensor {
+  const [first, last] = end === undefined ? [0, start] : [start, end];
+  const span =
+    typeof first === "bigint" && typeof last === "bigint" ? Number(last - first) : Number(last) - Number(first);
+  const steps = span / Number(step);
+  if (!Number.isFinite(steps) || steps < 0)
+    throw new ValueError(`cannot go from ${first} to ${last} in steps of ${step}`);
+  if (dtype === "bool") throw new DTypeError("cannot count in bool");
+  return P.arange(first, step, Math.ceil(steps), dtype ?? dtypeOfScalars(first, last, Number(step)));
+}
+
+/**
+ * From `start` up to, but without, `end`, in `float32` unless `dtype` says otherwise.
+ *
+ * @op Tensor
+ * @name arange
+ * @factory
+ */
+export function arangeStatic(start: number, end?: number, step = 1, dtype: DType = "float32"): Tensor {
+  return arange(start, end, step, dtype);
+}
+
+/**
+ * `steps` evenly spaced values, with both ends exact.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function linspace(start: number, end: number, steps: Int, dtype: DType = "float32"): Tensor {
+  if (steps < 0) throw new ValueError(`steps must not be negative, but is ${steps}`);
+  const [first, last] = dtypeInfo(dtype).isFloat ? [start, end] : [Math.trunc(start), Math.trunc(end)];
+  const step = steps > 1 ? (last - first) / (steps - 1) : 0;
+  const at = P.arange(0, 1, steps, "float64");
+  const fromStart = P.lt(at, Math.max(1, Math.floor(steps / 2)));
+  return P.cast(P.where(fromStart, P.addScaled(first, at, step), P.addScaled(last, P.sub(at, steps - 1), step)), dtype);
+}
+
+/**
+ * An `n` by `m` matrix with ones on its diagonal.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function eye(n: Int, m: Int = n, dtype: DType = "float32"): Tensor {
+  const result = zeros([n, m], dtype);
+  executeInPlace(P.table.assign, [P.diagonal(result, 0, 0, 1), 1], []);
+  return result;
+}

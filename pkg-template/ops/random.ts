@@ -1,0 +1,129 @@
+// Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
+import { ValueError } from "../errors.js";
+import { entropy } from "../generated/margay.js";
+import * as P from "../generated/primitives.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
+
+let seed: bigint | undefined;
+let draws = 0;
+
+/**
+ * Starts the random stream again from a seed, so that a run can be repeated.
+ *
+ * @op
+ */
+export function manualSeed(value: Scalar): void {
+  if (typeof value === "number" && !Number.isInteger(value))
+    throw new ValueError(`the seed must be a whole number, not ${value}`);
+  seed = BigInt.asUintN(64, BigInt(value));
+  draws = 0;
+}
+
+/** The stream's next draw. */
+export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", dtype: DType): Tensor {
+  seed ??= entropy();
+  const result = P.random(seed, draws, shape, distribution, dtype);
+  draws++;
+  return result;
+}
+
+/**
+ * Uniform on [0, 1).
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function rand(size: Sizes = [], dtype: DType = "float32"): Tensor {
+  return draw(size, "uniform", dtype);
+}
+
+/**
+ * Standard normal.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function randn(size: Sizes = [], dtype: DType = "float32"): Tensor {
+  return draw(size, "normal", dtype);
+}
+
+/**
+ * Uniform on [0, 1), in another tensor's shape.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function randLike(input: Tensor, dtype: DType = input.dtype): Tensor {
+  return rand(input.shape, dtype);
+}
+
+/**
+ * Standard normal, in another tensor's shape.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function randnLike(input: Tensor, dtype: DType = input.dtype): Tensor {
+  return randn(input.shape, dtype);
+}
+
+/**
+ * Uniform between `low` and `high`.
+ *
+ * @op Tensor
+ * @factory
+ */
+export function uniform(size: Ints, low: number, high: number, dtype: DType = "float32"): Tensor {
+  if (!(low <= high)) throw new ValueError(`low ${low} must not be above high ${high}`);
+  return P.addScaled(low, rand(size, dtype), high - low);
+}
+
+/**
+ * Normal, with the shape first.
+ *
+ * @op Tensor
+ * @name normal
+ * @factory
+ */
+export function normalStatic(size: Ints, mean: number, std: number, dtype: DType = "float32"): Tensor {
+  if (!(std >= 0)) throw new ValueError(`std must not be negative, but is ${std}`);
+  return P.addScaled(mean, randn(size, dtype), std);
+}
+
+/**
+ * Whole numbers from `low` up to, but without, `high`, with the shape first.
+ *
+ * @op Tensor
+ * @name randint
+ * @factory
+ */
+export function randintStatic(size: Ints, low: Int, high: Int, dtype: DType = "int64"): Tensor {
+  if (low >= high) throw new ValueError(`low ${low} must be below high ${high}`);
+  return P.cast(P.add(P.fmod(draw(size, "bits", "int64"), BigInt(high) - BigInt(low)), BigInt(low)), dtype);
+}
+
+/**
+ * Whole numbers from `low` up to, but without, `high`. `low` may be left out for 0.
+ *
+ * @op
+ * @factory
+ */
+export function randint(high: Int, size: Ints): Tensor;
+export function randint(low: Int, high: Int, size: Ints, dtype?: DType): Tensor;
+export function randint(low: Int, high?: Dims, size?: Ints, dtype?: DType): Tensor {
+  if (typeof high === "number" && size !== undefined) return randintStatic(size, low, high, dtype);
+  const shape = typeof high === "object" ? high : size;
+  if (shape === undefined) throw new ValueError("size must be an array of whole numbers");
+  return randintStatic(shape, 0, low, dtype);
+}
+
+/**
+ * Whole numbers from `low` up to, but without, `high`, in another tensor's shape. One bound is `high`, from 0.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function randintLike(input: Tensor, low: Int, high?: Int, dtype: DType = input.dtype): Tensor {
+  return randintStatic(input.shape, high === undefined ? 0 : low, high ?? low, dtype);
+}

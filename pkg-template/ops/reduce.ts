@@ -1,0 +1,154 @@
+// Reductions. `dim` is one dim or several; without it, all are reduced.
+import { ShapeError, showShape } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Dims, DType, Int, Sizes, ValuesAndIndices } from "../types.js";
+import { cast } from "./convert.js";
+import { reducedDims, valuesAndIndices } from "./dims.js";
+
+/** With a `dtype`, PyTorch casts first. Kernels widen as they read, so only a narrowing cast has to be made. */
+function narrowed(input: Tensor, dtype: DType | undefined): Tensor {
+  return dtype === undefined || dtype === "float32" || dtype === "float64" || dtype === "int64"
+    ? input
+    : cast(input, dtype);
+}
+
+/**
+ * The sum. Integers and bools sum to `int64`; floats stay accurate at any length.
+ *
+ * @op
+ */
+export function sum(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): Tensor {
+  return P.sum(narrowed(input, dtype), reducedDims(input, dim), keepdim, dtype);
+}
+
+/**
+ * Sums over the dims along which `size` would broadcast to the tensor's shape.
+ *
+ * @op method
+ */
+export function sumToSize(input: Tensor, size: Sizes): Tensor {
+  const { shape } = input;
+  const added = shape.length - size.length;
+  if (added < 0 || size.some((wanted, dim) => wanted !== 1 && wanted !== shape[added + dim])) {
+    throw new ShapeError(`${showShape(size)} does not broadcast to ${showShape(shape)}`);
+  }
+  const dims = [...shape.keys()].filter((dim) => shape[dim] !== (dim < added ? 1 : size[dim - added]));
+  return P.reshape(dims.length === 0 ? input : P.sum(input, dims, false, undefined), size);
+}
+
+/**
+ * The mean, of a floating-point tensor or in a floating-point `dtype`.
+ *
+ * @op
+ */
+export function mean(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): Tensor {
+  return P.mean(narrowed(input, dtype), reducedDims(input, dim), keepdim, dtype);
+}
+
+/**
+ * The product.
+ *
+ * @op
+ */
+export function prod(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): Tensor {
+  return P.prod(narrowed(input, dtype), reducedDims(input, dim), keepdim, dtype);
+}
+
+/**
+ * The largest values; NaN where there is one. Ties share the gradient.
+ *
+ * @op
+ */
+export function amax(input: Tensor, dim?: Dims, keepdim = false): Tensor {
+  return P.amax(input, reducedDims(input, dim), keepdim);
+}
+
+/**
+ * The smallest values; NaN where there is one. Ties share the gradient.
+ *
+ * @op
+ */
+export function amin(input: Tensor, dim?: Dims, keepdim = false): Tensor {
+  return P.amin(input, reducedDims(input, dim), keepdim);
+}
+
+type Search = typeof P.argmax;
+
+function indexOfExtremum(search: Search, input: Tensor, dim: number | undefined, keepdim: boolean): Tensor {
+  if (dim !== undefined) return search(input, dim, keepdim);
+  const index = search(P.reshape(input, [input.numel]), 0, false);
+  return keepdim
+    ? P.view(
+        index,
+        input.shape.map(() => 1),
+      )
+    : index;
+}
+
+/**
+ * The index of the first largest element along a dim; without one, its flat index.
+ *
+ * @op
+ */
+export function argmax(input: Tensor, dim?: Int, keepdim = false): Tensor {
+  return indexOfExtremum(P.argmax, input, dim, keepdim);
+}
+
+/**
+ * The index of the first smallest element along a dim; without one, its flat index.
+ *
+ * @op
+ */
+export function argmin(input: Tensor, dim?: Int, keepdim = false): Tensor {
+  return indexOfExtremum(P.argmin, input, dim, keepdim);
+}
+
+/** The elements at `indices`, which has size 1 along `dim`, and the indices themselves. */
+export function pickAlong(input: Tensor, dim: number, indices: Tensor, keepdim: boolean): ValuesAndIndices {
+  const shaped = (result: Tensor): Tensor => (keepdim ? result : P.squeeze(result, [dim]));
+  return valuesAndIndices(shaped(P.gather(input, indices, dim)), shaped(indices));
+}
+
+/**
+ * The largest element; or along a dim, the largest values with their indices; or the larger of two tensors.
+ *
+ * @op
+ */
+export function max(input: Tensor, other?: Tensor): Tensor;
+export function max(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
+export function max(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
+  if (dim instanceof Tensor || other !== undefined) return P.maximum(input, other ?? (dim as Tensor));
+  return dim === undefined ? amax(input) : pickAlong(input, dim, P.argmax(input, dim, true), keepdim);
+}
+
+/**
+ * The smallest element; or along a dim, the smallest values with their indices; or the smaller of two tensors.
+ *
+ * @op
+ */
+export function min(input: Tensor, other?: Tensor): Tensor;
+export function min(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
+export function min(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
+  if (dim instanceof Tensor || other !== undefined) return P.minimum(input, other ?? (dim as Tensor));
+  return dim === undefined ? amin(input) : pickAlong(input, dim, P.argmin(input, dim, true), keepdim);
+}
+
+/**
+ * The exponentials along a dim, scaled to sum to 1. Safe for large inputs.
+ *
+ * @op root nn.functional
+ * @inplace
+ */
+export function softmax(input: Tensor, dim: Int = -1, dtype: DType = input.dtype): Tensor {
+  return P.softmax(cast(input, dtype), dim, false);
+}
+
+/**
+ * The logarithm of `softmax`, without its underflow.
+ *
+ * @op root nn.functional
+ */
+export function logSoftmax(input: Tensor, dim: Int = -1, dtype: DType = input.dtype): Tensor {
+  return P.softmax(cast(input, dtype), dim, true);
+}

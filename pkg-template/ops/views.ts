@@ -1,0 +1,168 @@
+// Views: other ways to look at the same storage. A write through one is seen by all.
+import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Dims, Int, Ints, Sizes, SliceRange } from "../types.js";
+import { product, wrapDim } from "./dims.js";
+
+/**
+ * The same elements under another shape, of which one size may be -1. An error where that would take a copy.
+ *
+ * @op method
+ */
+export function view(input: Tensor, shape: Sizes): Tensor {
+  return P.view(input, shape);
+}
+
+/**
+ * The same elements under another shape, of which one size may be -1. A view where it can be, else a copy.
+ *
+ * @op
+ */
+export function reshape(input: Tensor, shape: Sizes): Tensor {
+  return P.reshape(input, shape);
+}
+
+/**
+ * Joins the dims from `startDim` to `endDim` into one.
+ *
+ * @op
+ */
+export function flatten(input: Tensor, startDim: Int = 0, endDim: Int = -1): Tensor {
+  const { shape } = input;
+  const [first, last] = [wrapDim(startDim, shape.length), wrapDim(endDim, shape.length)];
+  if (first > last) throw new ValueError(`startDim ${startDim} comes after endDim ${endDim}`);
+  return P.reshape(input, [...shape.slice(0, first), product(shape.slice(first, last + 1)), ...shape.slice(last + 1)]);
+}
+
+/**
+ * Swaps two dims.
+ *
+ * @op
+ * @alias swapaxes swapdims
+ */
+export function transpose(input: Tensor, dim0: Int, dim1: Int): Tensor {
+  return P.transpose(input, dim0, dim1);
+}
+
+/**
+ * The transpose of a matrix. A vector or a 0-d tensor stays as it is.
+ *
+ * @op
+ */
+export function t(input: Tensor): Tensor {
+  if (input.ndim > 2) throw new ShapeError(`expected at most 2 dims, not ${showShape(input.shape)}; use transpose`);
+  return P.transpose(input, 0, -1);
+}
+
+/**
+ * The dims in another order.
+ *
+ * @op
+ */
+export function permute(input: Tensor, dims: Sizes): Tensor {
+  return P.permute(input, dims);
+}
+
+/**
+ * Repeats dims of size 1, and adds leading ones, without a copy. A size of -1 keeps a dim.
+ *
+ * @op method
+ */
+export function expand(input: Tensor, size: Sizes): Tensor {
+  return P.expand(input, size);
+}
+
+/**
+ * Drops the dims of size 1: all of them, or those among `dim`.
+ *
+ * @op
+ */
+export function squeeze(input: Tensor, dim?: Dims): Tensor {
+  return P.squeeze(input, dim === undefined ? [...input.shape.keys()] : [dim].flat());
+}
+
+/**
+ * Adds a dim of size 1.
+ *
+ * @op
+ */
+export function unsqueeze(input: Tensor, dim: Int): Tensor {
+  return P.unsqueeze(input, dim);
+}
+
+/**
+ * The slice at one index of a dim, without that dim.
+ *
+ * @op
+ */
+export function select(input: Tensor, dim: Int, index: Int): Tensor {
+  return P.select(input, dim, index);
+}
+
+/**
+ * `length` elements from `start` along a dim.
+ *
+ * @op
+ */
+export function narrow(input: Tensor, dim: Int, start: Int, length: Int): Tensor {
+  const size = input.shape[wrapDim(dim, input.ndim)];
+  const first = start < 0 ? start + size : start;
+  if (!(first >= 0 && length >= 0 && first + length <= size)) {
+    throw new IndexError(`${length} elements from ${start} do not fit dim ${dim} of ${showShape(input.shape)}`);
+  }
+  return P.slice(input, dim, first, first + length, 1);
+}
+
+/** A slice's bound or step within what the core takes; no dim is longer. */
+export function sliceBound(value: unknown): number | undefined {
+  if (value == null) return undefined;
+  if (typeof value !== "number" || Math.trunc(value) !== value)
+    throw new ValueError(`a slice takes whole numbers, not ${String(value)}`);
+  return Math.min(Math.max(value, 1 - 2 ** 31), 2 ** 31 - 1);
+}
+
+/**
+ * One `[start, end, step]` for each leading dim, as Python's `start:end:step`. Any entry may be left out, so `[]` is the
+ * whole dim; negative bounds count from the end, and a negative step walks backwards.
+ *
+ * @op
+ */
+export function slice(input: Tensor, ranges: readonly (SliceRange | undefined)[]): Tensor {
+  if (!Array.isArray(ranges) || ranges.some((range) => range != null && !Array.isArray(range))) {
+    throw new ValueError("expected one [start, end, step] for each leading dim, such as [[0, 2], [1]]");
+  }
+  return (ranges.length === 0 ? [[]] : ranges).reduce<Tensor>(
+    (sliced, range, dim) =>
+      P.slice(sliced, dim, sliceBound(range?.[0]), sliceBound(range?.[1]), sliceBound(range?.[2]) ?? 1),
+    input,
+  );
+}
+
+/**
+ * Windows of `size` elements, `step` apart along a dim. The window becomes the last dim.
+ *
+ * @op method
+ */
+export function unfold(input: Tensor, dimension: Int, size: Int, step: Int): Tensor {
+  return P.unfold(input, dimension, size, step);
+}
+
+/**
+ * The diagonal of two dims, `offset` above the main one, as the last dim.
+ *
+ * @op
+ */
+export function diagonal(input: Tensor, offset: Int = 0, dim1: Int = 0, dim2: Int = 1): Tensor {
+  return P.diagonal(input, offset, dim1, dim2);
+}
+
+/**
+ * Any layout over the tensor's storage. One that reaches outside the storage is an error.
+ *
+ * @op
+ */
+export function asStrided(input: Tensor, size: Ints, stride: Ints, storageOffset?: Int): Tensor {
+  if (stride.some((step) => step < 0)) throw new ValueError(`stride ${showShape(stride)} has a negative step`);
+  return P.asStrided(input, size, stride, storageOffset);
+}

@@ -1,0 +1,36 @@
+import { OutOfMemoryError } from "../errors.js";
+import { bytesUpTo } from "./wasm.js";
+
+/** Counts ops. A block whose `used` equals `now` belongs to the op in progress, and must not move. */
+export const clock = { now: 1 };
+
+/** Some bytes: in wasm memory at `address`, or, once spilled, in `copy`. Only the storages that use it keep it alive. */
+export class Block {
+  address: number;
+  readonly bytes: number;
+  used = clock.now;
+  copy: Uint8Array | null = null;
+
+  constructor(address: number, bytes: number) {
+    this.address = address;
+    this.bytes = bytes;
+  }
+
+  /** Copies the bytes out, after which their place in wasm memory is free for the caller to reuse. */
+  spill(): void {
+    const end = this.address + this.bytes;
+    this.copy = copyOut(bytesUpTo(end).subarray(this.address, end));
+    this.address = 0;
+  }
+}
+
+/** A copy that JavaScript owns. */
+export function copyOut(bytes: Uint8Array): Uint8Array<ArrayBuffer> {
+  try {
+    return bytes.slice();
+  } catch (cause) {
+    throw new OutOfMemoryError(`cannot allocate ${bytes.length} bytes: the host is out of memory`, undefined, {
+      cause,
+    });
+  }
+}

@@ -1,0 +1,184 @@
+// Runs one primitive, with no autograd, through the call frame of `src/bindings/frame.rs`.
+import { OutOfMemoryError, showValue, typedError, ValueError } from "../errors.js";
+import { takeError } from "../generated/margay.js";
+import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
+import { internLayout, type Layout } from "../tensor/layout.js";
+import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
+import type { Operand } from "../types.js";
+import { clock } from "./block.js";
+import { evacuate } from "./heap.js";
+import { encodeAttributes, type Primitive } from "./primitive.js";
+import { track } from "./scope.js";
+import { memory, recover, wasm } from "./wasm.js";
+
+/** An absent optional input is `undefined`. */
+export type Inputs = readonly (Operand | undefined)[];
+
+// A slot's fields, in 32-bit words. The first two hold a plain number.
+const BASE = 2;
+const CAPACITY = 3;
+const OFFSET = 4;
+const ROLE = 5;
+const DTYPE = 6;
+const RANK = 7;
+const SHAPE = 8;
+const STRIDES = SHAPE + 64;
+const SLOT = STRIDES + 64;
+const INPUT_SLOTS = 8;
+const RESULTS = INPUT_SLOTS * SLOT;
+const FRAME_WORDS = RESULTS + 4 * SLOT;
+
+const TENSOR = 0;
+const BOOLEAN = 1;
+const WHOLE = 2;
+const FRACTION = 3;
+const ABSENT = 4;
+
+const frame = wasm.frameAddress();
+const words = new Int32Array(memory.buffer, frame, FRAME_WORDS);
+const doubles = new Float64Array(memory.buffer, frame, FRAME_WORDS / 2);
+const longs = new BigInt64Array(memory.buffer, frame, FRAME_WORDS / 2);
+const attributeNumbers = new Float64Array(memory.buffer, frame + 4 * FRAME_WORDS, 256);
+const [FLOAT64, INT64, UINT64] = ["float64", "int64", "uint64"].map((name) => dtypeInfo(name).id);
+
+/** The layout that each input slot holds, which a loop need not write again. */
+const written: (Layout | null)[] = new Array(INPUT_SLOTS).fill(null);
+
+function writeTensor(at: number, tensor: Tensor): void {
+  const slot = at * SLOT;
+  const layout = tensor._layout;
+  words[slot + CAPACITY] = storageOf(tensor).length;
+  words[slot + OFFSET] = tensor._offset;
+  if (written[at] === layout) return;
+  const { dims, rank } = layout;
+  words[slot + ROLE] = TENSOR;
+  words[slot + DTYPE] = layout.info.id;
+  words[slot + RANK] = rank;
+  for (let dim = 0; dim < rank; dim++) {
+    words[slot + SHAPE + dim] = dims[dim];
+    words[slot + STRIDES + dim] = dims[rank + dim];
+  }
+  written[at] = layout;
+}
+
+function writeOther(at: number, value: unknown): void {
+  const slot = at * SLOT;
+  written[at] = null;
+  words[slot + BASE] = frame + 4 * slot;
+  words[slot + CAPACITY] = 1;
+  words[slot + OFFSET] = words[slot + RANK] = 0;
+  words[slot + DTYPE] = FLOAT64;
+  if (typeof value === "number") {
+    doubles[slot / 2] = value;
+    words[slot + ROLE] = Number.isInteger(value) && Math.abs(value) < 2 ** 63 ? WHOLE : FRACTION;
+  } else if (typeof value === "boolean") {
+    doubles[slot / 2] = Number(value);
+    words[slot + ROLE] = BOOLEAN;
+  } else if (typeof value === "bigint") {
+    if (value < -(2n ** 63n) || value >= 2n ** 64n) throw new ValueError(`${value} does not fit 64 bits`);
+    longs[slot / 2] = value;
+    words[slot + DTYPE] = value < 2n ** 63n ? INT64 : UINT64;
+    words[slot + ROLE] = WHOLE;
+  } else if (value === undefined) {
+    words[slot + ROLE] = ABSENT;
+  } else {
+    throw new ValueError(`expected a tensor or a number, not ${showValue(value)}`);
+  }
+}
+
+let attributeCount = 0;
+
+/** Checks a call, which stays in the frame, and returns the number of its results. */
+export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown[], inPlace: boolean): number {
+  attributeCount = op.kinds.length === 0 ? 0 : encodeAttributes(op.kinds, attributes, attributeNumbers);
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at];
+    if (input instanceof Tensor) writeTensor(at, input);
+    else writeOther(at, input);
+  }
+  let count: number;
+  try {
+    count = wasm.plan(op.id, inputs.length, attributeCount, inPlace ? 1 : 0);
+  } catch (error) {
+    throw recover(error);
+  }
+  if (count < 0) throw typedError(takeError());
+  return count;
+}
+
+/** Allocates the planned call's result number `at`. */
+function allocateResult(at: number): Tensor {
+  const slot = RESULTS + at * SLOT;
+  const layout = internLayout(DTYPE_INFOS[words[slot + DTYPE]], words[slot + RANK], words, slot + SHAPE, -1);
+  const result = emptyTensor(layout);
+  const { dims, rank } = layout;
+  words[slot + BASE] = storageOf(result).address();
+  words[slot + CAPACITY] = layout.numel;
+  words[slot + OFFSET] = 0;
+  for (let dim = 0; dim < rank; dim++) words[slot + STRIDES + dim] = dims[rank + dim];
+  return result;
+}
+
+/** Brings the inputs into wasm memory, where they stay until the clock moves. */
+function loadInputs(inputs: Inputs): void {
+  clock.now++;
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at];
+    if (input instanceof Tensor) words[at * SLOT + BASE] = storageOf(input).address();
+  }
+}
+
+function unstageInputs(inputs: Inputs, writes: number): void {
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at];
+    if (input instanceof Tensor && input._storage?.external) input._storage.unstage(at < writes);
+  }
+}
+
+function run(op: Primitive, inputs: Inputs, results: number): void {
+  if (wasm.run(op.id, inputs.length, attributeCount, results) === 0) return;
+  const error = typedError(takeError());
+  if (!(error instanceof OutOfMemoryError)) throw error;
+  // Kernels take their scratch space before they change an input, so one that found no room can start again.
+  evacuate();
+  if (wasm.run(op.id, inputs.length, attributeCount, results) !== 0) throw typedError(takeError());
+}
+
+/** Runs an op into new tensors. Returns the first, and appends the others to `rest`. */
+export function execute(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
+  const count = plan(op, inputs, attributes, false);
+  try {
+    loadInputs(inputs);
+    const result = allocateResult(0);
+    for (let at = 1; at < count; at++) (rest as Tensor[]).push(allocateResult(at));
+    run(op, inputs, count);
+    return result;
+  } catch (error) {
+    throw recover(error);
+  } finally {
+    unstageInputs(inputs, 0);
+  }
+}
+
+/** Runs an op that writes its leading inputs, or a pointwise op into its first. */
+export function executeInPlace(op: Primitive, inputs: Inputs, attributes: readonly unknown[]): void {
+  plan(op, inputs, attributes, true);
+  let writes = 0;
+  try {
+    loadInputs(inputs);
+    run(op, inputs, 0);
+    writes = op.written || 1;
+    for (let at = 0; at < writes; at++) storageOf(inputs[at] as Tensor).version++;
+  } catch (error) {
+    throw recover(error);
+  } finally {
+    unstageInputs(inputs, writes);
+  }
+}
+
+/** A view of `input`, or `undefined` where the op may copy and has to. */
+export function executeView(op: Primitive, input: Tensor, attributes: readonly unknown[]): Tensor | undefined {
+  if (plan(op, [input], attributes, false) === 0) return undefined;
+  const layout = internLayout(input._layout.info, words[RESULTS + RANK], words, RESULTS + SHAPE, RESULTS + STRIDES);
+  return track(handle(storageOf(input), layout, words[RESULTS + OFFSET]));
+}

@@ -1,0 +1,237 @@
+// The wasm heap as a cache of large blocks. `docs/memory.md` explains the scheme.
+import { OutOfMemoryError } from "../errors.js";
+import { Block, clock } from "./block.js";
+import { findCollector } from "./host.js";
+import { bytesUpTo, wasm } from "./wasm.js";
+
+const MB = 2 ** 20;
+/** The least and the most garbage that may gather between two reclaims, unless the live set is larger still. */
+const MIN_HEADROOM = 64 * MB;
+const MAX_HEADROOM = 256 * MB;
+/** Leaves room below wasm's 4 GiB for scratch space and fragmentation. */
+const MAX_BUDGET = 3072 * MB;
+/** Allocation between two collections, for each millisecond that one takes. */
+const HEADROOM_PER_MS = 24 * MB;
+const SPILL_MS_PER_BYTE = 0.7 / MB;
+/** What a pinned block counts for at least, which bounds their number too. */
+const MIN_PIN_CHARGE = 16 * 1024;
+/** Spilled blocks are only counted, and a synchronous loop never runs a finaliser, so their records are bounded. */
+const MAX_COUNTED_SPILLS = 65536;
+
+/** The heap's record of a resident block. It outlives the block, so that a dead block's memory can be freed. */
+interface Entry {
+  readonly address: number;
+  readonly bytes: number;
+  pinned: boolean;
+  /** Its position in `entries`. */
+  index: number;
+  /**
+   * Strong until a collection is near. A `WeakRef` holds its target, and so the spilled copy, until the job ends, which
+   * in a synchronous loop is never.
+   */
+  block: HeapBlock | WeakRef<HeapBlock>;
+}
+
+export class HeapBlock extends Block {
+  entry: Entry | null = null;
+}
+
+const entries: Entry[] = [];
+let resident = 0;
+let pinned = 0;
+let budget = MIN_HEADROOM;
+/** Bytes copied back in since the last reclaim: live data that the budget had no room for. */
+let reloaded = 0;
+let spilled = 0;
+let countedSpills = 0;
+let weakeningIsDue = false;
+
+const spills = new FinalizationRegistry<number>(uncountSpill);
+
+function uncountSpill(bytes: number): void {
+  spilled -= bytes;
+  countedSpills--;
+}
+
+let collector: (() => void) | null | undefined;
+let collectMs = 0;
+/** Time spent spilling since the last collection, which may have become cheap again. */
+let spillMs = 0;
+
+/** Whether the host can find dead blocks synchronously. Nothing's correctness depends on it. */
+export function canCollect(): boolean {
+  if (collector === undefined) {
+    collector = null;
+    try {
+      const candidate = findCollector();
+      const probe = (() => new WeakRef({}))();
+      candidate?.();
+      if (candidate !== undefined && probe.deref() === undefined) collector = candidate;
+    } catch {
+      // A host that refuses the probe spills instead.
+    }
+  }
+  return collector !== null;
+}
+
+const blockOf = ({ block }: Entry): HeapBlock | undefined => (block instanceof WeakRef ? block.deref() : block);
+const pinCharge = (bytes: number): number => Math.max(bytes, MIN_PIN_CHARGE);
+
+function weaken(entry: Entry): void {
+  if (!(entry.block instanceof WeakRef)) entry.block = new WeakRef(entry.block);
+}
+
+function weakenAll(): void {
+  weakeningIsDue = false;
+  entries.forEach(weaken);
+}
+
+function remove(entry: Entry): void {
+  const last = entries.pop() as Entry;
+  if (last !== entry) {
+    entries[entry.index] = last;
+    last.index = entry.index;
+  }
+  resident -= entry.bytes;
+  if (entry.pinned) pinned -= pinCharge(entry.bytes);
+  wasm.freeBlock(entry.address, entry.bytes);
+}
+
+/** Frees the blocks that the garbage collector has found dead. */
+function sweep(): void {
+  for (let at = entries.length - 1; at >= 0; at--) if (blockOf(entries[at]) === undefined) remove(entries[at]);
+}
+
+/** Frees every dead block where the host allows that, and else those known so far. */
+export function collect(): void {
+  if (canCollect()) {
+    weakenAll();
+    const start = performance.now();
+    collector?.();
+    collectMs = performance.now() - start;
+    spillMs = 0;
+  }
+  sweep();
+}
+
+/** Spills the least recently used blocks until at most `target` bytes are resident, or none can move. */
+function spillDownTo(target: number): void {
+  const start = performance.now();
+  const movable: HeapBlock[] = [];
+  for (const entry of entries) {
+    const block = blockOf(entry);
+    if (block !== undefined && !entry.pinned && block.used !== clock.now) movable.push(block);
+  }
+  for (const block of movable.sort((a, b) => a.used - b.used)) {
+    if (resident <= target) break;
+    block.spill();
+    remove(block.entry as Entry);
+    block.entry = null;
+    if (countedSpills < MAX_COUNTED_SPILLS) {
+      spills.register(block, block.bytes, block);
+      spilled += block.bytes;
+      countedSpills++;
+    }
+  }
+  spillMs += performance.now() - start;
+}
+
+/** Makes room for `bytes` more, by whichever of collecting and spilling is cheaper, and sets the next budget. */
+function reclaim(bytes: number): void {
+  const collecting = collectMs < SPILL_MS_PER_BYTE * Math.max(MAX_HEADROOM, resident / 2) || spillMs > 20 * collectMs;
+  if (collecting && canCollect()) {
+    collect();
+    const headroom = Math.min(Math.max(collectMs * HEADROOM_PER_MS, MIN_HEADROOM), MAX_HEADROOM);
+    const wanted = resident + bytes + Math.max(headroom, (resident + bytes) / 2);
+    budget = Math.min(wanted, MAX_BUDGET);
+  } else {
+    sweep();
+    // The live set is unknown here, so the budget grows with what had to come back, and else decays.
+    const wanted = reloaded > 0 ? budget + reloaded : budget * 0.99;
+    budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET);
+  }
+  reloaded = 0;
+  if (resident + bytes > budget * 0.875) spillDownTo(budget * 0.875 - bytes);
+}
+
+/** Frees or spills all that can be, for an allocation that failed. */
+export function evacuate(): void {
+  collect();
+  spillDownTo(0);
+}
+
+/** The address of `bytes` of wasm memory that the heap does not track. */
+export function allocateRaw(bytes: number): number {
+  let address = wasm.allocateBlock(bytes) >>> 0;
+  if (address === 0) {
+    collect();
+    address = wasm.allocateBlock(bytes) >>> 0;
+  }
+  for (let before = Infinity; address === 0 && resident < before; address = wasm.allocateBlock(bytes) >>> 0) {
+    before = resident;
+    spillDownTo(resident - Math.max(bytes, resident / 4));
+  }
+  if (address === 0) throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: wasm memory is full`);
+  return address;
+}
+
+function place(block: HeapBlock): void {
+  const { bytes } = block;
+  if (resident + bytes > budget) reclaim(bytes);
+  block.address = allocateRaw(bytes);
+  block.entry = { address: block.address, bytes, pinned: false, index: entries.length, block };
+  entries.push(block.entry);
+  resident += bytes;
+  // Once the job has ended, ordinary collections can find dead blocks too. A timer, because a loop of awaits is one job.
+  if (!weakeningIsDue && collector === null) {
+    weakeningIsDue = true;
+    setTimeout(weakenAll);
+  }
+}
+
+export function allocateBlock(bytes: number): HeapBlock {
+  if (bytes > 2 ** 31 - 16) throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: the limit is 2 GiB a tensor`);
+  const block = new HeapBlock(0, bytes);
+  place(block);
+  return block;
+}
+
+/** Brings a spilled block back into wasm memory. */
+export function reload(block: HeapBlock): void {
+  place(block);
+  bytesUpTo(block.address + block.bytes).set(block.copy as Uint8Array, block.address);
+  reloaded += block.bytes;
+  dropCopy(block);
+}
+
+function dropCopy(block: HeapBlock): void {
+  block.copy = null;
+  if (spills.unregister(block)) uncountSpill(block.bytes);
+}
+
+/** Frees a block that is known to be dead. */
+export function freeBlock(block: HeapBlock): void {
+  if (block.entry === null) dropCopy(block);
+  else remove(block.entry);
+  block.entry = null;
+}
+
+/** Whether another block may be pinned. Where dead ones cannot be found in a synchronous loop, the bound is low. */
+export function mayPin(): boolean {
+  if (pinned < 2 * MIN_HEADROOM) return true;
+  if (canCollect()) return pinned < MAX_BUDGET / 2;
+  return false;
+}
+
+/** Keeps a resident block where it is for as long as it lives. */
+export function pin(block: HeapBlock): void {
+  const entry = block.entry as Entry;
+  if (entry.pinned) return;
+  entry.pinned = true;
+  pinned += pinCharge(entry.bytes);
+  weaken(entry);
+}
+
+export function heapFigures(): { resident: number; spilled: number; budget: number } {
+  return { resident, spilled, budget };
+}

@@ -1,0 +1,52 @@
+// The public face of memory management. None of it is ever required.
+import { ValueError } from "../errors.js";
+import { collect, heapFigures } from "./heap.js";
+import { closeScope, openScope } from "./scope.js";
+import { residentSlabBytes } from "./slabs.js";
+import { memory as wasmMemory } from "./wasm.js";
+
+/**
+ * Runs a synchronous function, then disposes the tensors that it made, apart from those that its result holds.
+ * Gradients and optimiser state are kept.
+ */
+export function tidy<T>(body: () => T): T {
+  if (typeof body !== "function") throw new ValueError("expected a function", "tidy");
+  const mark = openScope();
+  let result: T | undefined;
+  try {
+    result = body();
+  } finally {
+    closeScope(mark, result);
+  }
+  if (result instanceof Promise) {
+    // The function goes on with disposed tensors; the error below is the one that explains that.
+    result.catch(() => {});
+    throw new ValueError("the function must be synchronous; in an async one, use `using` or nothing at all", "tidy");
+  }
+  return result;
+}
+
+/** In bytes. */
+export interface MemoryFigures {
+  /** Tensors in wasm memory that are not known to be dead. */
+  live: number;
+  /** The rest of wasm memory, which is ready for reuse. */
+  cached: number;
+  /** Tensors over 2 KB that were moved to JavaScript's memory. Dead ones leave this count after the current job. */
+  spilled: number;
+  /** How far `live` may grow before margay next looks for dead tensors. */
+  budget: number;
+}
+
+export interface MemoryOptions {
+  /** Whether to look for dead tensors first, where the host allows. It takes some milliseconds; true. */
+  collect?: boolean;
+}
+
+/** How memory is used. */
+export function memory(options: MemoryOptions = {}): MemoryFigures {
+  if (options.collect !== false) collect();
+  const { resident, spilled, budget } = heapFigures();
+  const live = resident + residentSlabBytes();
+  return { live, cached: wasmMemory.buffer.byteLength - live, spilled, budget: Math.round(budget) };
+}

@@ -1,0 +1,59 @@
+// A row of Rust's op table, and the encoding of its attributes as numbers.
+import type { Derivative } from "../autograd/derivative.js";
+import { showValue, ValueError } from "../errors.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+
+/** An attribute's type, as `Attribute::KIND` names it in Rust, or the names of a choice. */
+export type Kind = "int" | "int?" | "float" | "bool" | "ints" | "dtype" | "dtype?" | readonly string[];
+
+export class Primitive<Attributes extends readonly unknown[] = readonly unknown[]> {
+  readonly id: number;
+  readonly name: string;
+  readonly family: "pointwise" | "view" | "compute";
+  /** How many leading inputs it writes. */
+  readonly written: number;
+  readonly kinds: readonly Kind[];
+  /** Set by `autograd/derivatives`; `null` for an op whose result never needs a gradient. */
+  derivative: Derivative<Attributes> | null | undefined = undefined;
+
+  constructor(id: number, name: string, family: Primitive["family"], written = 0, kinds: readonly Kind[] = []) {
+    this.id = id;
+    this.name = name;
+    this.family = family;
+    this.written = written;
+    this.kinds = kinds;
+  }
+}
+
+function toNumber(value: unknown): number {
+  if (typeof value !== "number") throw new ValueError(`expected a number, not ${showValue(value)}`);
+  return value;
+}
+
+/** Writes an op's attributes as `src/ops/attributes.rs` reads them, and returns how many numbers they took. */
+export function encodeAttributes(kinds: readonly Kind[], values: readonly unknown[], numbers: Float64Array): number {
+  let count = 0;
+  for (let at = 0; at < kinds.length; at++) {
+    const kind = kinds[at];
+    const value = values[at];
+    if (kind === "ints") {
+      if (!Array.isArray(value)) throw new ValueError(`expected an array of whole numbers, not ${showValue(value)}`);
+      if (value.length > 64) throw new ValueError(`${value.length} dims are more than the limit of 64`);
+      numbers[count++] = value.length;
+      for (let item = 0; item < value.length; item++) numbers[count++] = toNumber(value[item]);
+    } else if (value === undefined && (kind === "int?" || kind === "dtype?")) {
+      numbers[count++] = Number.NaN;
+    } else if (kind === "dtype" || kind === "dtype?") {
+      numbers[count++] = dtypeInfo(value).id;
+    } else if (kind === "bool") {
+      numbers[count++] = value ? 1 : 0;
+    } else if (typeof kind === "string") {
+      numbers[count++] = toNumber(value);
+    } else {
+      if (!kind.includes(value as string))
+        throw new ValueError(`expected one of ${kind.join(", ")}, not ${showValue(value)}`);
+      numbers[count++] = kind.indexOf(value as string);
+    }
+  }
+  return count;
+}

@@ -1,0 +1,87 @@
+import { DTypeError, showValue } from "../errors.js";
+import { DTYPES, type DType } from "../generated/dtypes.js";
+
+export type { DType };
+
+export type TypedArray =
+  | Int8Array
+  | Int16Array
+  | Int32Array
+  | BigInt64Array
+  | Uint8Array
+  | Uint16Array
+  | Uint32Array
+  | BigUint64Array
+  | Float32Array
+  | Float64Array;
+
+/** @internal */
+export interface ArrayClass {
+  new (length: number): TypedArray;
+  new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
+  readonly BYTES_PER_ELEMENT: number;
+}
+
+/** @internal */
+export interface DTypeInfo {
+  readonly id: number;
+  readonly name: DType;
+  /** What one element takes in storage. */
+  readonly bits: number;
+  readonly kind: "bool" | "int" | "uint" | "float";
+  readonly isFloat: boolean;
+  /** 0 for bool, 1 for integers and 2 for floats: a result may be written only into its own category or a higher. */
+  readonly category: number;
+  /** The array that holds the storage. */
+  readonly Array: ArrayClass;
+  /** Whether that array's numbers are the elements, and not their raw bits. */
+  readonly isNative: boolean;
+}
+
+const NATIVE: Partial<Record<DType, ArrayClass>> = {
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  bool: Uint8Array,
+};
+
+/** @internal By id. */
+export const DTYPE_INFOS: readonly DTypeInfo[] = DTYPES.map(([name, bits, kind], id) => ({
+  id,
+  name,
+  bits,
+  kind,
+  isFloat: kind === "float",
+  category: kind === "bool" ? 0 : kind === "float" ? 2 : 1,
+  Array: NATIVE[name] ?? (bits === 16 ? Uint16Array : Uint8Array),
+  isNative: name in NATIVE,
+}));
+
+const BY_NAME = new Map<unknown, DTypeInfo>(DTYPE_INFOS.map((info) => [info.name, info]));
+
+/** @internal */
+export function dtypeInfo(name: unknown): DTypeInfo {
+  const info = BY_NAME.get(name);
+  if (info === undefined) throw new DTypeError(`there is no dtype ${showValue(name)}`);
+  return info;
+}
+
+const BY_ARRAY_TAG = new Map<unknown, DType>([
+  ...Object.entries(NATIVE)
+    .filter(([name]) => name !== "bool")
+    .map(([name, Class]) => [(Class as unknown as { name: string }).name, name] as [string, DType]),
+  ["Uint8ClampedArray", "uint8"],
+  ["Float16Array", "float16"],
+]);
+
+/** @internal The dtype that a TypedArray brings, from any realm; `undefined` for any other value. */
+export function dtypeOfArray(value: unknown): DType | undefined {
+  return ArrayBuffer.isView(value) ? BY_ARRAY_TAG.get((value as TypedArray)[Symbol.toStringTag]) : undefined;
+}

@@ -1,0 +1,214 @@
+// From JavaScript data to tensors.
+import { setRequiresGrad } from "../autograd/graph.js";
+import { OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { table } from "../generated/primitives.js";
+import { clock } from "../runtime/block.js";
+import { execute } from "../runtime/frame.js";
+import { track } from "../runtime/scope.js";
+import type { Storage } from "../runtime/storage.js";
+import type { CreationOptions, TensorData, TensorOptions } from "../types.js";
+import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, type TypedArray } from "./dtypes.js";
+import { contiguousLayout, type Layout } from "./layout.js";
+import { arrayOver, nestedValues, ownerOf } from "./output.js";
+import { emptyTensor, handle, storageOf, Tensor } from "./tensor.js";
+
+const MAX_RANK = 64;
+const MAX_ELEMENTS = 2 ** 31 - 1;
+const OPTION_NAMES = ["shape", "dtype", "requiresGrad", "device", "name"];
+
+/** The row-major layout of a shape that came from a user. */
+export function checkedLayout(info: DTypeInfo, shape: readonly number[]): Layout {
+  if (!Array.isArray(shape)) throw new ValueError(`a shape is an array of sizes, not ${showValue(shape)}`);
+  if (shape.length > MAX_RANK) throw new ShapeError(`${shape.length} dims are more than the limit of ${MAX_RANK}`);
+  let span = 1;
+  for (let dim = 0; dim < shape.length; dim++) {
+    const size = shape[dim];
+    if (!Number.isInteger(size) || size < 0) {
+      throw new ShapeError(
+        `the size of dim ${dim} must be a whole number that is not negative, not ${showValue(size)}`,
+      );
+    }
+    span *= Math.max(size, 1);
+  }
+  if (span > MAX_ELEMENTS)
+    throw new OutOfMemoryError(`shape ${showShape(shape)} is past the limit of ${MAX_ELEMENTS} elements`);
+  return contiguousLayout(info, shape);
+}
+
+/** A new tensor with arbitrary elements. */
+export function uninitialised(shape: readonly number[], dtype: DType): Tensor {
+  clock.now++;
+  return emptyTensor(checkedLayout(dtypeInfo(dtype), shape));
+}
+
+/** A new tensor whose storage is a copy of some bytes, which are exactly enough. */
+export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtype: DType): Tensor {
+  const tensor = uninitialised(shape, dtype);
+  if (bytes.byteLength > 0)
+    storageOf(tensor)
+      .view()
+      .set(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
+  return tensor;
+}
+
+/** The arrays that `allocate` gave, with their dtypes. */
+const allocated = new WeakMap<object, DTypeInfo>();
+
+/** A zero-filled TypedArray in wasm memory, to fill and then pass to `tensor`, which wraps it without a copy. */
+export function allocate(dtype: DType, length: number): TypedArray {
+  const tensor = uninitialised([length], dtype);
+  const storage = storageOf(tensor);
+  storage.expose(true).fill(0);
+  const array = arrayOver(storage, tensor._layout, 0);
+  allocated.set(array, tensor._layout.info);
+  tensor.dispose();
+  return array;
+}
+
+function requireCount(count: number, shape: readonly number[], info: DTypeInfo): Layout {
+  const layout = checkedLayout(info, shape);
+  if (layout.numel !== count)
+    throw new ShapeError(`shape ${showShape(shape)} needs ${layout.numel} elements, but the data has ${count}`);
+  return layout;
+}
+
+/** Casts a tensor that nobody else has seen. */
+function convert(tensor: Tensor, dtype: DType): Tensor {
+  if (tensor.dtype === dtype) return tensor;
+  try {
+    return execute(table.cast, [tensor], [dtype]);
+  } finally {
+    tensor.dispose();
+  }
+}
+
+function fromTypedArray(
+  data: TypedArray,
+  own: DType,
+  shape: readonly number[] | undefined,
+  dtype: DType | undefined,
+): Tensor {
+  const info = allocated.get(data);
+  if (info !== undefined) {
+    const storage = ownerOf(data) as Storage;
+    return convert(
+      track(handle(storage, requireCount(storage.length, shape ?? [storage.length], info), 0)),
+      dtype ?? info.name,
+    );
+  }
+  const layout = requireCount(data.length, shape ?? [data.length], dtypeInfo(own));
+  const tensor = fromBytes(data, layout.shape, own);
+  // Using the array once more keeps its storage alive through the allocation, if it is another tensor's `value`.
+  ownerOf(data);
+  return convert(tensor, dtype ?? own);
+}
+
+const isList = (value: unknown): value is ArrayLike<unknown> =>
+  Array.isArray(value) || dtypeOfArray(value) !== undefined;
+
+/** The shape that the first elements imply, and the dtype of the innermost one. */
+function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
+  const shape: number[] = [];
+  let item = data;
+  for (; Array.isArray(item); item = item[0]) {
+    if (shape.push(item.length) > MAX_RANK)
+      throw new ShapeError(`the data is nested more than ${MAX_RANK} deep, or is cyclic`);
+  }
+  if (item instanceof Tensor) return [shape.concat(item.shape), item.dtype];
+  if (isList(item)) return [shape.concat(item.length), dtypeOfArray(item) as DType];
+  return [shape, typeof item === "boolean" ? "bool" : typeof item === "bigint" ? "int64" : "float32"];
+}
+
+/** Fills `flat` from nested lists, and tells whether any element was a plain number. */
+function flatten(data: unknown, shape: readonly number[], flat: TypedArray): boolean {
+  const wide = flat instanceof BigInt64Array || flat instanceof BigUint64Array;
+  const path: number[] = [];
+  let count = 0;
+  let sawNumber = false;
+  const refuse = (dim: number, found: unknown): never => {
+    const where = dim === 0 ? "the data" : `the item at ${showShape(path.slice(0, dim))}`;
+    if (dim === shape.length && !isList(found)) throw new ValueError(`${where} is ${showValue(found)}, not a number`);
+    const wanted = dim === shape.length ? "a number" : `${shape[dim]} items`;
+    throw new ShapeError(
+      `the data is ragged at dim ${dim}: expected ${wanted}, but ${where} ${isList(found) ? `has ${found.length} items` : `is ${showValue(found)}`}`,
+    );
+  };
+  const visit = (raw: unknown, dim: number): void => {
+    const item = raw instanceof Tensor ? nestedValues(raw) : raw;
+    if (dim < shape.length) {
+      if (!isList(item) || item.length !== shape[dim]) refuse(dim, item);
+      const list = item as ArrayLike<unknown>;
+      for (let at = 0; at < shape[dim]; at++) {
+        const element = list[at];
+        if (typeof element === "number" && !wide && dim + 1 === shape.length) {
+          flat[count++] = element;
+          sawNumber = true;
+        } else {
+          path[dim] = at;
+          visit(element, dim + 1);
+        }
+      }
+    } else if (typeof item === "number") {
+      if (wide && !Number.isFinite(item)) throw new ValueError(`cannot make a 64-bit integer of ${item}`);
+      flat[count++] = wide ? BigInt(Math.trunc(item)) : item;
+      sawNumber = true;
+    } else if (typeof item === "boolean" || typeof item === "bigint") {
+      flat[count++] = wide ? BigInt(item) : Number(item);
+    } else {
+      refuse(dim, item);
+    }
+  };
+  visit(data, 0);
+  return sawNumber;
+}
+
+function fromNested(data: unknown, shape: readonly number[] | undefined, dtype: DType | undefined): Tensor {
+  const [nesting, found] = inspectNesting(data);
+  const target = dtypeInfo(dtype ?? found);
+  const staging = target.isNative && target.kind !== "bool" ? target : dtypeInfo("float64");
+  const { numel, bytes } = checkedLayout(staging, nesting);
+  if (bytes >= 2 ** 31) throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: the limit is 2 GiB a tensor`);
+  const layout = requireCount(numel, shape ?? nesting, staging);
+  const flat = new staging.Array(numel);
+  const sawNumber = flatten(data, nesting, flat);
+  const onlyLooksBool = dtype === undefined && found === "bool" && sawNumber && !(firstItem(data) instanceof Tensor);
+  return convert(fromBytes(flat, layout.shape, staging.name), onlyLooksBool ? "float32" : target.name);
+}
+
+function firstItem(data: unknown): unknown {
+  return Array.isArray(data) ? firstItem(data[0]) : data;
+}
+
+/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. */
+export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw new ValueError(`the options must be an object, such as { shape, dtype }, not ${showValue(options)}`);
+  }
+  for (const key in options) {
+    if (!OPTION_NAMES.includes(key))
+      throw new ValueError(`there is no option "${key}"; there are ${OPTION_NAMES.join(", ")}`);
+  }
+  const [shape, dtype] = [options.shape ?? undefined, options.dtype ?? undefined];
+  if (data instanceof Tensor) {
+    const layout = requireCount(data.numel, shape ?? data.shape, dtypeInfo(dtype ?? data.dtype));
+    const copy = execute(table.cast, [data], [layout.info.name]);
+    copy._layout = layout;
+    return copy;
+  }
+  const own = dtypeOfArray(data);
+  return own === undefined ? fromNested(data, shape, dtype) : fromTypedArray(data as TypedArray, own, shape, dtype);
+}
+
+/** Applies the options that every way of making a tensor has. */
+export function applyOptions(tensor: Tensor, { device, requiresGrad, name }: CreationOptions = {}): Tensor {
+  if (device != null && device !== "cpu")
+    throw new ValueError(`there is no device ${showValue(device)}; there is "cpu"`);
+  if (requiresGrad) setRequiresGrad(tensor, true);
+  if (name != null) tensor.name = String(name);
+  return tensor;
+}
+
+/** A 0-d float64 tensor. */
+export function scalarTensor(value: number): Tensor {
+  return fromBytes(Float64Array.of(value), [], "float64");
+}

@@ -1,0 +1,98 @@
+// From tensors to JavaScript data.
+import { blame, showShape, ValueError } from "../errors.js";
+import { table } from "../generated/primitives.js";
+import { copyOut } from "../runtime/block.js";
+import { execute } from "../runtime/frame.js";
+import type { Storage } from "../runtime/storage.js";
+import type { NestedNumbers } from "../types.js";
+import type { DType, TypedArray } from "./dtypes.js";
+import type { Layout } from "./layout.js";
+import { extrasOf, storageOf, type Tensor } from "./tensor.js";
+
+/** Keeps each storage alive for as long as an array that was handed out over it. */
+const owners = new WeakMap<object, Storage>();
+
+export function ownerOf(array: object): Storage | undefined {
+  return owners.get(array);
+}
+
+function elementsIn(bytes: Uint8Array, { info, bytes: length }: Layout, offset: number): TypedArray {
+  const start = length === 0 ? 0 : (offset * info.bits) / 8;
+  return new info.Array(bytes.buffer, bytes.byteOffset + start, length / info.Array.BYTES_PER_ELEMENT);
+}
+
+/** A user's array over contiguous elements of a storage. */
+export function arrayOver(storage: Storage, layout: Layout, offset: number): TypedArray {
+  const array = elementsIn(storage.expose(), layout, offset);
+  owners.set(array, storage);
+  return array;
+}
+
+/** Whether the elements are one run of bytes. */
+function isDense({ _layout: layout, _offset: offset }: Tensor): boolean {
+  return layout.contiguous && (layout.numel === 0 || (offset * layout.info.bits) % 8 === 0);
+}
+
+/** Makes the array that `tensor.value` gives. */
+export function exposeValue(tensor: Tensor): TypedArray {
+  try {
+    const storage = storageOf(tensor);
+    if (!isDense(tensor)) {
+      throw new ValueError(
+        `shape ${showShape(tensor.shape)} with strides ${showShape(tensor.strides)} and offset ${tensor.offset} is not ` +
+          "one run of bytes; call contiguous() first, or await data() for a copy",
+      );
+    }
+    const array = arrayOver(storage, tensor._layout, tensor._offset);
+    extrasOf(tensor).value = array;
+    return array;
+  } catch (error) {
+    throw blame(error, "value");
+  }
+}
+
+/** Lends the elements, row-major and in `dtype`, to a function that neither keeps them nor runs an op. */
+export function withElements<T>(tensor: Tensor, dtype: DType, read: (elements: TypedArray) => T): T {
+  const dense = isDense(tensor) && tensor.dtype === dtype ? tensor : execute(table.cast, [tensor], [dtype]);
+  try {
+    return read(elementsIn(storageOf(dense).view(), dense._layout, dense._offset));
+  } finally {
+    if (dense !== tensor) dense.dispose();
+  }
+}
+
+/** The elements, row-major, in an array that the caller owns; raw bits for half and packed types. */
+export function copyElements(tensor: Tensor): TypedArray {
+  return withElements(tensor, tensor.dtype, ({ buffer, byteOffset, byteLength }) => {
+    const bytes = copyOut(new Uint8Array(buffer, byteOffset, byteLength));
+    // The bits after the last packed element belong to other elements, or to none.
+    const spare = 8 * byteLength - tensor.numel * tensor._layout.info.bits;
+    if (spare > 0) bytes[byteLength - 1] &= 0xff >> spare;
+    return elementsIn(bytes, tensor._layout, 0);
+  });
+}
+
+/** The dtype in which a tensor's elements are JavaScript numbers. */
+export function readableDType({ _layout: { info } }: Tensor): DType {
+  return info.isNative ? info.name : info.isFloat ? "float32" : "int32";
+}
+
+/** A 64-bit integer stays a BigInt only where a number could not hold it. */
+export function plainNumber(value: number | bigint): number | bigint {
+  return typeof value === "bigint" && value <= 2n ** 53n && value >= -(2n ** 53n) ? Number(value) : value;
+}
+
+/** The elements as nested arrays; a number for a 0-d tensor. */
+export function nestedValues(tensor: Tensor): NestedNumbers {
+  const { shape } = tensor;
+  return withElements(tensor, readableDType(tensor), (elements) => {
+    let at = 0;
+    const build = (dim: number): unknown => {
+      if (dim === shape.length) return plainNumber(elements[at++]);
+      const items: unknown[] = [];
+      for (let left = shape[dim]; left > 0; left--) items.push(build(dim + 1));
+      return items;
+    };
+    return build(0) as NestedNumbers;
+  });
+}

@@ -1,0 +1,230 @@
+import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
+import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
+import type { Node } from "../autograd/node.js";
+import { blame, DisposedError } from "../errors.js";
+import type { TensorMethods, TensorStatics } from "../generated/ops.js";
+import { track } from "../runtime/scope.js";
+import { Storage } from "../runtime/storage.js";
+import type { Device, GradFn, TensorData, TensorOptions } from "../types.js";
+import type { DType, TypedArray } from "./dtypes.js";
+import { applyOptions, upload } from "./input.js";
+import type { Layout } from "./layout.js";
+import { exposeValue } from "./output.js";
+
+/** @internal It is a leaf that wants a gradient, or it has a node. */
+export const REQUIRES_GRAD = 1;
+/** @internal No scope may dispose it. */
+export const KEPT = 2;
+/** @internal A user may hold its `grad`. */
+export const GRAD_SHOWN = 4;
+
+/** @internal What few tensors need, kept apart so that the rest stay small. */
+export interface Extras {
+  name?: string | undefined;
+  /** The array that `value` gives. */
+  value?: TypedArray | undefined;
+  /** A leaf's node. */
+  accumulator?: Node;
+}
+
+/** Every op whose first argument is a tensor is also a method. */
+export interface Tensor extends TensorMethods {}
+
+/** An n-dimensional array that can record how it was computed. It never needs disposing. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: `api/publish.ts` installs the methods that the interface lists.
+export class Tensor {
+  /** @internal `null` once disposed. */
+  declare _storage: Storage | null;
+  /** @internal */
+  declare _layout: Layout;
+  /** @internal */
+  declare _offset: number;
+  /** @internal */
+  declare _flags: number;
+  /** @internal The node that computed it, and which of that node's results it is. */
+  declare _node: Node | null;
+  /** @internal */
+  declare _slot: number;
+  /** @internal For a view: the tensor that owns the history, and its node when this one's was made. */
+  declare _base: Tensor | null;
+  /** @internal */
+  declare _baseNode: Node | null;
+  /** @internal */
+  declare _grad: Tensor | undefined;
+  /** @internal */
+  declare _extras: Extras | null;
+
+  /** A tensor from a number, nested arrays or a TypedArray, which is copied. Plain numbers make `float32`. */
+  constructor(data: TensorData, options?: TensorOptions);
+  /** @internal */
+  constructor(storage: Storage, layout: Layout);
+  constructor(data: TensorData | Storage, second?: TensorOptions | Layout) {
+    const source = data instanceof Storage ? undefined : construct(data, second as TensorOptions | undefined);
+    const storage = source === undefined ? (data as Storage) : storageOf(source);
+    storage.holders++;
+    this._storage = storage;
+    this._layout = source === undefined ? (second as Layout) : source._layout;
+    this._offset = 0;
+    this._flags = source === undefined ? 0 : source._flags;
+    this._node = null;
+    this._slot = 0;
+    this._base = null;
+    this._baseNode = null;
+    this._grad = undefined;
+    this._extras = source === undefined ? null : source._extras;
+    if (source !== undefined) {
+      source._extras = null;
+      source.dispose();
+      track(this);
+    }
+  }
+
+  /** The size of each dim. The array is frozen. */
+  get shape(): readonly number[] {
+    return this._layout.shape;
+  }
+
+  /** The step along each dim, in elements. */
+  get strides(): readonly number[] {
+    return this._layout.strides;
+  }
+
+  /** Where the first element lies in the storage. */
+  get offset(): number {
+    return this._offset;
+  }
+
+  /** The number of dims. */
+  get ndim(): number {
+    return this._layout.rank;
+  }
+
+  /** The number of elements. */
+  get numel(): number {
+    return this._layout.numel;
+  }
+
+  get dtype(): DType {
+    return this._layout.info.name;
+  }
+
+  get device(): Device {
+    return "cpu";
+  }
+
+  /** A label for printing and errors. */
+  get name(): string | undefined {
+    return this._extras?.name;
+  }
+
+  set name(name: string | undefined) {
+    extrasOf(this).name = name;
+  }
+
+  /**
+   * A contiguous tensor's elements, without a copy; raw bits for half and packed types. Writes are seen by later ops, and
+   * autograd does not record them. The array keeps the storage alive; a `subarray` of it is valid only while the array
+   * or the tensor is.
+   */
+  get value(): TypedArray {
+    return this._extras?.value ?? exposeValue(this);
+  }
+
+  /** Whether ops on this tensor are recorded. It can be set on a floating-point leaf. */
+  get requiresGrad(): boolean {
+    return requiresGrad(this);
+  }
+
+  set requiresGrad(wanted: boolean) {
+    setRequiresGrad(this, wanted);
+  }
+
+  /** The gradient that `backward` has accumulated. Clear it by assigning `undefined`, or with `delete`. */
+  get grad(): Tensor | undefined {
+    return exposeGrad(this);
+  }
+
+  set grad(grad: Tensor | null | undefined) {
+    setGrad(this, grad);
+  }
+
+  /** The recorded op that computed this tensor. */
+  get gradFn(): GradFn | undefined {
+    return gradFnOf(this);
+  }
+
+  /** Whether no recorded op computed this tensor. */
+  get isLeaf(): boolean {
+    return gradFnOf(this) === undefined;
+  }
+
+  /** Returns the memory now, once no view or saved copy needs it. Using the tensor afterwards is an error. */
+  dispose(): void {
+    if (this._storage === null) return;
+    this._storage.release();
+    this._storage = null;
+    if (this._extras !== null) this._extras.value = undefined;
+    if (this._grad !== undefined) dropGrad(this);
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  // The creation statics, which take the shape first.
+  declare static readonly zeros: TensorStatics["zeros"];
+  declare static readonly ones: TensorStatics["ones"];
+  declare static readonly full: TensorStatics["full"];
+  declare static readonly rand: TensorStatics["rand"];
+  declare static readonly randn: TensorStatics["randn"];
+  declare static readonly uniform: TensorStatics["uniform"];
+  declare static readonly normal: TensorStatics["normal"];
+  declare static readonly randint: TensorStatics["randint"];
+  declare static readonly zerosLike: TensorStatics["zerosLike"];
+  declare static readonly onesLike: TensorStatics["onesLike"];
+  declare static readonly fullLike: TensorStatics["fullLike"];
+  declare static readonly randLike: TensorStatics["randLike"];
+  declare static readonly randnLike: TensorStatics["randnLike"];
+  declare static readonly randintLike: TensorStatics["randintLike"];
+  declare static readonly arange: TensorStatics["arange"];
+  declare static readonly linspace: TensorStatics["linspace"];
+  declare static readonly eye: TensorStatics["eye"];
+}
+
+function construct(data: TensorData, options: TensorOptions | undefined): Tensor {
+  try {
+    return applyOptions(upload(data, options), options);
+  } catch (error) {
+    throw blame(error, "tensor");
+  }
+}
+
+/** @internal */
+export function extrasOf(tensor: Tensor): Extras {
+  tensor._extras ??= {};
+  return tensor._extras;
+}
+
+/** @internal */
+export function storageOf(tensor: Tensor): Storage {
+  return tensor._storage ?? refuseDisposed(tensor);
+}
+
+function refuseDisposed({ name, dtype, shape }: Tensor): never {
+  const label = name === undefined ? "" : ` "${name}"`;
+  throw new DisposedError(
+    `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy`,
+  );
+}
+
+/** @internal A new holder of a storage, outside the graph and outside every scope. */
+export function handle(storage: Storage, layout: Layout, offset: number): Tensor {
+  const tensor = new Tensor(storage, layout);
+  tensor._offset = offset;
+  return tensor;
+}
+
+/** @internal A tensor with arbitrary elements and a row-major layout. */
+export function emptyTensor(layout: Layout): Tensor {
+  return track(new Tensor(new Storage(layout.numel, layout.bytes), layout));
+}

@@ -1,0 +1,2 @@
+// What the main entry exports for training.
+export {};

@@ -1,0 +1,69 @@
+// The types of the public API. The generator checks an op's arguments by these names: see `api/checks.ts`.
+import type { DType, TypedArray } from "./tensor/dtypes.js";
+import type { Tensor } from "./tensor/tensor.js";
+
+export type { DType, TypedArray };
+
+export type Device = "cpu";
+
+/** A plain value. A whole number acts as a Python `int`, and any other as a `float`. */
+export type Scalar = number | bigint | boolean;
+/** A tensor, or a plain value that broadcasts like a 0-d one. */
+export type Operand = Tensor | Scalar;
+/** A tensor of any integer dtype, or of bools where the op takes a mask. Nested arrays of numbers make `int64`. */
+export type Indices = Tensor;
+/** A whole number. */
+export type Int = number;
+/** Whole numbers. One number stands for a list of one. */
+export type Ints = readonly number[];
+/** A shape or a list of dims. As an op's last list, its numbers may also be passed one by one. */
+export type Sizes = readonly number[];
+/** One whole number or several. */
+export type Dims = number | readonly number[];
+
+/** What a tensor can be made from. */
+export type TensorData = Scalar | TypedArray | Uint8ClampedArray | Tensor | readonly TensorData[];
+/** Elements as nested arrays. A 64-bit integer past 2⁵³ is a BigInt, although it is typed as a number. */
+export type NestedNumbers = number | NestedNumbers[];
+
+/** The options of every op that makes a tensor. */
+export interface CreationOptions {
+  requiresGrad?: boolean | undefined;
+  device?: Device | undefined;
+  /** A label for printing and errors. */
+  name?: string | undefined;
+}
+
+export interface TensorOptions extends CreationOptions {
+  /** Gives flat data a shape. */
+  shape?: readonly number[] | undefined;
+  dtype?: DType | undefined;
+}
+
+/** An op's two results, by position and by name. */
+export type ValuesAndIndices = [values: Tensor, indices: Tensor] & { values: Tensor; indices: Tensor };
+
+/** A recorded op. */
+export interface GradFn {
+  readonly name: string;
+  /** For each input, the op that computed it and which of its results it is; `null` where no gradient flows. */
+  readonly nextFunctions: readonly (readonly [GradFn | null, number])[];
+}
+
+/** Sees a tensor's gradient on its way back, and may return another to take its place. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a hook with no return statement has to fit.
+export type GradHook = (grad: Tensor) => Tensor | undefined | void;
+
+export interface HookHandle {
+  remove(): void;
+}
+
+/** Python's `start:end:step`. */
+export type SliceRange = readonly [
+  start?: number | null | undefined,
+  end?: number | null | undefined,
+  step?: number | null | undefined,
+];
+
+/** Several tensors. As an op's last list, they may also be passed one by one. */
+export type Tensors = readonly Tensor[];

@@ -1,0 +1,163 @@
+// Writes the public forms of every declared op: functions by namespace, methods, in-place methods, statics and types.
+import { rmSync } from "node:fs";
+import { inRoot, writeFile } from "../lib/steps.mjs";
+import { findDeclarations, findPublicTypes } from "./declarations.mjs";
+
+const HEADER = "// Generated from the functions that are tagged as ops. Do not edit.\n";
+/** The types that `api/checks.ts` knows. */
+const CHECKED =
+  /^(Tensor|Operand|Indices|Tensor\[\]|Scalar|number|number\[\]|Int|Ints|Sizes|Dims|boolean|string|Device|DType|"[^",:|]*")$/;
+
+/** A type as `api/checks.ts` takes it. An op checks for itself what is not known there. */
+function checkOf(type, aliases) {
+  if (type.includes("=>")) return "function";
+  const parts = type
+    .replaceAll("readonly ", "")
+    .split(" | ")
+    .filter((part) => part !== "undefined" && part !== "null");
+  const checks = parts.map((part) =>
+    CHECKED.test(part) ? part : aliases.get(part) ? checkOf(aliases.get(part), aliases) : "unchecked",
+  );
+  return checks.includes("unchecked") ? "unchecked" : checks.join("|");
+}
+
+/** Where a list may also be passed item by item: `Sizes`, or `Tensors` of `types.ts`. */
+const spreadAt = ({ parameters }) => parameters.findIndex(({ type }) => type === "Sizes" || type === "Tensors");
+const returnsTensor = ({ result }) => result === "Tensor";
+const extraOf = (op) =>
+  op.isFactory ? "creation" : op.overloads.some(returnsTensor) && !op.name.endsWith("_") ? "out" : "none";
+
+/** What a user may pass for a parameter, which is more than the op gets. */
+function acceptedType({ type, optional }, at) {
+  const takesData = at > 0 && /^(Tensor|Operand|Indices)$/.test(type);
+  const base = takesData
+    ? "TensorData"
+    : type === "readonly Tensor[]"
+      ? `Tensor | ${type}`
+      : type === "Ints"
+        ? "Dims"
+        : type;
+  return `${base.includes("=>") ? `(${base})` : base}${optional ? " | null" : ""}`;
+}
+
+/** A form's call signatures: by position, item by item, and with keyword options. `skip` is 1 for a method. */
+function callSignatures(form, extra, skip) {
+  const parameters = form.parameters
+    .map((parameter, at) => ({ ...parameter, type: acceptedType(parameter, at) }))
+    .slice(skip);
+  const show = ({ name, type, optional }) =>
+    `${/^(var|new|default|in)$/.test(name) ? `${name}_` : name}${optional ? "?" : ""}: ${type}`;
+  const lists = [parameters.map(show)];
+  const named = parameters.slice(form.parameters[0]?.optional ? 0 : 1 - skip);
+  const fields = [
+    ...named.map(({ name, type }) => `${name}?: ${type} | undefined`),
+    ...(extra === "out" && returnsTensor(form) ? ["out?: Tensor"] : []),
+  ];
+  const options = `{ ${fields.join("; ")} }${extra === "creation" ? " & CreationOptions" : ""}`;
+  const spread = spreadAt(form) - skip;
+  if (spread >= 0) {
+    const [before, item] = [
+      parameters.slice(0, spread).map(show),
+      form.parameters[spread + skip].type === "Sizes" ? "number" : "Tensor",
+    ];
+    lists.push([...before, `...${parameters[spread].name}: ${item}[] | [...${item}[], ${options}]`]);
+  }
+  if (fields.length > 0 || extra === "creation") {
+    const firstRequired = parameters.length - named.length + (named[0]?.optional === false ? 1 : 0);
+    const loose = parameters.map((parameter, at) =>
+      named.includes(parameter)
+        ? show({ ...parameter, type: `${parameter.type} | Options`, optional: at >= firstRequired })
+        : show(parameter),
+    );
+    return [
+      ...lists.map((list) => `(${list.join(", ")})`),
+      `(${[...loose, "options?: Options"].join(", ").replaceAll(/\bOptions\b/g, options)})`,
+    ];
+  }
+  return lists.map((list) => `(${list.join(", ")})`);
+}
+
+const docComment = (doc, indent) => `${indent}/** ${doc.replaceAll("\n", `\n${indent} * `)} */\n`;
+
+/** The members that declare an op under a name; with an empty name, its call signatures. */
+function members(op, name, { skip = 0, extra = extraOf(op), doc = op.doc } = {}) {
+  const signatures = op.overloads.flatMap((form) =>
+    callSignatures(form, extra, skip).map((list) => `${list}: ${form.result}`),
+  );
+  return signatures.map((signature, at) => `${at === 0 ? docComment(doc, "  ") : ""}  ${name}${signature};\n`).join("");
+}
+
+function refuseDuplicates(ops) {
+  const seen = new Map();
+  for (const op of ops) {
+    const names = [op.name, ...op.aliases];
+    const places = [...op.namespaces, ...(op.isMethod ? ["methods"] : []), ...(op.isStatic ? ["statics"] : [])];
+    const keys = [
+      ...places.flatMap((place) => names.map((name) => `${name} in ${place}`)),
+      ...(op.inPlace ? names.map((name) => `${name}_ in methods`) : []),
+    ];
+    for (const key of keys) {
+      if (seen.has(key)) throw new Error(`${key} is declared in both ${seen.get(key)} and ${op.file}`);
+      seen.set(key, op.file);
+    }
+  }
+}
+
+export function generateOps() {
+  const [ops, aliases] = [findDeclarations(), findPublicTypes()];
+  refuseDuplicates(ops);
+  const files = [...new Set(ops.map(({ file }) => file))];
+  const [definitions, methods, statics, namespaces] = [[], [], [], new Map()];
+  for (const op of ops) {
+    const names = [op.name, ...op.aliases];
+    const quoted = (suffix) => names.map((name) => `"${name}${suffix}"`).join(", ");
+    const spread = spreadAt(op.signature);
+    const signature = op.signature.parameters.map(
+      ({ name, optional, type }, at) =>
+        `${at === spread ? "..." : ""}${name}${optional ? "?" : ""}:${checkOf(type, aliases)}`,
+    );
+    let chain = `new Op("${op.name}", source${files.indexOf(op.file)}.${op.implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
+    if (op.isMethod) {
+      chain += `.asMethod(${quoted("")})`;
+      methods.push(...names.map((name) => members(op, name, { skip: 1 })));
+    }
+    if (op.inPlace) {
+      chain += `.asInPlaceMethod(${op.inPlace.primitive ? `source0.table.${op.inPlace.primitive}` : "undefined"}, ${quoted("_")})`;
+      methods.push(
+        ...names.map((name) => members(op, `${name}_`, { skip: 1, extra: "none", doc: `\`${name}\` in place.` })),
+      );
+    }
+    if (op.isStatic) {
+      chain += ".asStatic()";
+      statics.push(members(op, op.name));
+    }
+    if (op.namespaces.length === 0) {
+      definitions.push(`${chain};\n`);
+      continue;
+    }
+    const binding = `${op.namespaces[0].replaceAll(".", "_")}_${op.name}`;
+    definitions.push(
+      `${docComment(op.doc, "")}export const ${binding} = ${chain}.asFunction() as unknown as {\n${members(op, "")}};\n`,
+    );
+    for (const place of op.namespaces)
+      namespaces.set(place, [...(namespaces.get(place) ?? []), ...names.map((name) => `${binding} as ${name}`)]);
+  }
+
+  const body = `${definitions.join("")}\nexport interface TensorMethods {\n${methods.join("")}}\n\nexport interface TensorStatics {\n${statics.join("")}}\n`;
+  const code = body.replace(/\/\*\*[\s\S]*?\*\/|new Op\(.*\)/g, "");
+  const types = [...aliases.keys(), "DType", "TypedArray"].filter((name) => new RegExp(`\\b${name}\\b`).test(code));
+  const imports = files.map(
+    (file, at) => `import * as source${at} from "${file.replace("pkg-template", "..").replace(/\.ts$/, ".js")}";\n`,
+  );
+  writeFile(
+    "pkg-template/generated/ops.ts",
+    `${HEADER}import { Op } from "../api/publish.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
+  );
+  rmSync(inRoot("pkg-template/generated/namespaces"), { recursive: true, force: true });
+  for (const [place, exports] of namespaces) {
+    writeFile(
+      `pkg-template/generated/namespaces/${place}.ts`,
+      `${HEADER}export {\n${exports.map((entry) => `  ${entry},\n`).join("")}} from "../ops.js";\n`,
+    );
+  }
+}

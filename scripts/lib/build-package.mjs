@@ -1,0 +1,85 @@
+// The TypeScript, joined with the wasm, as the published `dist` folder.
+import { copyFileSync, readFileSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
+import { build } from "esbuild";
+import { generateOps } from "../generate/ops.mjs";
+import { generatePrimitives } from "../generate/primitives.mjs";
+import { WASM_FILE } from "./build-wasm.mjs";
+import { inRoot, runSetUp, writeFile } from "./steps.mjs";
+
+/** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
+const ENTRIES = { index: "index", core: "core/index" };
+
+const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
+const common = {
+  absWorkingDir: inRoot(),
+  bundle: true,
+  target: "es2022",
+  define: { MARGAY_VERSION: JSON.stringify(version) },
+  logLevel: "warning",
+};
+
+/** One CommonJS bundle behind thin wrappers, so that `require` and `import` share one instance on any Node 20. */
+async function bundleForNode() {
+  const contents = Object.entries(ENTRIES).map(([name, source]) => `export * as ${name} from "./${source}.js";`);
+  await build({
+    ...common,
+    stdin: { contents: contents.join("\n"), resolveDir: inRoot("pkg-template"), loader: "ts" },
+    platform: "node",
+    format: "cjs",
+    outfile: "dist/node/margay.cjs",
+  });
+  copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
+  const bundle = createRequire(import.meta.url)(inRoot("dist/node/margay.cjs"));
+  for (const name of Object.keys(ENTRIES)) {
+    const names = Object.keys(bundle[name]);
+    const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
+    writeFile(`dist/node/${name}.cjs`, `module.exports = { ...require("./margay.cjs").${name} };\n`);
+    // Importing the small wrapper spares Node a scan of the whole bundle for its exports.
+    writeFile(
+      `dist/node/${name}.mjs`,
+      `import entry from "./${name}.cjs";\nconst { ${bindings.join(", ")} } = entry;\nexport { ${exports.join(", ")} };\n`,
+    );
+  }
+}
+
+async function bundleForBrowsers() {
+  const browserHost = {
+    name: "browser-host",
+    setup: (plugin) =>
+      plugin.onResolve({ filter: /\/host\.js$/ }, () => ({ path: inRoot("pkg-template/runtime/host.browser.ts") })),
+  };
+  await build({
+    ...common,
+    entryPoints: Object.fromEntries(
+      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
+    ),
+    platform: "browser",
+    format: "esm",
+    splitting: true,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    loader: { ".wasm": "binary" },
+    plugins: [browserHost],
+    outdir: "dist/browser",
+  });
+}
+
+/** Checks the source, and writes declarations: CommonJS ones like the Node bundle, with an ES module face. */
+function emitTypes() {
+  runSetUp(process.execPath, [inRoot("node_modules/typescript/bin/tsc")]);
+  copyFileSync(inRoot("pkg-template/generated/margay.d.ts"), inRoot("dist/types/generated/margay.d.ts"));
+  writeFile("dist/types/package.json", '{ "type": "commonjs" }\n');
+  for (const [name, source] of Object.entries(ENTRIES))
+    writeFile(`dist/types/${name}.d.mts`, `export * from "./${source}.js";\n`);
+}
+
+/** `quick` leaves out the type check and the declarations. */
+export async function buildPackage({ quick }) {
+  rmSync(inRoot("dist"), { recursive: true, force: true });
+  await generatePrimitives();
+  generateOps();
+  if (!quick) emitTypes();
+  await bundleForNode();
+  await bundleForBrowsers();
+}

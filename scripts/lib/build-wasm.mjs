@@ -1,0 +1,84 @@
+// Rust to an optimised wasm module with its bindings, in `pkg-template/generated`.
+import { requireRust, WASM_TARGET } from "./prerequisites.mjs";
+import { capture, inRoot, runSetUp, step } from "./steps.mjs";
+
+const GENERATED = "pkg-template/generated";
+export const WASM_FILE = `${GENERATED}/margay_bg.wasm`;
+
+// Stable Rust can link a shared memory, whose views survive growth, if the linker is told not to look for atomics.
+const LINKER_ARGUMENTS = [
+  "--shared-memory",
+  "--import-memory",
+  "--initial-memory=4194304",
+  "--max-memory=4294967296",
+  "--no-check-features",
+  ...["__wasm_init_tls", "__tls_size", "__tls_align", "__tls_base", "__heap_base", "__stack_pointer"].map(
+    (symbol) => `--export=${symbol}`,
+  ),
+];
+
+const WASM_FEATURES = [
+  "threads",
+  "simd",
+  "bulk-memory",
+  "bulk-memory-opt",
+  "nontrapping-float-to-int",
+  "sign-ext",
+  "reference-types",
+  "multivalue",
+  "mutable-globals",
+];
+
+/** `quick` leaves out link-time optimisation and wasm-opt. */
+export function buildWasm({ quick }) {
+  const inputs = ["Cargo.toml", "Cargo.lock", ".cargo", "src", "xtask", "scripts/lib/build-wasm.mjs"];
+  const profile = quick ? "quick" : "release";
+  return step("The Rust core", { inputs, outputs: [WASM_FILE, `${GENERATED}/margay.js`], variant: profile }, () => {
+    requireRust();
+    const { target_directory: target } = JSON.parse(capture("cargo", ["metadata", "--no-deps", "--format-version=1"]));
+    // The flags are set here in full, so that a RUSTFLAGS in the environment cannot turn SIMD off. Paths in panic
+    // messages are made relative, so that the package does not tell where it was built.
+    const home = process.env.CARGO_HOME ?? `${process.env.HOME ?? process.env.USERPROFILE}/.cargo`;
+    const flags = ["-Ctarget-feature=+simd128", `--remap-path-prefix=${home}=cargo`];
+    const compile = [
+      "rustc",
+      "--locked",
+      "--lib",
+      "--crate-type=cdylib",
+      `--profile=${profile}`,
+      `--target=${WASM_TARGET}`,
+    ];
+    runSetUp(
+      "cargo",
+      [
+        ...compile,
+        `--target-dir=${target}/package`,
+        "--",
+        ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`),
+      ],
+      {
+        env: { ...process.env, CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f") },
+      },
+    );
+    runSetUp("cargo", [
+      "run",
+      "--locked",
+      "--package=xtask",
+      "--",
+      `${target}/package/${WASM_TARGET}/${profile}/margay.wasm`,
+      GENERATED,
+    ]);
+    if (quick) return;
+    // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
+    const passes = ["-O2", "--one-caller-inline-max-function-size=0"];
+    const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
+    runSetUp(process.execPath, [
+      inRoot("node_modules/binaryen/bin/wasm-opt"),
+      ...passes,
+      ...features,
+      WASM_FILE,
+      "-o",
+      WASM_FILE,
+    ]);
+  });
+}

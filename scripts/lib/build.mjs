@@ -1,0 +1,28 @@
+import { buildWasm, WASM_FILE } from "./build-wasm.mjs";
+import { installPackages, requireNode } from "./prerequisites.mjs";
+import { filesUnder, step } from "./steps.mjs";
+
+/** Does whatever is still needed to get from a fresh clone to `dist`. */
+export async function build({ quick = false } = {}) {
+  requireNode();
+  installPackages(".", "npm packages");
+  await buildWasm({ quick });
+  const sources = filesUnder("pkg-template").filter((file) => !file.includes("/generated/"));
+  const inputs = [
+    ...sources,
+    WASM_FILE,
+    "scripts/generate",
+    "scripts/lib/build-package.mjs",
+    "package.json",
+    "tsconfig.json",
+  ];
+  await step(
+    "The package",
+    { inputs, outputs: ["dist/browser/index.js", "pkg-template/generated/ops.ts"], variant: String(quick) },
+    async () => {
+      // Imported late, as it needs the npm packages.
+      const { buildPackage } = await import("./build-package.mjs");
+      await buildPackage({ quick });
+    },
+  );
+}

@@ -1,0 +1,16 @@
+// `npm run lint [-- --fix]`: rustfmt, clippy for both targets, Biome, and `tsc` on the examples and the demo page.
+// The build has already run `tsc` on the package.
+import { build } from "./lib/build.mjs";
+import { requireRust, WASM_TARGET } from "./lib/prerequisites.mjs";
+import { inRoot, run } from "./lib/steps.mjs";
+
+const fix = process.argv.includes("--fix");
+await build();
+requireRust();
+run("cargo", ["fmt", "--all", ...(fix ? [] : ["--check"])]);
+const clippy = ["clippy", "--locked", "--quiet", "--all-targets"];
+run("cargo", [...clippy, "--workspace", "--", "--deny=warnings"]);
+run("cargo", [...clippy, `--target=${WASM_TARGET}`, "--", "--deny=warnings"]);
+const tool = (path, ...args) => run(process.execPath, [inRoot("node_modules", path), ...args]);
+tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--write"] : []));
+tool("typescript/bin/tsc", "--project", "examples");
