@@ -17,7 +17,16 @@ export * from "./generated/namespaces/root.js";
 export { type Info, info, init, setNumThreads, version } from "./info.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
-export { type MemoryFigures, type MemoryOptions, memory, tidy } from "./runtime/lifetimes.js";
+export { FloatTensor, LongTensor } from "./ops/shorthands.js";
+export {
+  emptyCache,
+  type MemoryFigures,
+  type MemoryOptions,
+  memory,
+  type NamedTensor,
+  tidy,
+} from "./runtime/lifetimes.js";
+export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
 export * from "./training.js";
 export type * from "./types.js";

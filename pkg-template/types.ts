@@ -1,10 +1,12 @@
 // The types of the public API. The generator checks an op's arguments by these names: see `api/checks.ts`.
-import type { DType, TypedArray } from "./tensor/dtypes.js";
+import type { DType, NumberArray, TypedArray } from "./tensor/dtypes.js";
 import type { Tensor } from "./tensor/tensor.js";
 
-export type { DType, TypedArray };
+export type { UntypedStorage } from "./tensor/untyped-storage.js";
+export type { DType, NumberArray, TypedArray };
 
-export type Device = "cpu";
+/** Any other name is refused at run time, but by `margay/catniff`, where users register devices. */
+export type Device = "cpu" | (string & {});
 
 /** A plain value. A whole number acts as a Python `int`, and any other as a `float`. */
 export type Scalar = number | bigint | boolean;
@@ -67,3 +69,25 @@ export type SliceRange = readonly [
 
 /** Several tensors. As an op's last list, they may also be passed one by one. */
 export type Tensors = readonly Tensor[];
+
+/** Raw bytes. */
+export type Bytes = ArrayBufferLike | ArrayBufferView;
+
+/** A tensor as JSON can hold it. */
+export interface TensorJSON {
+  format: string;
+  version: number;
+  dtype: DType;
+  shape: number[];
+  /** Row-major. NaN, the infinities, −0 and integers past 2⁵³ are strings. */
+  data: (number | string)[];
+}
+
+/** A function from a tensor to a tensor, or an object with one as its `forward`. */
+export type Callable = ((input: Tensor) => Tensor) | { forward(input: Tensor): Tensor };
+
+/**
+ * What stands between two commas in Python's brackets: a position; a string such as `"1:-1:2"` or `"..."`, or several
+ * joined by commas; `null` for a new dim; or a mask or indices, as a tensor or as arrays.
+ */
+export type TensorIndex = TensorData | string | null;

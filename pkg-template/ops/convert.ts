@@ -4,6 +4,7 @@ import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, DType, Operand } from "../types.js";
+import { rebind } from "./rebind.js";
 
 /**
  * A contiguous copy, which stays in the graph.
@@ -38,8 +39,27 @@ export function cast(input: Tensor, dtype: DType): Tensor {
  * @op method
  */
 export function to(input: Tensor, device?: Device | DType | Tensor, dtype?: DType): Tensor {
-  const wanted = dtype ?? (device instanceof Tensor ? device.dtype : device === "cpu" ? undefined : device);
+  const wanted = dtype ?? (device instanceof Tensor ? device.dtype : device === "cpu" ? undefined : (device as DType));
   return cast(input, wanted ?? input.dtype);
+}
+
+/**
+ * Moves this tensor to a device, in place.
+ *
+ * @op method
+ */
+export function to_(input: Tensor, device: Device): Tensor {
+  const moved = to(input, device);
+  return moved === input ? input : rebind(input, moved);
+}
+
+/**
+ * The tensor on the CPU; itself if it is there already.
+ *
+ * @op method
+ */
+export function cpu(input: Tensor): Tensor {
+  return to(input, "cpu");
 }
 
 /**

@@ -1,18 +1,61 @@
 // Reading a tensor's elements and layout.
-import { blame, IndexError, ShapeError, showShape } from "../errors.js";
-import { copyElements, nestedValues, plainNumber, readableDType, withElements } from "../tensor/output.js";
-import type { Tensor } from "../tensor/tensor.js";
-import type { Int, NestedNumbers, TypedArray } from "../types.js";
+
+import { detachedAlias } from "../autograd/graph.js";
+import { blame, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { track } from "../runtime/scope.js";
+import { contiguousLayout } from "../tensor/layout.js";
+import { copyElements, flatValues, nestedValues, plainNumber, readableDType, withElements } from "../tensor/output.js";
+import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
+import type { Int, NestedNumbers, NumberArray, TypedArray } from "../types.js";
 import { wrapDim } from "./dims.js";
 
 /**
- * The elements as nested arrays; a number for a 0-d tensor. A 64-bit integer past 2⁵³ is a BigInt.
+ * The elements as nested arrays; a number for a 0-d tensor. A 64-bit integer past 2⁵³ is a BigInt. In TypeScript, say
+ * how deep they are by `val<number[][]>()` or by the type of what takes them.
  *
  * @op method
  * @alias tolist
  */
-export function val(input: Tensor): NestedNumbers {
-  return nestedValues(input);
+export function val<T extends NestedNumbers = NestedNumbers>(input: Tensor): T {
+  return nestedValues(input) as T;
+}
+
+/**
+ * This view's elements in row-major order, as a plain array.
+ *
+ * @op method
+ */
+export function toFlatArray(input: Tensor): number[] {
+  return flatValues(input);
+}
+
+/**
+ * The element at one index for each dim. Negative indices count from the end.
+ *
+ * @op method
+ */
+export function get(input: Tensor, ...indices: Int[]): number {
+  const { shape, strides, info } = input._layout;
+  if (indices.length !== shape.length)
+    throw new IndexError(`shape ${showShape(shape)} needs ${shape.length} indices, not ${indices.length}`);
+  const offset = indices.reduce((sum, index, dim) => {
+    if (!Number.isInteger(index)) throw new ValueError(`an index must be a whole number, not ${showValue(index)}`);
+    if (index < -shape[dim] || index >= shape[dim])
+      throw new IndexError(`index ${index} is out of range for dim ${dim} of ${showShape(shape)}`);
+    return sum + (index < 0 ? index + shape[dim] : index) * strides[dim];
+  }, input._offset);
+  return item(track(handle(storageOf(input), contiguousLayout(info, []), offset)));
+}
+
+/**
+ * The 2-norm of all the elements, computed in float64, as a number.
+ *
+ * @op method
+ */
+export function magnitude(input: Tensor): number {
+  const flat = P.reshape(P.cast(track(detachedAlias(input)), "float64"), [input.numel]);
+  return Math.sqrt(item(P.sum(P.mul(flat, flat), [0], false, undefined)));
 }
 
 /**
@@ -27,13 +70,14 @@ export function item(input: Tensor): number {
 }
 
 /**
- * The elements in row-major order, in a TypedArray that the caller owns; raw bits for half and packed types.
+ * The elements in row-major order, in a TypedArray that the caller owns; raw bits for half and packed types. In
+ * TypeScript, 64-bit integers are `data<BigInt64Array>()`.
  *
  * @op method
  */
-export async function data(input: Tensor): Promise<TypedArray> {
+export async function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<T> {
   try {
-    return copyElements(input);
+    return copyElements(input) as T;
   } catch (error) {
     throw blame(error, "data");
   }

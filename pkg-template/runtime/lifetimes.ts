@@ -1,5 +1,8 @@
 // The public face of memory management. None of it is ever required.
-import { ValueError } from "../errors.js";
+import { blame, ValueError } from "../errors.js";
+import { checkOptions } from "../tensor/input.js";
+import { liveLabels } from "../tensor/labels.js";
+import type { DType } from "../types.js";
 import { collect, heapFigures } from "./heap.js";
 import { closeScope, openScope } from "./scope.js";
 import { residentSlabBytes } from "./slabs.js";
@@ -41,10 +44,44 @@ export interface MemoryFigures {
 export interface MemoryOptions {
   /** Whether to look for dead tensors first, where the host allows. It takes some milliseconds; true. */
   collect?: boolean;
+  /** Whether to list the named tensors too; false. */
+  tensors?: boolean;
+}
+
+/** A tensor that has a `name`, and that is not known to be dead. */
+export interface NamedTensor {
+  id: number;
+  name: string;
+  dtype: DType;
+  shape: readonly number[];
+  /** What its own elements take. Views of one storage each count theirs. */
+  bytes: number;
+}
+
+/** Frees the memory of dropped tensors now, where the host allows. Wasm memory never shrinks, so it is kept for reuse. */
+export function emptyCache(): void {
+  collect();
 }
 
 /** How memory is used. */
-export function memory(options: MemoryOptions = {}): MemoryFigures {
+export function memory(options: MemoryOptions & { tensors: true }): MemoryFigures & { tensors: NamedTensor[] };
+export function memory(options?: MemoryOptions): MemoryFigures;
+export function memory(options: MemoryOptions = {}): MemoryFigures & { tensors?: NamedTensor[] } {
+  try {
+    checkOptions(options, ["collect", "tensors"]);
+  } catch (error) {
+    throw blame(error, "memory");
+  }
+  if (options.tensors) {
+    const tensors = liveLabels(options.collect !== false).map(({ id, name, layout: { info, shape, bytes } }) => ({
+      id,
+      name,
+      dtype: info.name,
+      shape,
+      bytes,
+    }));
+    return { ...memory({ collect: false }), tensors };
+  }
   if (options.collect !== false) collect();
   const { resident, spilled, budget } = heapFigures();
   const live = resident + residentSlabBytes();

@@ -3,17 +3,11 @@ import { DTYPES, type DType } from "../generated/dtypes.js";
 
 export type { DType };
 
-export type TypedArray =
-  | Int8Array
-  | Int16Array
-  | Int32Array
-  | BigInt64Array
-  | Uint8Array
-  | Uint16Array
-  | Uint32Array
-  | BigUint64Array
-  | Float32Array
-  | Float64Array;
+/** A TypedArray whose elements are numbers. */
+export type NumberArray =
+  Int8Array | Int16Array | Int32Array | Uint8Array | Uint16Array | Uint32Array | Float32Array | Float64Array;
+
+export type TypedArray = NumberArray | BigInt64Array | BigUint64Array;
 
 /** @internal */
 export interface ArrayClass {

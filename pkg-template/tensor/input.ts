@@ -73,7 +73,7 @@ function requireCount(count: number, shape: readonly number[], info: DTypeInfo):
 }
 
 /** Casts a tensor that nobody else has seen. */
-function convert(tensor: Tensor, dtype: DType): Tensor {
+export function convert(tensor: Tensor, dtype: DType): Tensor {
   if (tensor.dtype === dtype) return tensor;
   try {
     return execute(table.cast, [tensor], [dtype]);
@@ -179,15 +179,21 @@ function firstItem(data: unknown): unknown {
   return Array.isArray(data) ? firstItem(data[0]) : data;
 }
 
-/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. */
-export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
+/** Refuses what is not an object, and an option that is not among `names`. */
+export function checkOptions(options: unknown, names: readonly string[]): void {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
-    throw new ValueError(`the options must be an object, such as { shape, dtype }, not ${showValue(options)}`);
+    throw new ValueError(
+      `the options must be an object, such as { ${names.slice(0, 2).join(", ")} }, not ${showValue(options)}`,
+    );
   }
   for (const key in options) {
-    if (!OPTION_NAMES.includes(key))
-      throw new ValueError(`there is no option "${key}"; there are ${OPTION_NAMES.join(", ")}`);
+    if (!names.includes(key)) throw new ValueError(`there is no option "${key}"; there are ${names.join(", ")}`);
   }
+}
+
+/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. */
+export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
+  checkOptions(options, OPTION_NAMES);
   const [shape, dtype] = [options.shape ?? undefined, options.dtype ?? undefined];
   if (data instanceof Tensor) {
     const layout = requireCount(data.numel, shape ?? data.shape, dtypeInfo(dtype ?? data.dtype));
@@ -204,7 +210,7 @@ export function applyOptions(tensor: Tensor, { device, requiresGrad, name }: Cre
   if (device != null && device !== "cpu")
     throw new ValueError(`there is no device ${showValue(device)}; there is "cpu"`);
   if (requiresGrad) setRequiresGrad(tensor, true);
-  if (name != null) tensor.name = String(name);
+  if (name != null) tensor.name = name;
   return tensor;
 }
 

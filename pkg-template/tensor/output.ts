@@ -82,6 +82,15 @@ export function plainNumber(value: number | bigint): number | bigint {
   return typeof value === "bigint" && value <= 2n ** 53n && value >= -(2n ** 53n) ? Number(value) : value;
 }
 
+/** The elements in row-major order, as a plain array. */
+export function flatValues(tensor: Tensor): number[] {
+  return withElements(tensor, readableDType(tensor), (elements) => {
+    const values: (number | bigint)[] = [];
+    for (let at = 0; at < elements.length; at++) values.push(plainNumber(elements[at]));
+    return values as number[];
+  });
+}
+
 /** The elements as nested arrays; a number for a 0-d tensor. */
 export function nestedValues(tensor: Tensor): NestedNumbers {
   const { shape } = tensor;

@@ -1,15 +1,20 @@
 import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
 import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
 import type { Node } from "../autograd/node.js";
-import { blame, DisposedError } from "../errors.js";
+import { blame, DisposedError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
+import * as P from "../generated/primitives.js";
+import { sequential } from "../ops/callbacks.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
-import type { Device, GradFn, TensorData, TensorOptions } from "../types.js";
-import type { DType, TypedArray } from "./dtypes.js";
+import type { Callable, Device, GradFn, TensorData, TensorJSON, TensorOptions } from "../types.js";
+import type { DType, NumberArray, TypedArray } from "./dtypes.js";
 import { applyOptions, upload } from "./input.js";
+import { addLabel, dropLabel, type Label } from "./labels.js";
 import type { Layout } from "./layout.js";
-import { exposeValue } from "./output.js";
+import { exposeValue, flatValues } from "./output.js";
+import { printed } from "./print.js";
+import { jsonOf } from "./stored.js";
 
 /** @internal It is a leaf that wants a gradient, or it has a node. */
 export const REQUIRES_GRAD = 1;
@@ -20,12 +25,15 @@ export const GRAD_SHOWN = 4;
 
 /** @internal What few tensors need, kept apart so that the rest stay small. */
 export interface Extras {
-  name?: string | undefined;
+  id?: number;
+  label?: Label | undefined;
   /** The array that `value` gives. */
   value?: TypedArray | undefined;
   /** A leaf's node. */
   accumulator?: Node;
 }
+
+let lastId = 0;
 
 /** Every op whose first argument is a tensor is also a method. */
 export interface Tensor extends TensorMethods {}
@@ -112,22 +120,48 @@ export class Tensor {
     return "cpu";
   }
 
-  /** A label for printing and errors. */
+  /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
+  get length(): number {
+    return asOp("length", () => requireRank(this, 1).shape[0]);
+  }
+
+  /** A view with all the dims reversed. */
+  get T(): Tensor {
+    return asOp("T", () => P.permute(this, [...this.shape.keys()].reverse()));
+  }
+
+  /** A view with the last two dims swapped. */
+  get mT(): Tensor {
+    return asOp("mT", () => P.transpose(requireRank(this, 2), -2, -1));
+  }
+
+  /** A number that no other tensor in the process has. */
+  get id(): number {
+    const extras = extrasOf(this);
+    extras.id ??= ++lastId;
+    return extras.id;
+  }
+
+  /** A label for printing, errors and `memory({ tensors: true })`. */
   get name(): string | undefined {
-    return this._extras?.name;
+    return this._extras?.label?.name;
   }
 
   set name(name: string | undefined) {
-    extrasOf(this).name = name;
+    const extras = extrasOf(this);
+    if (extras.label !== undefined) dropLabel(extras.label);
+    const isLive = this._storage !== null;
+    extras.label = name == null ? undefined : { id: this.id, name: String(name), layout: this._layout, isLive };
+    if (extras.label?.isLive) addLabel(extras.label);
   }
 
   /**
    * A contiguous tensor's elements, without a copy; raw bits for half and packed types. Writes are seen by later ops, and
    * autograd does not record them. The array keeps the storage alive; a `subarray` of it is valid only while the array
-   * or the tensor is.
+   * or the tensor is. The elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
    */
-  get value(): TypedArray {
-    return this._extras?.value ?? exposeValue(this);
+  get value(): NumberArray {
+    return (this._extras?.value ?? exposeValue(this)) as NumberArray;
   }
 
   /** Whether ops on this tensor are recorded. It can be set on a floating-point leaf. */
@@ -163,12 +197,53 @@ export class Tensor {
     if (this._storage === null) return;
     this._storage.release();
     this._storage = null;
-    if (this._extras !== null) this._extras.value = undefined;
+    if (this._extras !== null) {
+      this._extras.value = undefined;
+      if (this._extras.label !== undefined) dropLabel(this._extras.label);
+    }
     if (this._grad !== undefined) dropGrad(this);
   }
 
   [Symbol.dispose](): void {
     this.dispose();
+  }
+
+  /** The views along dim 0. */
+  [Symbol.iterator](): IterableIterator<Tensor> {
+    return rowsOf(asOp("iterate", () => requireRank(this, 1)));
+  }
+
+  /** Folds the elements in row-major order, each with its index. Without `initial`, the first element is the start. */
+  reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
+  reduce<T>(fn: (total: T, value: number, index: number) => T, initial: T): T;
+  reduce(fn: (total: never, value: number, index: number) => unknown, ...initial: unknown[]): unknown {
+    const values = asOp("reduce", () => {
+      if (typeof fn !== "function") throw new ValueError(`fn must be a function, not ${showValue(fn)}`);
+      if (this.numel + initial.length === 0) throw new ValueError("an empty tensor needs an initial value");
+      return flatValues(this);
+    });
+    const step = (total: unknown, value: number, index: number): never => fn(total as never, value, index) as never;
+    return initial.length === 0 ? values.reduce(step) : values.reduce(step, initial[0]);
+  }
+
+  /** Passes the tensor through each function, or object with a `forward` method, in turn. */
+  sequential(callables: readonly Callable[]): Tensor {
+    return sequential(this, callables);
+  }
+
+  /** The elements in PyTorch's layout, rounded and elided as `setPrintoptions` says. `console.log` shows the same. */
+  toString(): string {
+    return printed(this);
+  }
+
+  /** @internal */
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.toString();
+  }
+
+  /** The dtype, the shape and the exact elements, for `JSON.stringify`. `fromJSON` is the inverse. */
+  toJSON(): TensorJSON {
+    return asOp("toJSON", () => jsonOf(this));
   }
 
   // The creation statics, which take the shape first.
@@ -189,6 +264,23 @@ export class Tensor {
   declare static readonly arange: TensorStatics["arange"];
   declare static readonly linspace: TensorStatics["linspace"];
   declare static readonly eye: TensorStatics["eye"];
+}
+
+function asOp<T>(name: string, body: () => T): T {
+  try {
+    return body();
+  } catch (error) {
+    throw blame(error, name);
+  }
+}
+
+function requireRank(tensor: Tensor, least: number): Tensor {
+  if (tensor.ndim >= least) return tensor;
+  throw new ShapeError(`expected a tensor of ${least} or more dims, not of shape ${showShape(tensor.shape)}`);
+}
+
+function* rowsOf(tensor: Tensor): IterableIterator<Tensor> {
+  for (let row = 0; row < tensor.shape[0]; row++) yield P.select(tensor, 0, row);
 }
 
 function construct(data: TensorData, options: TensorOptions | undefined): Tensor {

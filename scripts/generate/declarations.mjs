@@ -19,7 +19,9 @@ const signatureOf = (node) => ({
     type: typeOf(parameter),
     optional: Boolean(parameter.questionToken || parameter.initializer),
     fallback: parameter.initializer?.getText(),
+    isRest: Boolean(parameter.dotDotDotToken),
   })),
+  generics: node.typeParameters ? `<${node.typeParameters.map((parameter) => parameter.getText()).join(", ")}>` : "",
   result: node.type.getText(),
 });
 

@@ -23,6 +23,7 @@ function checkOf(type, aliases) {
 
 /** Where a list may also be passed item by item: `Sizes`, or `Tensors` of `types.ts`. */
 const spreadAt = ({ parameters }) => parameters.findIndex(({ type }) => type === "Sizes" || type === "Tensors");
+const isVariadic = ({ parameters }) => parameters.some(({ isRest }) => isRest);
 const returnsTensor = ({ result }) => result === "Tensor";
 const extraOf = (op) =>
   op.isFactory ? "creation" : op.overloads.some(returnsTensor) && !op.name.endsWith("_") ? "out" : "none";
@@ -45,9 +46,10 @@ function callSignatures(form, extra, skip) {
   const parameters = form.parameters
     .map((parameter, at) => ({ ...parameter, type: acceptedType(parameter, at) }))
     .slice(skip);
-  const show = ({ name, type, optional }) =>
-    `${/^(var|new|default|in)$/.test(name) ? `${name}_` : name}${optional ? "?" : ""}: ${type}`;
+  const show = ({ name, type, optional, isRest }) =>
+    `${isRest ? "..." : ""}${/^(var|new|default|in)$/.test(name) ? `${name}_` : name}${optional ? "?" : ""}: ${type}`;
   const lists = [parameters.map(show)];
+  if (isVariadic(form)) return [`(${lists[0].join(", ")})`];
   const named = parameters.slice(form.parameters[0]?.optional ? 0 : 1 - skip);
   const fields = [
     ...named.map(({ name, type }) => `${name}?: ${type} | undefined`),
@@ -82,7 +84,7 @@ const docComment = (doc, indent) => `${indent}/** ${doc.replaceAll("\n", `\n${in
 /** The members that declare an op under a name; with an empty name, its call signatures. */
 function members(op, name, { skip = 0, extra = extraOf(op), doc = op.doc } = {}) {
   const signatures = op.overloads.flatMap((form) =>
-    callSignatures(form, extra, skip).map((list) => `${list}: ${form.result}`),
+    callSignatures(form, extra, skip).map((list) => `${form.generics}${list}: ${form.result}`),
   );
   return signatures.map((signature, at) => `${at === 0 ? docComment(doc, "  ") : ""}  ${name}${signature};\n`).join("");
 }
@@ -116,9 +118,12 @@ export function generateOps() {
       ({ name, optional, type }, at) =>
         `${at === spread ? "..." : ""}${name}${optional ? "?" : ""}:${checkOf(type, aliases)}`,
     );
-    let chain = `new Op("${op.name}", source${files.indexOf(op.file)}.${op.implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
+    const implementation = `source${files.indexOf(op.file)}.${op.implementation}`;
+    let chain = `new Op("${op.name}", ${implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
     if (op.isMethod) {
-      chain += `.asMethod(${quoted("")})`;
+      chain = isVariadic(op.signature)
+        ? `asVariadicMethod(${implementation}, ${quoted("")})`
+        : `${chain}.asMethod(${quoted("")})`;
       methods.push(...names.map((name) => members(op, name, { skip: 1 })));
     }
     if (op.inPlace) {
@@ -145,13 +150,15 @@ export function generateOps() {
 
   const body = `${definitions.join("")}\nexport interface TensorMethods {\n${methods.join("")}}\n\nexport interface TensorStatics {\n${statics.join("")}}\n`;
   const code = body.replace(/\/\*\*[\s\S]*?\*\/|new Op\(.*\)/g, "");
-  const types = [...aliases.keys(), "DType", "TypedArray"].filter((name) => new RegExp(`\\b${name}\\b`).test(code));
+  const types = [...aliases.keys(), "DType", "NumberArray", "TypedArray", "UntypedStorage"].filter((name) =>
+    new RegExp(`\\b${name}\\b`).test(code),
+  );
   const imports = files.map(
     (file, at) => `import * as source${at} from "${file.replace("pkg-template", "..").replace(/\.ts$/, ".js")}";\n`,
   );
   writeFile(
     "pkg-template/generated/ops.ts",
-    `${HEADER}import { Op } from "../api/publish.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
+    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
   );
   rmSync(inRoot("pkg-template/generated/namespaces"), { recursive: true, force: true });
   for (const [place, exports] of namespaces) {

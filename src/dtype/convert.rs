@@ -5,8 +5,7 @@
 
 use std::mem::MaybeUninit;
 
-use half::{bf16, f16};
-
+use super::halves::{narrow_bfloat, narrow_half, widen_bfloat, widen_half};
 use super::{DType, Encoding};
 
 /// The most elements that one call converts, and that a [`Block`] holds.
@@ -51,24 +50,9 @@ impl Run {
     }
 }
 
-/// The compute type that a dtype decodes to and encodes from. Minifloats round once, from float64.
-fn carrier(dtype: DType) -> DType {
-    if matches!(dtype.encoding(), Encoding::Mini(_)) { DType::F64 } else { dtype.compute() }
-}
-
-/// float16 to float32 without a branch, so that the loop vectorises; `half` has no wasm SIMD.
-fn widen_half(bits: u16) -> f32 {
-    let magnitude = (bits as u32 & 0x7fff) << 13;
-    let normal = magnitude + ((127 - 15) << 23);
-    let subnormal = (f32::from_bits(normal + (1 << 23)) - f32::from_bits(113 << 23)).to_bits();
-    let finite = if magnitude < 1 << 23 { subnormal } else { normal };
-    let wide = if magnitude >= 31 << 23 { magnitude | (255 << 23) } else { finite };
-    f32::from_bits(wide | ((bits as u32 & 0x8000) << 16))
-}
-
 unsafe fn decode(dtype: DType, run: Run) {
     let spare_bits = 32 - dtype.bits().min(32);
-    // SAFETY: each arm reads the dtype's width and writes its carrier's.
+    // SAFETY: each arm reads the dtype's width and writes its compute type's.
     unsafe {
         match (dtype.encoding(), dtype.width()) {
             (Encoding::Bool, _) => run.map(|x: u8| (x != 0) as i32),
@@ -78,20 +62,25 @@ unsafe fn decode(dtype: DType, run: Run) {
             (Encoding::Unsigned, 2) => run.map(|x: u16| x as i32),
             (Encoding::Unsigned, _) => run.map(|x: u32| x as i64),
             (Encoding::Float, _) if dtype == DType::F16 => run.map(widen_half),
-            (Encoding::Float, _) => run.map(|x: u16| f32::from_bits((x as u32) << 16)),
-            (Encoding::Mini(format), _) => run.map(|x: u8| format.decode(x)),
+            (Encoding::Float, _) => run.map(widen_bfloat),
+            (Encoding::Mini(format), _) => run.map(|x: u8| format.decode(x) as f32),
         }
     }
 }
 
-unsafe fn encode(dtype: DType, run: Run) {
+/// As in `ml_dtypes`, a float that a packed integer cannot hold gives 0, where another integer wraps.
+unsafe fn encode(dtype: DType, was_float: bool, run: Run) {
     let mask = (1 << dtype.bits().min(8)) - 1;
-    // SAFETY: each arm reads the carrier's width and writes the dtype's.
+    let least = if dtype.encoding() == Encoding::Signed { !(mask >> 1) } else { 0 };
+    // SAFETY: each arm reads the compute type's width and writes the dtype's.
     unsafe {
         match (dtype.encoding(), dtype.width()) {
-            (Encoding::Float, _) if dtype == DType::F16 => run.map(|x: f32| f16::from_f32(x).to_bits()),
-            (Encoding::Float, _) => run.map(|x: f32| bf16::from_f32(x).to_bits()),
-            (Encoding::Mini(format), _) => run.map(|x: f64| format.encode(x)),
+            (Encoding::Float, _) if dtype == DType::F16 => run.map(narrow_half),
+            (Encoding::Float, _) => run.map(narrow_bfloat),
+            (Encoding::Mini(format), _) => run.map(|x: f32| format.encode(x as f64)),
+            _ if was_float && dtype.is_packed() => {
+                run.map(|x: i32| if (least..=least + mask).contains(&x) { (x & mask) as u8 } else { 0 })
+            }
             (_, 1) => run.map(|x: i32| (x & mask) as u8),
             (_, 2) => run.map(|x: i32| x as u16),
             (_, _) => run.map(|x: i64| x as u32),
@@ -125,6 +114,31 @@ unsafe fn cast(from: DType, to: DType, run: Run) {
     }
 }
 
+/// Rounds to odd: an inexact result gets its last bit set, so that rounding it again to a narrower float gives what
+/// rounding the original would.
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    let (rounded, exact) = ((nearest as f64).abs(), value.abs());
+    let (above, below) = (rounded > exact, rounded < exact);
+    f32::from_bits((nearest.to_bits() - above as u32) | (above | below) as u32)
+}
+
+/// From a compute type to float32, on the way to a narrower float.
+unsafe fn cast_to_odd(from: DType, run: Run) {
+    // Past 2⁵³, the bits that float64 would lose are folded into the lowest that it keeps.
+    let folded = |bits: u64| (bits | ((bits & 0x7ff) + 0x7ff)) & !0x7ff;
+    let signed = |x: i64| if x.unsigned_abs() >> 53 == 0 { x } else { folded(x as u64) as i64 };
+    // SAFETY: each arm reads `from`'s width and writes float32.
+    unsafe {
+        match from {
+            DType::F64 => run.map(round_to_odd),
+            DType::I32 => run.map(|x: i32| round_to_odd(x as f64)),
+            DType::I64 => run.map(|x: i64| round_to_odd(signed(x) as f64)),
+            _ => run.map(|x: u64| round_to_odd(if x >> 53 == 0 { x } else { folded(x) } as f64)),
+        }
+    }
+}
+
 /// Converts `count` elements, at most [`BLOCK`], between two different dtypes.
 ///
 /// # Safety
@@ -132,8 +146,8 @@ unsafe fn cast(from: DType, to: DType, run: Run) {
 pub unsafe fn convert(mut source: *const u8, from: DType, destination: *mut u8, to: DType, count: usize) {
     debug_assert!(from != to && count <= BLOCK);
     let (mut first, mut second) = (Block::uninit(), Block::uninit());
-    let decoded = carrier(from);
-    let to_encode = if to == DType::Bool { to } else { carrier(to) };
+    let decoded = from.compute();
+    let to_encode = if to == DType::Bool { to } else { to.compute() };
     // SAFETY: a stage writes to the destination if it gives `to`, and else to a block of its own.
     unsafe {
         if decoded != from {
@@ -143,24 +157,15 @@ pub unsafe fn convert(mut source: *const u8, from: DType, destination: *mut u8, 
         }
         if decoded != to_encode {
             let target = if to_encode == to { destination } else { second.as_mut_ptr() };
-            cast(decoded, to_encode, Run(source, target, count));
+            if to.is_float() && to_encode != to {
+                cast_to_odd(decoded, Run(source, target, count));
+            } else {
+                cast(decoded, to_encode, Run(source, target, count));
+            }
             source = target;
         }
         if to_encode != to {
-            encode(to, Run(source, destination, count));
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_float16_widens_as_in_the_half_crate() {
-        for bits in 0..=u16::MAX {
-            let (ours, theirs) = (widen_half(bits), f16::from_bits(bits).to_f32());
-            assert!(ours.to_bits() == theirs.to_bits() || (ours.is_nan() && theirs.is_nan()), "{bits:#x}");
+            encode(to, from.is_float(), Run(source, destination, count));
         }
     }
 }

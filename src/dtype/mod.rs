@@ -1,6 +1,7 @@
 //! Element types, their promotion, and conversion between them.
 
 pub mod convert;
+mod halves;
 mod minifloat;
 mod promote;
 

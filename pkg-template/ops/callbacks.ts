@@ -1,0 +1,52 @@
+// Ops that call a user's function.
+import { assign } from "../autograd/call.js";
+import { requiresGrad } from "../autograd/graph.js";
+import { mode } from "../autograd/mode.js";
+import { AutogradError, showValue, ValueError } from "../errors.js";
+import { unscoped } from "../runtime/scope.js";
+import { upload } from "../tensor/input.js";
+import { flatValues } from "../tensor/output.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Callable, DType, Scalar } from "../types.js";
+
+/**
+ * A new tensor of what `fn` gives for each element and its row-major index. It has no gradient.
+ *
+ * @op method
+ */
+export function map(input: Tensor, fn: (value: number, index: number) => Scalar, dtype: DType = input.dtype): Tensor {
+  const mapOne = (value: number, index: number): Scalar => {
+    const result = fn(value, index);
+    if (typeof result === "number" || typeof result === "boolean" || typeof result === "bigint") return result;
+    throw new ValueError(`the function gave ${showValue(result)} for element ${index}, not a number`);
+  };
+  const { shape } = input;
+  const values = flatValues(input);
+  const results = unscoped(() => values.map(mapOne));
+  return upload(results, { shape, dtype });
+}
+
+/**
+ * Sets each element to what `fn` gives for it and its row-major index. If `fn` throws, nothing changes.
+ *
+ * @op method
+ */
+export function apply_(input: Tensor, fn: (value: number, index: number) => Scalar): Tensor {
+  if (mode.recording && requiresGrad(input))
+    throw new AutogradError("a function has no gradient; detach() the tensor, or do it inside noGrad(() => ...)");
+  return assign(input, map(input, fn));
+}
+
+/** Not an op, since it must open no scope: the layers' tensors are the caller's, to keep or to `tidy`. */
+export function sequential(input: Tensor, callables: readonly Callable[]): Tensor {
+  const refuse = (message: string): never => {
+    throw new ValueError(message, "sequential");
+  };
+  if (!Array.isArray(callables)) refuse(`expected an array of layers, not ${showValue(callables)}`);
+  return callables.reduce<Tensor>((value, step, at) => {
+    if (typeof step !== "function" && typeof step?.forward !== "function")
+      refuse(`item ${at} is ${showValue(step)}, not a function or an object with a forward method`);
+    const result = typeof step === "function" ? step(value) : step.forward(value);
+    return result instanceof Tensor ? result : refuse(`item ${at} gave ${showValue(result)}, not a tensor`);
+  }, input);
+}

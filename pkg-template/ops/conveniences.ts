@@ -1,0 +1,74 @@
+// Methods for joining and picking that PyTorch has only as functions, or not at all.
+import { checkFor, refuseArgument } from "../api/checks.js";
+import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { nestedValues } from "../tensor/output.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Indices, Int, Ints, TensorData } from "../types.js";
+import { cat, stack } from "./join.js";
+import { narrow } from "./views.js";
+
+function operandBeside(input: Tensor, value: unknown): Tensor {
+  const check = checkFor("Tensor");
+  return (check.convert(value, input) as Tensor | undefined) ?? refuseArgument("an operand", check, value);
+}
+
+/**
+ * This tensor, then `other`, along a dim that they have. An array of tensors is several operands; one of numbers is one.
+ *
+ * @op method
+ * @name cat
+ */
+export function catMethod(input: Tensor, other: TensorData, dim: Int = 0): Tensor {
+  const others = Array.isArray(other) && other.some((item) => item instanceof Tensor) ? other : [other];
+  return cat([input, ...others.map((item) => operandBeside(input, item))], dim);
+}
+
+/**
+ * This tensor, then each of `others`, along a new dim.
+ *
+ * @op method
+ * @name stack
+ */
+export function stackMethod(input: Tensor, others: readonly TensorData[], dim: Int = 0): Tensor {
+  if (!Array.isArray(others)) throw new ValueError(`others must be an array of operands, not ${showValue(others)}`);
+  return stack([input, ...others.map((item) => operandBeside(input, item))], dim);
+}
+
+/** The first index at which `wrong` is set, if there is one. */
+function firstWhere(wrong: Tensor, indices: Tensor): unknown {
+  if (indices.numel === 0 || !nestedValues(P.amax(wrong, [0], false))) return undefined;
+  return nestedValues(P.select(indices, 0, nestedValues(P.argmax(P.cast(wrong, "int32"), 0, false)) as number));
+}
+
+/**
+ * A copy of the rows of dim 0 that `indices` names, in the shape `[...indices.shape, ...shape.slice(1)]`. They are whole
+ * numbers in any dtype, and negative ones count from the end. `at` is indexing as PyTorch has it.
+ *
+ * @op method
+ * @alias indexWithArray
+ */
+export function index(input: Tensor, indices: Indices): Tensor {
+  if (input.ndim === 0) throw new ShapeError("a 0-d tensor has no rows");
+  const [size, ...rest] = input.shape;
+  const flat = P.cast(P.reshape(indices, [indices.numel]), "float64");
+  const outside = P.logicalOr(P.lt(flat, -size), P.ge(flat, size));
+  const wrong = firstWhere(P.logicalOr(outside, P.ne(flat, P.trunc(flat))), flat);
+  if (wrong !== undefined) throw new IndexError(`${wrong} is not the index of a row of ${showShape(input.shape)}`);
+  const rows = P.cast(P.where(P.lt(flat, 0), P.add(flat, size), flat), "int32");
+  return P.view(P.indexSelect(input, rows, 0), [...indices.shape, ...rest]);
+}
+
+/**
+ * A view of `sizes[dim]` elements from `starts[dim]` along each leading dim.
+ *
+ * @op method
+ */
+export function sliceWithBounds(input: Tensor, starts: Ints, sizes: Ints): Tensor {
+  if (starts.length !== sizes.length || starts.length > input.ndim) {
+    throw new ShapeError(
+      `starts ${showShape(starts)} and sizes ${showShape(sizes)} need one entry each for leading dims of ${showShape(input.shape)}`,
+    );
+  }
+  return starts.reduce((view, start, dim) => narrow(view, dim, start, sizes[dim]), input);
+}

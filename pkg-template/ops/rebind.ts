@@ -1,0 +1,89 @@
+// Pointing a tensor at another's storage.
+import { dropGrad } from "../autograd/grad-field.js";
+import { gradFnOf, requiresGrad } from "../autograd/graph.js";
+import { mode } from "../autograd/mode.js";
+import { AutogradError, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { track } from "../runtime/scope.js";
+import { checkedLayout, uninitialised } from "../tensor/input.js";
+import { sameShape } from "../tensor/layout.js";
+import { handle, storageOf, Tensor } from "../tensor/tensor.js";
+import { UntypedStorage } from "../tensor/untyped-storage.js";
+import type { Int, Ints } from "../types.js";
+import { asStrided } from "./views.js";
+
+/** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
+export function rebind(target: Tensor, source: Tensor): Tensor {
+  const [old, storage] = [storageOf(target), storageOf(source)];
+  // A view's history is brought up to date while it can still be traced to its base.
+  gradFnOf(target);
+  target._base = target._baseNode = null;
+  storage.holders++;
+  old.release();
+  target._storage = storage;
+  target._layout = source._layout;
+  target._offset = source._offset;
+  const extras = target._extras;
+  if (extras !== null) extras.value = undefined;
+  if (extras?.label !== undefined) extras.label.layout = source._layout;
+  return target;
+}
+
+/**
+ * Points this tensor at the elements of another of its shape, and takes that one's dtype. Nothing is copied or
+ * recorded: `requiresGrad`, `grad` and the graph stay, and views that were taken earlier keep the old numbers.
+ *
+ * @op method
+ */
+export function replace(input: Tensor, other: Tensor): Tensor {
+  if (!sameShape(input.shape, other.shape))
+    throw new ShapeError(`cannot replace a tensor of shape ${showShape(input.shape)} by ${showShape(other.shape)}`);
+  if (requiresGrad(input) && !other._layout.info.isFloat)
+    throw new DTypeError(`a tensor that requires a gradient cannot become ${other.dtype}`);
+  return rebind(input, other);
+}
+
+/**
+ * The storage that this tensor shares with its views.
+ *
+ * @op method
+ */
+export function untypedStorage(input: Tensor): UntypedStorage {
+  return UntypedStorage.of(input);
+}
+
+/** A view of `source`, outside the graph, in the dtype of `input`: a storage is seen as a vector. */
+function sourceView({ _layout: { info } }: Tensor, source: unknown): Tensor {
+  if (source instanceof Tensor) {
+    if (source.dtype !== info.name) throw new DTypeError(`cannot bind ${info.name} to a tensor of ${source.dtype}`);
+    return track(handle(storageOf(source), source._layout, source._offset));
+  }
+  if (!(source instanceof UntypedStorage))
+    throw new ValueError(`source must be a tensor or a storage, not ${showValue(source)}`);
+  if (source._bits !== info.bits)
+    throw new DTypeError(`cannot bind ${info.name} to a storage of ${source._bits}-bit elements`);
+  return track(handle(source._storage, checkedLayout(info, [source._storage.length]), 0));
+}
+
+/**
+ * Binds this tensor to the storage and layout of `source`, so that each sees the other's writes. With `size`, to that
+ * layout over the storage instead; without `source`, to no elements.
+ *
+ * @op method
+ */
+export function set_(
+  input: Tensor,
+  source?: Tensor | UntypedStorage,
+  storageOffset?: Int,
+  size?: Ints,
+  stride?: Ints,
+): Tensor {
+  if (requiresGrad(input) && (mode.recording || gradFnOf(input) !== undefined))
+    throw new AutogradError("cannot rebind a tensor that requires a gradient, but for a leaf inside noGrad(() => ...)");
+  if (size === undefined && (storageOffset ?? stride) !== undefined)
+    throw new ValueError("storageOffset and stride need a size");
+  let view = source === undefined ? uninitialised([0], input.dtype) : sourceView(input, source);
+  if (size !== undefined)
+    view = asStrided(view, size, stride ?? checkedLayout(input._layout.info, size).strides, storageOffset);
+  if (!sameShape(input.shape, view.shape)) dropGrad(input);
+  return rebind(input, view);
+}
