@@ -1,0 +1,82 @@
+// margay, eager: with nothing freed, or ("tidy") with kernel results freed as the peers free theirs.
+import * as m from "../../dist/node/index.mjs";
+import { CHAIN, SEQUENCES } from "../cases.mjs";
+
+export async function open({ variant, threads }) {
+  m.setNumThreads(threads);
+  const F = m.nn.functional;
+  const scoped = variant === "eager" ? (fn) => fn() : m.tidy;
+
+  const ops = {
+    matmul: (a, b) => a.matmul(b),
+    add: (a, b) => a.add(b),
+    exp: (x) => x.exp(),
+    geluChain: (x) => x.mul(x).mul(x).mul(0.044715).add(x).mul(0.7978845608).tanh().add(1).mul(x).mul(0.5),
+    gelu: (x) => F.gelu(x),
+    sumAll: (x) => x.sum(),
+    sumDim0: (x) => x.sum(0),
+    sumDim1: (x) => x.sum(1),
+    softmax: (x) => x.softmax(-1),
+    layerNorm: (x, gain, bias) => F.layerNorm(x, gain.shape, gain, bias),
+    transpose: (x) => x.transpose(0, 1).contiguous(),
+    conv2d: (x, w, bias) => F.conv2d(x, w, bias, 1, 1), // stride, padding
+    index: (x, index) => x.index(index),
+    gather: (x, index) => x.gather(1, index),
+    scatter: (x, index) => m.zerosLike(x).indexAdd_(0, index, x),
+    cat: (a, b) => m.cat([a, b], 1),
+    cast: (x) => x.cast("int32"),
+    sort: (x) => x.sort(-1, true).values,
+    embedding: (table, ids) => F.embedding(ids, table),
+    batchNorm: (x, gain, bias) => F.batchNorm(x, null, null, gain, bias, true),
+    dropout: (x) => x.dropout(0.1),
+    attention: (q, k, v) => F.scaledDotProductAttention(q, k, v),
+  };
+  const dense = (x, w, b) => x.matmul(w).add(b);
+  const block = (x, k, b) => F.maxPool2d(ops.conv2d(x, k, b).relu(), 2);
+  function layer(x, [g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2]) {
+    const { batch, length, heads } = SEQUENCES,
+      normal = ops.layerNorm(x, g1, b1);
+    const split = (w) => normal.matmul(w).view(batch, length, heads, -1).transpose(1, 2);
+    const mixed = x.add(ops.attention(split(q), split(k), split(v)).transpose(1, 2).reshape(x.shape).matmul(o));
+    return mixed.add(dense(dense(ops.layerNorm(mixed, g2, b2), w1, c1).relu(), w2, c2));
+  }
+  const losses = {
+    transformer: (x, y, ...p) => F.crossEntropy(dense(layer(layer(x, p), p.slice(12)), p[24], p[25]), y),
+    xor: (x, y, w1, b1, w2, b2) =>
+      dense(dense(x, w1, b1).tanh(), w2, b2)
+        .sigmoid()
+        .sub(y)
+        .square()
+        .mean(),
+    mlp: (x, y, w1, b1, w2, b2) => F.crossEntropy(dense(dense(x, w1, b1).relu(), w2, b2), y),
+    cnn: (x, y, k1, c1, k2, c2, w, b) =>
+      F.crossEntropy(dense(block(block(x, k1, c1), k2, c2).reshape([x.shape[0], 784]), w, b), y),
+  };
+  function first(t) {
+    return t.get(...t.shape.map(() => 0));
+  }
+
+  function prepare({ op, lr }, inputs) {
+    const ts = inputs.map(({ data, shape }, i) => m.tensor(data, { shape, requiresGrad: Boolean(lr) && i >= 2 }));
+    if (lr) {
+      const params = ts.slice(2),
+        adam = new m.Optim.Adam(params, { lr });
+      const step = (x, y) => {
+        adam.zeroGrad();
+        const loss = losses[op](x, y, ...params);
+        loss.backward();
+        adam.step();
+        return loss;
+      };
+      return { run: () => step(ts[0], ts[1]).item() };
+    }
+    const fn = ops[op === "addChain" ? "add" : op];
+    function compute() {
+      let y = fn(...ts);
+      if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = fn(y, ts[1]);
+      return y;
+    }
+    return { run: () => scoped(() => first(compute())), result: () => compute().data() };
+  }
+  return { version: m.version, prepare };
+}

@@ -1,0 +1,165 @@
+// Side-by-side CPU benchmark: one child process per library, interleaved rounds, checked results.
+import { fork } from "node:child_process";
+import { cpus } from "node:os";
+import { basename, dirname, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { parseArgs } from "node:util";
+import { CASES } from "./cases.mjs";
+import { relativeError, TOLERANCE } from "./checksum.mjs";
+import { referenceChecksum } from "./reference.mjs";
+import { measureStartup } from "./startup.mjs";
+import { formatReport, median } from "./table.mjs";
+
+/** name: [adapter file, variant] */
+const LIBS = {
+  tfjs: ["tfjs", "wasm"],
+  "tfjs-cpu": ["tfjs", "cpu"],
+  ort: ["ort", "resident"],
+  "ort-io": ["ort", "io"],
+  jax: ["jax", "eager"],
+  "jax-jit": ["jax", "jit"],
+  "numpy-ts": ["numpy-ts"],
+  margay: ["margay", "eager"],
+  "margay-tidy": ["margay", "tidy"],
+};
+const here = dirname(fileURLToPath(import.meta.url));
+const text = (value) => ({ type: "string", default: value });
+const { values: args } = parseArgs({
+  options: {
+    libs: text("margay,margay-tidy,tfjs,ort,jax,jax-jit,numpy-ts"),
+    cases: text([...Object.keys(CASES), "startup"].join()),
+    threads: text("1"),
+    rounds: text("5"),
+    "round-ms": text("100"),
+    "warm-ms": text("400"),
+    "timeout-s": text("60"),
+    json: { type: "boolean", default: false },
+  },
+});
+
+function refuse(message) {
+  console.error(message);
+  process.exit(2);
+}
+const [threads, rounds, roundMs, warmMs, timeoutS] = ["threads", "rounds", "round-ms", "warm-ms", "timeout-s"].map(
+  (key) => (/^[1-9]\d*$/.test(args[key]) ? Number(args[key]) : refuse(`--${key} must be a positive integer`)),
+);
+const caseNames = args.cases.split(",").filter((name) => name !== "startup");
+for (const name of caseNames)
+  if (!CASES[name]) refuse(`unknown case ${name}; choose from ${Object.keys(CASES).join(", ")}`);
+
+/** A library's process, started again after a crash or a time-out. */
+class Host {
+  constructor(lib) {
+    if (!LIBS[lib] && !lib.endsWith(".mjs"))
+      refuse(`unknown library ${lib}; choose from ${Object.keys(LIBS).join(", ")}, or give an adapter's path`);
+    this.name = basename(lib, ".mjs");
+    this.adapter = pathToFileURL(LIBS[lib] ? resolve(here, "adapters", `${LIBS[lib][0]}.mjs`) : resolve(lib)).href;
+    this.variant = LIBS[lib]?.[1];
+  }
+  async start() {
+    if (this.child) return {};
+    this.child = fork(resolve(here, "child.mjs"), { stdio: ["ignore", 2, 2, "ipc"], serialization: "advanced" });
+    const reply = await this.ask({ type: "open", adapter: this.adapter, variant: this.variant, threads });
+    if (reply.error) this.stop();
+    else this.version = reply.version;
+    return reply;
+  }
+  stop() {
+    this.child?.kill("SIGKILL");
+    this.child = undefined;
+  }
+  ask(request) {
+    const { child } = this;
+    return new Promise((done) => {
+      const finish = (reply) => {
+        clearTimeout(timer);
+        child.off("message", finish).off("exit", exited).off("error", exited);
+        done(reply);
+      };
+      const fail = (error) => {
+        this.stop();
+        finish({ error });
+      };
+      const exited = (code, signal) => fail(`process ended (${signal ?? code})`);
+      const timer = setTimeout(fail, timeoutS * 1000, `no answer in ${timeoutS} s`);
+      child.on("message", finish).on("exit", exited).on("error", exited).send(request);
+    });
+  }
+}
+
+async function runCase(name, hosts) {
+  const spec = CASES[name],
+    want = referenceChecksum(spec, resolve(here, "../target/bench-answers")),
+    row = {},
+    live = new Map();
+  const failed = (host, { error }) => {
+    if (!error) return false;
+    row[host.name] = { status: "error", error };
+    live.delete(host);
+    host.stop();
+    return true;
+  };
+  for (const host of hosts) {
+    if (failed(host, await host.start())) continue;
+    const reply = await host.ask({ type: "prepare", name });
+    if (failed(host, reply)) continue;
+    if (reply.unsupported) {
+      row[host.name] = { status: "unsupported" };
+      continue;
+    }
+    const relError = relativeError(reply.checksum, want);
+    row[host.name] = { status: relError <= TOLERANCE ? "ok" : "wrong", relError };
+    if (relError <= TOLERANCE && !failed(host, await host.ask({ type: "warm", ms: warmMs }))) live.set(host, []);
+  }
+  for (let round = 0; round < rounds; round++) {
+    // A library that needs seconds for one call gets a single round.
+    const order = [...live.keys()].filter((host) => !(live.get(host)[0]?.samples[0] > 2000));
+    for (let i = 0; i < order.length; i++) {
+      const host = order[(i + round) % order.length];
+      if (threads > 1) await sleep(50); // lets the last library's workers stop spinning
+      const reply = await host.ask({ type: "round", ms: roundMs });
+      if (!failed(host, reply)) live.get(host).push(reply);
+    }
+  }
+  for (const [host, replies] of live) {
+    const roundsMs = replies.map(({ samples }) => median(samples) / (spec.per ?? 1)),
+      ms = median(roundsMs);
+    Object.assign(row[host.name], {
+      ms,
+      bestMs: Math.min(...roundsMs),
+      roundsMs,
+      cores: median(replies.map((r) => r.cores)),
+      gflops: spec.flops && spec.flops / ms / 1e6,
+    });
+  }
+  for (const host of hosts) if (host.child) failed(host, await host.ask({ type: "close" }));
+  return row;
+}
+
+const hosts = args.libs.split(",").map((lib) => new Host(lib));
+const results = {};
+for (const name of caseNames) results[name] = await runCase(name, hosts);
+for (const host of hosts) host.stop();
+
+const startup = args.cases.split(",").includes("startup") ? measureStartup(rounds) : undefined;
+const report = {
+  cpu: cpus()[0].model,
+  node: process.version,
+  threads,
+  rounds,
+  libs: Object.fromEntries(hosts.map((host) => [host.name, host.version ?? null])),
+  results,
+  startup,
+};
+// With --json the table moves to stderr, so that stdout holds the JSON alone.
+(args.json ? console.error : console.log)(formatReport(report));
+if (args.json) console.log(JSON.stringify(report));
+// Failure: any wrong answer, any margay error, or a library that never loaded.
+const bad = ([lib, { status }]) => status === "wrong" || (status === "error" && lib.startsWith("margay"));
+if (
+  (caseNames.length > 0 && hosts.some((host) => !host.version)) ||
+  Object.values(results).flatMap(Object.entries).some(bad)
+)
+  process.exitCode = 1;

@@ -1,0 +1,56 @@
+// Turns a report into a Markdown table.
+const round3 = (value) => Number(value.toPrecision(3));
+const duration = (ms) =>
+  ms < 0.01 ? `${round3(ms * 1e6)} ns` : ms < 1 ? `${round3(ms * 1e3)} us` : `${round3(ms)} ms`;
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+/** Pairs the rounds, because a shared machine's speed drifts between them. */
+export const speedUp = (peer, ours) => median(ours.roundsMs.map((ms, i) => (peer.roundsMs[i] ?? peer.ms) / ms));
+const isOurs = (lib) => lib.startsWith("margay");
+
+export function formatReport({ cpu, node, threads, libs, results, startup }) {
+  const names = Object.keys(libs),
+    ours = names.filter(isOurs),
+    notes = [];
+  const rows = Object.entries(results).map(([name, row]) => {
+    const cells = names.map((lib) => {
+      const { status, ms, cores, error, relError } = row[lib];
+      if (status === "ok") return duration(ms) + (threads > 1 ? ` (${cores.toFixed(1)})` : "");
+      if (status === "unsupported") return "-";
+      notes.push(`${name}, ${lib}: ${error ?? `relative error ${relError}`}`);
+      return status.toUpperCase();
+    });
+    const [best] = names
+      .filter((lib) => !isOurs(lib) && row[lib].status === "ok")
+      .sort((a, b) => row[a].ms - row[b].ms);
+    const rate = row[best]?.gflops ? ` ${row[best].gflops.toFixed(1)} GFLOP/s` : "";
+    const speedUps = ours.map((lib) => (best && row[lib].ms ? `${speedUp(row[best], row[lib]).toFixed(2)}x` : "-"));
+    return [name, ...cells, best ? best + rate : "-", ...speedUps];
+  });
+  const head = ["case", ...names, "best peer", ...ours.map((lib) => `${lib} speed-up`)];
+  const title = `${cpu}, Node ${node}, ${threads} thread(s)${threads > 1 ? "; in brackets: CPU time / wall time" : ""}`;
+  return [
+    title,
+    "",
+    ...(rows.length > 0 ? table(head, rows) : []),
+    ...(startup ? startupTable(startup) : []),
+    ...notes,
+  ].join("\n");
+}
+
+function table(head, rows) {
+  const widths = head.map((_, i) => Math.max(...[head, ...rows].map((row) => row[i].length)));
+  const line = (row) => `| ${row.map((cell, i) => cell.padEnd(widths[i])).join(" | ")} |`;
+  return [line(head), line(widths.map((width) => "-".repeat(width))), ...rows.map(line), ""];
+}
+
+function startupTable(startup) {
+  const ratio = (value, ours) => `${(value / ours).toFixed(2)}x`;
+  const rows = Object.entries(startup).map(([lib, { ms, bytes }]) => [
+    lib,
+    duration(ms),
+    ratio(ms, startup.margay.ms),
+    `${Math.round(bytes / 1024)} KB`,
+    ratio(bytes, startup.margay.bytes),
+  ]);
+  return table(["library", "import to first result", "over margay", "download, gzipped", "over margay"], rows);
+}

@@ -1,0 +1,55 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { build, preview } from "vite";
+import { inRoot } from "../../scripts/lib/steps.mjs";
+import { inChromium, withDevServer, withPage } from "../support/browser.mjs";
+
+async function trainsXor(url) {
+  await withPage(url, async (page) => {
+    await page.getByRole("button", { name: "Train" }).click();
+    const outputs = [...(await page.textContent("#result")).matchAll(/= ([\d.]+)/g)].map(([, value]) =>
+      Math.round(value),
+    );
+    assert.deepEqual(outputs, [0, 1, 1, 0]);
+    assert.match(await page.textContent("#device"), /cpu with simd128/);
+  });
+}
+
+test("the demo page trains under Vite's dev server", () => withDevServer("www", trainsXor));
+
+test("the demo page trains as a Vite build, under a strict content security policy", async () => {
+  const config = { root: inRoot("www"), logLevel: "error", build: { outDir: inRoot("target/www"), emptyOutDir: true } };
+  await build(config);
+  const headers = { "Content-Security-Policy": "script-src 'self' 'wasm-unsafe-eval'" };
+  const server = await preview({ ...config, preview: { host: "127.0.0.1", port: 0, headers } });
+  try {
+    await trainsXor(server.resolvedUrls.local[0]);
+  } finally {
+    await server.close();
+  }
+});
+
+test("a page that frees nothing spills, and keeps wasm memory small and its tensors whole", async () => {
+  const { reclaim, heap } = await inChromium((m, loops) => {
+    loops.large(m, 2000);
+    loops.tiny(m, 500_000);
+    loops.largeValues(m, 500);
+    loops.training(m, 100);
+    const { live, cached } = m.memory();
+    return { reclaim: m.info().reclaim, heap: live + cached };
+  });
+  assert.equal(reclaim, "spill");
+  assert.ok(heap < 400 * 2 ** 20, `${heap} bytes of wasm memory`);
+});
+
+test("in a page, value is zero-copy and survives growth, and data is a plain copy", async () => {
+  const result = await inChromium(async (m) => {
+    const x = m.zeros([10_000]);
+    const { value } = x;
+    m.zeros([30_000_000]);
+    value[1] = 4;
+    const text = new TextDecoder().decode(await m.tensor([104, 105], { dtype: "uint8" }).data());
+    return [x.sum().item(), text, m.rand([2]).sum().item() > 0];
+  });
+  assert.deepEqual(result, [4, "hi", true]);
+});
