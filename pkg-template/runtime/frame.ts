@@ -6,6 +6,7 @@ import { internLayout, type Layout } from "../tensor/layout.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { clock } from "./block.js";
+import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
 import { encodeAttributes, type Primitive } from "./primitive.js";
 import { track } from "./scope.js";
@@ -34,6 +35,7 @@ const WHOLE = 2;
 const FRACTION = 3;
 const ABSENT = 4;
 
+const { plan: planInWasm, run: runInWasm } = wasm;
 const frame = wasm.frameAddress();
 const words = new Int32Array(memory.buffer, frame, FRAME_WORDS);
 const doubles = new Float64Array(memory.buffer, frame, FRAME_WORDS / 2);
@@ -98,7 +100,7 @@ export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown
   }
   let count: number;
   try {
-    count = wasm.plan(op.id, inputs.length, attributeCount, inPlace ? 1 : 0);
+    count = planInWasm(op.id, inputs.length, attributeCount, inPlace ? 1 : 0);
   } catch (error) {
     throw recover(error);
   }
@@ -136,16 +138,20 @@ function unstageInputs(inputs: Inputs, writes: number): void {
 }
 
 function run(op: Primitive, inputs: Inputs, results: number): void {
-  if (wasm.run(op.id, inputs.length, attributeCount, results) === 0) return;
+  if (runInWasm(op.id, inputs.length, attributeCount, results) === 0) return;
   const error = typedError(takeError());
   if (!(error instanceof OutOfMemoryError)) throw error;
   // Kernels take their scratch space before they change an input, so one that found no room can start again.
   evacuate();
-  if (wasm.run(op.id, inputs.length, attributeCount, results) !== 0) throw typedError(takeError());
+  if (runInWasm(op.id, inputs.length, attributeCount, results) !== 0) throw typedError(takeError());
 }
 
 /** Runs an op into new tensors. Returns the first, and appends the others to `rest`. */
 export function execute(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
+  return executeDense(op, inputs, false) ?? executePlanned(op, inputs, attributes, rest);
+}
+
+function executePlanned(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
   const count = plan(op, inputs, attributes, false);
   try {
     loadInputs(inputs);
@@ -162,6 +168,7 @@ export function execute(op: Primitive, inputs: Inputs, attributes: readonly unkn
 
 /** Runs an op that writes its leading inputs, or a pointwise op into its first. */
 export function executeInPlace(op: Primitive, inputs: Inputs, attributes: readonly unknown[]): void {
+  if (executeDense(op, inputs, true) !== undefined) return;
   plan(op, inputs, attributes, true);
   let writes = 0;
   try {

@@ -16,6 +16,9 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
   /** Set by `autograd/derivatives`; `null` for an op whose result never needs a gradient. */
   derivative: Derivative<Attributes> | null | undefined = undefined;
 
+  /** Whether `dense.ts` can run it; asked of the core on first use. */
+  hasDensePath: boolean | undefined = undefined;
+
   constructor(id: number, name: string, family: Primitive["family"], written = 0, kinds: readonly Kind[] = []) {
     this.id = id;
     this.name = name;

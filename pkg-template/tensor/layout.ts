@@ -74,8 +74,9 @@ export function internLayout(
   }
   const read = (at: number): number[] => Array.from(words.subarray(at, at + rank));
   const layout = new Layout(info, read(shapeAt), stridesAt < 0 ? undefined : read(stridesAt));
-  cache[place] = layout;
-  return layout;
+  // A row-major view shares the layout of computed results, so that ops can tell at a glance that they match.
+  cache[place] = stridesAt >= 0 && layout.canonical ? internLayout(info, rank, words, shapeAt, -1) : layout;
+  return cache[place];
 }
 
 const scratch = new Int32Array(64);

@@ -25,7 +25,7 @@ mod tiles;
 
 pub use copy::{assign, copy_as};
 pub use dense::to_vec;
-pub use pointwise::run as run_pointwise;
+pub use pointwise::{has_dense_path, run as run_pointwise, run_dense};
 
 use crate::error::Result;
 use crate::ops::{Compute, compute_ops};

@@ -4,10 +4,11 @@
 use std::array::from_fn;
 
 use super::copy::copy_as;
+use super::simd::arch::v128;
 use super::simd::{F32x4, F64x2, Vector};
 use super::tiles::Tiling;
 use super::{dense, grid, with_copy_of};
-use crate::dtype::convert::Block;
+use crate::dtype::convert::{BLOCK, Block};
 use crate::dtype::{Category, DType};
 use crate::error::{Result, ensure};
 use crate::ops::Pointwise;
@@ -183,6 +184,42 @@ pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
         run_tiled(body, inputs, result);
     }
     Ok(())
+}
+
+/// Whether an op has at most two inputs, and gives float32 for float32 through a loop of its own.
+pub fn has_dense_path(op: Pointwise) -> bool {
+    matches!(op.typing(), Typing::Same | Typing::Numeric | Typing::Division | Typing::Float)
+        && matches!(Loop::new(op, DType::F32), Loop { dtype: DType::F32, arity: 1..=2, .. })
+}
+
+/// Runs such an op on dense float32 or float64 elements. A null input stands for `number`.
+///
+/// # Safety
+/// As for [`Loop::run`].
+pub unsafe fn run_dense(
+    op: Pointwise,
+    dtype: DType,
+    count: usize,
+    result: *mut u8,
+    [a, b]: [*const u8; 2],
+    number: f64,
+) {
+    let body = Loop::new(op, dtype);
+    if !a.is_null() && !b.is_null() {
+        // SAFETY: the same contract.
+        return unsafe { body.run(result, &[a, b, b, b], count) };
+    }
+    let mut block = Block::uninit();
+    let (repeated, width) = (block.as_mut_ptr(), dtype.width());
+    let vector = if dtype == DType::F32 { F32x4::from(number).0 } else { F64x2::from(number).0 };
+    // SAFETY: a block is whole vectors, and holds the longest run.
+    unsafe {
+        (0..(count.min(BLOCK) * width).div_ceil(16)).for_each(|at| repeated.cast::<v128>().add(at).write(vector));
+        for first in (0..count).step_by(BLOCK) {
+            let [a, b] = [a, b].map(|input| if input.is_null() { repeated } else { input.add(first * width) });
+            body.run(result.add(first * width), &[a, b, b, b], BLOCK.min(count - first));
+        }
+    }
 }
 
 #[inline(never)]

@@ -34,28 +34,34 @@ impl Stream {
         let keys = [self.key[0], self.key[1], self.key[0] ^ self.key[1] ^ 0x1bd1_1bda];
         let key = |at: usize, extra: u32| i32x4_splat(keys[at % 3].wrapping_add(extra) as i32);
         let mut words = [i32x4_add(key(0, first as u32), i32x4(0, 1, 2, 3)), key(1, self.counter)];
-        let mut rounds = |rotations: [u32; 4], injection: usize| {
-            for by in rotations {
-                let sum = i32x4_add(words[0], words[1]);
-                words = [sum, v128_xor(sum, v128_or(i32x4_shl(words[1], by), u32x4_shr(words[1], 32 - by)))];
-            }
-            words = [i32x4_add(words[0], key(injection, 0)), i32x4_add(words[1], key(injection + 1, injection as u32))];
-        };
-        for injection in 1..=5 {
-            if injection % 2 == 1 { rounds([13, 15, 26, 6], injection) } else { rounds([17, 29, 16, 24], injection) }
+        // A macro, so that every rotation is by a constant.
+        macro_rules! rounds {
+            ($($injection:literal: $($by:literal)*;)*) => {$(
+                $(
+                    let sum = i32x4_add(words[0], words[1]);
+                    words = [sum, v128_xor(sum, v128_or(i32x4_shl(words[1], $by), u32x4_shr(words[1], 32 - $by)))];
+                )*
+                words = [i32x4_add(words[0], key($injection, 0)), i32x4_add(words[1], key($injection + 1, $injection))];
+            )*};
         }
+        rounds! { 1: 13 15 26 6; 2: 17 29 16 24; 3: 13 15 26 6; 4: 17 29 16 24; 5: 13 15 26 6; }
         words
     }
 
     /// Fills float32 elements, where `shape` turns the two words of four blocks into two vectors.
-    #[inline(always)]
+    #[inline(never)]
     fn fill(self, output: &mut [f32], shape: impl Fn([v128; 2]) -> [F32x4; 2]) {
         for (at, chunk) in output.chunks_mut(8).enumerate() {
-            let [even, odd] = shape(self.blocks(4 * at)).map(|vector| vector.0);
-            let (low, high) =
-                (F32x4(i32x4_shuffle::<0, 4, 1, 5>(even, odd)), F32x4(i32x4_shuffle::<2, 6, 3, 7>(even, odd)));
-            low.store_partial(chunk);
-            high.store_partial(chunk.get_mut(4..).unwrap_or_default());
+            let [even, odd] = shape(self.blocks(4 * at));
+            let low = F32x4(i32x4_shuffle::<0, 4, 1, 5>(even.0, odd.0));
+            let high = F32x4(i32x4_shuffle::<2, 6, 3, 7>(even.0, odd.0));
+            if chunk.len() == 8 {
+                low.store(chunk);
+                high.store(&mut chunk[4..]);
+            } else {
+                low.store_partial(chunk);
+                high.store_partial(chunk.get_mut(4..).unwrap_or_default());
+            }
         }
     }
 
