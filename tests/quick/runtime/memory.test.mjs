@@ -106,7 +106,7 @@ test("tidy frees all but what its result holds, also after an error, and keeps g
   });
   assert.deepEqual([sums.get("all").item(), w.grad.mean().item()], [30_000, 3]);
   assertRefuses(() => dropped.val(), m.DisposedError, /disposed/);
-  assert.throws(() => m.tidy(() => w.exp().matmul(m.ones([3]))), m.ShapeError);
+  assert.throws(() => m.tidy(() => w.add(1).matmul(m.ones([3]))), m.ShapeError);
   assertRefuses(() => m.tidy(async () => m.ones([2])), m.ValueError, /synchronous/);
   assert.ok(live() < before + 41_000);
 });
