@@ -1,5 +1,5 @@
 // Helpers for the dims and shapes that composite ops take.
-import { DTypeError, IndexError, ValueError } from "../errors.js";
+import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import { promoteTypes } from "../generated/margay.js";
 import { DTYPE_INFOS, type DType, dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -41,4 +41,64 @@ export function requireFloat(input: Tensor): void {
 
 export function valuesAndIndices(values: Tensor, indices: Tensor): ValuesAndIndices {
   return Object.assign([values, indices] as [Tensor, Tensor], { values, indices });
+}
+
+/** The size of a dim; 1 for a 0-d tensor. */
+export const sizeAlong = (input: Tensor, dim: number): number => input.shape[wrapDim(dim, input.ndim)] ?? 1;
+
+/** Dims as indices. A repeated one is an error. */
+export function distinctDims(dims: Dims, rank: number): number[] {
+  const wrapped = [dims].flat().map((dim) => wrapDim(dim, rank));
+  if (new Set(wrapped).size < wrapped.length)
+    throw new ValueError(`a dim appears twice in ${showShape([dims].flat())}`);
+  return wrapped;
+}
+
+/** A shape with the dims from `start` up to `end` replaced. */
+export const spliced = (shape: readonly number[], start: number, end: number, sizes: readonly number[]): number[] => [
+  ...shape.slice(0, start),
+  ...sizes,
+  ...shape.slice(end),
+];
+
+/** A shape of `rank` dims with `size` along `dim` and 1 elsewhere. */
+export const shapeAlong = (rank: number, dim: number, size: number): number[] =>
+  Array.from({ length: rank }, (_, at) => (at === dim ? size : 1));
+
+/** The shape that several broadcast to. */
+export function commonShape(shapes: readonly (readonly number[])[]): number[] {
+  const common = new Array<number>(Math.max(0, ...shapes.map(({ length }) => length))).fill(1);
+  for (const shape of shapes) {
+    for (const [dim, size] of shape.entries()) {
+      const at = common.length - shape.length + dim;
+      if (common[at] === 1) common[at] = size;
+      else if (size !== 1 && size !== common[at])
+        throw new ShapeError(`cannot broadcast ${shapes.map(showShape).join(" with ")}`);
+    }
+  }
+  return common;
+}
+
+export function requireRank(name: string, { shape }: Tensor, least: number, most = least): void {
+  if (shape.length >= least && shape.length <= most) return;
+  const wanted = least === most ? least : most === Infinity ? `at least ${least}` : `${least} to ${most}`;
+  throw new ShapeError(`${name} must have ${wanted} dim${wanted === 1 ? "" : "s"}, but is ${showShape(shape)}`);
+}
+
+export function requireSameDType(a: Tensor, b: Tensor): void {
+  if (a.dtype !== b.dtype) throw new DTypeError(`dtypes ${a.dtype} and ${b.dtype} differ; cast one of them`);
+}
+
+/** The dtype in which the steps of a floating-point composite lose nothing that its result would keep. */
+export const workingDType = ({ dtype }: Tensor): DType => (dtype === "float64" ? dtype : "float32");
+
+/** The dtype of a floating-point function's result. */
+export const floatDType = (input: Tensor): DType => (isFloat(input) ? input.dtype : "float32");
+
+export function requireInteger(name: string, input: Tensor): void {
+  if (input._layout.info.category !== 1) throw new DTypeError(`${name} must have an integer dtype, not ${input.dtype}`);
+}
+
+export function requireMask(mask: Tensor): void {
+  if (mask.dtype !== "bool") throw new DTypeError(`a mask must be bool, not ${mask.dtype}`);
 }

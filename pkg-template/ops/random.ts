@@ -1,9 +1,11 @@
 // Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
-import { ValueError } from "../errors.js";
+import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
+import { cast } from "./convert.js";
+import { item } from "./read.js";
 
 let seed: bigint | undefined;
 let draws = 0;
@@ -126,4 +128,31 @@ export function randint(low: Int, high?: Dims, size?: Ints, dtype?: DType): Tens
  */
 export function randintLike(input: Tensor, low: Int, high?: Int, dtype: DType = input.dtype): Tensor {
   return randintStatic(input.shape, high === undefined ? 0 : low, high ?? low, dtype);
+}
+
+/**
+ * The numbers from 0 up to, but without, `n`, in a random order.
+ *
+ * @op root Tensor
+ * @factory
+ */
+export function randperm(n: Int, dtype: DType = "int64"): Tensor {
+  if (n < 0) throw new ValueError(`n must not be negative, but is ${n}`);
+  if (n > 0 && item(P.cast(n - 1, dtype)) !== n - 1) throw new DTypeError(`${dtype} cannot hold ${n - 1}`);
+  return cast(P.argsort(draw([n], "bits", "int64"), 0, false, n), dtype);
+}
+
+/** A place in the random stream. */
+export interface RandomState {
+  seed: bigint;
+  draws: number;
+}
+
+export function randomState(): RandomState {
+  seed ??= entropy();
+  return { seed, draws };
+}
+
+export function setRandomState(state: RandomState): void {
+  ({ seed, draws } = state);
 }

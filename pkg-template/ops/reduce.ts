@@ -1,10 +1,11 @@
 // Reductions. `dim` is one dim or several; without it, all are reduced.
+import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Sizes, ValuesAndIndices } from "../types.js";
 import { cast } from "./convert.js";
-import { reducedDims, valuesAndIndices } from "./dims.js";
+import { floatDType, isFloat, reducedDims, requireFloat, valuesAndIndices, workingDType } from "./dims.js";
 
 /** With a `dtype`, PyTorch casts first. Kernels widen as they read, so only a narrowing cast has to be made. */
 function narrowed(input: Tensor, dtype: DType | undefined): Tensor {
@@ -151,4 +152,87 @@ export function softmax(input: Tensor, dim: Int = -1, dtype: DType = input.dtype
  */
 export function logSoftmax(input: Tensor, dim: Int = -1, dtype: DType = input.dtype): Tensor {
   return P.softmax(cast(input, dtype), dim, true);
+}
+
+/** `amin` or `amax` of the elements as bools, where no elements give `ofNone`. Unlike `sum`, an empty list is no dims. */
+function truth(
+  extremum: typeof P.amax,
+  ofNone: boolean,
+  input: Tensor,
+  dim: Dims | undefined,
+  keepdim: boolean,
+): Tensor {
+  const dims = dim === undefined ? [...input.shape.keys()] : [dim].flat();
+  const result =
+    input.numel === 0
+      ? (ofNone ? P.eq : P.ne)(P.sum(input, dims, keepdim, "int64"), 0)
+      : extremum(cast(input, "bool"), dims, keepdim);
+  return input.dtype === "uint8" ? cast(result, "uint8") : result;
+}
+
+/**
+ * Whether every element is non-zero. The result is bool, or `uint8` for `uint8`, as in PyTorch.
+ *
+ * @op
+ */
+export function all(input: Tensor, dim?: Dims, keepdim = false): Tensor {
+  return truth(P.amin, true, input, dim, keepdim);
+}
+
+/**
+ * Whether some element is non-zero. The result is bool, or `uint8` for `uint8`, as in PyTorch.
+ *
+ * @op
+ */
+export function any(input: Tensor, dim?: Dims, keepdim = false): Tensor {
+  return truth(P.amax, false, input, dim, keepdim);
+}
+
+/**
+ * The number of non-zero elements.
+ *
+ * @op
+ */
+export function countNonzero(input: Tensor, dim?: Dims): Tensor {
+  return sum(cast(input, "bool"), dim);
+}
+
+/**
+ * The sum, with NaN taken as zero.
+ *
+ * @op
+ */
+export function nansum(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): Tensor {
+  return sum(isFloat(input) ? P.where(P.eq(input, input), input, 0) : input, dim, keepdim, dtype);
+}
+
+/**
+ * The mean of the elements that are not NaN.
+ *
+ * @op
+ */
+export function nanmean(input: Tensor, dim?: Dims, keepdim = false, dtype: DType = input.dtype): Tensor {
+  const values = cast(input, dtype);
+  requireFloat(input);
+  requireFloat(values);
+  return cast(
+    P.div(nansum(values, dim, keepdim, workingDType(values)), sum(P.eq(values, values), dim, keepdim)),
+    dtype,
+  );
+}
+
+/**
+ * The logarithm of the summed exponentials, safe for large inputs. No elements give `-Infinity`.
+ *
+ * @op
+ */
+export function logsumexp(input: Tensor, dim?: Dims, keepdim = false): Tensor {
+  const [x, dims] = [cast(input, workingDType(input)), reducedDims(input, dim)];
+  if (x.numel === 0) return cast(P.log(P.sum(P.exp(x), dims, keepdim, undefined)), floatDType(input));
+  const shift = withRecording(false, () => {
+    const top = P.amax(x, dims, true);
+    return P.where(P.eq(P.abs(top), Infinity), 0, top);
+  });
+  const result = P.add(P.log(P.sum(P.exp(P.sub(x, shift)), dims, true, undefined)), shift);
+  return cast(keepdim ? result : P.squeeze(result, dims), floatDType(input));
 }

@@ -2,8 +2,18 @@
 import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Dims, Int, Ints, Sizes, SliceRange } from "../types.js";
-import { product, wrapDim } from "./dims.js";
+import type { Dims, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
+import { contiguous } from "./convert.js";
+import {
+  commonShape,
+  distinctDims,
+  product,
+  requireRank,
+  requireSameDType,
+  shapeAlong,
+  spliced,
+  wrapDim,
+} from "./dims.js";
 
 /**
  * The same elements under another shape, of which one size may be -1. An error where that would take a copy.
@@ -165,4 +175,106 @@ export function diagonal(input: Tensor, offset: Int = 0, dim1: Int = 0, dim2: In
 export function asStrided(input: Tensor, size: Ints, stride: Ints, storageOffset?: Int): Tensor {
   if (stride.some((step) => step < 0)) throw new ValueError(`stride ${showShape(stride)} has a negative step`);
   return P.asStrided(input, size, stride, storageOffset);
+}
+
+/**
+ * All the elements in one contiguous dim. A view where it can be, else a copy.
+ *
+ * @op
+ */
+export function ravel(input: Tensor): Tensor {
+  return P.view(contiguous(input), [input.numel]);
+}
+
+/**
+ * Spreads one dim over several, of which one size may be -1.
+ *
+ * @op
+ */
+export function unflatten(input: Tensor, dim: Int, sizes: Ints): Tensor {
+  requireRank("input", input, 1, Infinity);
+  const along = wrapDim(dim, input.ndim);
+  const [length, known] = [input.shape[along], product(sizes.filter((size) => size !== -1))];
+  const inferred = sizes.map((size, at) => (at === sizes.indexOf(-1) ? length / known : size));
+  if (sizes.length === 0 || product(inferred) !== length || inferred.some((size) => size < 0 || size % 1 !== 0))
+    throw new ShapeError(`cannot spread dim ${dim} of ${showShape(input.shape)} over ${showShape(sizes)}`);
+  return P.view(input, spliced(input.shape, along, along + 1, inferred));
+}
+
+/**
+ * Moves dims to other places. The rest keep their order.
+ *
+ * @op
+ * @alias moveaxis
+ */
+export function movedim(input: Tensor, source: Dims, destination: Dims): Tensor {
+  const [from, to] = [distinctDims(source, input.ndim), distinctDims(destination, input.ndim)];
+  if (from.length !== to.length) throw new ValueError(`cannot move ${from.length} dims to ${to.length} places`);
+  const rest = [...input.shape.keys()].filter((dim) => !from.includes(dim));
+  return P.permute(
+    input,
+    input.shape.map((_, dim) => from[to.indexOf(dim)] ?? rest.shift()),
+  );
+}
+
+/**
+ * `view`, in another tensor's shape.
+ *
+ * @op method
+ */
+export function viewAs(input: Tensor, other: Tensor): Tensor {
+  return P.view(input, other.shape);
+}
+
+/**
+ * `reshape`, to another tensor's shape.
+ *
+ * @op method
+ */
+export function reshapeAs(input: Tensor, other: Tensor): Tensor {
+  return P.reshape(input, other.shape);
+}
+
+/**
+ * `expand`, to another tensor's shape.
+ *
+ * @op method
+ */
+export function expandAs(input: Tensor, other: Tensor): Tensor {
+  return P.expand(input, other.shape);
+}
+
+/**
+ * The tensor broadcast to a shape, without a copy.
+ *
+ * @op
+ */
+export function broadcastTo(input: Tensor, size: Sizes): Tensor {
+  return P.expand(input, size);
+}
+
+/**
+ * The tensors broadcast to one shape, without a copy.
+ *
+ * @op
+ */
+export function broadcastTensors(tensors: Tensors): Tensor[] {
+  const shape = commonShape(tensors.map((tensor) => tensor.shape));
+  return tensors.map((tensor) => P.expand(tensor, shape));
+}
+
+/**
+ * For each vector, a grid that has its values along one dim. With `"xy"`, the first two dims swap.
+ *
+ * @op
+ */
+export function meshgrid(tensors: Tensors, indexing: "ij" | "xy" = "ij"): Tensor[] {
+  if (tensors.length === 0) throw new ValueError("expected at least one tensor");
+  const placeOf = (at: number): number => (indexing === "xy" && tensors.length > 1 && at < 2 ? 1 - at : at);
+  const shape = tensors.map((_, at) => tensors[placeOf(at)].numel);
+  return tensors.map((tensor, at) => {
+    requireRank(`tensor ${at}`, tensor, 0, 1);
+    requireSameDType(tensors[0], tensor);
+    return P.expand(P.view(tensor, shapeAlong(shape.length, placeOf(at), tensor.numel)), shape);
+  });
 }

@@ -6,7 +6,7 @@ use crate::dtype::{DType, Element};
 use crate::error::{Result, error};
 use crate::layout::walk::{Axes, Axis};
 use crate::layout::{Layout, numel, wrap_dim};
-use crate::ops::index::{Combine, Gather, IndexAdd, IndexSelect, Scatter};
+use crate::ops::index::{Combine, Gather, IndexAdd, IndexCopy, IndexSelect, Scatter, WrapIndex};
 use crate::tensor::Operand;
 
 /// Indices into `dim` of `indexed`, all in range.
@@ -167,6 +167,21 @@ fn index_add<T: Arithmetic>(target: &Operand, source: &Operand, indices: &[i64],
     Ok(())
 }
 
+fn index_copy<T: Element>((target, source): (Operand, Operand), indices: &[i64], dim: usize) -> Result<()> {
+    let (slice, block) = slicing(target.shape(), dim);
+    let (source, mut target) = (dense::read::<T>(&source)?, dense::update::<T>(&target)?);
+    for (to, from) in target.chunks_exact_mut(block).zip(source.chunks_exact(indices.len() * slice)) {
+        if slice == 1 {
+            from.iter().zip(indices).for_each(|(&from, &index)| to[index as usize] = from);
+        } else {
+            for (from, &index) in from.chunks_exact(slice).zip(indices) {
+                to[index as usize * slice..][..slice].copy_from_slice(from);
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Kernel for Gather {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         if inputs[1].numel() == 0 {
@@ -210,5 +225,28 @@ impl Kernel for IndexAdd {
         } else {
             with_element!(target.dtype(), index_add(target, source, &indices, dim))
         }
+    }
+}
+
+impl Kernel for IndexCopy {
+    fn run(&self, inputs: &[Operand], _: &[Operand]) -> Result<()> {
+        let dim = wrap_dim(self.dim, inputs[0].rank())?;
+        let indices = read_indices(&inputs[1], &inputs[0], dim)?;
+        if inputs[2].numel() == 0 { Ok(()) } else { with_bits!(index_copy(inputs[0], inputs[2], &indices, dim)) }
+    }
+}
+
+impl Kernel for WrapIndex {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        let dim = wrap_dim(self.dim, self.shape.len())?;
+        let size = self.shape.get(dim).map_or(1, |&size| size as i64);
+        let lowest = if inputs[0].dtype() == DType::U64 { 0 } else { -size };
+        for (wrapped, &index) in dense::write::<i64>(&results[0])?.iter_mut().zip(dense::read(&inputs[0])?.iter()) {
+            if !(lowest..size).contains(&index) {
+                return Err(error!(Index, "index {index} is out of range for dim {dim} of {:?}", self.shape));
+            }
+            *wrapped = if index < 0 { index + size } else { index };
+        }
+        Ok(())
     }
 }

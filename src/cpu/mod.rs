@@ -16,10 +16,12 @@ mod index;
 mod layer_norm;
 mod matmul;
 mod optimize;
+mod order;
 mod pointwise;
 mod pool;
 mod random;
 mod reduce;
+mod scan;
 mod softmax;
 mod tiles;
 

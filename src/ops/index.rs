@@ -2,8 +2,8 @@
 
 use super::attributes::choice;
 use super::declare::op;
-use super::{Emit, Rule, require_same_dtype, require_shape};
-use crate::dtype::Category;
+use super::{Emit, Ints, Rule, require_same_dtype, require_shape};
+use crate::dtype::{Category, DType};
 use crate::error::{Result, ensure};
 use crate::layout::{Shape, wrap_dim};
 use crate::tensor::Operand;
@@ -22,6 +22,10 @@ op! {
     Core IndexSelect "indexSelect" (input, index) -> 1 { dim: isize }
     /// Adds the slices of `source` to `target` at the 1-D `index` along a dim.
     Core IndexAdd "indexAdd" [target] (index, source) -> 0 { dim: isize }
+    /// Writes the slices of `source` into `target` at the 1-D `index` along a dim. Of equal indices, the last wins.
+    Internal IndexCopy "indexCopy" [target] (index, source) -> 0 { dim: isize }
+    /// Indices into a dim of a shape as int64, checked, with the negative ones counted from the end.
+    Internal WrapIndex "wrapIndex" (index) -> 1 { shape: Ints, dim: isize }
 }
 
 pub(super) fn require_indices(index: &Operand) -> Result<()> {
@@ -84,9 +88,28 @@ impl Rule for IndexSelect {
     }
 }
 
+/// Refuses a source that is not the slices of the target that the index picks.
+fn require_slices(inputs: &[Operand], dim: isize) -> Result<()> {
+    require_same_dtype(&[inputs[0], inputs[2]])?;
+    require_shape("the source", &inputs[2], &selected_shape(&inputs[0], &inputs[1], dim)?)
+}
+
 impl Rule for IndexAdd {
     fn plan(&self, inputs: &[Operand], _: Emit) -> Result<()> {
-        require_same_dtype(&[inputs[0], inputs[2]])?;
-        require_shape("the source", &inputs[2], &selected_shape(&inputs[0], &inputs[1], self.dim)?)
+        require_slices(inputs, self.dim)
+    }
+}
+
+impl Rule for IndexCopy {
+    fn plan(&self, inputs: &[Operand], _: Emit) -> Result<()> {
+        require_slices(inputs, self.dim)
+    }
+}
+
+impl Rule for WrapIndex {
+    fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
+        require_indices(&inputs[0])?;
+        wrap_dim(self.dim, self.shape.len())?;
+        emit(inputs[0].shape(), DType::I64)
     }
 }

@@ -13,9 +13,11 @@ pub mod index;
 pub mod matmul;
 pub mod normalize;
 pub mod optimize;
+pub mod order;
 pub mod pointwise;
 pub mod pool;
 pub mod reduce;
+pub mod scan;
 pub mod view;
 pub mod window;
 
@@ -34,12 +36,14 @@ macro_rules! compute_ops {
             conv::{Conv, ConvInputGrad, ConvWeightGrad},
             copy::{Cast, Assign, StridedSum},
             create::{Arange, Random},
-            index::{Gather, Scatter, IndexSelect, IndexAdd},
+            index::{Gather, Scatter, IndexSelect, IndexAdd, IndexCopy, WrapIndex},
             matmul::{Matmul},
             normalize::{Softmax, SoftmaxGrad, LayerNorm, LayerNormGrad, CrossEntropy, CrossEntropyGrad},
             optimize::{AdamStep},
+            order::{Argsort, SearchSorted, Nonzero},
             pool::{MaxPool, AvgPool, AvgPoolGrad},
             reduce::{Sum, Mean, Prod, Amax, Amin, Argmax, Argmin},
+            scan::{Cumsum, Cumprod, Logcumsumexp, RunningIndex, Recurrence},
         }
     };
 }

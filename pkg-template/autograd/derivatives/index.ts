@@ -4,3 +4,4 @@ import "./linear.js";
 import "./movement.js";
 import "./pointwise.js";
 import "./reduce.js";
+import "./scan.js";

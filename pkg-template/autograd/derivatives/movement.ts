@@ -95,3 +95,10 @@ table.indexAdd.derivative = each(
   null,
   wrt("b", (g, { b, attributes: [dim] }) => P.indexSelect(g, b, dim)),
 );
+table.indexCopy.derivative = each(
+  wrt("b", (g, context) =>
+    P.indexCopy(g, context.b, P.expand(zeros([], g.dtype), context.shape(2)), context.attributes[0]),
+  ),
+  null,
+  wrt("b", (g, { b, attributes: [dim] }) => P.indexSelect(g, b, dim)),
+);

@@ -109,6 +109,8 @@ const RULES: { [name in keyof typeof table]?: (Rule | null)[] } = {
   erf: [times("a", ({ a }) => erfSlope(a))],
   erfc: [times("a", ({ a }) => P.neg(erfSlope(a)))],
   erfinv: [over("out", ({ out }) => erfSlope(out))],
+  lgamma: [times("a", ({ a }) => P.polygamma(a, 0))],
+  polygamma: [times("a b", ({ a, b }) => P.polygamma(a, P.add(b, 1))), null],
 
   sin: [times("a", ({ a }) => P.cos(a))],
   cos: [times("a", ({ a }) => P.neg(P.sin(a)))],

@@ -120,6 +120,10 @@ pointwise! {
     Root Erfc "erfc" [input] Float { scalar: libm::erfc(input) }
     /// The inverse of `erf`.
     Root Erfinv "erfinv" [input] Float { scalar: special::erfinv(input) }
+    /// The logarithm of the gamma function's absolute value.
+    Root Lgamma "lgamma" [input] Float { scalar: libm::lgamma(input) }
+    /// Derivative number `order + 1` of `lgamma`.
+    Internal Polygamma "polygamma" [input, order] Float { scalar: special::polygamma(input, order as u32) }
 
     // Angles
     /// The sine.
@@ -205,19 +209,19 @@ pointwise! {
 
     // Activations
     /// `max(input, 0)`, keeping NaN.
-    RootAndFunctional Relu "relu" [input] Numeric { real: input.at_least(0.0); int: input.max(I::ZERO) }
+    Core Relu "relu" [input] Numeric { real: input.at_least(0.0); int: input.max(I::ZERO) }
     /// The logistic function.
     RootAndFunctional Sigmoid "sigmoid" [input] Float { real: input.sigmoid() }
     /// The logarithm of the logistic function, without overflow.
     Functional Logsigmoid "logsigmoid" [input] Float { real: -(-input).softplus() }
     /// `input * sigmoid(input)`.
-    Functional Silu "silu" [input] Float { real: input / ((-input).exp() + 1.0) }
+    Core Silu "silu" [input] Float { real: input / ((-input).exp() + 1.0) }
     /// `input * tanh(softplus(input))`.
-    Functional Mish "mish" [input] Float { real: input * input.softplus().tanh() }
+    Core Mish "mish" [input] Float { real: input * input.softplus().tanh() }
     /// `clamp(input + 3, 0, 6) / 6`.
-    Functional Hardsigmoid "hardsigmoid" [input] Float { real: hard_gate(input) / 6.0 }
+    Core Hardsigmoid "hardsigmoid" [input] Float { real: hard_gate(input) / 6.0 }
     /// `input * hardsigmoid(input)`.
-    Functional Hardswish "hardswish" [input] Float { real: input * hard_gate(input) / 6.0 }
+    Core Hardswish "hardswish" [input] Float { real: input * hard_gate(input) / 6.0 }
     /// `input` times the normal distribution function.
     Core Gelu "gelu" [input] Float { real: input * normal_cdf(input) }
     /// The tanh form of `gelu`.

@@ -15,7 +15,7 @@ export default {
     unary([2, 3]),
   ),
   ...each("relu sigmoid logsigmoid silu mish hardsigmoid hardswish", unary(input([2, 4], -4, 4))),
-  ...each("reciprocal sqrt rsqrt cbrt log log2 log10 log1p", unary(positive([2, 3]))),
+  ...each("reciprocal sqrt rsqrt cbrt log log2 log10 log1p lgamma", unary(positive([2, 3]))),
   ...each("asin acos atanh erfinv tan", unary(input([2, 3], -0.9, 0.9))),
   ...each("acosh", unary(input([2, 3], 1.2, 3))),
   ...each("mul maximum minimum copysign hypot atan2 logaddexp", binary([2, 1, 3], [2, 1])),
