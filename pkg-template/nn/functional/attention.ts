@@ -1,4 +1,5 @@
 // Scaled dot-product attention.
+import { withRecording } from "../../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
@@ -80,6 +81,6 @@ export function scaledDotProductAttention(
   }
   // Rows with nothing to attend to are found in the mask, which is often far smaller than the scores.
   const bias = asBias(attnMask, dtype);
-  const blocked = P.eq(P.amax(bias, [-1], true), -Infinity);
+  const blocked = withRecording(false, () => P.eq(P.amax(bias, [-1], true), -Infinity));
   return cast(P.where(blocked, 0, attend(P.where(blocked, 0, bias))), query.dtype);
 }

@@ -180,4 +180,81 @@ export default {
   klDiv: [false, true].map((logTarget) =>
     sample([[2, 3], probability([2, 3])], (x, y) => F.klDiv(x, y, { reduction: "batchmean", logTarget })),
   ),
+  marginRankingLoss: [sample([[5], [5]], (a, b) => F.marginRankingLoss(a, b, [1, -1, 1, -1, 1], 0.3))],
+  cosineEmbeddingLoss: [
+    sample(
+      [
+        [3, 2],
+        [3, 2],
+      ],
+      (a, b) => F.cosineEmbeddingLoss(a, b, [1, -1, -1], -0.5),
+    ),
+  ],
+  tripletMarginLoss: [false, true].map((swap) =>
+    sample(
+      [
+        [3, 2],
+        [3, 2],
+        [3, 2],
+      ],
+      (a, p, n) => F.tripletMarginLoss(a, p, n, { swap, margin: 2 }),
+    ),
+  ),
+  ctcLoss: [
+    sample([[4, 2, 3]], (x) =>
+      F.ctcLoss(
+        x.logSoftmax(-1),
+        [
+          [1, 1],
+          [2, 0],
+        ],
+        [4, 3],
+        [2, 1],
+      ),
+    ),
+    sample([[3, 3, 3]], (x) => F.ctcLoss(x.logSoftmax(-1), [0, 1, 1, 1], [3, 2, 2], [2, 0, 2], 2, "none", true)),
+  ],
+
+  normalize: [1, 2, 3].map((p) => sample([[2, 3]], (x) => x.normalize(p))),
+  cosineSimilarity: [
+    sample(
+      [
+        [2, 1, 3],
+        [2, 3],
+      ],
+      (a, b) => F.cosineSimilarity(a, b, -1),
+    ),
+  ],
+  pairwiseDistance: [sample([[2, 3], [3]], F.pairwiseDistance)],
+  meanPooling: [
+    sample([[2, 3, 2]], (x) =>
+      x.meanPooling([
+        [1, 0, 1],
+        [0, 0, 0],
+      ]),
+    ),
+  ],
+
+  unfold: [0, 1].map((padding) => sample([[1, 2, 3, 4]], (x) => F.unfold(x, 2, [1, 2], padding, [2, 1]))),
+  fold: [sample([[4, 8]], (x) => F.fold(x, [3, 4], 2, [1, 2], 1, [2, 1]))],
+  pixelShuffle: [sample([[4, 1, 2]], (x) => x.pixelShuffle(2))],
+  pixelUnshuffle: [sample([[1, 2, 4]], (x) => x.pixelUnshuffle(2))],
+  interpolate: [
+    ...["nearest", "nearest-exact", "area", "bilinear", "bicubic"].map((mode) =>
+      sample([[1, 1, 4, 3]], (x) => F.interpolate(x, [3, 5], { mode })),
+    ),
+    sample([[1, 1, 5, 3]], (x) => F.interpolate(x, [2, 4], { mode: "bicubic", antialias: true })),
+    sample([[1, 1, 2, 2, 2]], (x) => F.interpolate(x, { scaleFactor: 1.5, mode: "trilinear", alignCorners: true })),
+  ],
+  gridSample: [
+    ...[
+      ["bilinear", "zeros"],
+      ["bilinear", "reflection"],
+      ["bicubic", "border"],
+      ["nearest", "zeros"],
+    ].map((modes) =>
+      sample([[1, 2, 2, 3], input([1, 2, 2, 2], -1.4, 1.3)], (x, grid) => F.gridSample(x, grid, ...modes)),
+    ),
+    sample([[1, 1, 2, 2, 2], input([1, 1, 1, 2, 3], -1, 1)], F.gridSample),
+  ],
 };

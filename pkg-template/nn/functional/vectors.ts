@@ -1,0 +1,74 @@
+// Lengths, distances and averages of feature vectors.
+import { withRecording } from "../../autograd/mode.js";
+import { ShapeError, showShape } from "../../errors.js";
+import * as P from "../../generated/primitives.js";
+import { cast } from "../../ops/convert.js";
+import { isFloat, promoteAll } from "../../ops/dims.js";
+import { norm } from "../../ops/moments.js";
+import { sum } from "../../ops/reduce.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import type { Dims, DType, Int } from "../../types.js";
+import { requireShape, widened } from "./shared.js";
+
+/** The dtype that two tensors promote to, or float32 for integers. */
+const floatDType = (a: Tensor, b: Tensor): DType =>
+  isFloat(a) || isFloat(b) ? promoteAll([a.dtype, b.dtype]) : "float32";
+
+/**
+ * Divides by the `p`-norm along `dim`, or by `eps` where the norm is smaller.
+ *
+ * @op nn.functional
+ */
+export function normalize(input: Tensor, p = 2, dim: Dims = 1, eps = 1e-12): Tensor {
+  const x = widened(input);
+  return cast(P.div(x, P.clamp(norm(x, p, dim, true), eps, Infinity)), input.dtype);
+}
+
+/** As in PyTorch, the floor on the length changes the value and leaves the length's gradient alone. */
+function direction(x: Tensor, dim: Int, eps: number): Tensor {
+  const length = norm(x, 2, dim, true);
+  const shortfall = withRecording(false, () => P.relu(P.sub(eps, length)));
+  return P.div(x, P.add(length, shortfall));
+}
+
+/**
+ * The cosine of the angle between vectors along `dim`, after broadcasting. A zero vector gives 0.
+ *
+ * @op root nn.functional
+ */
+export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-8): Tensor {
+  const [dtype, rank] = [floatDType(x1, x2), Math.max(x1.ndim, x2.ndim)];
+  const [a, b] = [x1, x2].map((x) =>
+    P.reshape(widened(cast(x, dtype)), [...new Array(rank - x.ndim).fill(1), ...x.shape]),
+  );
+  // Only `dim` is expanded, so that comparing all pairs normalises each vector once.
+  const size = a.shape.at(dim) === 1 ? b.shape.at(dim) : a.shape.at(dim);
+  const unit = (x: Tensor): Tensor => {
+    const shape = x.shape.map((own, at) => (own === 1 && (at === dim || at - rank === dim) ? (size as number) : own));
+    return direction(P.expand(x, shape), dim, eps);
+  };
+  return cast(sum(P.mul(unit(a), unit(b)), dim), dtype);
+}
+
+/**
+ * The `p`-norm of `x1 - x2 + eps` along the last dim.
+ *
+ * @op root nn.functional
+ */
+export function pairwiseDistance(x1: Tensor, x2: Tensor, p = 2, eps = 1e-6, keepdim = false): Tensor {
+  const dtype = floatDType(x1, x2);
+  return cast(norm(P.add(P.sub(widened(cast(x1, dtype)), x2), eps), p, -1, keepdim), dtype);
+}
+
+/**
+ * The mean of `[batch, length, size]` over the positions where the `[batch, length]` mask is not zero. What lies at
+ * the other positions does not matter, and a row with none gives zeros.
+ *
+ * @op root nn.functional
+ */
+export function meanPooling(input: Tensor, mask: Tensor): Tensor {
+  if (input.ndim !== 3) throw new ShapeError(`expected [batch, length, size], not ${showShape(input.shape)}`);
+  requireShape("the mask", mask, input.shape.slice(0, 2));
+  const used = P.unsqueeze(P.ne(mask, 0), 2);
+  return cast(P.div(sum(P.where(used, widened(input), 0), 1), P.maximum(sum(used, 1), 1)), input.dtype);
+}
