@@ -7,7 +7,7 @@ import { bytesUpTo, wasm } from "./wasm.js";
 const MB = 2 ** 20;
 /** The least and the most garbage that may gather between two reclaims, unless the live set is larger still. */
 const MIN_HEADROOM = 64 * MB;
-const MAX_HEADROOM = 256 * MB;
+const MAX_HEADROOM = 192 * MB;
 /** Leaves room below wasm's 4 GiB for scratch space and fragmentation. */
 const MAX_BUDGET = 3072 * MB;
 /** Allocation between two collections, for each millisecond that one takes. */
