@@ -2,10 +2,11 @@
 import { checkFor, refuseArgument } from "../api/checks.js";
 import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { nestedValues } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Indices, Int, Ints, TensorData } from "../types.js";
+import { readAt } from "./advanced-index.js";
 import { cat, stack } from "./join.js";
+import { item } from "./read.js";
 import { narrow } from "./views.js";
 
 function operandBeside(input: Tensor, value: unknown): Tensor {
@@ -35,10 +36,18 @@ export function stackMethod(input: Tensor, others: readonly TensorData[], dim: I
   return stack([input, ...others.map((item) => operandBeside(input, item))], dim);
 }
 
-/** The first index at which `wrong` is set, if there is one. */
-function firstWhere(wrong: Tensor, indices: Tensor): unknown {
-  if (indices.numel === 0 || !nestedValues(P.amax(wrong, [0], false))) return undefined;
-  return nestedValues(P.select(indices, 0, nestedValues(P.argmax(P.cast(wrong, "int32"), 0, false)) as number));
+/** Indices of any dtype as integers. */
+function wholeNumbers(indices: Tensor): Tensor {
+  if (indices._layout.info.category === 1) return indices;
+  const whole = P.cast(indices, "int32");
+  const inexact = P.ne(whole, indices);
+  if (item(P.sum(inexact, [...indices.shape.keys()], false, "int32")) > 0) {
+    const wrong = item(
+      P.select(P.reshape(indices, [-1]), 0, item(P.argmax(P.view(P.cast(inexact, "int32"), [-1]), 0, false))),
+    );
+    throw new IndexError(`${wrong} is not an index`);
+  }
+  return whole;
 }
 
 /**
@@ -50,13 +59,7 @@ function firstWhere(wrong: Tensor, indices: Tensor): unknown {
  */
 export function index(input: Tensor, indices: Indices): Tensor {
   if (input.ndim === 0) throw new ShapeError("a 0-d tensor has no rows");
-  const [size, ...rest] = input.shape;
-  const flat = P.cast(P.reshape(indices, [indices.numel]), "float64");
-  const outside = P.logicalOr(P.lt(flat, -size), P.ge(flat, size));
-  const wrong = firstWhere(P.logicalOr(outside, P.ne(flat, P.trunc(flat))), flat);
-  if (wrong !== undefined) throw new IndexError(`${wrong} is not the index of a row of ${showShape(input.shape)}`);
-  const rows = P.cast(P.where(P.lt(flat, 0), P.add(flat, size), flat), "int32");
-  return P.view(P.indexSelect(input, rows, 0), [...indices.shape, ...rest]);
+  return readAt(input, [wholeNumbers(indices)]);
 }
 
 /**

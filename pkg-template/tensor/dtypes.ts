@@ -3,20 +3,19 @@ import { DTYPES, type DType } from "../generated/dtypes.js";
 
 export type { DType };
 
-/** A TypedArray whose elements are numbers. */
-export type NumberArray =
-  Int8Array | Int16Array | Int32Array | Uint8Array | Uint16Array | Uint32Array | Float32Array | Float64Array;
+/** A TypedArray whose elements are numbers. TypeScript cannot call `reduce` on the bare union. */
+export type NumberArray = {
+  reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
+} & (Int8Array | Int16Array | Int32Array | Uint8Array | Uint16Array | Uint32Array | Float32Array | Float64Array);
 
 export type TypedArray = NumberArray | BigInt64Array | BigUint64Array;
 
-/** @internal */
 export interface ArrayClass {
   new (length: number): TypedArray;
   new (buffer: ArrayBufferLike, byteOffset: number, length: number): TypedArray;
   readonly BYTES_PER_ELEMENT: number;
 }
 
-/** @internal */
 export interface DTypeInfo {
   readonly id: number;
   readonly name: DType;

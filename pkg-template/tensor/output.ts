@@ -82,26 +82,28 @@ export function plainNumber(value: number | bigint): number | bigint {
   return typeof value === "bigint" && value <= 2n ** 53n && value >= -(2n ** 53n) ? Number(value) : value;
 }
 
+function listOf(elements: TypedArray, start: number, count: number): number[] {
+  const values = new Array(count);
+  for (let at = 0; at < count; at++) values[at] = elements[start + at];
+  return typeof values[0] === "bigint" ? (values.map(plainNumber) as number[]) : values;
+}
+
 /** The elements in row-major order, as a plain array. */
 export function flatValues(tensor: Tensor): number[] {
-  return withElements(tensor, readableDType(tensor), (elements) => {
-    const values: (number | bigint)[] = [];
-    for (let at = 0; at < elements.length; at++) values.push(plainNumber(elements[at]));
-    return values as number[];
-  });
+  return withElements(tensor, readableDType(tensor), (elements) => listOf(elements, 0, elements.length));
 }
 
 /** The elements as nested arrays; a number for a 0-d tensor. */
 export function nestedValues(tensor: Tensor): NestedNumbers {
   const { shape } = tensor;
   return withElements(tensor, readableDType(tensor), (elements) => {
-    let at = 0;
-    const build = (dim: number): unknown => {
-      if (dim === shape.length) return plainNumber(elements[at++]);
-      const items: unknown[] = [];
+    let rows = 0;
+    const build = (dim: number): NestedNumbers => {
+      if (dim === shape.length - 1) return listOf(elements, shape[dim] * rows++, shape[dim]);
+      const items: NestedNumbers[] = [];
       for (let left = shape[dim]; left > 0; left--) items.push(build(dim + 1));
       return items;
     };
-    return build(0) as NestedNumbers;
+    return shape.length === 0 ? (plainNumber(elements[0]) as number) : build(0);
   });
 }

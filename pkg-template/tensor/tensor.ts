@@ -261,6 +261,7 @@ export class Tensor {
   declare static readonly randLike: TensorStatics["randLike"];
   declare static readonly randnLike: TensorStatics["randnLike"];
   declare static readonly randintLike: TensorStatics["randintLike"];
+  declare static readonly randperm: TensorStatics["randperm"];
   declare static readonly arange: TensorStatics["arange"];
   declare static readonly linspace: TensorStatics["linspace"];
   declare static readonly eye: TensorStatics["eye"];

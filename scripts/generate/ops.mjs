@@ -28,55 +28,59 @@ const returnsTensor = ({ result }) => result === "Tensor";
 const extraOf = (op) =>
   op.isFactory ? "creation" : op.overloads.some(returnsTensor) && !op.name.endsWith("_") ? "out" : "none";
 
-/** What a user may pass for a parameter, which is more than the op gets. */
-function acceptedType({ type, optional }, at) {
-  const takesData = at > 0 && /^(Tensor|Operand|Indices)$/.test(type);
-  const base = takesData
-    ? "TensorData"
-    : type === "readonly Tensor[]"
-      ? `Tensor | ${type}`
-      : type === "Ints"
-        ? "Dims"
-        : type;
+/**
+ * What a user may pass for a parameter, which is more than the op gets. Where overloads take a tensor or a dim in one
+ * place, as `max` does, a number means the dim.
+ */
+function acceptedType({ type, optional }, at, checked) {
+  const takesData = at > 0 && /^(Tensor|Operand|Indices)$/.test(type) && !/\b(Int|Dims)\b/.test(checked?.type);
+  const widened = { "readonly Tensor[]": `Tensor | ${type}`, Ints: "Dims" };
+  const base = takesData ? "TensorData" : (widened[type] ?? type);
   return `${base.includes("=>") ? `(${base})` : base}${optional ? " | null" : ""}`;
 }
 
-/** A form's call signatures: by position, item by item, and with keyword options. `skip` is 1 for a method. */
-function callSignatures(form, extra, skip) {
+/** The interface of each op's keyword options, by name, so that editors and compiler errors show a name. */
+const optionTypes = new Map();
+
+function optionsType(op, fields, extra) {
+  const body = `${extra === "creation" ? "extends CreationOptions " : ""}{ ${fields.join("; ")} }`;
+  for (let count = 1; ; count++) {
+    const name = `${op.name[0].toUpperCase()}${op.name.slice(1)}Keywords${count === 1 ? "" : count}`;
+    if (!optionTypes.has(name)) optionTypes.set(name, body);
+    if (optionTypes.get(name) === body) return name;
+  }
+}
+
+/** A form's parameter lists: by position, item by item, and with keyword options. `skip` is 1 for a method. */
+function parameterLists(op, form, extra, skip) {
   const parameters = form.parameters
-    .map((parameter, at) => ({ ...parameter, type: acceptedType(parameter, at) }))
+    .map((parameter, at) => ({ ...parameter, type: acceptedType(parameter, at, op.signature.parameters[at]) }))
     .slice(skip);
   const show = ({ name, type, optional, isRest }) =>
     `${isRest ? "..." : ""}${/^(var|new|default|in)$/.test(name) ? `${name}_` : name}${optional ? "?" : ""}: ${type}`;
   const lists = [parameters.map(show)];
-  if (isVariadic(form)) return [`(${lists[0].join(", ")})`];
-  const named = parameters.slice(form.parameters[0]?.optional ? 0 : 1 - skip);
+  // The first argument goes by name only where it is optional.
+  const named = parameters.slice(form.parameters[0]?.optional && skip === 0 ? 0 : 1 - skip);
   const fields = [
     ...named.map(({ name, type }) => `${name}?: ${type} | undefined`),
     ...(extra === "out" && returnsTensor(form) ? ["out?: Tensor"] : []),
   ];
-  const options = `{ ${fields.join("; ")} }${extra === "creation" ? " & CreationOptions" : ""}`;
+  if (isVariadic(form) || (fields.length === 0 && extra !== "creation" && spreadAt(form) < skip)) return lists;
+  const options = fields.length === 0 && extra === "creation" ? "CreationOptions" : optionsType(op, fields, extra);
   const spread = spreadAt(form) - skip;
   if (spread >= 0) {
-    const [before, item] = [
-      parameters.slice(0, spread).map(show),
-      form.parameters[spread + skip].type === "Sizes" ? "number" : "Tensor",
-    ];
-    lists.push([...before, `...${parameters[spread].name}: ${item}[] | [...${item}[], ${options}]`]);
+    const item = form.parameters[spread + skip].type === "Sizes" ? "number" : "Tensor";
+    const rest = `...${parameters[spread].name}: ${item}[] | [...${item}[], ${options}]`;
+    lists.push([...parameters.slice(0, spread).map(show), rest]);
   }
-  if (fields.length > 0 || extra === "creation") {
-    const firstRequired = parameters.length - named.length + (named[0]?.optional === false ? 1 : 0);
-    const loose = parameters.map((parameter, at) =>
-      named.includes(parameter)
-        ? show({ ...parameter, type: `${parameter.type} | Options`, optional: at >= firstRequired })
-        : show(parameter),
-    );
-    return [
-      ...lists.map((list) => `(${list.join(", ")})`),
-      `(${[...loose, "options?: Options"].join(", ").replaceAll(/\bOptions\b/g, options)})`,
-    ];
-  }
-  return lists.map((list) => `(${list.join(", ")})`);
+  // The options may stand in for any named parameter, so only the first of those can still be required.
+  const firstOptional = parameters.length - named.length + (named[0]?.optional === false ? 1 : 0);
+  const loose = parameters.map((parameter, at) =>
+    named.includes(parameter)
+      ? { ...parameter, type: `${parameter.type} | ${options}`, optional: at >= firstOptional }
+      : parameter,
+  );
+  return [...lists, [...loose.map(show), `options?: ${options}`]];
 }
 
 const docComment = (doc, indent) => `${indent}/** ${doc.replaceAll("\n", `\n${indent} * `)} */\n`;
@@ -84,7 +88,7 @@ const docComment = (doc, indent) => `${indent}/** ${doc.replaceAll("\n", `\n${in
 /** The members that declare an op under a name; with an empty name, its call signatures. */
 function members(op, name, { skip = 0, extra = extraOf(op), doc = op.doc } = {}) {
   const signatures = op.overloads.flatMap((form) =>
-    callSignatures(form, extra, skip).map((list) => `${form.generics}${list}: ${form.result}`),
+    parameterLists(op, form, extra, skip).map((list) => `${form.generics}(${list.join(", ")}): ${form.result}`),
   );
   return signatures.map((signature, at) => `${at === 0 ? docComment(doc, "  ") : ""}  ${name}${signature};\n`).join("");
 }
@@ -148,7 +152,8 @@ export function generateOps() {
       namespaces.set(place, [...(namespaces.get(place) ?? []), ...names.map((name) => `${binding} as ${name}`)]);
   }
 
-  const body = `${definitions.join("")}\nexport interface TensorMethods {\n${methods.join("")}}\n\nexport interface TensorStatics {\n${statics.join("")}}\n`;
+  const interfaces = [...optionTypes].map(([name, members]) => `export interface ${name} ${members}\n`);
+  const body = `${interfaces.join("")}\n${definitions.join("")}\nexport interface TensorMethods {\n${methods.join("")}}\n\nexport interface TensorStatics {\n${statics.join("")}}\n`;
   const code = body.replace(/\/\*\*[\s\S]*?\*\/|new Op\(.*\)/g, "");
   const types = [...aliases.keys(), "DType", "NumberArray", "TypedArray", "UntypedStorage"].filter((name) =>
     new RegExp(`\\b${name}\\b`).test(code),

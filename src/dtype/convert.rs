@@ -6,6 +6,7 @@
 use std::mem::MaybeUninit;
 
 use super::halves::{narrow_bfloat, narrow_half, widen_bfloat, widen_half};
+use super::minifloat::{decode_power_of_two, encode_power_of_two};
 use super::{DType, Encoding};
 
 /// The most elements that one call converts, and that a [`Block`] holds.
@@ -63,7 +64,8 @@ unsafe fn decode(dtype: DType, run: Run) {
             (Encoding::Unsigned, _) => run.map(|x: u32| x as i64),
             (Encoding::Float, _) if dtype == DType::F16 => run.map(widen_half),
             (Encoding::Float, _) => run.map(widen_bfloat),
-            (Encoding::Mini(format), _) => run.map(|x: u8| format.decode(x) as f32),
+            _ if dtype == DType::F8E8M0Fnu => run.map(decode_power_of_two),
+            (Encoding::Mini(format), _) => run.map(format.decoder()),
         }
     }
 }
@@ -77,7 +79,8 @@ unsafe fn encode(dtype: DType, was_float: bool, run: Run) {
         match (dtype.encoding(), dtype.width()) {
             (Encoding::Float, _) if dtype == DType::F16 => run.map(narrow_half),
             (Encoding::Float, _) => run.map(narrow_bfloat),
-            (Encoding::Mini(format), _) => run.map(|x: f32| format.encode(x as f64)),
+            _ if dtype == DType::F8E8M0Fnu => run.map(encode_power_of_two),
+            (Encoding::Mini(format), _) => run.map(format.encoder()),
             _ if was_float && dtype.is_packed() => {
                 run.map(|x: i32| if (least..=least + mask).contains(&x) { (x & mask) as u8 } else { 0 })
             }

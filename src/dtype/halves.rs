@@ -15,7 +15,7 @@ pub fn widen_half(bits: u16) -> f32 {
 }
 
 /// Drops the lowest bits, rounding to nearest with ties to even. A carry moves on into the exponent.
-fn round_off(bits: u32, dropped: u32) -> u32 {
+pub fn round_off(bits: u32, dropped: u32) -> u32 {
     bits.wrapping_add((1 << (dropped - 1)) - 1 + ((bits >> dropped) & 1)) >> dropped
 }
 

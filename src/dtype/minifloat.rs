@@ -1,5 +1,7 @@
 //! Floats of eight bits and fewer, with the rounding and special values of `ml_dtypes`.
 
+use super::halves::round_off;
+
 /// Which codes are not ordinary numbers, and so what overflow gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Specials {
@@ -23,16 +25,26 @@ pub struct Minifloat {
     pub specials: Specials,
 }
 
-/// 2 to the power `exponent`, for exponents in float64's normal range.
-fn power_of_two(exponent: i32) -> f64 {
-    f64::from_bits(((exponent + 1023) as u64) << 52)
+/// 2 to the power `exponent`, for exponents in float32's normal range.
+fn power_of_two(exponent: i32) -> f32 {
+    f32::from_bits(((exponent + 127) as u32) << 23)
 }
 
-/// The power of two at or below a positive number.
-fn exponent_of(magnitude: f64) -> i32 {
-    (magnitude.to_bits() >> 52) as i32 - 1023
+/// A format with `PowersOfTwo` is a float32's exponent alone.
+pub fn decode_power_of_two(code: u8) -> f32 {
+    // Code 0 is a subnormal float32 and code 255 a NaN. Both have the top mantissa bit.
+    let mantissa = if code == 0 || code == u8::MAX { 1 << 22 } else { 0 };
+    f32::from_bits(((code as u32) << 23) | mantissa)
 }
 
+/// Rounds to the nearest power, ties upward.
+pub fn encode_power_of_two(value: f32) -> u8 {
+    let bits = value.to_bits();
+    let code = if bits < 3 << 21 { 0 } else { (bits.wrapping_add(1 << 22) >> 23).min(255) };
+    (if value > 0.0 { code } else { 255 }) as u8
+}
+
+// The two codecs work out their constants first and then do not branch, so that loops over them vectorise.
 impl Minifloat {
     fn sign_bit(self) -> u32 {
         1 << (self.exponent_bits + self.mantissa_bits)
@@ -48,65 +60,75 @@ impl Minifloat {
         }
     }
 
-    pub fn decode(self, code: u8) -> f64 {
-        let (code, mantissa_bits) = (code as u32, self.mantissa_bits as i32);
-        let magnitude = code & (self.sign_bit() - 1);
-        let (exponent, mantissa) = ((magnitude >> mantissa_bits) as i32, magnitude & ((1 << mantissa_bits) - 1));
-        let value = if magnitude > self.largest() {
-            if self.specials == Specials::Ieee && mantissa == 0 { f64::INFINITY } else { f64::NAN }
-        } else if self.specials == Specials::NanAtNegativeZero && code == self.sign_bit() {
-            f64::NAN
-        } else if exponent == 0 && self.specials != Specials::PowersOfTwo {
-            mantissa as f64 * power_of_two(1 - self.bias as i32 - mantissa_bits)
-        } else {
-            (mantissa + (1 << mantissa_bits)) as f64 * power_of_two(exponent - self.bias as i32 - mantissa_bits)
-        };
-        if code & self.sign_bit() == 0 { value } else { -value }
+    /// What separates a float32's biased exponent from this format's.
+    fn rebias(self) -> u32 {
+        ((127 - self.bias as i32) as u32) << 23
     }
 
-    /// Rounds to the nearest code, ties to even.
-    pub fn encode(self, value: f64) -> u8 {
-        if self.specials == Specials::PowersOfTwo {
-            return self.encode_power_of_two(value);
-        }
-        let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
-        let (mantissa_bits, lowest) = (self.mantissa_bits as i32, 1 - self.bias as i32);
-        let magnitude = value.abs().min(power_of_two(64));
-        let exponent = exponent_of(magnitude).max(lowest);
-        let steps = (magnitude * power_of_two(mantissa_bits - exponent)).round_ties_even() as u32;
-        let code = (((exponent - lowest) as u32) << mantissa_bits) + steps;
-        let largest = self.largest();
-        let code = match self.specials {
-            Specials::Ieee if value.is_nan() => sign | (largest + 1) | (1 << (mantissa_bits - 1)),
-            Specials::Ieee | Specials::NanAtTop => sign | code.min(largest + 1),
-            Specials::NanAtNegativeZero if code > largest => self.sign_bit(),
-            Specials::NanAtNegativeZero if code == 0 => 0,
-            Specials::None if value.is_nan() => sign ^ self.sign_bit(),
-            _ => sign | code.min(largest),
-        };
-        code as u8
+    /// The exponent of the least positive number.
+    fn least_exponent(self) -> i32 {
+        1 - self.bias as i32 - self.mantissa_bits as i32
     }
 
-    fn encode_power_of_two(self, value: f64) -> u8 {
-        if value.is_nan() || value <= 0.0 {
-            return u8::MAX;
+    /// For every format but one with `PowersOfTwo`.
+    pub fn decoder(self) -> impl Fn(u8) -> f32 {
+        const NO_CODE: u32 = u32::MAX;
+        let (sign_bit, largest, rebias) = (self.sign_bit(), self.largest(), self.rebias());
+        let (least_normal, widening) = (1 << self.mantissa_bits, 23 - self.mantissa_bits as u32);
+        let least = power_of_two(self.least_exponent());
+        let infinity = if self.specials == Specials::Ieee { largest + 1 } else { NO_CODE };
+        let lone_nan = if self.specials == Specials::NanAtNegativeZero { sign_bit } else { NO_CODE };
+        move |code| {
+            let (code, magnitude) = (code as u32, code as u32 & (sign_bit - 1));
+            let (subnormal, normal) = ((magnitude as i32 as f32 * least).to_bits(), (magnitude << widening) + rebias);
+            let finite = if magnitude < least_normal { subnormal } else { normal };
+            let special = if magnitude == infinity { f32::INFINITY.to_bits() } else { f32::NAN.to_bits() };
+            let bits = if (magnitude > largest) | (code == lone_nan) { special } else { finite };
+            f32::from_bits(bits | if code & sign_bit == 0 { 0 } else { 1 << 31 })
         }
-        let rounds_up = (value.to_bits() >> 51) & 1;
-        (exponent_of(value) + rounds_up as i32 + self.bias as i32).clamp(0, 255) as u8
+    }
+
+    /// Rounds to the nearest code, ties to even. For every format but one with `PowersOfTwo`.
+    pub fn encoder(self) -> impl Fn(f32) -> u8 {
+        let (sign_bit, largest, rebias) = (self.sign_bit(), self.largest(), self.rebias());
+        let dropped = 23 - self.mantissa_bits as u32;
+        // A float32 near this has the spacing of the format's subnormals, so adding it does the rounding.
+        let anchor = power_of_two(self.least_exponent() + 23);
+        let overflow = if self.specials == Specials::None { largest } else { largest + 1 };
+        let quiet = if self.specials == Specials::Ieee { 1 << (self.mantissa_bits - 1) } else { 0 };
+        let (positive_nan, negative_nan) = match self.specials {
+            Specials::None => (sign_bit, 0),
+            _ => (overflow | quiet, overflow | quiet | sign_bit),
+        };
+        let least_signed = (self.specials == Specials::NanAtNegativeZero) as u32;
+        move |value| {
+            let (magnitude, negative) = (value.abs().to_bits(), value.is_sign_negative());
+            let subnormal = (value.abs() + anchor).to_bits().wrapping_sub(anchor.to_bits());
+            let normal = round_off(magnitude.wrapping_sub(rebias), dropped).min(overflow);
+            let code = if magnitude < rebias + (1 << 23) { subnormal } else { normal };
+            let number = code | if negative & (code >= least_signed) { sign_bit } else { 0 };
+            let nan = if negative { negative_nan } else { positive_nan };
+            (if value.is_nan() { nan } else { number }) as u8
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
     use crate::dtype::{DType, Encoding};
 
     #[test]
     fn every_number_survives_a_round_trip() {
         for dtype in DType::ALL {
             let Encoding::Mini(format) = dtype.encoding() else { continue };
-            for code in 0..(2 * format.sign_bit()).min(256) {
-                let value = format.decode(code as u8);
-                assert!(value.is_nan() || format.encode(value) == code as u8, "{dtype} code {code}");
+            for code in (0..(2 * format.sign_bit()).min(256)).map(|code| code as u8) {
+                if format.specials == Specials::PowersOfTwo {
+                    assert_eq!(encode_power_of_two(decode_power_of_two(code)), code);
+                } else {
+                    let value = format.decoder()(code);
+                    assert!(value.is_nan() || format.encoder()(value) == code, "{dtype} code {code}");
+                }
             }
         }
     }

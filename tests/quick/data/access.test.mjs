@@ -94,7 +94,7 @@ test("index copies rows, by whole numbers of any dtype", () => {
   assert.deepEqual([x.index(1).val(), x.indexWithArray([1]).val(), x.index([]).shape], [[1, 4], [[1, 4]], [0, 2]]);
   assert.equal(m.arange(300).byte().index([257]).item(), 1);
   for (const wrong of [3, -4, 0.5, NaN])
-    assertRefuses(() => x.index([0, wrong]), m.IndexError, new RegExp(`${wrong} is not the index`));
+    assertRefuses(() => x.index([0, wrong]), m.IndexError, new RegExp(`^index: .*${wrong} is (not an index|out of)`));
 });
 
 test("sliceWithBounds narrows several dims", () => {

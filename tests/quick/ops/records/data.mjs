@@ -11,6 +11,14 @@ export default {
   typeAs: [sample([[3]], (x) => x.double().typeAs(x).sin())],
   cpu: [sample([[3]], (x) => x.cpu().sin())],
   sequential: [sample([[3]], (x) => x.sequential([(y) => y.sin(), { forward: (y) => y.mul(x) }]))],
+  at: [
+    sample([[2, 4, 3]], (x) => x.at(1, "::-2", null, "...")),
+    sample([[2, 4, 3]], (x) => x.at([1, 1], "1:", [true, false, true])),
+  ],
+  set: [
+    sample([[3, 4], [2]], (x, y) => x.sin().set(["1:", "::2"], y)),
+    sample([[3, 4], [2]], (x, y) => x.sin().set([[2, 0], "::2"], y.exp())),
+  ],
   index: [
     sample([[3, 2]], (x) =>
       x.index([
