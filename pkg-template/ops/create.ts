@@ -174,3 +174,14 @@ export function eye(n: Int, m: Int = n, dtype: DType = "float32"): Tensor {
   executeInPlace(P.table.assign, [P.diagonal(result, 0, 0, 1), 1], []);
   return result;
 }
+
+/**
+ * `base` to the power of `steps` evenly spaced exponents.
+ *
+ * @op
+ * @factory
+ */
+export function logspace(start: number, end: number, steps: Int, base = 10, dtype: DType = "float32"): Tensor {
+  const whole = (bound: number): number => (dtypeInfo(dtype).isFloat ? bound : Math.trunc(bound));
+  return P.cast(P.pow(base, linspace(whole(start), whole(end), steps, "float64")), dtype);
+}

@@ -78,3 +78,22 @@ export function stack(tensors: readonly Tensor[], dim: Int = 0): Tensor {
     along,
   );
 }
+
+/**
+ * Joins tensors side by side: along dim 1, or end to end if they are vectors or 0-d.
+ *
+ * @op
+ */
+export function hstack(tensors: readonly Tensor[]): Tensor {
+  const parts = tensors.map((tensor) => (tensor.ndim === 0 ? P.unsqueeze(tensor, 0) : tensor));
+  return cat(parts, parts[0]?.ndim === 1 ? 0 : 1);
+}
+
+/**
+ * Joins tensors along dim 0. A vector or a 0-d tensor counts as one row.
+ *
+ * @op
+ */
+export function vstack(tensors: readonly Tensor[]): Tensor {
+  return cat(tensors.map((tensor) => (tensor.ndim < 2 ? P.view(tensor, [1, tensor.numel]) : tensor)));
+}

@@ -1,7 +1,14 @@
 // Matrix products.
-import { ShapeError, showShape } from "../errors.js";
+import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
+import type { Int, Scalar } from "../types.js";
+import { add, isFloatOperand } from "./arithmetic.js";
+import { cast } from "./convert.js";
+import { isFloat, requireSameDType, sizeAlong, workingDType } from "./dims.js";
+import { tensordot } from "./einsum.js";
+import { stack } from "./join.js";
+import { unbind } from "./split.js";
 
 /**
  * The matrix product. A vector counts as a row on the left and a column on the right; batch dims broadcast.
@@ -71,4 +78,91 @@ export function linear(input: Tensor, weight: Tensor, bias?: Tensor): Tensor {
     );
   }
   return P.matmul(input, P.transpose(weight, 0, -1), bias);
+}
+
+/**
+ * The dot products over the last dims, for every pair of the other indices. A 0-d operand multiplies.
+ *
+ * @op
+ */
+export function inner(input: Tensor, other: Tensor): Tensor {
+  if (input.ndim === 0 || other.ndim === 0) return P.mul(input, other);
+  if (input.shape.at(-1) !== other.shape.at(-1))
+    throw new ShapeError(`the last sizes of ${showShape(input.shape)} and ${showShape(other.shape)} differ`);
+  return tensordot(input, other, [[-1], [-1]]);
+}
+
+/**
+ * The matrix of the products of two vectors' elements.
+ *
+ * @op
+ */
+export function outer(input: Tensor, vec2: Tensor): Tensor {
+  requireRanks(input, 1, vec2, 1);
+  return P.mul(P.unsqueeze(input, 1), vec2);
+}
+
+/**
+ * The Kronecker product: a copy of `other` times each element of `input`, in that element's place.
+ *
+ * @op
+ */
+export function kron(input: Tensor, other: Tensor): Tensor {
+  const length = Math.max(input.ndim, other.ndim);
+  const [a, b] = [input, other].map(({ shape }) => Array.from({ length }, (_, dim) => shape[dim - length + shape.length] ?? 1));
+  const blocks = P.mul(P.view(input, a.flatMap((size) => [size, 1])), P.view(other, b.flatMap((size) => [1, size])));
+  return P.reshape(blocks, a.map((size, dim) => size * b[dim]));
+}
+
+/**
+ * The cross product of 3-vectors along a dim, by default the first of size 3. The other dims broadcast.
+ *
+ * @op
+ */
+export function cross(input: Tensor, other: Tensor, dim: Int = input.shape.indexOf(3)): Tensor {
+  requireSameDType(input, other);
+  if (input.ndim !== other.ndim || sizeAlong(input, dim) !== 3 || sizeAlong(other, dim) !== 3)
+    throw new ShapeError(`${showShape(input.shape)} and ${showShape(other.shape)} must have one rank, and size 3 along the dim`);
+  const [a, b] = [input, other].map((x) => unbind(cast(x, isFloat(x) ? workingDType(x) : x.dtype), dim));
+  const component = (i: number, j: number): Tensor => P.sub(P.mul(a[i], b[j]), P.mul(a[j], b[i]));
+  return cast(stack([component(1, 2), component(2, 0), component(0, 1)], dim), input.dtype);
+}
+
+/** `beta * input + alpha * product`, in the product's shape. With a `beta` of 0, not even a NaN in `input` counts. */
+function addProduct(input: Tensor, product: Tensor, beta: Scalar, alpha: Scalar): Tensor {
+  requireSameDType(input, product);
+  if (!isFloat(input) && (isFloatOperand(beta) || isFloatOperand(alpha)))
+    throw new DTypeError(`beta ${beta} and alpha ${alpha} must be whole numbers for integer operands`);
+  const spread = P.expand(input, product.shape);
+  return add(beta === 1 ? spread : Number(beta) === 0 ? P.where(false, spread, false) : P.mul(spread, beta), product, alpha);
+}
+
+/**
+ * `beta * input + alpha * mm(mat1, mat2)`.
+ *
+ * @op
+ * @inplace
+ */
+export function addmm(input: Tensor, mat1: Tensor, mat2: Tensor, beta: Scalar = 1, alpha: Scalar = 1): Tensor {
+  return addProduct(input, mm(mat1, mat2), beta, alpha);
+}
+
+/**
+ * `beta * input + alpha * mv(mat, vec)`.
+ *
+ * @op
+ * @inplace
+ */
+export function addmv(input: Tensor, mat: Tensor, vec: Tensor, beta: Scalar = 1, alpha: Scalar = 1): Tensor {
+  return addProduct(input, mv(mat, vec), beta, alpha);
+}
+
+/**
+ * `beta * input + alpha * bmm(batch1, batch2)`.
+ *
+ * @op
+ * @inplace
+ */
+export function baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Scalar = 1, alpha: Scalar = 1): Tensor {
+  return addProduct(input, bmm(batch1, batch2), beta, alpha);
 }
