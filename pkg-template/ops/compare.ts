@@ -1,6 +1,8 @@
 // Tests of each element, and comparisons of whole tensors.
+import { detachedAlias } from "../autograd/graph.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { track } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { cast } from "./convert.js";
@@ -17,8 +19,8 @@ export function isnan(input: Tensor): Tensor {
   return P.ne(input, input);
 }
 
-/** Not every small float has an infinity to compare with. */
-const widened = (input: Tensor): Tensor => cast(input, workingDType(input));
+/** Outside the graph, and in a dtype that has an infinity to compare with. */
+const widened = (input: Tensor): Tensor => cast(track(detachedAlias(input)), workingDType(input));
 
 /**
  * Whether each element is infinite.
@@ -77,7 +79,7 @@ export function isclose(input: Tensor, other: Tensor, rtol = 1e-5, atol = 1e-8, 
   const same = P.eq(input, other);
   const close = equalNan ? P.logicalOr(same, P.logicalAnd(isnan(input), isnan(other))) : same;
   if (rtol === 0 && atol === 0) return close;
-  const [a, b] = [input, other].map((x) => cast(x, isFloat(x) ? workingDType(x) : "float64"));
+  const [a, b] = [input, other].map((x) => (isFloat(x) ? widened(x) : cast(x, "float64")));
   const gap = P.abs(P.sub(a, b));
   return P.logicalOr(close, P.logicalAnd(P.lt(gap, Infinity), P.le(gap, P.addScaled(atol, P.abs(b), rtol))));
 }

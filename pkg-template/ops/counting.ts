@@ -2,16 +2,16 @@
 import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import type { Tensor } from "../tensor/tensor.js";
-import type { Indices, Int } from "../types.js";
 import { scoped } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
-import { operandAs } from "./promotion.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Indices, Int } from "../types.js";
 import { nonzeroRows } from "./advanced-index.js";
 import { cast } from "./convert.js";
 import { full, zeros } from "./create.js";
 import { product, requireFloat, requireInteger, requireRank, workingDType } from "./dims.js";
 import { cat } from "./join.js";
+import { operandAs } from "./promotion.js";
 import { item } from "./read.js";
 import { amax, amin, any } from "./reduce.js";
 import { diff } from "./scan.js";
@@ -31,7 +31,13 @@ function orderOfRows(rows: Tensor): Tensor {
 }
 
 /** One slice of each run of equal ones, after sorting them if told to; then each slice's run, and each run's length. */
-function runs(input: Tensor, sorts: boolean, returnInverse: boolean, returnCounts: boolean, dim: number | undefined): Tensor | Tensor[] {
+function runs(
+  input: Tensor,
+  sorts: boolean,
+  returnInverse: boolean,
+  returnCounts: boolean,
+  dim: number | undefined,
+): Tensor | Tensor[] {
   if (dim !== undefined) requireRank("input", input, 1, Infinity);
   const source = dim === undefined ? P.reshape(input, [input.numel]) : input;
   const slices = movedim(source, dim ?? 0, 0);
@@ -60,8 +66,20 @@ function runs(input: Tensor, sorts: boolean, returnInverse: boolean, returnCount
  * @op
  */
 export function unique(input: Tensor, sorted?: boolean, returnInverse?: false, returnCounts?: false, dim?: Int): Tensor;
-export function unique(input: Tensor, sorted?: boolean, returnInverse?: boolean, returnCounts?: boolean, dim?: Int): Tensor[];
-export function unique(input: Tensor, sorted = true, returnInverse = false, returnCounts = false, dim?: Int): Tensor | Tensor[] {
+export function unique(
+  input: Tensor,
+  sorted?: boolean,
+  returnInverse?: boolean,
+  returnCounts?: boolean,
+  dim?: Int,
+): Tensor[];
+export function unique(
+  input: Tensor,
+  sorted = true,
+  returnInverse = false,
+  returnCounts = false,
+  dim?: Int,
+): Tensor | Tensor[] {
   void sorted;
   return withRecording(false, () => runs(input, true, returnInverse, returnCounts, dim));
 }
@@ -73,7 +91,12 @@ export function unique(input: Tensor, sorted = true, returnInverse = false, retu
  */
 export function uniqueConsecutive(input: Tensor, returnInverse?: false, returnCounts?: false, dim?: Int): Tensor;
 export function uniqueConsecutive(input: Tensor, returnInverse?: boolean, returnCounts?: boolean, dim?: Int): Tensor[];
-export function uniqueConsecutive(input: Tensor, returnInverse = false, returnCounts = false, dim?: Int): Tensor | Tensor[] {
+export function uniqueConsecutive(
+  input: Tensor,
+  returnInverse = false,
+  returnCounts = false,
+  dim?: Int,
+): Tensor | Tensor[] {
   return withRecording(false, () => runs(input, false, returnInverse, returnCounts, dim));
 }
 
@@ -93,7 +116,12 @@ export function bincount(input: Indices, weights?: Tensor, minlength: Int = 0): 
   if (least < 0) throw new ValueError(`the input must not be negative, but has ${least}`);
   const dtype = weights === undefined ? "int64" : weights.dtype === "float32" ? "float32" : "float64";
   return withRecording(false, () =>
-    scatterAdd_(zeros([Math.max(most + 1, minlength)], dtype), 0, input, P.expand(operandAs(weights ?? 1, dtype), input.shape)),
+    scatterAdd_(
+      zeros([Math.max(most + 1, minlength)], dtype),
+      0,
+      input,
+      P.expand(operandAs(weights ?? 1, dtype), input.shape),
+    ),
   );
 }
 

@@ -21,7 +21,12 @@ const sizeOf = ({ tensor, labels }: Term, label: Label): number => tensor.shape[
 function arranged(term: Term, order: readonly Label[]): Tensor {
   const dims = order.map((label) => term.labels.indexOf(label)).filter((dim) => dim >= 0);
   const moved = P.permute(term.tensor, dims);
-  return dims.length === order.length ? moved : P.view(moved, order.map((label) => sizeOf(term, label)));
+  return dims.length === order.length
+    ? moved
+    : P.view(
+        moved,
+        order.map((label) => sizeOf(term, label)),
+      );
 }
 
 /** Sums over every dim whose label is not wanted. */
@@ -40,11 +45,15 @@ function contract(first: Term, second: Term, wanted: readonly Label[]): Term {
   const [rows, columns] = [a, b].map(({ labels }) => labels.filter((label) => !shared.includes(label)));
   const labels = [...batch, ...rows, ...columns];
   if (summed.length === 0) return { tensor: P.mul(arranged(a, labels), arranged(b, labels)), labels };
-  const sizes = (group: readonly Label[]): number[] => group.map((label) => sizeOf(columns.includes(label) ? b : a, label));
+  const sizes = (group: readonly Label[]): number[] =>
+    group.map((label) => sizeOf(columns.includes(label) ? b : a, label));
   // A sum on one side may have widened its integers.
   const dtype = first.tensor.dtype === second.tensor.dtype ? promoteAll([a.tensor.dtype, b.tensor.dtype]) : undefined;
   const matrices = (term: Term, ...groups: Label[][]): Tensor =>
-    P.reshape(cast(arranged(term, [...batch, ...groups.flat()]), dtype ?? term.tensor.dtype), [...sizes(batch), ...groups.map((group) => product(sizes(group)))]);
+    P.reshape(cast(arranged(term, [...batch, ...groups.flat()]), dtype ?? term.tensor.dtype), [
+      ...sizes(batch),
+      ...groups.map((group) => product(sizes(group))),
+    ]);
   const products = P.matmul(matrices(a, rows, summed), matrices(b, summed, columns), undefined);
   return { tensor: P.view(products, sizes(labels)), labels };
 }
@@ -58,7 +67,13 @@ function contractAll(given: readonly Term[], output: readonly Label[]): Tensor {
       all.slice(at + 1).map((b) => {
         const rest = all.filter((term) => term !== a && term !== b);
         const wanted = [...new Set([...output, ...rest.flatMap(({ labels }) => labels)])];
-        return { a, b, rest, wanted, size: product(wanted.map((label) => Math.max(sizeOf(a, label), sizeOf(b, label)))) };
+        return {
+          a,
+          b,
+          rest,
+          wanted,
+          size: product(wanted.map((label) => Math.max(sizeOf(a, label), sizeOf(b, label)))),
+        };
       }),
     );
     const { a, b, rest, wanted } = pairs.reduce((best, pair) => (pair.size < best.size ? pair : best));
@@ -93,7 +108,10 @@ function reconciled(terms: readonly Term[]): Term[] {
   }
   return terms.map(({ tensor, labels }) => {
     const dims = [...labels.keys()].filter((dim) => tensor.shape[dim] !== sizes.get(labels[dim]));
-    return { tensor: dims.length > 0 ? P.squeeze(tensor, dims) : tensor, labels: labels.filter((_, dim) => !dims.includes(dim)) };
+    return {
+      tensor: dims.length > 0 ? P.squeeze(tensor, dims) : tensor,
+      labels: labels.filter((_, dim) => !dims.includes(dim)),
+    };
   });
 }
 
@@ -147,9 +165,19 @@ export function tensordot(a: Tensor, b: Tensor, dims: Int | readonly [Ints, Ints
   const count = typeof dims === "number" ? dims : dims[0].length;
   if (count > Math.min(a.ndim, b.ndim))
     throw new ShapeError(`cannot pair ${count} dims of ${showShape(a.shape)} and ${showShape(b.shape)}`);
-  const lists = typeof dims === "number" ? [-count, 0].map((first) => Array.from({ length: count }, (_, at) => first + at)) : dims;
+  const lists =
+    typeof dims === "number" ? [-count, 0].map((first) => Array.from({ length: count }, (_, at) => first + at)) : dims;
   const [ofA, ofB] = [distinctDims(lists[0], a.ndim), distinctDims(lists[1], b.ndim)];
   const [left, right] = [[...a.shape.keys()], b.shape.map((_, dim) => ofA[ofB.indexOf(dim)] ?? a.ndim + dim)];
   const output = [...left, ...right].filter((label) => !ofA.includes(label));
-  return cast(contractAll(reconciled([{ tensor: a, labels: left }, { tensor: b, labels: right }]), output), a.dtype);
+  return cast(
+    contractAll(
+      reconciled([
+        { tensor: a, labels: left },
+        { tensor: b, labels: right },
+      ]),
+      output,
+    ),
+    a.dtype,
+  );
 }

@@ -144,7 +144,7 @@ export function sinc(input: Tensor): Tensor {
   return inFloat(input, (x) => {
     // Near zero the quotient's derivatives cancel badly, and three terms of the series are exact.
     const angle = P.mul(x, Math.PI);
-    const isSmall = P.lt(P.abs(angle), 0.01);
+    const isSmall = withRecording(false, () => P.lt(P.abs(angle), 0.01));
     const [small, large] = [square(P.where(isSmall, angle, 0)), P.where(isSmall, 1, angle)];
     return P.where(isSmall, P.add(P.mul(small, P.addScaled(-1 / 6, small, 1 / 120)), 1), P.div(P.sin(large), large));
   });
@@ -163,7 +163,13 @@ const LOGIT: Derivative<undefined> = each(
 export function logit(input: Tensor, eps?: number): Tensor {
   return inFloat(input, (x) => {
     const p = eps === undefined || eps < 0 ? x : P.where(P.lt(x, eps), eps, clampMax(x, 1 - eps));
-    return record("logit", LOGIT, [p], undefined, withRecording(false, () => P.log(P.div(p, P.sub(1, p)))));
+    return record(
+      "logit",
+      LOGIT,
+      [p],
+      undefined,
+      withRecording(false, () => P.log(P.div(p, P.sub(1, p)))),
+    );
   });
 }
 

@@ -109,9 +109,23 @@ export function outer(input: Tensor, vec2: Tensor): Tensor {
  */
 export function kron(input: Tensor, other: Tensor): Tensor {
   const length = Math.max(input.ndim, other.ndim);
-  const [a, b] = [input, other].map(({ shape }) => Array.from({ length }, (_, dim) => shape[dim - length + shape.length] ?? 1));
-  const blocks = P.mul(P.view(input, a.flatMap((size) => [size, 1])), P.view(other, b.flatMap((size) => [1, size])));
-  return P.reshape(blocks, a.map((size, dim) => size * b[dim]));
+  const [a, b] = [input, other].map(({ shape }) =>
+    Array.from({ length }, (_, dim) => shape[dim - length + shape.length] ?? 1),
+  );
+  const blocks = P.mul(
+    P.view(
+      input,
+      a.flatMap((size) => [size, 1]),
+    ),
+    P.view(
+      other,
+      b.flatMap((size) => [1, size]),
+    ),
+  );
+  return P.reshape(
+    blocks,
+    a.map((size, dim) => size * b[dim]),
+  );
 }
 
 /**
@@ -122,7 +136,9 @@ export function kron(input: Tensor, other: Tensor): Tensor {
 export function cross(input: Tensor, other: Tensor, dim: Int = input.shape.indexOf(3)): Tensor {
   requireSameDType(input, other);
   if (input.ndim !== other.ndim || sizeAlong(input, dim) !== 3 || sizeAlong(other, dim) !== 3)
-    throw new ShapeError(`${showShape(input.shape)} and ${showShape(other.shape)} must have one rank, and size 3 along the dim`);
+    throw new ShapeError(
+      `${showShape(input.shape)} and ${showShape(other.shape)} must have one rank, and size 3 along the dim`,
+    );
   const [a, b] = [input, other].map((x) => unbind(cast(x, isFloat(x) ? workingDType(x) : x.dtype), dim));
   const component = (i: number, j: number): Tensor => P.sub(P.mul(a[i], b[j]), P.mul(a[j], b[i]));
   return cast(stack([component(1, 2), component(2, 0), component(0, 1)], dim), input.dtype);
@@ -134,7 +150,11 @@ function addProduct(input: Tensor, product: Tensor, beta: Scalar, alpha: Scalar)
   if (!isFloat(input) && (isFloatOperand(beta) || isFloatOperand(alpha)))
     throw new DTypeError(`beta ${beta} and alpha ${alpha} must be whole numbers for integer operands`);
   const spread = P.expand(input, product.shape);
-  return add(beta === 1 ? spread : Number(beta) === 0 ? P.where(false, spread, false) : P.mul(spread, beta), product, alpha);
+  return add(
+    beta === 1 ? spread : Number(beta) === 0 ? P.where(false, spread, false) : P.mul(spread, beta),
+    product,
+    alpha,
+  );
 }
 
 /**

@@ -39,11 +39,18 @@ const SHARED: Derivative<undefined> = each(
   }),
 );
 
-function medianOf(input: Tensor, dim: number | undefined, keepdim: boolean, skipsNan: boolean): Tensor | ValuesAndIndices {
+function medianOf(
+  input: Tensor,
+  dim: number | undefined,
+  keepdim: boolean,
+  skipsNan: boolean,
+): Tensor | ValuesAndIndices {
   if (dim !== undefined) return medianAlong(input, dim, keepdim, skipsNan);
   if (keepdim) throw new ValueError("keepdim needs a dim");
   const result = withRecording(false, () =>
-    input.numel === 0 ? full([], Number.NaN, input.dtype) : clone(medianAlong(P.reshape(input, [-1]), 0, false, skipsNan).values),
+    input.numel === 0
+      ? full([], Number.NaN, input.dtype)
+      : clone(medianAlong(P.reshape(input, [-1]), 0, false, skipsNan).values),
   );
   return record("median", SHARED, [input], undefined, result);
 }
@@ -81,7 +88,14 @@ function valuesAt(sorted: Tensor, places: Tensor, interpolation: Interpolation):
   return P.lerp(below, above, interpolation === "midpoint" ? 0.5 : cast(P.frac(places), sorted.dtype));
 }
 
-function quantileOf(input: Tensor, q: number | Tensor, dim: number | undefined, keepdim: boolean, interpolation: Interpolation, skipsNan: boolean): Tensor {
+function quantileOf(
+  input: Tensor,
+  q: number | Tensor,
+  dim: number | undefined,
+  keepdim: boolean,
+  interpolation: Interpolation,
+  skipsNan: boolean,
+): Tensor {
   requireFloat(input);
   if (q instanceof Tensor) {
     requireSameDType(input, q);
@@ -96,7 +110,11 @@ function quantileOf(input: Tensor, q: number | Tensor, dim: number | undefined, 
   if (!item(all(P.logicalAnd(P.ge(fractions, 0), P.le(fractions, 1))))) throw new ValueError("q must be from 0 to 1");
   const count = countNumbers(rows, -1);
   const places = P.mul(P.view(fractions, [fractions.numel]), P.relu(P.sub(count, 1)));
-  const values = valuesAt(sort(rows).values, skipsNan ? places : P.where(P.lt(count, length), length - 1, places), interpolation);
+  const values = valuesAt(
+    sort(rows).values,
+    skipsNan ? places : P.where(P.lt(count, length), length - 1, places),
+    interpolation,
+  );
   const shape = input.shape.flatMap((size, at) => (at !== (along ?? at) ? [size] : keepdim ? [1] : []));
   return cast(P.reshape(movedim(values, -1, 0), [...fractions.shape, ...shape]), input.dtype);
 }
@@ -107,7 +125,13 @@ function quantileOf(input: Tensor, q: number | Tensor, dim: number | undefined, 
  *
  * @op
  */
-export function quantile(input: Tensor, q: number | Tensor, dim?: Int, keepdim = false, interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear"): Tensor {
+export function quantile(
+  input: Tensor,
+  q: number | Tensor,
+  dim?: Int,
+  keepdim = false,
+  interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear",
+): Tensor {
   return quantileOf(input, q, dim, keepdim, interpolation, false);
 }
 
@@ -116,6 +140,12 @@ export function quantile(input: Tensor, q: number | Tensor, dim?: Int, keepdim =
  *
  * @op
  */
-export function nanquantile(input: Tensor, q: number | Tensor, dim?: Int, keepdim = false, interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear"): Tensor {
+export function nanquantile(
+  input: Tensor,
+  q: number | Tensor,
+  dim?: Int,
+  keepdim = false,
+  interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear",
+): Tensor {
   return quantileOf(input, q, dim, keepdim, interpolation, true);
 }
