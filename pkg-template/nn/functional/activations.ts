@@ -4,7 +4,7 @@ import { withRecording } from "../../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { isFloat, requireFloat, wrapDim } from "../../ops/dims.js";
+import { isFloat, requireFloat, requireSameDType, wrapDim } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType, Int } from "../../types.js";
 import { alongDim, inPlaceIf, widened } from "./shared.js";
@@ -47,7 +47,7 @@ export function leakyRelu(input: Tensor, negativeSlope = 0.01, inplace = false):
  */
 export function prelu(input: Tensor, weight: Tensor): Tensor {
   requireFloat(input);
-  if (weight.dtype !== input.dtype) throw new DTypeError(`the weight is ${weight.dtype}, but the input ${input.dtype}`);
+  requireSameDType(input, weight);
   if (weight.ndim > 1 || (weight.numel !== 1 && weight.numel !== input.shape[1])) {
     throw new ShapeError(
       `the weight ${showShape(weight.shape)} must have one slope, or one for each channel of ${showShape(input.shape)}`,

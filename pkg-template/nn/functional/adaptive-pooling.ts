@@ -7,6 +7,7 @@ import { zeros } from "../../ops/create.js";
 import { product, requireFloat, valuesAndIndices } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Int, Ints, ValuesAndIndices } from "../../types.js";
+import { poolMaxima } from "./pooling.js";
 import { alongDim, count, widened, withBatch } from "./shared.js";
 
 type OutputSize = Int | readonly (Int | null)[];
@@ -84,7 +85,7 @@ function adaptiveMaxPool(
   const finish = (values: Tensor, indices: () => Tensor): Tensor | ValuesAndIndices =>
     returnIndices ? valuesAndIndices(restore(values), restore(indices())) : restore(values);
   const pool = (x: Tensor, kernel: Ints): Tensor[] =>
-    P.maxPool(x, kernel, kernel, new Array(rank).fill(0), new Array(rank).fill(1), false);
+    poolMaxima(x, kernel, kernel, new Array(rank).fill(0), new Array(rank).fill(1), false);
 
   if (sizes.includes(0)) return finish(emptied(batch, sizes), () => zeros(emptied(batch, sizes).shape, "int64"));
   const kernel = evenKernel(batch, sizes);

@@ -4,11 +4,11 @@ import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { zeros } from "../../ops/create.js";
-import { isFloat } from "../../ops/dims.js";
+import { isFloat, requireSameDType, workingDType } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
 import { dropout } from "./dropout.js";
-import { count, wideDType, widened } from "./shared.js";
+import { count, widened } from "./shared.js";
 
 function checkOperands(query: Tensor, key: Tensor, value: Tensor): void {
   const fits =
@@ -19,11 +19,8 @@ function checkOperands(query: Tensor, key: Tensor, value: Tensor): void {
     const shapes = [query, key, value].map(({ shape }) => showShape(shape)).join(", ");
     throw new ShapeError(`query, key and value must be [..., L, E], [..., S, E] and [..., S, V], not ${shapes}`);
   }
-  if (key.dtype !== query.dtype || value.dtype !== query.dtype) {
-    throw new DTypeError(
-      `query, key and value must have one dtype, not ${query.dtype}, ${key.dtype} and ${value.dtype}`,
-    );
-  }
+  requireSameDType(query, key);
+  requireSameDType(query, value);
 }
 
 /** Repeats each head of a key or a value for the heads of the query that share it. */
@@ -68,7 +65,7 @@ export function scaledDotProductAttention(
 ): Tensor {
   checkOperands(query, key, value);
   if (isCausal && attnMask !== undefined) throw new ValueError("give attnMask or isCausal, not both");
-  const [dtype, [length, width], sources] = [wideDType(query), query.shape.slice(-2), key.shape[key.ndim - 2]];
+  const [dtype, [length, width], sources] = [workingDType(query), query.shape.slice(-2), key.shape[key.ndim - 2]];
   const [keys, values] = [key, value].map((x) => widened(enableGqa ? repeatHeads(x, query) : x));
   const scaled = P.mul(widened(query), scale ?? 1 / Math.sqrt(width));
   const attend = (bias: Tensor | undefined): Tensor => {

@@ -1,16 +1,14 @@
 // Convolutions and their transposes, over one to three spatial dims.
-import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
+import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
-import { perDim } from "../../ops/dims.js";
+import { perDim, requireRank, requireSameDType } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, Int, Ints } from "../../types.js";
 import { constantPad } from "./padding.js";
 import { alongDim, requireShape, withBatch } from "./shared.js";
 
 function kernelOf(weight: Tensor, rank: number): Ints {
-  if (weight.ndim !== rank + 2) {
-    throw new ShapeError(`the weight must have ${rank + 2} dims, not ${showShape(weight.shape)}`);
-  }
+  requireRank("the weight", weight, rank + 2);
   return weight.shape.slice(2);
 }
 
@@ -72,9 +70,7 @@ function convolveTransposed(
   }
   const channels = weight.shape[1] * groups;
   requireShape("the bias", bias, [channels]);
-  if (bias !== undefined && bias.dtype !== input.dtype) {
-    throw new DTypeError(`the bias is ${bias.dtype}, but the input ${input.dtype}`);
-  }
+  if (bias !== undefined) requireSameDType(input, bias);
   const sizes = kernel.map(
     (size, dim) =>
       (batch.shape[dim + 2] - 1) * steps[dim] - 2 * margins[dim] + (size - 1) * gaps[dim] + extras[dim] + 1,

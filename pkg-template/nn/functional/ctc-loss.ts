@@ -2,10 +2,11 @@
 // blank, label 0, blank, label 1, …, blank, and all sums over alignments are taken in log space.
 import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
-import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
+import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { full, zeros } from "../../ops/create.js";
+import { requireInteger } from "../../ops/dims.js";
 import { stack } from "../../ops/join.js";
 import { val } from "../../ops/read.js";
 import { scoped } from "../../runtime/scope.js";
@@ -82,7 +83,7 @@ const CTC_LOSS = each<boolean>(
 );
 
 function lengthsOf(name: string, lengths: Tensor, batch: number, most: number): number[] {
-  if (lengths._layout.info.category !== 1) throw new DTypeError(`${name} must be integers, not ${lengths.dtype}`);
+  requireInteger(name, lengths);
   if (lengths.numel !== batch) throw new ShapeError(`${name} must have ${batch} entries, not ${lengths.numel}`);
   const values = val(P.reshape(lengths, [batch])) as number[];
   const bad = values.find((length) => length < 0 || length > most);
@@ -102,6 +103,7 @@ function statesOf(targets: Tensor, lengths: readonly number[], blank: Int): Tens
       `targets must be [${batch}, length], or all joined in one dim, not ${showShape(targets.shape)}`,
     );
   }
+  if (targets.numel > 0) requireInteger("targets", targets);
   const flat = P.reshape(cast(targets, "int64"), [targets.numel]);
   let end = 0;
   const rows = lengths.map((length, at) => {

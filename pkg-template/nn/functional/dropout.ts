@@ -3,16 +3,18 @@ import { callInPlace } from "../../autograd/call.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
+import { requireFloat, workingDType } from "../../ops/dims.js";
 import { draw } from "../../ops/random.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { inPlaceIf, wideDType } from "./shared.js";
+import { inPlaceIf } from "./shared.js";
 
 /** Drops with one draw for each index of the first `drawnDims` dims. */
 function drop(input: Tensor, drawnDims: number, p: number, training: boolean, inplace: boolean): Tensor {
   if (!(p >= 0 && p <= 1)) throw new ValueError(`the probability must be between 0 and 1, not ${p}`);
   if (!training || p === 0) return input;
+  requireFloat(input);
   const shape = input.shape.map((size, dim) => (dim < drawnDims ? size : 1));
-  const factors = draw(shape, "uniform", wideDType(input));
+  const factors = draw(shape, "uniform", workingDType(input));
   callInPlace(P.table.ge, [factors, p]);
   callInPlace(P.table.mul, [factors, p === 1 ? 0 : 1 / (1 - p)]);
   return inPlaceIf(inplace, input, (x) => cast(P.mul(x, factors), x.dtype));

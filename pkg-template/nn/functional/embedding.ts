@@ -3,10 +3,12 @@ import { assign, callInPlace } from "../../autograd/call.js";
 import { each, record, wrt } from "../../autograd/derivative.js";
 import { addIntoZeros } from "../../autograd/derivatives/movement.js";
 import { withRecording } from "../../autograd/mode.js";
-import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
+import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { ones, zeros } from "../../ops/create.js";
+import { requireInteger } from "../../ops/dims.js";
+import { norm } from "../../ops/moments.js";
 import { item } from "../../ops/read.js";
 import { amax } from "../../ops/reduce.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -30,7 +32,7 @@ const EMBEDDING = each<{ paddingIdx: Int | undefined; scaleGradByFreq: boolean }
 /** Scales the rows at `index` down to `maxNorm`, in place. */
 function renormalize(weight: Tensor, index: Tensor, maxNorm: number, normType: number): void {
   const rows = widened(P.indexSelect(weight, index, 0));
-  const norms = P.pow(P.sum(P.pow(P.abs(rows), normType), [1], true, undefined), 1 / normType);
+  const norms = norm(rows, normType, 1, true);
   const scaled = P.mul(rows, P.where(P.gt(norms, maxNorm), P.div(maxNorm, P.add(norms, 1e-7)), 1));
   const places = P.expand(P.unsqueeze(index, 1), rows.shape);
   callInPlace(P.table.scatter, [weight, places, cast(scaled, weight.dtype)], [0, "replace"]);
@@ -75,8 +77,7 @@ export function embedding(
  * @op nn.functional
  */
 export function oneHot(tensor: Indices, numClasses: Int = -1): Tensor {
-  if (tensor._layout.info.category !== 1)
-    throw new DTypeError(`indices must have an integer dtype, not ${tensor.dtype}`);
+  requireInteger("the tensor", tensor);
   if (numClasses < -1 || numClasses === 0 || (numClasses === -1 && tensor.numel === 0)) {
     throw new ValueError(`numClasses must be positive, or -1 for a tensor that is not empty; it is ${numClasses}`);
   }

@@ -1,8 +1,8 @@
 // Reading an image or a volume at arbitrary points.
-import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
+import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { product } from "../../ops/dims.js";
+import { product, requireSameDType } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { cubicWeights } from "./cubic.js";
 import { widened } from "./shared.js";
@@ -80,7 +80,7 @@ export function gridSample(
       `expected [N, C, H, W] with a grid [N, h, w, 2], or [N, C, D, H, W] with [N, d, h, w, 3], not ${showShape(input.shape)} with ${showShape(grid.shape)}`,
     );
   }
-  if (grid.dtype !== input.dtype) throw new DTypeError(`the grid is ${grid.dtype}, but the input ${input.dtype}`);
+  requireSameDType(input, grid);
   if (mode === "bicubic" && rank === 3) throw new ValueError('mode "bicubic" does not take a volume');
   const sizes = grid.shape.slice(1, -1);
   const points = P.reshape(widened(grid), [batch, 1, product(sizes), rank]);

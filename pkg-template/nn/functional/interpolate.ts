@@ -2,6 +2,7 @@
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast, clone } from "../../ops/convert.js";
+import { workingDType } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { adaptiveAvgPool } from "./adaptive-pooling.js";
@@ -63,12 +64,10 @@ const pick = (input: Tensor, dim: number, position: Tensor): Tensor =>
   P.indexSelect(input, P.clamp(P.cast(position, "int32"), 0, input.shape[dim] - 1), dim);
 
 function blend(input: Tensor, dim: number, taps: Tap[]): Tensor {
-  const terms = taps.map(([position, weight]) => [position, alongDim(weight, dim, input.ndim)]);
-  const [[position, weight], ...others] = terms;
-  return others.reduce(
-    (total, [at, share]) => P.addScaled(total, pick(input, dim, at), share),
-    P.mul(pick(input, dim, position), weight),
-  );
+  const [first, ...others] = taps.map(([position, weight]): Tap => [position, alongDim(weight, dim, input.ndim)]);
+  let total = P.mul(pick(input, dim, first[0]), first[1]);
+  for (const [position, weight] of others) total = P.addScaled(total, pick(input, dim, position), weight);
+  return total;
 }
 
 function perSpatialDim(name: string, value: number | readonly number[], input: Tensor): readonly number[] {
@@ -125,8 +124,7 @@ export function interpolate(
     const [from, to] = [input.shape[dim], sizes[dim - 2]];
     const ratio = factors === undefined || recomputeScaleFactor ? from / to : 1 / factors[dim - 2];
     const step = alignCorners ? (to > 1 ? (from - 1) / (to - 1) : 0) : ratio;
-    const dtype = input.dtype === "float64" ? "float64" : "float32";
-    const axis: Axis = { from, to, step, alignCorners: alignCorners === true, dtype };
+    const axis: Axis = { from, to, step, alignCorners: alignCorners === true, dtype: workingDType(input) };
     if (wanted === undefined) {
       result = pick(result, dim, cast(mode === "nearest" ? starts(axis) : centres(axis), "float32"));
     } else if (from !== to || (mode === "bicubic" && !antialias && step !== 1)) {

@@ -5,12 +5,12 @@ import { mode, withRecording } from "../../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast, clone } from "../../ops/convert.js";
-import { product } from "../../ops/dims.js";
+import { product, workingDType } from "../../ops/dims.js";
 import { stack } from "../../ops/join.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Int, Ints } from "../../types.js";
-import { alongDim, requireShape, wideDType, widened } from "./shared.js";
+import { alongDim, requireShape, widened } from "./shared.js";
 
 type Optional = Tensor | undefined;
 
@@ -54,7 +54,7 @@ export function rmsNorm(input: Tensor, normalizedShape: Ints, weight?: Tensor, e
   return normalizeTrailing(input, normalizedShape, weight, undefined, epsilon, false);
 }
 
-/** The input as `[batch, channels, rest]` in its wide dtype. Each of `vectors` must have one element for each channel. */
+/** The input as `[batch, channels, rest]` in its working dtype. Each of `vectors` must have one element for each channel. */
 function byChannel(input: Tensor, vectors: Record<string, Optional>): Tensor {
   if (input.ndim < 2) throw new ShapeError(`expected [batch, channels, ...], not ${showShape(input.shape)}`);
   const [batch, channels, ...rest] = input.shape;
@@ -64,7 +64,7 @@ function byChannel(input: Tensor, vectors: Record<string, Optional>): Tensor {
 
 const shapedLike = (result: Tensor, input: Tensor): Tensor => cast(P.reshape(result, input.shape), input.dtype);
 /** A vector as `[channels, 1]`, in the dtype of `x`. */
-const column = (values: Tensor, x: Tensor): Tensor => alongDim(cast(values, wideDType(x)), 1, 3);
+const column = (values: Tensor, x: Tensor): Tensor => alongDim(cast(values, workingDType(x)), 1, 3);
 
 function affine(x: Tensor, scale: Optional, shift: Optional): Tensor {
   if (scale === undefined) return shift === undefined ? x : P.add(x, column(shift, x));

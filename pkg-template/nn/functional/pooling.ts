@@ -1,6 +1,8 @@
 // Pooling with a fixed window, over one to three spatial dims.
 import * as P from "../../generated/primitives.js";
 import { perDim, valuesAndIndices } from "../../ops/dims.js";
+import { searchsorted, sort } from "../../ops/sort.js";
+import { flatten } from "../../ops/views.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, Int, Ints, ValuesAndIndices } from "../../types.js";
 import { withBatch } from "./shared.js";
@@ -9,6 +11,15 @@ function windowOf(rank: number, kernelSize: Dims, stride: Dims | undefined, padd
   const kernel = perDim("kernelSize", kernelSize, rank);
   const hasStride = typeof stride === "number" || (stride !== undefined && stride.length > 0);
   return [kernel, hasStride ? perDim("stride", stride, rank) : kernel, perDim("padding", padding, rank)];
+}
+
+/** The kernel compares integers as float64, so those of 64 bits are pooled by their ranks within the channel. */
+export function poolMaxima(batch: Tensor, ...settings: [Ints, Ints, Ints, Ints, boolean]): Tensor[] {
+  if (batch.dtype !== "int64" && batch.dtype !== "uint64") return P.maxPool(batch, ...settings);
+  const planes = flatten(batch, 2);
+  const ranks = searchsorted(sort(planes).values, planes);
+  const [, indices] = P.maxPool(P.view(ranks, batch.shape), ...settings);
+  return [P.view(P.gather(planes, flatten(indices, 2), 2), indices.shape), indices];
 }
 
 function maxPool(
@@ -20,7 +31,7 @@ function maxPool(
 ): Tensor | ValuesAndIndices {
   const rank = window[0].length;
   const [batch, restore] = withBatch(input, rank);
-  const [values, indices] = P.maxPool(batch, ...window, perDim("dilation", dilation, rank), ceilMode);
+  const [values, indices] = poolMaxima(batch, ...window, perDim("dilation", dilation, rank), ceilMode);
   return returnIndices ? valuesAndIndices(restore(values), restore(indices)) : restore(values);
 }
 
@@ -73,7 +84,7 @@ export function maxPool1d(
 
 /**
  * The mean of each window over `[batch, channels, length]`.
- * The batch dim may be left out, and `stride` is `kernelSize` unless given.
+ * The batch dim may be left out, and `stride` is `kernelSize` unless given. Integers are summed in float64.
  *
  * @op root nn.functional
  */
@@ -126,7 +137,7 @@ export function maxPool2d(
 
 /**
  * The mean of each window over `[batch, channels, height, width]`.
- * The batch dim may be left out, and `stride` is `kernelSize` unless given.
+ * The batch dim may be left out, and `stride` is `kernelSize` unless given. Integers are summed in float64.
  *
  * @op nn.functional
  */
@@ -180,7 +191,7 @@ export function maxPool3d(
 
 /**
  * The mean of each window over `[batch, channels, depth, height, width]`.
- * The batch dim may be left out, and `stride` is `kernelSize` unless given.
+ * The batch dim may be left out, and `stride` is `kernelSize` unless given. Integers are summed in float64.
  *
  * @op nn.functional
  */

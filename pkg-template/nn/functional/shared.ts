@@ -3,18 +3,16 @@ import { applyInPlace } from "../../autograd/call.js";
 import { ShapeError, showShape } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { requireFloat } from "../../ops/dims.js";
+import { requireFloat, workingDType } from "../../ops/dims.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
 
-/** The dtype that a floating-point tensor's intermediates have. */
-export function wideDType(input: Tensor): DType {
+/** A floating-point tensor in the dtype that its intermediates have. */
+export function widened(input: Tensor): Tensor {
   requireFloat(input);
-  return input.dtype === "float64" ? "float64" : "float32";
+  return cast(input, workingDType(input));
 }
-
-export const widened = (input: Tensor): Tensor => cast(input, wideDType(input));
 
 /** `0, 1, …, length - 1`. */
 export const count = (length: number, dtype: DType = "int64"): Tensor => P.arange(0, 1, length, dtype);

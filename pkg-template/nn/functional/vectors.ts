@@ -3,7 +3,7 @@ import { withRecording } from "../../autograd/mode.js";
 import { ShapeError, showShape } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { isFloat, promoteAll } from "../../ops/dims.js";
+import { commonShape, isFloat, promoteAll, wrapDim } from "../../ops/dims.js";
 import { norm } from "../../ops/moments.js";
 import { sum } from "../../ops/reduce.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -11,7 +11,7 @@ import type { Dims, DType, Int } from "../../types.js";
 import { requireShape, widened } from "./shared.js";
 
 /** The dtype that two tensors promote to, or float32 for integers. */
-const floatDType = (a: Tensor, b: Tensor): DType =>
+const commonFloat = (a: Tensor, b: Tensor): DType =>
   isFloat(a) || isFloat(b) ? promoteAll([a.dtype, b.dtype]) : "float32";
 
 /**
@@ -37,17 +37,14 @@ function direction(x: Tensor, dim: Int, eps: number): Tensor {
  * @op root nn.functional
  */
 export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-8): Tensor {
-  const [dtype, rank] = [floatDType(x1, x2), Math.max(x1.ndim, x2.ndim)];
-  const [a, b] = [x1, x2].map((x) =>
-    P.reshape(widened(cast(x, dtype)), [...new Array(rank - x.ndim).fill(1), ...x.shape]),
-  );
+  const [dtype, shape] = [commonFloat(x1, x2), commonShape([x1.shape, x2.shape])];
+  const along = wrapDim(dim, shape.length);
   // Only `dim` is expanded, so that comparing all pairs normalises each vector once.
-  const size = a.shape.at(dim) === 1 ? b.shape.at(dim) : a.shape.at(dim);
-  const unit = (x: Tensor): Tensor => {
-    const shape = x.shape.map((own, at) => (own === 1 && (at === dim || at - rank === dim) ? (size as number) : own));
-    return direction(P.expand(x, shape), dim, eps);
-  };
-  return cast(sum(P.mul(unit(a), unit(b)), dim), dtype);
+  const [a, b] = [x1, x2].map((x) => {
+    const own = shape.map((size, at) => (at === along ? size : (x.shape.at(at - shape.length) ?? 1)));
+    return direction(P.expand(widened(cast(x, dtype)), own), dim, eps);
+  });
+  return cast(sum(P.mul(a, b), dim), dtype);
 }
 
 /**
@@ -56,7 +53,7 @@ export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-
  * @op root nn.functional
  */
 export function pairwiseDistance(x1: Tensor, x2: Tensor, p = 2, eps = 1e-6, keepdim = false): Tensor {
-  const dtype = floatDType(x1, x2);
+  const dtype = commonFloat(x1, x2);
   return cast(norm(P.add(P.sub(widened(cast(x1, dtype)), x2), eps), p, -1, keepdim), dtype);
 }
 
