@@ -1,2 +1,24 @@
-// What the main entry exports for training.
-export {};
+// What the main entry exports for training. The classes that catniff has at its top level are there here too.
+export { type BackwardEvent, events } from "./autograd/events.js";
+export { DataLoader, type DataLoaderOptions, type Dataset } from "./nn/data-loader.js";
+export {
+  BatchNorm,
+  Conv2d,
+  Embedding,
+  GRUCell,
+  GroupNorm,
+  InstanceNorm,
+  LayerNorm,
+  Linear,
+  LSTMCell,
+  MultiheadAttention,
+  RMSNorm,
+  RNNCell,
+  Sequential,
+} from "./nn/index.js";
+export type { StateDict } from "./nn/state.js";
+export type * from "./optim/index.js";
+export * as Optim from "./optim/index.js";
+export { Adam, AdamW, BaseOptimizer, RMSprop, SGD } from "./optim/index.js";
+export * as LRScheduler from "./optim/schedulers.js";
+export { CosineAnnealingLR, LinearLR, type OptimizerWithLR, SequentialLR, StepLR } from "./optim/schedulers.js";

@@ -4,29 +4,87 @@ import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { GradHook, HookHandle } from "../types.js";
-import { accumulateGrad, runBackward, startingGrad } from "./engine.js";
+import { accumulateGrad, type Pass, runBackward, startingGrad } from "./engine.js";
+import { announce } from "./events.js";
 import { alias, cutHistory, detachedAlias, edgeOf, gradFnOf, setRequiresGrad } from "./graph.js";
 import { Accumulator, type Grads, type Node } from "./node.js";
 
+type StartingGrads = Tensor | readonly (Tensor | null | undefined)[];
+
+function startingGrads(roots: readonly Tensor[], starts: StartingGrads | undefined, name: string): Tensor[] {
+  const given = starts === undefined ? undefined : Array.isArray(starts) ? starts : [starts];
+  if (given !== undefined && given.length !== roots.length) {
+    throw new AutogradError(`there are ${roots.length} outputs, but ${given.length} ${name}`);
+  }
+  return roots.map((root, at) => startingGrad(root, given?.[at]));
+}
+
+type Receiver = Pick<Pass, "wants" | "receive">;
+
+const INTO_LEAVES: Receiver = {
+  wants: (node) => node instanceof Accumulator || node.retained !== null,
+  receive(node, grads) {
+    if (node instanceof Accumulator && node.leaf.requiresGrad) accumulateGrad(node.leaf, grads[0] as Tensor);
+    for (const { slot, tensor } of node.retained ?? []) {
+      const grad = grads[slot];
+      if (grad !== undefined) accumulateGrad(tensor, grad);
+    }
+  },
+};
+
+function into(inputs: readonly Tensor[]): Receiver {
+  if (inputs.length === 0) throw new AutogradError("inputs must not be empty");
+  const targets = new Map<Node, Set<Tensor>>();
+  for (const [at, input] of inputs.entries()) {
+    const node = requireEdge(input, `input ${at}`);
+    targets.set(node, (targets.get(node) ?? new Set<Tensor>()).add(input));
+  }
+  return {
+    wants: (node) => targets.has(node),
+    receive(node, grads) {
+      for (const input of targets.get(node) ?? []) {
+        const grad = grads[input._slot];
+        if (grad !== undefined) accumulateGrad(input, grad);
+      }
+    },
+  };
+}
+
 /**
- * Adds this tensor's gradient to the `grad` of every leaf that it was computed from. `gradient` is needed unless the
- * tensor has one element. What the graph saved is freed, unless `retainGraph` or `createGraph` is set.
+ * Adds this tensor's gradient to the `grad` of every leaf that it was computed from, or of `inputs` alone. `gradient` is
+ * needed unless the tensor has one element. What the graph saved is freed, unless `retainGraph` or `createGraph` is set.
  *
  * @op method
  */
-export function backward(input: Tensor, gradient?: Tensor, retainGraph?: boolean, createGraph = false): void {
-  runBackward([input], [startingGrad(input, gradient)], {
-    createGraph,
-    retainGraph: retainGraph ?? createGraph,
-    wants: (node) => node instanceof Accumulator || node.retained !== null,
-    receive(node, grads) {
-      if (node instanceof Accumulator && node.leaf.requiresGrad) accumulateGrad(node.leaf, grads[0] as Tensor);
-      for (const { slot, tensor } of node.retained ?? []) {
-        const grad = grads[slot];
-        if (grad !== undefined) accumulateGrad(tensor, grad);
-      }
-    },
-  });
+export function backward(
+  input: Tensor,
+  gradient?: Tensor,
+  retainGraph?: boolean,
+  createGraph = false,
+  inputs?: readonly Tensor[],
+): void {
+  backwardAll([input], gradient, retainGraph, createGraph, inputs);
+}
+
+/**
+ * `backward` from several tensors in one pass, with a starting gradient for each that has more than one element.
+ *
+ * @op autograd
+ * @name backward
+ * @nomethod
+ */
+export function backwardAll(
+  tensors: readonly Tensor[],
+  gradTensors?: Tensor | readonly (Tensor | null | undefined)[],
+  retainGraph?: boolean,
+  createGraph = false,
+  inputs?: readonly Tensor[],
+): void {
+  const rootGrads = startingGrads(tensors, gradTensors, "gradTensors");
+  const { wants, receive } = inputs === undefined ? INTO_LEAVES : into(inputs);
+  announce("beforeBackward", tensors);
+  runBackward(tensors, rootGrads, { createGraph, retainGraph: retainGraph ?? createGraph, wants, receive });
+  announce("afterBackward", tensors);
 }
 
 function requireEdge(input: Tensor, what: string): Node {
@@ -51,11 +109,7 @@ export function grad(
   createGraph = false,
   allowUnused = false,
 ): Tensor[] {
-  const given = gradOutputs === undefined ? undefined : [gradOutputs].flat();
-  if (given !== undefined && given.length !== outputs.length) {
-    throw new AutogradError(`there are ${outputs.length} outputs, but ${given.length} gradOutputs`);
-  }
-  const rootGrads = outputs.map((output, at) => startingGrad(output, given?.[at]));
+  const rootGrads = startingGrads(outputs, gradOutputs, "gradOutputs");
   const nodes = inputs.map((input, at) => requireEdge(input, `input ${at}`));
   const found = new Map<Node, Grads>(nodes.map((node) => [node, []]));
   runBackward(outputs, rootGrads, {

@@ -6,7 +6,7 @@ import { Tensor } from "../tensor/tensor.js";
 import type { Scalar } from "../types.js";
 import { anyRequiresGrad, attach, edgesOf, Saved } from "./graph.js";
 import { mode } from "./mode.js";
-import { type Grads, Node } from "./node.js";
+import { type Grads, Node, type Stored } from "./node.js";
 
 /** What a formula can ask to have saved: the first four inputs, and the first two results. */
 const SAVEABLE = ["a", "b", "c", "d", "out", "out2"];
@@ -64,13 +64,16 @@ export function joint<Attributes>(uses: string, backward: Derivative<Attributes>
   return { saves: () => mask, backward };
 }
 
+/** How every node saves a tensor, so that a checkpoint can compute it again instead. */
+export const store = (tensor: Tensor): Stored => (mode.saver === null ? new Saved(tensor) : mode.saver(tensor));
+
 class OpNode<Attributes> extends Node implements Context<Attributes> {
   readonly attributes: Attributes;
   private readonly op: string;
   private readonly derivative: Derivative<Attributes>;
   /** A layout for a tensor, `null` for a number, and `undefined` for an absent input. */
   private readonly layouts: (Layout | null | undefined)[];
-  private saved: (Saved | Scalar | undefined)[] | null = null;
+  private saved: (Stored | Scalar | undefined)[] | null = null;
 
   constructor(op: string, derivative: Derivative<Attributes>, inputs: Inputs, attributes: Attributes) {
     const [next, slots] = edgesOf(inputs);
@@ -93,14 +96,14 @@ class OpNode<Attributes> extends Node implements Context<Attributes> {
     this.saved = SAVEABLE.map((_, bit) => {
       if ((mask & (1 << bit)) === 0) return undefined;
       const value = bit < FIRST_RESULT ? inputs[bit] : bit === FIRST_RESULT ? result : second;
-      return value instanceof Tensor ? new Saved(value) : value;
+      return value instanceof Tensor ? store(value) : value;
     });
   }
 
   private unpack(bit: number): Tensor {
     const value = this.saved?.[bit];
     if (value === undefined) throw new Error(`${this.name} reads ${SAVEABLE[bit]}, which it did not save`);
-    return value instanceof Saved ? value.unpack(this) : scalarTensor(Number(value));
+    return typeof value === "object" ? value.unpack(this) : scalarTensor(Number(value));
   }
 
   get a(): Tensor {
@@ -144,7 +147,7 @@ class OpNode<Attributes> extends Node implements Context<Attributes> {
   }
 
   override release(): void {
-    if (this.saved !== null) for (const value of this.saved) if (value instanceof Saved) value.release();
+    if (this.saved !== null) for (const value of this.saved) if (typeof value === "object") value.release();
   }
 }
 

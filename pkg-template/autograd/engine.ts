@@ -6,6 +6,7 @@ import { sumToSize } from "../ops/reduce.js";
 import { closeScope, openScope, scoped, unscoped } from "../runtime/scope.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
+import { checkGradients } from "./anomaly.js";
 import { callInPlace } from "./call.js";
 import { peekGrad, storeGrad } from "./grad-field.js";
 import { alias, detachedAlias, edgeOf } from "./graph.js";
@@ -108,6 +109,7 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
   const targets = node.next.map((next) => visits.get(next));
   const needs = targets.map(isNeeded);
   const results = node.backward(grads, needs);
+  if (mode.watcher !== null) checkGradients(node, grads, results, needs);
   for (let at = 0; at < needs.length; at++) {
     const result = results[at];
     if (needs[at] && result !== undefined) addGrad(targets[at] as Visit, node.slots[at], result);

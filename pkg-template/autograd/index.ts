@@ -1,3 +1,6 @@
 // `margay.autograd`
 export * from "../generated/namespaces/autograd.js";
+export { detectAnomaly, isAnomalyEnabled, setDetectAnomaly } from "./anomaly.js";
+export { checkpoint } from "./checkpoint.js";
+export { CustomFunction as Function, type FunctionContext } from "./function.js";
 export { type Checked, type GradcheckOptions, gradcheck, gradgradcheck } from "./gradcheck.js";

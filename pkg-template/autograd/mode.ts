@@ -1,7 +1,19 @@
 import { ValueError } from "../errors.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Stored } from "./node.js";
 
-/** @internal Whether ops are being recorded. */
-export const mode = { recording: true };
+/** @internal Runs a public op's body in its place. */
+export type Watcher = (op: string, body: (...values: unknown[]) => unknown, values: unknown[]) => unknown;
+
+/** @internal */
+export const mode = {
+  /** Whether ops are being recorded. */
+  recording: true,
+  /** Checks each op's results while anomalies are being detected. */
+  watcher: null as Watcher | null,
+  /** Stands in for what nodes save, inside a checkpoint. */
+  saver: null as ((tensor: Tensor) => Stored) | null,
+};
 
 /** @internal */
 export function withRecording<T>(recording: boolean, body: () => T): T {

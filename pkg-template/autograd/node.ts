@@ -6,7 +6,16 @@ import type { GradFn, GradHook } from "../types.js";
 /** A gradient for each result or input; `undefined` stands for zeros. */
 export type Grads = (Tensor | undefined)[];
 
+/** A tensor that a node has put by for `backward`. */
+export interface Stored {
+  unpack(node: Node): Tensor;
+  release(): void;
+}
+
 let created = 0;
+
+/** The age that the next node will have. */
+export const nextAge = (): number => created;
 
 export abstract class Node implements GradFn {
   abstract readonly name: string;

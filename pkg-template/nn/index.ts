@@ -1,2 +1,36 @@
 // `margay.nn`
 export * as functional from "../generated/namespaces/nn.functional.js";
+export * as init from "./init.js";
+export * from "./layers/activations.js";
+export { MultiheadAttention } from "./layers/attention.js";
+export { GRUCell, LSTMCell, RNNCell } from "./layers/cells.js";
+export { ModuleDict, ModuleList, Sequential } from "./layers/containers.js";
+export { Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d } from "./layers/conv.js";
+export { Embedding } from "./layers/embedding.js";
+export { Linear } from "./layers/linear.js";
+export * from "./layers/losses.js";
+export {
+  BatchNorm,
+  BatchNorm1d,
+  BatchNorm2d,
+  BatchNorm3d,
+  GroupNorm,
+  InstanceNorm,
+  InstanceNorm1d,
+  InstanceNorm2d,
+  InstanceNorm3d,
+  LayerNorm,
+  RMSNorm,
+} from "./layers/norms.js";
+export { GRU, LSTM, RNN } from "./layers/recurrent.js";
+export * from "./layers/shapes.js";
+export {
+  TransformerDecoder,
+  TransformerDecoderLayer,
+  TransformerEncoder,
+  TransformerEncoderLayer,
+} from "./layers/transformer.js";
+export { Module } from "./module.js";
+export { Parameter } from "./parameter.js";
+export { state } from "./state.js";
+export * as utils from "./utils.js";

@@ -1,0 +1,143 @@
+// Gradient checkpointing. The graph is recorded as usual, but its nodes save only their place in line. The first to
+// need its tensor runs the function again, which saves the same tensors in the same order.
+import { AutogradError, ValueError } from "../errors.js";
+import { randomState, setRandomState } from "../ops/random.js";
+import { unscoped } from "../runtime/scope.js";
+import { type Layout, sameShape } from "../tensor/layout.js";
+import { REQUIRES_GRAD, Tensor } from "../tensor/tensor.js";
+import { store } from "./derivative.js";
+import { alias, detachedAlias, edgeOf, Saved } from "./graph.js";
+import { mode, withRecording } from "./mode.js";
+import type { Node, Stored } from "./node.js";
+
+function withSaver<T>(saver: (tensor: Tensor) => Stored, body: () => T): T {
+  const outer = mode.saver;
+  mode.saver = saver;
+  try {
+    return body();
+  } finally {
+    mode.saver = outer;
+  }
+}
+
+/** A saved tensor without its elements. */
+class Placeholder implements Stored {
+  private readonly region: Region;
+  private readonly layout: Layout;
+  private readonly edge: Node | null;
+  private readonly slot: number;
+  private saved: Saved | undefined = undefined;
+  private released = false;
+
+  constructor(region: Region, tensor: Tensor) {
+    this.region = region;
+    this.layout = tensor._layout;
+    this.edge = edgeOf(tensor);
+    this.slot = tensor._slot;
+  }
+
+  fits({ shape, _layout }: Tensor): boolean {
+    return _layout.info === this.layout.info && sameShape(shape, this.layout.shape);
+  }
+
+  /** Takes the elements of the second run, with the history of the first. */
+  fill(tensor: Tensor): void {
+    if (this.released || this.saved !== undefined) return;
+    const holder = detachedAlias(tensor);
+    if (this.edge !== null) {
+      holder._node = this.edge;
+      holder._slot = this.slot;
+      holder._flags |= REQUIRES_GRAD;
+    }
+    this.saved = new Saved(holder);
+    holder.dispose();
+  }
+
+  unpack(node: Node): Tensor {
+    if (this.released) {
+      throw new AutogradError(`an earlier pass freed what ${node.name} saved; pass { retainGraph: true } to that one`);
+    }
+    if (this.saved === undefined) this.region.runAgain(node);
+    return (this.saved as Saved).unpack(node);
+  }
+
+  release(): void {
+    if (this.released) return;
+    this.released = true;
+    this.saved?.release();
+    this.region.leave();
+  }
+}
+
+class Region {
+  private readonly body: (...args: unknown[]) => unknown;
+  private readonly random = randomState();
+  /** The arguments that are tensors, and the others. */
+  private readonly tensors: (Stored | undefined)[];
+  private readonly others: unknown[];
+  private readonly placeholders: Placeholder[] = [];
+  /** The placeholders that may still be unpacked, and the first run while it lasts. */
+  private users = 1;
+
+  constructor(body: (...args: unknown[]) => unknown, args: readonly unknown[]) {
+    this.body = body;
+    this.tensors = args.map((arg) => (arg instanceof Tensor ? store(arg) : undefined));
+    this.others = args.map((arg) => (arg instanceof Tensor ? undefined : arg));
+  }
+
+  add(tensor: Tensor): Placeholder {
+    const placeholder = new Placeholder(this, tensor);
+    this.placeholders.push(placeholder);
+    this.users++;
+    return placeholder;
+  }
+
+  leave(): void {
+    if (--this.users === 0) for (const tensor of this.tensors) tensor?.release();
+  }
+
+  runAgain(node: Node): void {
+    const args = this.tensors.map((tensor, at) =>
+      tensor === undefined ? this.others[at] : alias(tensor.unpack(node)),
+    );
+    const now = randomState();
+    const again: Saved[] = [];
+    let fits = true;
+    const saver = (tensor: Tensor): Saved => {
+      const placeholder = this.placeholders[again.length];
+      fits &&= placeholder?.fits(tensor) ?? true;
+      if (fits) placeholder?.fill(tensor);
+      const saved = new Saved(tensor);
+      again.push(saved);
+      return saved;
+    };
+    setRandomState(this.random);
+    try {
+      unscoped(() => withRecording(true, () => withSaver(saver, () => this.body(...args))));
+    } finally {
+      setRandomState(now);
+      for (const saved of again) saved.release();
+    }
+    if (!fits || again.length < this.placeholders.length) {
+      throw new AutogradError("the function of a checkpoint ran other ops the second time than the first");
+    }
+  }
+}
+
+/**
+ * `body(...args)`, but what its gradient needs is not kept: `backward` runs it again, with the same random draws.
+ * Gradients reach whatever it uses, be that an argument or not. It must do the same both times.
+ */
+export function checkpoint<Args extends unknown[], Result>(body: (...args: Args) => Result, ...args: Args): Result {
+  if (typeof body !== "function") throw new ValueError("expected a function", "checkpoint");
+  if (!mode.recording) return body(...args);
+  const region = new Region(body as (...args: unknown[]) => unknown, args);
+  try {
+    return withSaver(
+      (tensor) => region.add(tensor),
+      () => body(...args),
+    );
+  } finally {
+    region.leave();
+  }
+}

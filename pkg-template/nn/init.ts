@@ -1,0 +1,117 @@
+// `margay.nn.init`. Each initialiser writes into a tensor, unrecorded, and returns it.
+import { assign } from "../autograd/call.js";
+import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { product, requireFloat } from "../ops/dims.js";
+import { normalStatic, rand, uniform } from "../ops/random.js";
+import { scalarTensor } from "../tensor/input.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { DType, Operand } from "../types.js";
+import { type Arguments, bind, type Settings } from "./arguments.js";
+import { untracked } from "./gradients.js";
+
+type Initialiser<S> = <T extends Tensor>(tensor: T, ...args: Arguments<S>) => T;
+
+function initialiser<S extends string>(
+  name: string,
+  signature: S,
+  values: (tensor: Tensor, settings: Settings<S>) => Operand,
+): Initialiser<S> {
+  return (tensor, ...args) => {
+    try {
+      if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
+      untracked(() => assign(tensor, values(tensor, bind(name, signature, args))));
+      return tensor;
+    } catch (error) {
+      throw blame(error, name);
+    }
+  };
+}
+
+/** Narrow floats are drawn in float32 and rounded once. */
+function drawnType(tensor: Tensor): DType {
+  requireFloat(tensor);
+  return tensor.dtype === "float64" ? "float64" : "float32";
+}
+
+const uniformWith = (tensor: Tensor, std: number): Tensor =>
+  uniform(tensor.shape, -Math.sqrt(3) * std, Math.sqrt(3) * std, drawnType(tensor));
+const normalWith = (tensor: Tensor, std: number): Tensor => normalStatic(tensor.shape, 0, std, drawnType(tensor));
+
+function fans({ shape }: Tensor): { fanIn: number; fanOut: number } {
+  if (shape.length < 2) throw new ShapeError(`a weight needs two dims or more, but has shape ${showShape(shape)}`);
+  const field = product(shape.slice(2));
+  return { fanIn: shape[1] * field, fanOut: shape[0] * field };
+}
+
+const LINEAR_MAPS = /^(linear|conv(Transpose|_transpose)?[123]d|sigmoid)$/;
+const GAINS = new Map([
+  ["tanh", 5 / 3],
+  ["relu", Math.SQRT2],
+  ["selu", 3 / 4],
+]);
+
+/** The factor on a weight's deviation that suits the function after it. `param` is the slope of `"leaky_relu"`. */
+export function calculateGain(nonlinearity: string, param = 0.01): number {
+  if (nonlinearity === "leaky_relu" || nonlinearity === "leakyRelu") return Math.sqrt(2 / (1 + param ** 2));
+  const gain = LINEAR_MAPS.test(nonlinearity) ? 1 : GAINS.get(nonlinearity);
+  if (gain === undefined) throw new ValueError(`no gain is known for ${showValue(nonlinearity)}`, "calculateGain");
+  return gain;
+}
+
+function xavierStd(tensor: Tensor, gain: number): number {
+  const { fanIn, fanOut } = fans(tensor);
+  return gain * Math.sqrt(2 / (fanIn + fanOut));
+}
+
+const KAIMING = 'a:number=0, mode:"fan_in"|"fan_out"="fan_in", nonlinearity:string="leaky_relu"';
+
+function kaimingStd(tensor: Tensor, { a, mode, nonlinearity }: Settings<typeof KAIMING>): number {
+  return calculateGain(nonlinearity, a) / Math.sqrt(fans(tensor)[mode === "fan_in" ? "fanIn" : "fanOut"]);
+}
+
+/** Uniform between `a` and `b`. */
+export const uniform_ = initialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
+  uniform(tensor.shape, a, b, drawnType(tensor)),
+);
+
+export const normal_ = initialiser("normal_", "mean:number=0, std:number=1", (tensor, { mean, std }) =>
+  normalStatic(tensor.shape, mean, std, drawnType(tensor)),
+);
+
+/** Normal, given that the value is between `a` and `b`. */
+export const truncNormal_ = initialiser(
+  "truncNormal_",
+  "mean:number=0, std:number=1, a:number=-2, b:number=2",
+  (tensor, { mean, std, a, b }) => {
+    requireFloat(tensor);
+    if (!(std > 0 && a < b)) throw new ValueError(`needs std > 0 and a < b, but they are ${std}, ${a} and ${b}`);
+    const [low, high] = [a, b].map((bound) => P.erf(scalarTensor((bound - mean) / (std * Math.SQRT2))));
+    const quantiles = P.erfinv(P.lerp(low, high, rand(tensor.shape, "float64")));
+    return P.clamp(P.addScaled(mean, quantiles, std * Math.SQRT2), a, b);
+  },
+);
+
+export const constant_ = initialiser("constant_", "val:number", (_, { val }) => val);
+export const zeros_ = initialiser("zeros_", "", () => 0);
+export const ones_ = initialiser("ones_", "", () => 1);
+
+/** Uniform, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
+export const xavierUniform_ = initialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>
+  uniformWith(tensor, xavierStd(tensor, gain)),
+);
+
+/** Normal, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
+export const xavierNormal_ = initialiser("xavierNormal_", "gain:number=1", (tensor, { gain }) =>
+  normalWith(tensor, xavierStd(tensor, gain)),
+);
+
+/** Uniform, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
+export const kaimingUniform_ = initialiser("kaimingUniform_", KAIMING, (tensor, settings) =>
+  uniformWith(tensor, kaimingStd(tensor, settings)),
+);
+
+/** Normal, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
+export const kaimingNormal_ = initialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
+  normalWith(tensor, kaimingStd(tensor, settings)),
+);

@@ -1,0 +1,128 @@
+// One step of a recurrent network. The gates of a cell share one weight, in PyTorch's order.
+import { ShapeError, showShape, showValue, ValueError } from "../../errors.js";
+import * as P from "../../generated/primitives.js";
+import { zeros } from "../../ops/create.js";
+import { linear } from "../../ops/products.js";
+import { chunk } from "../../ops/split.js";
+import { sameShape } from "../../tensor/layout.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { Module } from "../module.js";
+import { asOneOp, uniformParameter } from "./parameters.js";
+
+/** @internal The next state, from the input's share of the gates, the hidden state's share, and the state. */
+export type Step = (fromInput: Tensor, fromHidden: Tensor, state: readonly Tensor[]) => Tensor[];
+
+/** @internal */
+export const STEPS = {
+  tanh: (fromInput, fromHidden) => [P.tanh(P.add(fromInput, fromHidden))],
+  relu: (fromInput, fromHidden) => [P.relu(P.add(fromInput, fromHidden))],
+  gru(fromInput, fromHidden, [hidden]) {
+    const [x, h] = [chunk(fromInput, 3, -1), chunk(fromHidden, 3, -1)];
+    const [reset, update] = [0, 1].map((gate) => P.sigmoid(P.add(x[gate], h[gate])));
+    return [P.lerp(P.tanh(P.add(x[2], P.mul(reset, h[2]))), hidden, update)];
+  },
+  lstm(fromInput, fromHidden, state) {
+    const [admit, forget, fresh, emit] = chunk(P.add(fromInput, fromHidden), 4, -1);
+    const cell = P.add(P.mul(P.sigmoid(forget), state[1]), P.mul(P.sigmoid(admit), P.tanh(fresh)));
+    return [P.mul(P.sigmoid(emit), P.tanh(cell)), cell];
+  },
+} satisfies Record<string, Step>;
+
+/** @internal Refuses an input whose rank is neither `rank` nor, with a batch, one more. */
+export function requireInput(input: Tensor, rank: number, features: number): void {
+  if (!(input instanceof Tensor)) throw new ValueError(`the input must be a tensor, not ${showValue(input)}`);
+  if ((input.ndim === rank || input.ndim === rank + 1) && input.shape.at(-1) === features) return;
+  throw new ShapeError(
+    `expected ${rank} or ${rank + 1} dims, the last of size ${features}, but the input has shape ${showShape(input.shape)}`,
+  );
+}
+
+/** @internal The state that was given, checked against its shapes, or zeros. */
+export function initialState(given: unknown, shapes: readonly (readonly number[])[], input: Tensor): Tensor[] {
+  if (given == null) return shapes.map((shape) => zeros(shape, input.dtype));
+  const parts = Array.isArray(given) ? given : [given];
+  if (parts.length !== shapes.length || !parts.every((part) => part instanceof Tensor)) {
+    throw new ValueError(`the state must be ${shapes.length === 1 ? "a tensor" : "two tensors, [hidden, cell]"}`);
+  }
+  for (const [at, { shape }] of parts.entries()) {
+    if (sameShape(shape, shapes[at])) continue;
+    throw new ShapeError(`expected a state of shape ${showShape(shapes[at])}, not ${showShape(shape)}`);
+  }
+  return parts;
+}
+
+const SIZES = "inputSize:Int, hiddenSize:Int, bias:boolean=true";
+const CELL = `${SIZES}, ${PLACEMENT}` as const;
+const RNN_CELL = `${SIZES}, nonlinearity:"tanh"|"relu"="tanh", ${PLACEMENT}` as const;
+
+/** The input is `[batch, inputSize]` or `[inputSize]`. A state that is left out is zero. */
+export abstract class Cell extends Module {
+  declare readonly inputSize: number;
+  declare readonly hiddenSize: number;
+  /** `[gates * hiddenSize, inputSize]` */
+  declare weightIH: Tensor;
+  /** `[gates * hiddenSize, hiddenSize]` */
+  declare weightHH: Tensor;
+  declare biasIH: Tensor | undefined;
+  declare biasHH: Tensor | undefined;
+
+  /** @internal */
+  protected build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof CELL>): void {
+    const { inputSize, hiddenSize } = Object.assign(this, fields);
+    const make = (...rest: number[]): Tensor =>
+      uniformParameter(this, [gates * hiddenSize, ...rest], hiddenSize, dtype);
+    this.weightIH = make(inputSize);
+    this.weightHH = make(hiddenSize);
+    this.biasIH = bias ? make() : undefined;
+    this.biasHH = bias ? make() : undefined;
+  }
+
+  /** @internal */
+  protected advance(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
+    return asOneOp(this, () => {
+      requireInput(input, 1, this.inputSize);
+      const state = initialState(given, Array(parts).fill([...input.shape.slice(0, -1), this.hiddenSize]), input);
+      return step(linear(input, this.weightIH, this.biasIH), linear(state[0], this.weightHH, this.biasHH), state);
+    });
+  }
+}
+
+export class RNNCell extends Cell {
+  declare nonlinearity: "tanh" | "relu";
+
+  constructor(...args: Arguments<typeof RNN_CELL>) {
+    super();
+    this.build(1, bind(this, RNN_CELL, args));
+  }
+
+  forward(input: Tensor, hidden?: Tensor): Tensor {
+    return this.advance(STEPS[this.nonlinearity], input, hidden, 1)[0];
+  }
+}
+
+/** Its gates are reset, update and new. */
+export class GRUCell extends Cell {
+  constructor(...args: Arguments<typeof CELL>) {
+    super();
+    this.build(3, bind(this, CELL, args));
+  }
+
+  forward(input: Tensor, hidden?: Tensor): Tensor {
+    return this.advance(STEPS.gru, input, hidden, 1)[0];
+  }
+}
+
+/** Its gates are input, forget, cell and output. */
+export class LSTMCell extends Cell {
+  constructor(...args: Arguments<typeof CELL>) {
+    super();
+    this.build(4, bind(this, CELL, args));
+  }
+
+  forward(input: Tensor, state?: readonly [hidden: Tensor, cell: Tensor]): [hidden: Tensor, cell: Tensor];
+  forward(input: Tensor, hidden: Tensor, cell: Tensor): [hidden: Tensor, cell: Tensor];
+  forward(input: Tensor, state?: Tensor | readonly Tensor[], cell?: Tensor): Tensor[] {
+    return this.advance(STEPS.lstm, input, cell === undefined ? state : [state, cell], 2);
+  }
+}

@@ -1,0 +1,132 @@
+// Modules that hold others. Each entry is a field, so its key is its index or name, as in PyTorch.
+import { IndexError, showValue, ValueError } from "../../errors.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import type { Callable } from "../../types.js";
+import { Module } from "../module.js";
+
+const LENGTH = Symbol("length");
+
+/** What `Sequential` and `ModuleList` share. */
+export abstract class List<T> extends Module {
+  [index: number]: T;
+  /** @internal */
+  [LENGTH] = 0;
+
+  protected abstract check(entry: unknown): void;
+
+  get length(): number {
+    return this[LENGTH];
+  }
+
+  /** A negative index counts from the end. */
+  at(index: number): T {
+    const entry = this[index < 0 ? index + this[LENGTH] : index];
+    if (entry === undefined) throw new IndexError(`index ${index} is out of range for ${this[LENGTH]} entries`, "at");
+    return entry;
+  }
+
+  append(entry: T): this {
+    this.check(entry);
+    this[this[LENGTH]++] = entry;
+    return this;
+  }
+
+  extend(entries: Iterable<T>): this {
+    for (const entry of [...entries]) this.append(entry);
+    return this;
+  }
+
+  *[Symbol.iterator](): IterableIterator<T> {
+    for (let at = 0; at < this[LENGTH]; at++) yield this[at];
+  }
+}
+
+/** Passes its input through layers or plain functions, given one by one or as an array. */
+export class Sequential extends List<Callable> {
+  constructor(...steps: Callable[] | [readonly Callable[]]) {
+    super();
+    this.extend(steps.flat());
+  }
+
+  protected check(step: unknown): void {
+    if (typeof step !== "function" && typeof (step as { forward?: unknown } | null)?.forward !== "function") {
+      throw new ValueError(`a step must be a function or have a forward method, not ${showValue(step)}`, "Sequential");
+    }
+  }
+
+  /** The steps, in a new array. */
+  get callables(): readonly Callable[] {
+    return [...this];
+  }
+
+  forward(input: Tensor): Tensor {
+    let output = input;
+    for (let at = 0; at < this.length; at++) {
+      const step = this[at];
+      output = typeof step === "function" ? step(output) : step.forward(output);
+    }
+    return output;
+  }
+}
+
+function requireModule(entry: unknown, op: string): void {
+  if (!(entry instanceof Module)) throw new ValueError(`expected a module, not ${showValue(entry)}`, op);
+}
+
+/** Modules by index. A plain array in a field works as well. */
+export class ModuleList<T extends Module = Module> extends List<T> {
+  constructor(modules: Iterable<T> = []) {
+    super();
+    if (typeof modules?.[Symbol.iterator] !== "function") {
+      throw new ValueError(`expected an array of modules, not ${showValue(modules)}`, "ModuleList");
+    }
+    this.extend(modules);
+  }
+
+  protected check(entry: unknown): void {
+    requireModule(entry, "ModuleList");
+  }
+}
+
+/** Modules by name. A plain object in a field works as well. */
+export class ModuleDict<T extends Module = Module> extends Module {
+  constructor(modules: Readonly<Record<string, T>> | Iterable<readonly [string, T]> = {}) {
+    super();
+    for (const [name, module] of Symbol.iterator in modules ? modules : Object.entries(modules)) this.set(name, module);
+  }
+
+  has(name: string): boolean {
+    return Object.hasOwn(this, name) && Reflect.get(this, name) instanceof Module;
+  }
+
+  get(name: string): T {
+    if (!this.has(name)) {
+      throw new ValueError(`there is no ${showValue(name)}; there are ${this.keys().join(", ")}`, "ModuleDict");
+    }
+    return Reflect.get(this, name) as T;
+  }
+
+  set(name: string, module: T): this {
+    requireModule(module, "ModuleDict");
+    if (name === "" || name.includes(".") || (name in this && !this.has(name))) {
+      throw new ValueError(`${showValue(name)} cannot name an entry`, "ModuleDict");
+    }
+    return Object.assign(this, { [name]: module });
+  }
+
+  delete(name: string): boolean {
+    return this.has(name) && Reflect.deleteProperty(this, name);
+  }
+
+  keys(): string[] {
+    return Object.keys(this).filter((name) => this.has(name));
+  }
+
+  values(): T[] {
+    return this.keys().map((name) => this.get(name));
+  }
+
+  entries(): [string, T][] {
+    return this.keys().map((name) => [name, this.get(name)]);
+  }
+}

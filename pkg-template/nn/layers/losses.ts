@@ -1,0 +1,30 @@
+// Each is a loss of `nn.functional`, with its options as settings.
+import * as F from "../../generated/namespaces/nn.functional.js";
+import { wrapPair, wrapTriple } from "./wrap.js";
+
+const REDUCTION = 'reduction:"none"|"mean"|"sum"="mean"';
+/** PyTorch's older switches hold two positions before `reduction`. */
+const REDUCE = `sizeAverage?:boolean, reduce?:boolean, ${REDUCTION}` as const;
+const CLASSES = `weight?:Tensor, sizeAverage?:boolean, ignoreIndex:Int=-100, reduce?:boolean, ${REDUCTION}` as const;
+
+export class MSELoss extends wrapPair(F.mseLoss, REDUCE) {}
+export class L1Loss extends wrapPair(F.l1Loss, REDUCE) {}
+export class SmoothL1Loss extends wrapPair(F.smoothL1Loss, `${REDUCE}, beta:number=1`) {}
+export class HuberLoss extends wrapPair(F.huberLoss, `${REDUCTION}, delta:number=1`) {}
+export class CrossEntropyLoss extends wrapPair(F.crossEntropy, `${CLASSES}, labelSmoothing:number=0`) {}
+export class NLLLoss extends wrapPair(F.nllLoss, CLASSES) {}
+export class BCELoss extends wrapPair(F.binaryCrossEntropy, `weight?:Tensor, ${REDUCE}`) {}
+export class BCEWithLogitsLoss extends wrapPair(
+  F.binaryCrossEntropyWithLogits,
+  `weight?:Tensor, ${REDUCE}, posWeight?:Tensor`,
+) {}
+export class KLDivLoss extends wrapPair(
+  F.klDiv,
+  'sizeAverage?:boolean, reduce?:boolean, reduction:"none"|"mean"|"sum"|"batchmean"="mean", logTarget:boolean=false',
+) {}
+export class MarginRankingLoss extends wrapTriple(F.marginRankingLoss, `margin:number=0, ${REDUCE}`) {}
+export class CosineEmbeddingLoss extends wrapTriple(F.cosineEmbeddingLoss, `margin:number=0, ${REDUCE}`) {}
+export class TripletMarginLoss extends wrapTriple(
+  F.tripletMarginLoss,
+  `margin:number=1, p:number=2, eps:number=1e-6, swap:boolean=false, ${REDUCE}`,
+) {}

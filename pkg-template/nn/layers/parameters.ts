@@ -1,0 +1,31 @@
+// What layers share: how they make their tensors, and how they run several ops as one.
+import { blame } from "../../errors.js";
+import { empty } from "../../ops/create.js";
+import { scoped } from "../../runtime/scope.js";
+import type { DType } from "../../types.js";
+import { constant_, uniform_ } from "../init.js";
+import { Parameter } from "../parameter.js";
+
+/** Runs a layer's body in a scope, and puts the layer's name on its errors. */
+export function asOneOp<T>(layer: object, body: () => T): T {
+  try {
+    return scoped(body);
+  } catch (error) {
+    throw blame(error, layer.constructor.name);
+  }
+}
+
+/** A parameter with arbitrary elements, for an initialiser. */
+export function emptyParameter(layer: object, shape: readonly number[], dtype: DType): Parameter {
+  return asOneOp(layer, () => new Parameter(empty(shape, dtype)));
+}
+
+/** Uniform on ±1/√fan, which is what most layers start from. */
+export function uniformParameter(layer: object, shape: readonly number[], fan: number, dtype: DType): Parameter {
+  const bound = fan > 0 ? 1 / Math.sqrt(fan) : 0;
+  return uniform_(emptyParameter(layer, shape, dtype), -bound, bound);
+}
+
+export function constantParameter(layer: object, shape: readonly number[], value: number, dtype: DType): Parameter {
+  return constant_(emptyParameter(layer, shape, dtype), value);
+}

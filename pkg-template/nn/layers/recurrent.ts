@@ -1,0 +1,149 @@
+// Recurrent networks over whole sequences.
+import { ShapeError, ValueError } from "../../errors.js";
+import * as F from "../../generated/namespaces/nn.functional.js";
+import * as P from "../../generated/primitives.js";
+import { cat, stack } from "../../ops/join.js";
+import { linear } from "../../ops/products.js";
+import { unbind } from "../../ops/split.js";
+import { scoped } from "../../runtime/scope.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { Module } from "../module.js";
+import { initialState, requireInput, STEPS, type Step } from "./cells.js";
+import { asOneOp, uniformParameter } from "./parameters.js";
+
+const SIZES = "inputSize:Int, hiddenSize:Int, numLayers:Int=1";
+const LAYOUT = "bias:boolean=true, batchFirst:boolean=false, dropout:number=0, bidirectional:boolean=false";
+const GRU_SETTINGS = `${SIZES}, ${LAYOUT}, ${PLACEMENT}` as const;
+const RNN_SETTINGS = `${SIZES}, nonlinearity:"tanh"|"relu"="tanh", ${LAYOUT}, ${PLACEMENT}` as const;
+const LSTM_SETTINGS = `${SIZES}, ${LAYOUT}, projSize:Int=0, ${PLACEMENT}` as const;
+
+const suffixOf = (layer: number, direction: number): string => `L${layer}${direction === 1 ? "Reverse" : ""}`;
+
+/**
+ * The input is `[length, batch, inputSize]`, `[batch, length, inputSize]` with `batchFirst`, or `[length, inputSize]`.
+ * A state is `[numLayers * directions, batch, hiddenSize]`, and zero if it is left out. `forward` gives the last
+ * layer's output at each step, and the final state.
+ */
+export abstract class Recurrent extends Module {
+  /** Named as in PyTorch: `weightIhL0`, `weightHhL1Reverse`, `biasIhL0`. */
+  [parameter: `${"weight" | "bias"}${"Ih" | "Hh" | "Hr"}${string}`]: Tensor;
+  declare readonly inputSize: number;
+  declare readonly hiddenSize: number;
+  declare readonly numLayers: number;
+  declare readonly bidirectional: boolean;
+  /** The size that an LSTM projects its hidden state to; 0 for no projection. */
+  readonly projSize: number = 0;
+  declare batchFirst: boolean;
+  /** In training, the dropout between layers. */
+  declare dropout: number;
+
+  private get directions(): number {
+    return this.bidirectional ? 2 : 1;
+  }
+
+  /** @internal */
+  protected build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof GRU_SETTINGS>): void {
+    const { inputSize, hiddenSize, numLayers, projSize, dropout } = Object.assign(this, fields);
+    const refuse = (message: string): never => {
+      throw new ValueError(message, this.constructor.name);
+    };
+    if (hiddenSize < 1 || numLayers < 1) refuse(`hiddenSize ${hiddenSize} and numLayers ${numLayers} must be positive`);
+    if (projSize < 0 || projSize >= hiddenSize) refuse(`projSize must be from 0 to below hiddenSize, not ${projSize}`);
+    if (!(dropout >= 0 && dropout <= 1)) refuse(`dropout must be from 0 to 1, not ${dropout}`);
+    const make = (...shape: number[]): Tensor => uniformParameter(this, shape, hiddenSize, dtype);
+    const [rows, outputSize] = [gates * hiddenSize, projSize || hiddenSize];
+    for (let layer = 0; layer < numLayers; layer++) {
+      for (let direction = 0; direction < this.directions; direction++) {
+        const suffix = suffixOf(layer, direction);
+        this[`weightIh${suffix}`] = make(rows, layer === 0 ? inputSize : this.directions * outputSize);
+        this[`weightHh${suffix}`] = make(rows, outputSize);
+        if (bias) this[`biasIh${suffix}`] = make(rows);
+        if (bias) this[`biasHh${suffix}`] = make(rows);
+        if (projSize > 0) this[`weightHr${suffix}`] = make(projSize, hiddenSize);
+      }
+    }
+  }
+
+  /** One layer in one direction: its outputs, then its final state. */
+  private sweep(step: Step, input: Tensor, start: Tensor[], layer: number, direction: number): Tensor[] {
+    const suffix = suffixOf(layer, direction);
+    const [weight, bias, projection] = [this[`weightHh${suffix}`], this[`biasHh${suffix}`], this[`weightHr${suffix}`]];
+    // The input's share of the gates takes one product for all steps.
+    const shares = unbind(linear(input, this[`weightIh${suffix}`], this[`biasIh${suffix}`]), 0);
+    const outputs: Tensor[] = Array(shares.length);
+    let state = start;
+    for (let count = 0; count < shares.length; count++) {
+      const time = direction === 1 ? shares.length - 1 - count : count;
+      state = scoped(() => {
+        const [hidden, ...rest] = step(shares[time], linear(state[0], weight, bias), state);
+        return [projection === undefined ? hidden : linear(hidden, projection), ...rest];
+      });
+      outputs[time] = state[0];
+    }
+    return [stack(outputs), ...state];
+  }
+
+  /** @internal The output, then each of the `parts` of the final state. */
+  protected unroll(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
+    return asOneOp(this, () => {
+      requireInput(input, 2, this.inputSize);
+      const swaps = this.batchFirst && input.ndim === 3;
+      let sequence = swaps ? P.transpose(input, 0, 1) : input;
+      if (sequence.shape[0] === 0) throw new ShapeError("the sequence has no steps");
+      const leading = [this.numLayers * this.directions, ...sequence.shape.slice(1, -1)];
+      const shapes = [this.projSize || this.hiddenSize, this.hiddenSize].map((size) => [...leading, size]);
+      const starts = initialState(given, shapes.slice(0, parts), input).map((part) => unbind(part, 0));
+      const ends: Tensor[][] = [];
+      for (let layer = 0; layer < this.numLayers; layer++) {
+        if (layer > 0) sequence = F.dropout(sequence, this.dropout, this.training);
+        const outputs: Tensor[] = [];
+        for (let direction = 0; direction < this.directions; direction++) {
+          const start = starts.map((part) => part[ends.length]);
+          const [output, ...end] = scoped(() => this.sweep(step, sequence, start, layer, direction));
+          outputs.push(output);
+          ends.push(end);
+        }
+        sequence = outputs.length === 1 ? outputs[0] : cat(outputs, -1);
+      }
+      const final = starts.map((_, part) => stack(ends.map((end) => end[part])));
+      return [swaps ? P.transpose(sequence, 0, 1) : sequence, ...final];
+    });
+  }
+}
+
+export class RNN extends Recurrent {
+  declare nonlinearity: "tanh" | "relu";
+
+  constructor(...args: Arguments<typeof RNN_SETTINGS>) {
+    super();
+    this.build(1, bind(this, RNN_SETTINGS, args));
+  }
+
+  forward(input: Tensor, hidden?: Tensor): [output: Tensor, hidden: Tensor] {
+    return this.unroll(STEPS[this.nonlinearity], input, hidden, 1) as [Tensor, Tensor];
+  }
+}
+
+export class GRU extends Recurrent {
+  constructor(...args: Arguments<typeof GRU_SETTINGS>) {
+    super();
+    this.build(3, bind(this, GRU_SETTINGS, args));
+  }
+
+  forward(input: Tensor, hidden?: Tensor): [output: Tensor, hidden: Tensor] {
+    return this.unroll(STEPS.gru, input, hidden, 1) as [Tensor, Tensor];
+  }
+}
+
+export class LSTM extends Recurrent {
+  constructor(...args: Arguments<typeof LSTM_SETTINGS>) {
+    super();
+    this.build(4, bind(this, LSTM_SETTINGS, args));
+  }
+
+  forward(input: Tensor, state?: readonly [Tensor, Tensor]): [output: Tensor, state: [hidden: Tensor, cell: Tensor]] {
+    const [output, hidden, cell] = this.unroll(STEPS.lstm, input, state, 2);
+    return [output, [hidden, cell]];
+  }
+}

@@ -1,0 +1,42 @@
+// Pools, and other layers that change a shape and learn nothing.
+import * as F from "../../generated/namespaces/nn.functional.js";
+import { flatten, unflatten } from "../../generated/namespaces/root.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import type { Dims } from "../../types.js";
+import { wrap } from "./wrap.js";
+
+export class Identity extends wrap((input: Tensor) => input, "") {}
+/** Joins dims, by default all but the batch. */
+export class Flatten extends wrap(flatten, "startDim:Int=1, endDim:Int=-1") {}
+export class Unflatten extends wrap(
+  (input: Tensor, { dim, unflattenedSize }: { dim: number; unflattenedSize: Dims }) =>
+    unflatten(input, dim, [unflattenedSize].flat()),
+  "dim:Int, unflattenedSize:Dims",
+) {}
+
+const WINDOW = "kernelSize:Dims, stride?:Dims, padding:Dims=0";
+const MAX_POOL = `${WINDOW}, dilation:Dims=1, returnIndices:boolean=false, ceilMode:boolean=false` as const;
+const AVG_POOL = `${WINDOW}, ceilMode:boolean=false, countIncludePad:boolean=true` as const;
+const ADAPTIVE_MAX_POOL = "outputSize:unchecked, returnIndices:boolean=false";
+
+export class MaxPool1d extends wrap(F.maxPool1d, MAX_POOL) {}
+export class MaxPool2d extends wrap(F.maxPool2d, MAX_POOL) {}
+export class MaxPool3d extends wrap(F.maxPool3d, MAX_POOL) {}
+export class AvgPool1d extends wrap(F.avgPool1d, AVG_POOL) {}
+export class AvgPool2d extends wrap(F.avgPool2d, `${AVG_POOL}, divisorOverride?:Int`) {}
+export class AvgPool3d extends wrap(F.avgPool3d, `${AVG_POOL}, divisorOverride?:Int`) {}
+export class AdaptiveMaxPool1d extends wrap(F.adaptiveMaxPool1d, ADAPTIVE_MAX_POOL) {}
+export class AdaptiveMaxPool2d extends wrap(F.adaptiveMaxPool2d, ADAPTIVE_MAX_POOL) {}
+export class AdaptiveMaxPool3d extends wrap(F.adaptiveMaxPool3d, ADAPTIVE_MAX_POOL) {}
+export class AdaptiveAvgPool1d extends wrap(F.adaptiveAvgPool1d, "outputSize:unchecked") {}
+export class AdaptiveAvgPool2d extends wrap(F.adaptiveAvgPool2d, "outputSize:unchecked") {}
+export class AdaptiveAvgPool3d extends wrap(F.adaptiveAvgPool3d, "outputSize:unchecked") {}
+
+const MODES = '"nearest"|"nearest-exact"|"linear"|"bilinear"|"bicubic"|"trilinear"|"area"';
+
+export class Upsample extends wrap(
+  F.interpolate,
+  `size?:Dims, scaleFactor?:number|number[], mode:${MODES}="nearest", alignCorners?:boolean, recomputeScaleFactor?:boolean`,
+) {}
+export class PixelShuffle extends wrap(F.pixelShuffle, "upscaleFactor:Int") {}
+export class PixelUnshuffle extends wrap(F.pixelUnshuffle, "downscaleFactor:Int") {}

@@ -1,0 +1,153 @@
+// Transformer blocks and stacks of them. Inputs and masks are as for `MultiheadAttention`.
+import { showValue, ValueError } from "../../errors.js";
+import * as F from "../../generated/namespaces/nn.functional.js";
+import { add } from "../../generated/namespaces/root.js";
+import type { Tensor } from "../../tensor/tensor.js";
+import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { deepCopy, Module } from "../module.js";
+import { Dropout } from "./activations.js";
+import { MultiheadAttention } from "./attention.js";
+import { ModuleList } from "./containers.js";
+import { Linear } from "./linear.js";
+import { LayerNorm } from "./norms.js";
+
+const BLOCK =
+  `dModel:Int, nhead:Int, dimFeedforward:Int=2048, dropout:number=0.1, activation:"relu"|"gelu"|function="relu", layerNormEps:number=1e-5, batchFirst:boolean=false, normFirst:boolean=false, bias:boolean=true, ${PLACEMENT}` as const;
+const ENCODER_LAYER = "srcMask?:Tensor, srcKeyPaddingMask?:Tensor, isCausal:boolean=false";
+const ENCODER = "mask?:Tensor, srcKeyPaddingMask?:Tensor, isCausal:boolean=false";
+const DECODER =
+  "tgtMask?:Tensor, memoryMask?:Tensor, tgtKeyPaddingMask?:Tensor, memoryKeyPaddingMask?:Tensor, tgtIsCausal:boolean=false, memoryIsCausal:boolean=false";
+
+/** A layer that takes and gives one tensor. */
+export type Layer = Module & { forward(input: Tensor): Tensor };
+
+type Block = Settings<typeof BLOCK>;
+
+const attentionFor = ({ dModel, nhead, dropout, bias, batchFirst, dtype }: Block): MultiheadAttention =>
+  new MultiheadAttention(dModel, nhead, { dropout, bias, batchFirst, dtype });
+const normFor = ({ dModel, layerNormEps: eps, bias, dtype }: Block): LayerNorm =>
+  new LayerNorm(dModel, { eps, bias, dtype });
+
+/** Self-attention and a two-layer network, each added to its input. Norms follow them, or with `normFirst` lead. */
+export abstract class TransformerBlock extends Module {
+  declare selfAttn: MultiheadAttention;
+  declare linear1: Linear;
+  declare dropout: Dropout;
+  declare linear2: Linear;
+  declare norm1: Layer;
+  declare norm2: Layer;
+  declare dropout1: Dropout;
+  declare dropout2: Dropout;
+  declare normFirst: boolean;
+  declare activation: (input: Tensor) => Tensor;
+
+  /** @internal All that follows the attention, in PyTorch's order, for this many residual branches. */
+  protected build(settings: Block, branches: number): void {
+    const { dModel, dimFeedforward, dropout, activation, bias, dtype } = settings;
+    this.linear1 = new Linear(dModel, dimFeedforward, { bias, dtype });
+    this.dropout = new Dropout(dropout);
+    this.linear2 = new Linear(dimFeedforward, dModel, { bias, dtype });
+    for (let at = 1; at <= branches; at++) Object.assign(this, { [`norm${at}`]: normFor(settings) });
+    for (let at = 1; at <= branches; at++) Object.assign(this, { [`dropout${at}`]: new Dropout(dropout) });
+    this.normFirst = settings.normFirst;
+    this.activation = activation === "relu" ? F.relu : activation === "gelu" ? F.gelu : activation;
+  }
+
+  /** @internal */
+  protected residual(input: Tensor, norm: Layer, dropout: Dropout, branch: (input: Tensor) => Tensor): Tensor {
+    if (this.normFirst) return add(input, dropout.forward(branch(norm.forward(input))));
+    return norm.forward(add(input, dropout.forward(branch(input))));
+  }
+
+  /** @internal */
+  protected feedForward(input: Tensor): Tensor {
+    return this.linear2.forward(this.dropout.forward(this.activation(this.linear1.forward(input))));
+  }
+}
+
+export class TransformerEncoderLayer extends TransformerBlock {
+  constructor(...args: Arguments<typeof BLOCK>) {
+    super();
+    const settings = bind(this, BLOCK, args);
+    this.selfAttn = attentionFor(settings);
+    this.build(settings, 2);
+  }
+
+  forward(src: Tensor, ...args: Arguments<typeof ENCODER_LAYER>): Tensor {
+    const { srcMask, srcKeyPaddingMask, isCausal } = bind("TransformerEncoderLayer", ENCODER_LAYER, args);
+    const attend = (x: Tensor): Tensor =>
+      this.selfAttn.forward(x, x, x, srcKeyPaddingMask, false, srcMask, true, isCausal)[0];
+    const attended = this.residual(src, this.norm1, this.dropout1, attend);
+    return this.residual(attended, this.norm2, this.dropout2, (x) => this.feedForward(x));
+  }
+}
+
+/** Between self-attention and the network it attends to `memory`, which is an encoder's output. */
+export class TransformerDecoderLayer extends TransformerBlock {
+  declare multiheadAttn: MultiheadAttention;
+  declare norm3: Layer;
+  declare dropout3: Dropout;
+
+  constructor(...args: Arguments<typeof BLOCK>) {
+    super();
+    const settings = bind(this, BLOCK, args);
+    this.selfAttn = attentionFor(settings);
+    this.multiheadAttn = attentionFor(settings);
+    this.build(settings, 3);
+  }
+
+  forward(tgt: Tensor, memory: Tensor, ...args: Arguments<typeof DECODER>): Tensor {
+    const { tgtMask, memoryMask, tgtKeyPaddingMask, memoryKeyPaddingMask, tgtIsCausal, memoryIsCausal } = bind(
+      "TransformerDecoderLayer",
+      DECODER,
+      args,
+    );
+    const attend = (x: Tensor): Tensor =>
+      this.selfAttn.forward(x, x, x, tgtKeyPaddingMask, false, tgtMask, true, tgtIsCausal)[0];
+    const recall = (x: Tensor): Tensor =>
+      this.multiheadAttn.forward(x, memory, memory, memoryKeyPaddingMask, false, memoryMask, true, memoryIsCausal)[0];
+    const attended = this.residual(tgt, this.norm1, this.dropout1, attend);
+    const recalled = this.residual(attended, this.norm2, this.dropout2, recall);
+    return this.residual(recalled, this.norm3, this.dropout3, (x) => this.feedForward(x));
+  }
+}
+
+/** `numLayers` copies of a block, which all start with its weights, and an optional last norm. */
+export abstract class Stack<T extends Module> extends Module {
+  layers: ModuleList<T>;
+  norm: Layer | undefined;
+
+  constructor(layer: T, numLayers: number | { numLayers: number; norm?: Layer }, norm?: Layer | { norm?: Layer }) {
+    super();
+    const refuse = (message: string): never => {
+      throw new ValueError(message, this.constructor.name);
+    };
+    const given = {
+      ...(typeof numLayers === "object" ? numLayers : { numLayers }),
+      ...(norm instanceof Module ? { norm } : norm),
+    };
+    const { numLayers: count, norm: last, ...others } = given;
+    for (const key in others) refuse(`there is no option "${key}"; there are numLayers, norm`);
+    if (!(layer instanceof Module)) refuse(`expected a layer to copy, not ${showValue(layer)}`);
+    if (!Number.isInteger(count) || count < 0) refuse(`numLayers must be a whole number, not ${showValue(count)}`);
+    this.layers = new ModuleList(Array.from({ length: count }, () => deepCopy(layer)));
+    this.norm = last;
+  }
+}
+
+export class TransformerEncoder extends Stack<TransformerEncoderLayer> {
+  forward(src: Tensor, ...args: Arguments<typeof ENCODER>): Tensor {
+    const { mask, srcKeyPaddingMask, isCausal } = bind("TransformerEncoder", ENCODER, args);
+    let output = src;
+    for (const layer of this.layers) output = layer.forward(output, mask, srcKeyPaddingMask, isCausal);
+    return this.norm?.forward(output) ?? output;
+  }
+}
+
+export class TransformerDecoder extends Stack<TransformerDecoderLayer> {
+  forward(tgt: Tensor, memory: Tensor, ...args: Arguments<typeof DECODER>): Tensor {
+    let output = tgt;
+    for (const layer of this.layers) output = layer.forward(output, memory, ...args);
+    return this.norm?.forward(output) ?? output;
+  }
+}

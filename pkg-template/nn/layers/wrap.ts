@@ -1,0 +1,47 @@
+// Layers that only call a function with their settings.
+import { detach } from "../../autograd/backward.js";
+import { Tensor } from "../../tensor/tensor.js";
+import { type Arguments, bind, declaredIn, type Settings } from "../arguments.js";
+import { Module } from "../module.js";
+
+type Constructed<S, Forward> = new (...args: Arguments<S>) => Module & Settings<S> & Forward;
+
+/** A class whose instances have a signature's settings as fields. */
+export type Wrapper<S> = Constructed<S, { forward(input: Tensor): Tensor }>;
+export type LossWrapper<S, Inputs extends unknown[]> = Constructed<S, { forward(...inputs: Inputs): Tensor }>;
+
+type Body = (...values: never[]) => unknown;
+
+/**
+ * A class whose `forward` gives `body` its inputs, then the settings as keyword options. A tensor among those becomes a
+ * buffer. With `takesMode`, `training` is an option too.
+ */
+export function wrap<S extends string>(body: Body, signature: S, takesMode = false): Wrapper<S> {
+  const run = body as (...values: unknown[]) => Tensor;
+  let names: string[] | undefined;
+  return class extends Module {
+    constructor(...args: unknown[]) {
+      super();
+      for (const [name, value] of Object.entries(bind<string>(this, signature, args) as object)) {
+        if (value instanceof Tensor) this.registerBuffer(name, detach(value));
+        else Object.assign(this, { [name]: value });
+      }
+    }
+
+    forward(...inputs: unknown[]): Tensor {
+      names ??= [...declaredIn(signature).map(({ name }) => name), ...(takesMode ? ["training"] : [])];
+      if (names.length === 0) return run(...inputs);
+      const options: Record<string, unknown> = {};
+      for (const name of names) options[name] = Reflect.get(this, name);
+      return run(...inputs, options);
+    }
+  } as unknown as Wrapper<S>;
+}
+
+/** As `wrap`, for a function of two tensors. */
+export const wrapPair = <S extends string>(body: Body, signature: S): LossWrapper<S, [input: Tensor, target: Tensor]> =>
+  wrap(body, signature);
+
+/** As `wrap`, for a function of three tensors. */
+export const wrapTriple = <S extends string>(body: Body, signature: S): LossWrapper<S, [Tensor, Tensor, Tensor]> =>
+  wrap(body, signature);

@@ -1,0 +1,248 @@
+import { detach } from "../autograd/backward.js";
+import { setRequiresGrad } from "../autograd/graph.js";
+import { showValue, ValueError } from "../errors.js";
+import { clone } from "../ops/convert.js";
+import { isFloat } from "../ops/dims.js";
+import { keep } from "../runtime/scope.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Device, DType, TensorData } from "../types.js";
+import { CHOSEN } from "./arguments.js";
+import { clearGrads, untracked } from "./gradients.js";
+import { isParameter, Parameter } from "./parameter.js";
+import { convertAll, type Found, loadInto, matchKeys, tensorsOf, walk } from "./state.js";
+
+/** The keys that `loadStateDict` could not pair. */
+export interface IncompatibleKeys {
+  missingKeys: string[];
+  unexpectedKeys: string[];
+}
+
+/** Each value under the first of its keys. */
+function distinct<T>(found: readonly Found<T>[]): [string, T][] {
+  const keys = new Map<T, string>();
+  for (const { key, value } of found) if (!keys.has(value)) keys.set(value, key);
+  return [...keys].map(([value, key]) => [key, value]);
+}
+
+const valuesOf = <T>(entries: [string, T][]): T[] => entries.map(([, value]) => value);
+
+const BUFFERS = Symbol("buffers");
+
+/** `undefined` for a tensor that is no buffer. */
+const isPersistent = ({ owner, field }: Found<Tensor>): boolean | undefined =>
+  owner instanceof Module ? owner[BUFFERS][field] : undefined;
+
+/** The parameters and buffers, under every key that leads to one. */
+const ownedBy = (module: Module): Found<Tensor>[] =>
+  tensorsOf(module, "", undefined, true).filter(
+    (found) => isPersistent(found) !== undefined || isParameter(found.value),
+  );
+
+const savedBy = (module: Module): Found<Tensor>[] => ownedBy(module).filter((found) => isPersistent(found) !== false);
+
+function modulesUnder(module: Module, deep: boolean): [string, Module][] {
+  const modules: Found<Module>[] = [];
+  walk(module, (found) => {
+    if (!(found.value instanceof Module)) return true;
+    if (found.value !== module) modules.push(found as Found<Module>);
+    return deep;
+  });
+  return distinct(modules);
+}
+
+const showKeys = (keys: readonly string[]): string =>
+  keys.slice(0, 8).join(", ") + (keys.length > 8 ? ` and ${keys.length - 8} more` : "");
+
+/**
+ * The base of layers and models. Extend it, assign layers and parameters to fields, and write a `forward` method.
+ * Fields are found by walking, also inside arrays and other objects; a key is the dotted path to one.
+ */
+export class Module {
+  /** Whether layers such as `Dropout` and `BatchNorm` act as in training. `train` and `eval` set it throughout. */
+  training = true;
+  /** @internal For each buffer's field, whether it is saved. It is replaced, never changed, so copies may share it. */
+  [BUFFERS]: Readonly<Record<string, boolean>> = {};
+
+  /**
+   * Sets the field `name` to a tensor that is state, but is not trained. It follows `to`, and is in `stateDict` if it
+   * is `persistent`. Returns the tensor, so `mask = this.registerBuffer("mask", ...)` declares a typed field.
+   */
+  registerBuffer<T extends Tensor | undefined>(
+    name: string,
+    tensor: T,
+    persistent: boolean | { persistent?: boolean } = true,
+  ): T {
+    if (typeof name !== "string" || name === "" || name.includes(".") || name in Object.getPrototypeOf(this)) {
+      throw new ValueError(`${showValue(name)} cannot name a buffer`, "registerBuffer");
+    }
+    if (tensor !== undefined && !(tensor instanceof Tensor)) {
+      throw new ValueError(`expected a tensor or undefined, not ${showValue(tensor)}`, "registerBuffer");
+    }
+    const isSaved = typeof persistent === "object" ? (persistent.persistent ?? true) : persistent;
+    this[BUFFERS] = { ...this[BUFFERS], [name]: isSaved };
+    Object.assign(this, { [name]: tensor && keep(tensor) });
+    return tensor;
+  }
+
+  /** Each `Parameter`, and each other leaf that requires a gradient, once. */
+  parameters(): Tensor[] {
+    return valuesOf(this.namedParameters());
+  }
+
+  namedParameters(): [string, Tensor][] {
+    return distinct(ownedBy(this).filter((found) => isPersistent(found) === undefined));
+  }
+
+  buffers(): Tensor[] {
+    return valuesOf(this.namedBuffers());
+  }
+
+  namedBuffers(): [string, Tensor][] {
+    return distinct(ownedBy(this).filter((found) => isPersistent(found) !== undefined));
+  }
+
+  /** The modules that this one holds with no other between. */
+  children(): Module[] {
+    return valuesOf(this.namedChildren());
+  }
+
+  namedChildren(): [string, Module][] {
+    return modulesUnder(this, false);
+  }
+
+  /** This module and all under it. */
+  modules(): Module[] {
+    return valuesOf(this.namedModules());
+  }
+
+  namedModules(): [string, Module][] {
+    return [["", this], ...modulesUnder(this, true)];
+  }
+
+  /** Calls `visit` on each module once, children before their parent. */
+  apply(visit: (module: Module) => void): this {
+    const seen = new Set<Module>();
+    const enter = (module: Module): void => {
+      if (seen.has(module)) return;
+      seen.add(module);
+      module.children().forEach(enter);
+      visit(module);
+    };
+    enter(this);
+    return this;
+  }
+
+  /** The parameters and persistent buffers by key, detached. They share storage with the model: clone to keep them. */
+  stateDict(): Record<string, Tensor> {
+    return Object.fromEntries(savedBy(this).map(({ key, value }) => [key, detach(value)]));
+  }
+
+  /**
+   * Copies values into the model, in its own dtypes. Keys may be spelt as in PyTorch, such as `running_mean`. A wrong
+   * shape is an error, as is a missing or unexpected key if `strict`; the model is then unchanged.
+   */
+  loadStateDict(
+    stateDict: Readonly<Record<string, TensorData>>,
+    strict: boolean | { strict?: boolean } = true,
+  ): IncompatibleKeys {
+    if (typeof stateDict !== "object" || stateDict === null) {
+      throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
+    }
+    const targets = savedBy(this);
+    const own = targets.map(({ key }) => key);
+    const keys = matchKeys(own, stateDict);
+    const used = new Set(keys);
+    const missingKeys = own.filter((_, at) => keys[at] === undefined);
+    const unexpectedKeys = Object.keys(stateDict).filter((key) => !used.has(key));
+    const faults = [
+      ...(missingKeys.length > 0 ? [`missing keys: ${showKeys(missingKeys)}`] : []),
+      ...(unexpectedKeys.length > 0 ? [`unexpected keys: ${showKeys(unexpectedKeys)}`] : []),
+    ];
+    if (faults.length > 0 && (typeof strict === "object" ? (strict.strict ?? true) : strict)) {
+      throw new ValueError(`${faults.join("; ")}. Pass { strict: false } to load the rest`, "loadStateDict");
+    }
+    loadInto(targets, keys, stateDict);
+    return { missingKeys, unexpectedKeys };
+  }
+
+  /** Sets `training` here, and calls `train` on each child. */
+  train(mode = true): this {
+    if (typeof mode !== "boolean") throw new ValueError(`expected true or false, not ${showValue(mode)}`, "train");
+    if (switching.has(this)) return this;
+    switching.add(this);
+    try {
+      this.training = mode;
+      for (const child of this.children()) child.train(mode);
+    } finally {
+      switching.delete(this);
+    }
+    return this;
+  }
+
+  eval(): this {
+    return this.train(false);
+  }
+
+  /** Moves parameters, gradients and buffers in place. Only floating-point ones take the dtype. */
+  to(device: Device | DType | Tensor | { device?: Device; dtype?: DType }, dtype?: DType): this {
+    convertAll(ownedBy(this), dtype === undefined ? [device] : [device, dtype]);
+    return this;
+  }
+
+  /** Freezes or thaws every floating-point parameter. */
+  requiresGrad_(requiresGrad = true): this {
+    for (const parameter of this.parameters()) if (isFloat(parameter)) setRequiresGrad(parameter, requiresGrad);
+    return this;
+  }
+
+  /** Clears every parameter's gradient, or fills it with zeros. */
+  zeroGrad(setToNone: boolean | { setToNone?: boolean } = true): void {
+    clearGrads(this.parameters(), setToNone);
+  }
+
+  /** Frees the parameters, their gradients and the buffers now. */
+  dispose(): void {
+    for (const { value } of ownedBy(this)) value.dispose();
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+
+  /** The class and its settings, then each child on a line of its own. */
+  toString(): string {
+    const show = (module: Module, indent: string, outer: readonly Module[]): string => {
+      const settings: string = Reflect.get(module, CHOSEN) ?? "";
+      const children = module.namedChildren().filter(([, child]) => !outer.includes(child));
+      const lines = children.map(
+        ([key, child]) => `\n${indent}  (${key}): ${show(child, `${indent}  `, [...outer, module])}`,
+      );
+      return `${module.constructor.name}(${settings}${lines.join("")}${lines.length > 0 ? `\n${indent}` : ""})`;
+    };
+    return show(this, "", []);
+  }
+
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return this.toString();
+  }
+}
+
+/** The modules whose `train` is running, as a child may hold its parent. */
+const switching = new Set<Module>();
+
+/** @internal A module with its own copy of each tensor and object in its fields. Ties among them are kept. */
+export function deepCopy<T>(value: T, copies = new Map<unknown, unknown>()): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (copies.has(value)) return copies.get(value) as T;
+  if (value instanceof Tensor) {
+    const copy = untracked(() => (isParameter(value) ? new Parameter(clone(value), value.requiresGrad) : clone(value)));
+    copies.set(value, keep(copy));
+    return copy as T;
+  }
+  // Maps, TypedArrays and the like have contents that fields do not show, so they are shared.
+  if (!Array.isArray(value) && Object.prototype.toString.call(value) !== "[object Object]") return value;
+  const copy = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
+  copies.set(value, Object.defineProperties(copy, Object.getOwnPropertyDescriptors(value)));
+  for (const [field, child] of Object.entries(value)) Reflect.set(copy, field, deepCopy(child, copies));
+  return copy;
+}

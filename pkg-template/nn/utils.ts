@@ -1,0 +1,2 @@
+// `margay.nn.utils`
+export { clipGradNorm_, clipGradValue_ } from "./gradients.js";

@@ -1,0 +1,235 @@
+// What all optimisers share: parameter groups, settings, and state that can be saved and freed.
+import { peekGrad } from "../autograd/grad-field.js";
+import { withRecording } from "../autograd/mode.js";
+import { blame, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
+import { savedTensor, spelling } from "../nn/state.js";
+import { closeScope, keep, openScope } from "../runtime/scope.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { TensorData } from "../types.js";
+
+/** Parameters with settings of their own. */
+export interface BaseParamGroup {
+  params: Tensor | Iterable<Tensor>;
+  name?: string;
+}
+
+/** A group inside an optimiser. Reading a setting that it has not been given reads the optimiser's. */
+export type ParamGroup<Settings> = Settings & { params: Tensor[]; name?: string; initialLr?: number };
+
+/** An optimiser's first argument: tensors, or groups of them. */
+export type Params<Settings> = Iterable<Tensor> | Iterable<BaseParamGroup & Partial<Settings>>;
+
+/** A snapshot of an optimiser. Parameters are numbered in order, across the groups. */
+export interface OptimizerState<Value = Tensor | number> {
+  state: Record<number, Record<string, Value>>;
+  paramGroups: ({ params: number[] } & Record<string, unknown>)[];
+  /** The optimiser's own settings. */
+  defaults?: Record<string, unknown>;
+}
+
+/** Its tensors outlive every `tidy`. */
+class StateMap<Value> extends Map<Tensor, Value> {
+  override set(parameter: Tensor, value: Value): this {
+    if (value instanceof Tensor) keep(value);
+    return super.set(parameter, value);
+  }
+}
+
+const copied = <T>(value: T): T => (Array.isArray(value) ? ([...value] as T) : value);
+const copiedAll = (settings: object): Record<string, unknown> =>
+  Object.fromEntries(
+    Object.entries(settings).flatMap(([key, value]) => (value === undefined ? [] : [[key, copied(value)]])),
+  );
+
+/**
+ * The base of optimisers. Pass the settings to the constructor, make state with `stateMap`, and write either `update`,
+ * for one parameter, or the whole of `step`.
+ */
+export class BaseOptimizer<Settings extends object = Record<never, never>> {
+  // Private, so that a model that holds its optimiser does not list its parameters a second time.
+  readonly #groups: ParamGroup<Settings>[] = [];
+  readonly #state = new Map<string, Map<Tensor, Tensor | number>>();
+  readonly #names: string[];
+  /** The prototype of the groups. */
+  readonly #inherited = {};
+
+  /** Each of `defaults` becomes a field, which the groups follow unless they have their own. */
+  constructor(params: Params<Settings>, defaults = {} as Settings) {
+    this.#names = Object.keys(defaults);
+    Object.assign(this, copiedAll(defaults));
+    for (const name of this.#names) {
+      Object.defineProperty(this.#inherited, name, {
+        get: () => Reflect.get(this, name),
+        set(value: unknown) {
+          Object.defineProperty(this, name, { value, writable: true, enumerable: true, configurable: true });
+        },
+      });
+    }
+    const isList = typeof params === "object" && params !== null && Symbol.iterator in params;
+    if (!isList || params instanceof Tensor) {
+      this.#refuse(`expected an array of parameters, such as model.parameters(), not ${showValue(params)}`);
+    }
+    const entries = [...params];
+    if (entries.length === 0) this.#refuse("there are no parameters");
+    const groups = entries[0] instanceof Tensor ? [{ params: entries }] : entries;
+    for (const group of groups) this.addParamGroup(group as BaseParamGroup & Partial<Settings>);
+  }
+
+  #refuse(message: string): never {
+    throw new ValueError(message, this.constructor.name);
+  }
+
+  get paramGroups(): ParamGroup<Settings>[] {
+    return this.#groups;
+  }
+
+  addParamGroup(group: BaseParamGroup & Partial<Settings>): void {
+    if (group?.params === undefined) this.#refuse(`expected a group such as { params }, not ${showValue(group)}`);
+    const known = [...this.#names, "params", "name", "initialLr"];
+    const unknown = this.#names.length === 0 ? undefined : Object.keys(group).find((key) => !known.includes(key));
+    if (unknown !== undefined) this.#refuse(`there is no option "${unknown}"; there are ${this.#names.join(", ")}`);
+    const params = [...new Set(tensorList(this.constructor.name, group.params))];
+    const taken = new Set(this.#parameters());
+    if (params.some((parameter) => taken.has(parameter))) this.#refuse("a parameter is in two groups");
+    if (params.some((parameter) => !parameter.isLeaf)) this.#refuse("a parameter must be a leaf; detach() it first");
+    const added: ParamGroup<Settings> = Object.assign(Object.create(this.#inherited), copiedAll(group), { params });
+    this.#check(added);
+    this.#groups.push(added);
+  }
+
+  #parameters(): Tensor[] {
+    return this.#groups.flatMap(({ params }) => params);
+  }
+
+  #check(settings: Settings): void {
+    try {
+      this.checkSettings(settings);
+    } catch (error) {
+      throw blame(error, this.constructor.name);
+    }
+  }
+
+  /** Throws if a group's settings make no sense. It runs when the group is added or loaded, and before each step. */
+  protected checkSettings(_settings: Settings): void {}
+
+  /** A map from parameters to numbers, or to tensors of their shape, that `stateDict` and `dispose` include. */
+  protected stateMap<Value extends Tensor | number = Tensor>(name: string): Map<Tensor, Value> {
+    const map = new StateMap<Value>();
+    this.#state.set(name, map);
+    return map;
+  }
+
+  /** Changes one parameter in place. Nothing is recorded, and tensors that are not in a `stateMap` die afterwards. */
+  protected update(_parameter: Tensor, _grad: Tensor, _group: ParamGroup<Settings>): void {
+    this.#refuse("an optimiser must define update or step");
+  }
+
+  /** Updates each parameter that requires a gradient and has one. `closure` runs first, and its result is returned. */
+  step(): void;
+  step<Loss>(closure: () => Loss): Loss;
+  step(closure?: () => unknown): unknown {
+    const loss = closure === undefined ? undefined : withRecording(true, closure);
+    for (const group of this.#groups) this.#check(group);
+    withRecording(false, () => {
+      for (const group of this.#groups) for (const parameter of group.params) this.#update(parameter, group);
+    });
+    return loss;
+  }
+
+  #update(parameter: Tensor, group: ParamGroup<Settings>): void {
+    const grad = peekGrad(parameter);
+    if (grad === undefined || !parameter.requiresGrad) return;
+    const mark = openScope();
+    try {
+      this.update(parameter, grad, group);
+    } catch (error) {
+      throw blame(error, this.constructor.name);
+    } finally {
+      closeScope(mark);
+    }
+  }
+
+  /** Clears every gradient, or fills it with zeros. */
+  zeroGrad(setToNone: boolean | { setToNone?: boolean } = true): void {
+    for (const { params } of this.#groups) clearGrads(params, setToNone);
+  }
+
+  #settingsOf(holder: object): Record<string, unknown> {
+    return copiedAll(
+      Object.fromEntries([...this.#names, "initialLr"].map((name) => [name, Reflect.get(holder, name)])),
+    );
+  }
+
+  /** A copy of the settings and the state. */
+  stateDict(): OptimizerState {
+    const state: OptimizerState["state"] = {};
+    for (const [at, parameter] of this.#parameters().entries()) {
+      for (const [name, map] of this.#state) {
+        const value = map.get(parameter);
+        if (value === undefined) continue;
+        state[at] ??= {};
+        state[at][name] = value instanceof Tensor ? untracked(() => P.cast(value, value.dtype)) : value;
+      }
+    }
+    let next = 0;
+    const paramGroups = this.#groups.map((group) => ({
+      ...copiedAll(group),
+      ...this.#settingsOf(group),
+      params: group.params.map(() => next++),
+    }));
+    return { state, paramGroups, defaults: this.#settingsOf(this) };
+  }
+
+  /** Takes copies of another's settings and state. Its groups must have as many parameters, of the same shapes. */
+  loadStateDict(saved: OptimizerState<TensorData>): void {
+    try {
+      untracked(() => this.#load(saved));
+    } catch (error) {
+      throw blame(error, "loadStateDict");
+    }
+  }
+
+  #load(saved: OptimizerState<TensorData>): void {
+    if (!Array.isArray(saved?.paramGroups) || typeof saved.state !== "object") {
+      throw new ValueError(`expected what an optimiser's stateDict gives, not ${showValue(saved)}`);
+    }
+    const [theirs, ours] = [saved.paramGroups, this.#groups].map((groups) => groups.map(({ params }) => params.length));
+    if (theirs.join() !== ours.join()) {
+      throw new ValueError(`the groups have [${ours.join(", ")}] parameters, but [${theirs.join(", ")}] were saved`);
+    }
+    for (const group of saved.paramGroups) this.checkSettings({ ...this.#settingsOf(this), ...group } as Settings);
+    const numbers = saved.paramGroups.flatMap(({ params }) => params);
+    const entries = this.#parameters().flatMap((parameter, at) =>
+      Object.entries(saved.state[numbers[at]] ?? {}).map(([key, value]) => {
+        const map = [...this.#state].find(([name]) => spelling(name) === spelling(key))?.[1];
+        if (map === undefined) throw new ValueError(`${this.constructor.name} has no state "${key}"`);
+        const loaded = typeof value === "number" ? value : savedTensor(`${numbers[at]}.${key}`, value, parameter);
+        return { map, parameter, loaded: loaded instanceof Tensor ? P.cast(loaded, parameter.dtype) : loaded };
+      }),
+    );
+    this.dispose();
+    for (const { map, parameter, loaded } of entries) map.set(parameter, loaded);
+    Object.assign(this, this.#settingsOf(saved.defaults ?? {}));
+    for (const [at, group] of this.#groups.entries()) {
+      // A group that agrees with the optimiser goes on following it.
+      const changed = Object.entries(copiedAll(saved.paramGroups[at])).filter(
+        ([key, value]) => key !== "params" && String(Reflect.get(group, key)) !== String(value),
+      );
+      Object.assign(group, Object.fromEntries(changed));
+    }
+  }
+
+  /** Frees the state now. The parameters stay, and a further step starts afresh. */
+  dispose(): void {
+    for (const map of this.#state.values()) {
+      for (const value of map.values()) if (value instanceof Tensor) value.dispose();
+      map.clear();
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.dispose();
+  }
+}

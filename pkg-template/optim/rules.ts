@@ -1,0 +1,244 @@
+// The optimisers. Their update rules and defaults are PyTorch's.
+import { callInPlace } from "../autograd/call.js";
+import { showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { zeros } from "../ops/create.js";
+import { executeInPlace } from "../runtime/frame.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Operand } from "../types.js";
+import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";
+
+/** The settings that all of them have. */
+export interface CommonSettings {
+  /** The learning rate. */
+  lr: number;
+  /** Adds this multiple of the parameter to its gradient. `AdamW` shrinks the parameter instead. */
+  weightDecay: number;
+  /** Whether to climb the gradient. */
+  maximize: boolean;
+}
+
+export interface SGDSettings extends CommonSettings {
+  momentum: number;
+  dampening: number;
+  nesterov: boolean;
+}
+
+export interface AdamSettings extends CommonSettings {
+  betas: readonly [number, number];
+  eps: number;
+  /** Whether to divide by the largest second moment so far. */
+  amsgrad: boolean;
+}
+
+export interface RMSpropSettings extends CommonSettings {
+  alpha: number;
+  eps: number;
+  momentum: number;
+  /** Whether to divide by the gradient's deviation, not by its root mean square. */
+  centered: boolean;
+}
+
+export type SGDOptions = Partial<SGDSettings>;
+export type AdamOptions = Partial<AdamSettings>;
+export type AdamWOptions = AdamOptions;
+export type RMSpropOptions = Partial<RMSpropSettings>;
+export type SGDParamGroup = BaseParamGroup & SGDOptions;
+export type AdamParamGroup = BaseParamGroup & AdamOptions;
+export type AdamWParamGroup = AdamParamGroup;
+export type RMSpropParamGroup = BaseParamGroup & RMSpropOptions;
+
+/** `options`, which may be the rate alone, over `defaults`. */
+function withDefaults<S extends CommonSettings>(op: string, defaults: S, options: Partial<S> | number = {}): S {
+  if (typeof options === "number") return { ...defaults, lr: options };
+  if (typeof options !== "object" || options === null) {
+    throw new ValueError(`expected options such as { lr }, not ${showValue(options)}`, op);
+  }
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given) {
+    if (!Object.hasOwn(defaults, name)) {
+      throw new ValueError(`there is no option "${name}"; there are ${Object.keys(defaults).join(", ")}`, op);
+    }
+    if (typeof defaults[name as keyof S] === "boolean" && typeof value !== "boolean") {
+      throw new ValueError(`${name} must be true or false, not ${showValue(value)}`, op);
+    }
+  }
+  return { ...defaults, ...Object.fromEntries(given) };
+}
+
+function requireRange(name: string, value: unknown, limit = Infinity): void {
+  if (typeof value === "number" && value >= 0 && value < limit) return;
+  const range = limit === Infinity ? "from 0 up" : `from 0 to below ${limit}`;
+  throw new ValueError(`${name} must be a number ${range}, not ${showValue(value)}`);
+}
+
+function checkCommon({ lr, weightDecay }: CommonSettings): void {
+  requireRange("lr", lr);
+  requireRange("weightDecay", weightDecay);
+}
+
+/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype. */
+function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
+  const old = map.get(parameter);
+  if (old?.dtype === parameter.dtype) return old;
+  const buffer = old === undefined ? zeros(parameter.shape, parameter.dtype) : P.cast(old, parameter.dtype);
+  old?.dispose();
+  map.set(parameter, buffer);
+  return buffer;
+}
+
+const addScaled_ = (target: Tensor, other: Operand, alpha: number): Tensor =>
+  callInPlace(P.table.addScaled, [target, other, alpha]);
+const scale_ = (target: Tensor, factor: number): Tensor => callInPlace(P.table.mul, [target, factor]);
+/** Moves a running average toward `value`, keeping the share `decay` of it. */
+const average_ = (target: Tensor, value: Tensor, decay: number): Tensor =>
+  addScaled_(scale_(target, decay), value, 1 - decay);
+
+/** The gradient to descend, with the weight's penalty. */
+function penalised(parameter: Tensor, grad: Tensor, maximize: boolean, weightDecay: number): Tensor {
+  const signed = maximize ? P.neg(grad) : grad;
+  return weightDecay === 0 ? signed : P.addScaled(signed, parameter, weightDecay);
+}
+
+export interface SGD extends SGDSettings {}
+
+/** Gradient descent, with optional momentum. `lr` is 0.001, and the other settings are off. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
+export class SGD extends BaseOptimizer<SGDSettings> {
+  readonly momentumBuffers = this.stateMap("momentumBuffer");
+
+  constructor(params: Params<SGDSettings>, options?: SGDOptions | number) {
+    const defaults = { lr: 1e-3, momentum: 0, dampening: 0, weightDecay: 0, nesterov: false, maximize: false };
+    super(params, withDefaults<SGDSettings>(new.target.name, defaults, options));
+  }
+
+  protected override checkSettings(settings: SGDSettings): void {
+    checkCommon(settings);
+    requireRange("momentum", settings.momentum);
+    requireRange("dampening", settings.dampening);
+    if (settings.nesterov && (settings.momentum === 0 || settings.dampening !== 0)) {
+      throw new ValueError("nesterov needs a momentum above 0 and no dampening");
+    }
+  }
+
+  protected override update(parameter: Tensor, grad: Tensor, group: SGDSettings): void {
+    const { lr, momentum } = group;
+    let direction = penalised(parameter, grad, group.maximize, group.weightDecay);
+    if (momentum !== 0) {
+      const share = this.momentumBuffers.has(parameter) ? 1 - group.dampening : 1;
+      const buffer = bufferOf(this.momentumBuffers, parameter);
+      addScaled_(scale_(buffer, momentum), direction, share);
+      direction = group.nesterov ? P.addScaled(direction, buffer, momentum) : buffer;
+    }
+    addScaled_(parameter, direction, -lr);
+  }
+}
+
+export interface Adam extends AdamSettings {}
+
+const ADAM: AdamSettings = {
+  lr: 1e-3,
+  betas: [0.9, 0.999],
+  eps: 1e-8,
+  weightDecay: 0,
+  amsgrad: false,
+  maximize: false,
+};
+
+/** Adam. `lr` is 0.001, `betas` `[0.9, 0.999]` and `eps` 1e-8. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
+export class Adam extends BaseOptimizer<AdamSettings> {
+  readonly stepCounts = this.stateMap<number>("step");
+  /** The first and second moments, before their bias is corrected. */
+  readonly momentumBuffers = this.stateMap("expAvg");
+  readonly velocityBuffers = this.stateMap("expAvgSq");
+  readonly #peaks = this.stateMap("maxExpAvgSq");
+  /** @internal */
+  protected decoupled = false;
+
+  constructor(params: Params<AdamSettings>, options?: AdamOptions | number) {
+    super(params, withDefaults(new.target.name, ADAM, options));
+  }
+
+  protected override checkSettings(settings: AdamSettings): void {
+    checkCommon(settings);
+    requireRange("eps", settings.eps);
+    requireRange("betas[0]", settings.betas?.[0], 1);
+    requireRange("betas[1]", settings.betas?.[1], 1);
+  }
+
+  protected override update(parameter: Tensor, grad: Tensor, group: AdamSettings): void {
+    const { lr, betas, eps, weightDecay, maximize } = group;
+    const [mean, square] = [bufferOf(this.momentumBuffers, parameter), bufferOf(this.velocityBuffers, parameter)];
+    const step = (this.stepCounts.get(parameter) ?? 0) + 1;
+    if (group.amsgrad) {
+      const direction = penalised(parameter, grad, maximize, this.decoupled ? 0 : weightDecay);
+      if (this.decoupled) scale_(parameter, 1 - lr * weightDecay);
+      average_(mean, direction, betas[0]);
+      average_(square, P.mul(direction, direction), betas[1]);
+      const peak = callInPlace(P.table.maximum, [bufferOf(this.#peaks, parameter), square]);
+      const divisor = P.addScaled(eps, P.sqrt(peak), (1 - betas[1] ** step) ** -0.5);
+      addScaled_(parameter, P.div(mean, divisor), -lr / (1 - betas[0] ** step));
+    } else {
+      executeInPlace(
+        P.table.adamStep,
+        [parameter, mean, square, maximize ? P.neg(grad) : grad, lr, step],
+        [betas[0], betas[1], eps, weightDecay, this.decoupled],
+      );
+    }
+    this.stepCounts.set(parameter, step);
+  }
+}
+
+/** Adam, but `weightDecay`, which is 0.01, shrinks the parameters directly. */
+export class AdamW extends Adam {
+  /** @internal */
+  protected override decoupled = true;
+
+  constructor(params: Params<AdamSettings>, options?: AdamWOptions | number) {
+    super(params, withDefaults(new.target.name, { ...ADAM, weightDecay: 0.01 }, options));
+  }
+}
+
+export interface RMSprop extends RMSpropSettings {}
+
+/** Divides each gradient by its running root mean square. `lr` is 0.01, `alpha` 0.99 and `eps` 1e-8. */
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
+export class RMSprop extends BaseOptimizer<RMSpropSettings> {
+  readonly #squares = this.stateMap("squareAvg");
+  readonly #means = this.stateMap("gradAvg");
+  readonly #momenta = this.stateMap("momentumBuffer");
+
+  constructor(params: Params<RMSpropSettings>, options?: RMSpropOptions | number) {
+    const defaults = {
+      lr: 0.01,
+      alpha: 0.99,
+      eps: 1e-8,
+      weightDecay: 0,
+      momentum: 0,
+      centered: false,
+      maximize: false,
+    };
+    super(params, withDefaults<RMSpropSettings>(new.target.name, defaults, options));
+  }
+
+  protected override checkSettings(settings: RMSpropSettings): void {
+    checkCommon(settings);
+    requireRange("alpha", settings.alpha);
+    requireRange("eps", settings.eps);
+    requireRange("momentum", settings.momentum);
+  }
+
+  protected override update(parameter: Tensor, grad: Tensor, group: RMSpropSettings): void {
+    const { alpha, momentum } = group;
+    const direction = penalised(parameter, grad, group.maximize, group.weightDecay);
+    let spread = average_(bufferOf(this.#squares, parameter), P.mul(direction, direction), alpha);
+    if (group.centered) {
+      const mean = average_(bufferOf(this.#means, parameter), direction, alpha);
+      spread = P.sub(spread, P.mul(mean, mean));
+    }
+    let change = P.div(direction, callInPlace(P.table.add, [P.sqrt(spread), group.eps]));
+    if (momentum !== 0) change = addScaled_(scale_(bufferOf(this.#momenta, parameter), momentum), change, 1);
+    addScaled_(parameter, change, -group.lr);
+  }
+}
