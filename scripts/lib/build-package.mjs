@@ -8,7 +8,7 @@ import { WASM_FILE } from "./build-wasm.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
-const ENTRIES = { index: "index", core: "core/index" };
+const ENTRIES = { index: "index", core: "core/index", catniff: "catniff/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
 const common = {

@@ -1,0 +1,48 @@
+// What the creation statics share.
+import { blame, showValue, ValueError } from "../errors.js";
+import { cast } from "../ops/convert.js";
+import { scoped, track } from "../runtime/scope.js";
+import { type DType, dtypeInfo } from "../tensor/dtypes.js";
+import type { Tensor as MargayTensor } from "../tensor/tensor.js";
+import { twin } from "./apply.js";
+import { moveTo } from "./devices.js";
+import { arranged, requireOptions } from "./input.js";
+import type { Tensor } from "./tensor.js";
+import type { TensorOptions } from "./types.js";
+
+type Make = (dtype: DType) => MargayTensor;
+
+/** Sets the fields that do not describe the data. */
+export function configure(tensor: Tensor, { requiresGrad, grad, children, gradFn, device }: TensorOptions): Tensor {
+  if (requiresGrad) tensor.requiresGrad = true;
+  if (grad !== undefined) tensor.grad = grad;
+  if (children !== undefined) tensor.children = children;
+  if (gradFn !== undefined) tensor.gradFn = gradFn;
+  if (device !== undefined) moveTo(tensor, device);
+  return tensor;
+}
+
+/** A new tensor with the constructor's options. `model` has the dtype and the device that they default to. */
+export function create(name: string, options: TensorOptions, make: Make, model?: TensorOptions): Tensor {
+  try {
+    requireOptions(options);
+    const dtype = dtypeInfo(options.dtype ?? model?.dtype ?? "float32").name;
+    const tensor = scoped(() => track(twin(arranged(cast(make(dtype), dtype), options))) as Tensor);
+    return configure(tensor, { ...options, device: options.device ?? model?.device });
+  } catch (error) {
+    throw blame(error, name);
+  }
+}
+
+/** The dtype that a random draw is made in, before it is cut to an integer. */
+export const drawnDType = (dtype: DType): DType => (dtypeInfo(dtype).isFloat ? dtype : "float64");
+
+export function whole(name: string, value: number): number {
+  if (!Number.isInteger(value)) throw new ValueError(`${name} must be a whole number, not ${showValue(value)}`);
+  return value;
+}
+
+export function atLeastOne(name: string, value: number): number {
+  if (whole(name, value) < 1) throw new ValueError(`${name} must be at least 1, not ${value}`);
+  return value;
+}

@@ -1,0 +1,21 @@
+// Installs catniff's methods on its `Tensor`, and then those that only margay has.
+import "../tensor.js";
+import "./custom.js";
+import "./data.js";
+import "./layers.js";
+import "./pointwise.js";
+import "./reduce.js";
+import "./shape.js";
+import type { CustomMethods } from "./custom.js";
+import type { DataMethods } from "./data.js";
+import { type Inherited, inheritMethods } from "./inherited.js";
+import type { LayerMethods } from "./layers.js";
+import type { PointwiseMethods } from "./pointwise.js";
+import type { ReduceMethods } from "./reduce.js";
+import type { ShapeMethods } from "./shape.js";
+
+interface Own extends CustomMethods, DataMethods, LayerMethods, PointwiseMethods, ReduceMethods, ShapeMethods {}
+
+export type Methods = Own & Inherited<keyof Own>;
+
+inheritMethods();
