@@ -6,15 +6,27 @@ import { fail, inRoot, writeFile } from "../lib/steps.mjs";
 import { findDeclarations } from "./declarations.mjs";
 
 const PAGE = "docs/api.md";
+const ENTRY = "pkg-template/index.ts";
 const INTRODUCTION = `# API reference
 
 Everything that \`margay\` exports. \`node scripts/generate/reference.mjs\` writes this page from the source.
 
-- An op's parameters may also be given by name in a last options object: \`x.sum({ dim: 1, keepdim: true })\`.
+- The parameters of an op or a layer may also be given by name in a last options object: \`x.sum({ dim: 1, keepdim: true })\`.
 - An op that gives one tensor also takes \`{ out }\`. One marked _factory_ takes \`{ requiresGrad, device, name }\` instead.
 - _method_ marks a function that is also a method of its first argument, and _in place_ one that has a form ending in \`_\`.
 - Where a parameter is a \`Tensor\`, plain numbers and arrays will do. \`Sizes\` may also be passed one by one.
 `;
+
+function loadProgram() {
+  const { config } = ts.readConfigFile(inRoot("tsconfig.json"), ts.sys.readFile);
+  const { options } = ts.parseJsonConfigFileContent(config, ts.sys, inRoot());
+  return ts.createProgram([inRoot(ENTRY)], { ...options, types: [] });
+}
+
+// The op table's part of the source is generated.
+if (!existsSync(inRoot("pkg-template/generated/ops.ts"))) await build({ quick: true });
+const program = loadProgram();
+const checker = program.getTypeChecker();
 
 const oneLine = (text) =>
   text
@@ -55,10 +67,22 @@ const isHidden = (node) =>
   (ts.getCombinedModifierFlags(node) & ts.ModifierFlags.NonPublicAccessibilityModifier) !== 0 ||
   /^[#_]/.test(node.name?.getText() ?? "");
 
+/** The parameters that a signature of `nn/arguments.ts` declares, from an expression that has its text as a type. */
+function spelledOut(expression) {
+  const { value } = checker.getTypeAtLocation(expression);
+  return value?.replaceAll(":", ": ").replace(/[=|]/g, " $& ").replaceAll("unchecked", "Dims") ?? "...";
+}
+
+const typeOf = (node) =>
+  checker.typeToString(checker.getTypeAtLocation(node), undefined, ts.TypeFormatFlags.NoTruncation);
+
 /** A declaration without its body or its initial value. */
 function headOf(node) {
-  const end = node.body?.pos ?? node.members?.pos ?? (node.type && node.initializer ? node.type.end : node.end);
-  return oneLine(node.getSourceFile().text.slice(node.getStart(), end))
+  const end = node.body?.pos ?? node.members?.pos ?? (node.initializer ? (node.type ?? node.name).end : node.end);
+  const text =
+    node.getSourceFile().text.slice(node.getStart(), end) + (node.initializer && !node.type ? `: ${typeOf(node)}` : "");
+  const signature = node.parameters?.at(-1)?.type?.typeArguments?.[0];
+  return oneLine(text.replace(/\.\.\.\w+: Arguments<.*>/, () => spelledOut(signature)))
     .replace(/\b(export|declare|override|function) /g, "")
     .replace(/\s*[;{]$/, "")
     .replace(/^get (\w+)\(\)/, "$1");
@@ -71,109 +95,124 @@ function functionBullet(nodes) {
   return shown.length === 0 ? [] : [bullet(shown.map(headOf), shown.map(docOf).find(Boolean))];
 }
 
-function memberBullets({ members }) {
+/** The members of some classes or interfaces, of which the earlier override the later. */
+function memberBullets(owners) {
   const groups = new Map();
-  for (const member of members) {
-    // Statics that are only declared are ops, and a setter is told of by its getter.
-    if (ts.isSetAccessor(member) || ts.isClassStaticBlockDeclaration(member) || /TensorStatics/.test(member.getText()))
-      continue;
+  for (const member of owners.flatMap(({ members }) => members)) {
+    // A setter is told of by its getter, the statics that are only declared are ops, and an error's name is its class's.
+    if (ts.isSetAccessor(member) || ts.isClassStaticBlockDeclaration(member)) continue;
+    if (/^(declare static .*TensorStatics|(override )?name = )/.test(member.getText())) continue;
     const key = `${ts.getCombinedModifierFlags(member) & ts.ModifierFlags.Static} ${member.name?.getText()}`;
-    if (member.name?.getText() !== "name" || !member.initializer) groups.set(key, [...(groups.get(key) ?? []), member]);
+    const group = groups.get(key) ?? [];
+    if (group.every(({ parent }) => parent === member.parent)) groups.set(key, [...group, member]);
   }
   return [...groups.values()].flatMap(functionBullet);
 }
 
+/** What a name stands for, through imports and shorthand properties. */
+function resolve(symbol) {
+  const node = symbol.valueDeclaration;
+  if (node && ts.isShorthandPropertyAssignment(node)) return resolve(checker.getShorthandAssignmentValueSymbol(node));
+  return symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol;
+}
+
+/** The contents of a module, or of a constant object that serves as one. */
+function contentsOf(symbol) {
+  const node = symbol.valueDeclaration;
+  if (node && ts.isSourceFile(node)) return checker.getExportsOfModule(symbol);
+  const isObject = node && ts.isVariableDeclaration(node) && node.initializer?.getText().startsWith("{");
+  return isObject ? checker.getTypeOfSymbol(symbol).getProperties() : undefined;
+}
+
+/** A namespace with its exports other than ops, then the namespaces inside it. */
+function namespacesFrom(path, contents) {
+  const entries = contents.map((exported) => ({ name: exported.name, symbol: resolve(exported) })).sort(byName);
+  const isOp = ({ symbol }) => symbol.declarations[0].getSourceFile().fileName.endsWith("generated/ops.ts");
+  const inner = entries.filter(({ symbol }) => contentsOf(symbol) !== undefined);
+  return [
+    { path, entries: entries.filter((entry) => !inner.includes(entry) && !isOp(entry)) },
+    ...inner.flatMap(({ name, symbol }) => namespacesFrom(path === "" ? name : `${path}.${name}`, contentsOf(symbol))),
+  ];
+}
+
+const baseOf = (node) =>
+  node.heritageClauses?.find(({ token }) => token === ts.SyntaxKind.ExtendsKeyword)?.types[0].expression;
+
 class Reference {
   constructor() {
-    const { config } = ts.readConfigFile(inRoot("tsconfig.json"), ts.sys.readFile);
-    const { options } = ts.parseJsonConfigFileContent(config, ts.sys, inRoot());
-    const entry = inRoot("pkg-template/index.ts");
-    const program = ts.createProgram([entry], { ...options, types: [] });
-    this.checker = program.getTypeChecker();
     this.ops = findDeclarations();
-    /** The first path under which each thing was described. */
-    this.described = new Map();
-    this.sections = [];
-    const module = this.checker.getSymbolAtLocation(program.getSourceFile(entry));
-    this.addNamespace("", this.checker.getExportsOfModule(module));
+    const module = checker.getSymbolAtLocation(program.getSourceFile(inRoot(ENTRY)));
+    const namespaces = namespacesFrom("", contentsOf(module));
+    /** Where each export is described: in the last namespace that has it. */
+    this.homes = new Map(namespaces.flatMap(({ path, entries }) => entries.map(({ symbol }) => [symbol, path])));
+    const [root, ...others] = namespaces.map((namespace) => this.sectionOf(namespace));
+    this.sections = [root, this.tensorSection(), ...others];
   }
 
-  /** What a name stands for, through imports and shorthand properties. */
-  resolve(symbol) {
-    const node = symbol.valueDeclaration;
-    if (node && ts.isShorthandPropertyAssignment(node))
-      return this.resolve(this.checker.getShorthandAssignmentValueSymbol(node));
-    return symbol.flags & ts.SymbolFlags.Alias ? this.checker.getAliasedSymbol(symbol) : symbol;
-  }
-
-  /** The contents of a module, or of a constant object that serves as one. */
-  contentsOf(symbol) {
-    const node = symbol.valueDeclaration;
-    if (node && ts.isSourceFile(node)) return this.checker.getExportsOfModule(symbol);
-    const isObject = node && ts.isVariableDeclaration(node) && node.initializer?.getText().startsWith("{");
-    return isObject ? this.checker.getTypeOfSymbol(symbol).getProperties() : undefined;
+  /** A class has the members of its bases that are not exported. */
+  classText(name, node) {
+    const owners = [node];
+    let [base, lineage, wrapped] = [baseOf(node), "", []];
+    while (base !== undefined && lineage === "") {
+      const symbol = ts.isIdentifier(base) && resolve(checker.getSymbolAtLocation(base));
+      if (!symbol) {
+        // A layer that `nn/layers/wrap.ts` makes of a function.
+        const [body, signature] = base.arguments;
+        const op = body.getText().replace(/^F\./, "nn.functional.");
+        lineage = /^[\w.]+$/.test(op) ? `A \`Module\` that calls ${code(op)}.` : "It extends `Module`.";
+        wrapped = [bullet([`constructor(${spelledOut(signature)})`])];
+      } else if (this.homes.has(symbol) || !ts.isClassDeclaration(symbol.valueDeclaration)) {
+        lineage = `It extends ${code(symbol.name)}.`;
+      } else {
+        owners.push(symbol.valueDeclaration);
+        base = baseOf(symbol.valueDeclaration);
+      }
+    }
+    const summary = `${prose(owners.map(docOf).find(Boolean))} ${lineage}`.trim();
+    return [`#### ${name}`, summary, [...wrapped, ...memberBullets(owners)].join("\n")].filter(Boolean).join("\n\n");
   }
 
   /** Which list an export goes in, and its text there. */
   describe(name, symbol) {
     const nodes = symbol.declarations;
     const node = nodes.find(ts.isClassDeclaration) ?? nodes[0];
-    if (ts.isClassDeclaration(node)) {
-      const parent = node.heritageClauses?.map(
-        (clause) => `It ${oneLine(clause.getText()).replace(/ (.*)/, " `$1`")}.`,
-      );
-      const summary = [prose(docOf(node)), ...(parent ?? [])].filter(Boolean).join(" ");
-      return ["Classes", [`#### ${name}`, summary, memberBullets(node).join("\n")].filter(Boolean).join("\n\n")];
-    }
-    if (ts.isInterfaceDeclaration(node)) {
-      const members = memberBullets(node).map((line) => `  ${line}`);
+    if (ts.isClassDeclaration(node)) return ["Classes", this.classText(name, node)];
+    if (ts.isInterfaceDeclaration(node) || ts.isTypeAliasDeclaration(node)) {
+      const members = node.members ? memberBullets([node]).map((line) => `  ${line}`) : [];
       return ["Types", [bullet([headOf(node)], docOf(node)), ...members].join("\n")];
     }
-    if (ts.isTypeAliasDeclaration(node)) return ["Types", bullet([headOf(node)], docOf(node))];
     if (!ts.isVariableDeclaration(node)) return ["Functions", functionBullet(nodes).join("\n")];
-    const type = this.checker.typeToString(
-      this.checker.getTypeOfSymbol(symbol),
-      undefined,
-      ts.TypeFormatFlags.NoTruncation,
-    );
-    return ["Values", bullet([`${name}: ${type}`], docOf(node))];
+    return ["Values", bullet([`${name}: ${typeOf(node)}`], docOf(node))];
   }
 
-  addNamespace(path, exports) {
+  sectionOf({ path, entries }) {
     const ops = this.ops.filter(({ namespaces }) => namespaces.includes(path || "root"));
     const lists = { Functions: ops.map((op) => opEntry(op)), Classes: [], Values: [], Types: [] };
-    const section = { title: path || "margay", lists };
-    this.sections.push(section);
-    if (path === "") this.addTensorOps();
-    const [inner, repeated] = [[], []];
-    for (const exported of exports.toSorted(byName)) {
-      const [name, symbol] = [exported.name, this.resolve(exported)];
-      if (symbol.declarations[0].getSourceFile().fileName.endsWith("generated/ops.ts")) continue;
-      const full = path === "" ? name : `${path}.${name}`;
-      const contents = this.contentsOf(symbol);
-      if (this.described.has(symbol)) repeated.push(`${code(name)} is ${code(this.described.get(symbol))}`);
-      else if (contents !== undefined) inner.push([full, contents]);
-      else {
+    const borrowed = new Map();
+    for (const { name, symbol } of entries) {
+      const home = this.homes.get(symbol);
+      if (home === path) {
         const [list, text] = this.describe(name, symbol);
         lists[list].push({ name, text });
+      } else {
+        borrowed.set(home, [...(borrowed.get(home) ?? []), code(name)]);
       }
-      if (!this.described.has(symbol)) this.described.set(symbol, full);
     }
-    if (repeated.length > 0) section.note = `${repeated.join(", ")}.`;
-    for (const [full, contents] of inner) this.addNamespace(full, contents);
+    const notes = [...borrowed].map(([home, names]) => `Also here, from ${code(home)}: ${names.join(", ")}.`);
+    return { title: path || "margay", note: notes.join("\n\n"), lists };
   }
 
-  addTensorOps() {
+  tensorSection() {
     const methods = this.ops.filter(({ isMethod, namespaces }) => isMethod && namespaces.length === 0);
     const statics = this.ops.filter(({ isStatic }) => isStatic);
-    this.sections.push({
+    return {
       title: "More of Tensor",
       note: "The ops that are methods alone, and the statics. The fields are with [the class](#tensor).",
       lists: {
         Methods: methods.map((op) => opEntry(op, "t.", 1)),
         Statics: statics.map((op) => opEntry(op, "Tensor.")),
       },
-    });
+    };
   }
 
   toString() {
@@ -191,8 +230,6 @@ class Reference {
   }
 }
 
-// The op table's part of the source is generated.
-if (!existsSync(inRoot("pkg-template/generated/ops.ts"))) await build({ quick: true });
 const page = String(new Reference());
 if (!process.argv.includes("--check")) writeFile(PAGE, page);
 else if (!existsSync(inRoot(PAGE)) || readFileSync(inRoot(PAGE), "utf8") !== page)

@@ -89,6 +89,21 @@ is<string>()(x.reduce((text, value) => `${text} ${value}`, ""));
   scratch.grad = undefined;
 }
 
+// Training.
+class Net extends nn.Module {
+  readonly layers = new nn.Sequential(new nn.Conv2d(1, 4, 3, { padding: 1 }), new nn.ReLU(), new nn.Dropout(0.1));
+  readonly head = new nn.Linear(4, 2, { bias: false });
+
+  forward(input: Tensor): Tensor {
+    return this.layers.forward(input).sequential([(hidden) => hidden.mean([2, 3]), this.head]);
+  }
+}
+const net = new Net();
+const optimizer = new m.Optim.AdamW(net.parameters(), { lr: 1e-3 });
+new m.LRScheduler.StepLR(optimizer, 10, { gamma: 0.5 }).step();
+net.loadStateDict(net.eval().stateDict());
+tensor(new nn.CrossEntropyLoss().forward(net.forward(x), x.argmax(1)));
+
 // @ts-expect-error: no such option.
 x.sum({ dims: 1 });
 // @ts-expect-error: no such dtype.
