@@ -1,8 +1,7 @@
 // Tests of each element, and comparisons of whole tensors.
-import { detachedAlias } from "../autograd/graph.js";
+import { detach } from "../autograd/backward.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { track } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { cast } from "./convert.js";
@@ -20,7 +19,7 @@ export function isnan(input: Tensor): Tensor {
 }
 
 /** Outside the graph, and in a dtype that has an infinity to compare with. */
-const widened = (input: Tensor): Tensor => cast(track(detachedAlias(input)), workingDType(input));
+const widened = (input: Tensor): Tensor => cast(detach(input), workingDType(input));
 
 /**
  * Whether each element is infinite.
