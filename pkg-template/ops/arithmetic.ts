@@ -5,6 +5,7 @@ import * as P from "../generated/primitives.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Int, Operand, Scalar } from "../types.js";
+import { nonzero } from "./advanced-index.js";
 import { cast, clone } from "./convert.js";
 import { isFloat } from "./dims.js";
 
@@ -162,9 +163,14 @@ export function clamp(input: Tensor, min?: Operand, max?: Operand): Tensor {
 
 /**
  * `input` where the bool `condition` is set, and `other` elsewhere. As a method it is `condition.where(input, other)`.
+ * With the condition alone, it gives the indices where that is set, one vector for each dim.
  *
  * @op
  */
-export function where(condition: Tensor, input: Operand, other: Operand): Tensor {
+export function where(condition: Tensor, input: Operand, other: Operand): Tensor;
+export function where(condition: Tensor): Tensor[];
+export function where(condition: Tensor, input?: Operand, other?: Operand): Tensor | Tensor[] {
+  if (input === undefined && other === undefined) return nonzero(condition, true);
+  if (input === undefined || other === undefined) throw new ValueError("input and other are both needed");
   return P.where(condition, input, other);
 }

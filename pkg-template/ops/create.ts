@@ -5,7 +5,7 @@ import { executeInPlace } from "../runtime/frame.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { DType, Int, Ints, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
+import type { DType, Int, Ints, NumberArray, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
 
 /** A tensor from a number, nested arrays or a TypedArray. The data is copied, unless it came from `allocate`. */
 export function tensor(data: TensorData, options?: TensorOptions): Tensor {
@@ -17,6 +17,9 @@ export function tensor(data: TensorData, options?: TensorOptions): Tensor {
  *
  * @op
  */
+export function allocate(dtype: "int64", length: Int): BigInt64Array;
+export function allocate(dtype: "uint64", length: Int): BigUint64Array;
+export function allocate(dtype: DType, length: Int): NumberArray;
 export function allocate(dtype: DType, length: Int): TypedArray {
   return allocateArray(dtype, length);
 }

@@ -1,21 +1,32 @@
-//! Gathers and scatters. Indices are checked before anything is written.
+//! Gathers and scatters. Indices are checked before any input is written.
+
+use std::fmt::Debug;
+use std::ops::Range;
 
 use super::dense::{self, Input};
 use super::{Kernel, with_element};
 use crate::dtype::{DType, Element};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::layout::walk::{Axes, Axis};
 use crate::layout::{Layout, numel, wrap_dim};
 use crate::ops::index::{Combine, Gather, IndexAdd, IndexCopy, IndexSelect, Scatter, WrapIndex};
 use crate::tensor::Operand;
 
+#[cold]
+fn out_of_range(index: i64, dim: usize, shape: &dyn Debug) -> Error {
+    error!(Index, "index {index} is out of range for dim {dim} of {shape:?}")
+}
+
 /// Indices into `dim` of `indexed`, all in range.
 fn read_indices<'a>(index: &Operand<'a>, indexed: &Operand, dim: usize) -> Result<Input<'a, i64>> {
-    let (indices, size) = (dense::read::<i64>(index)?, indexed.size(dim) as u64);
-    match indices.iter().find(|&&index| index as u64 >= size) {
-        Some(index) => Err(error!(Index, "index {index} is out of range for dim {dim} of {:?}", indexed.shape())),
-        None => Ok(indices),
+    let (indices, last) = (dense::read::<i64>(index)?, indexed.size(dim) as i64 - 1);
+    // Negative for an index out of range. Combining these has no branch, so it makes a vector loop.
+    let sign = |index: i64| index | last.wrapping_sub(index);
+    if indices.iter().fold(0, |signs, &index| signs | sign(index)) >= 0 {
+        return Ok(indices);
     }
+    let first = indices.iter().copied().find(|&index| sign(index) < 0).unwrap_or_default();
+    Err(out_of_range(first, dim, &indexed.shape()))
 }
 
 /// Calls a function that only moves elements, with an unsigned type of their width. It gets the operands as that type.
@@ -35,59 +46,97 @@ macro_rules! with_bits {
     }};
 }
 
-/// The rows of an index tensor, each with where it starts in the dense tensor that it indexes.
-struct IndexRows<'a> {
-    indices: Input<'a, i64>,
+/// The rows of an index tensor, and where they point in the dense tensor that it indexes.
+struct IndexRows {
     outer: Axes<1>,
     row: Axis<1>,
-    /// The indexed dim's stride.
+    /// The indexed dim, with its size and stride.
+    dim: usize,
+    size: usize,
     step: usize,
 }
 
-impl<'a> IndexRows<'a> {
-    fn new(index: &Operand<'a>, indexed: &Operand, dim: isize) -> Result<Self> {
+impl IndexRows {
+    fn new(index: &Operand, indexed: &Operand, dim: isize) -> Result<Self> {
         let dim = wrap_dim(dim, indexed.rank())?;
         let mut strides = Layout::contiguous(indexed.shape()).with_dim_last(indexed.rank().max(1) - 1).strides;
         let step = std::mem::take(&mut strides[dim]) as usize;
         let mut outer = Axes::broadcast(index.shape(), [(index.shape(), &strides[..])].into_iter()).merged();
-        Ok(Self { indices: read_indices(index, indexed, dim)?, row: outer.pop(), outer, step })
+        Ok(Self { row: outer.pop(), outer, dim, size: indexed.size(dim), step })
     }
 
-    /// Calls `visit` with each index's position, and that of the element it names.
-    #[inline(always)]
-    fn for_each(&self, mut visit: impl FnMut(usize, usize)) {
-        let (mut first, stride) = (0, self.row.strides[0] as usize);
+    /// Calls `visit` with each row's positions in the index tensor, and where it starts in the indexed one.
+    fn for_each(&self, visit: &mut dyn FnMut(Range<usize>, usize)) {
+        let mut first = 0;
         self.outer.for_each([0], &mut |[start]| {
-            for (at, &index) in self.indices[first..][..self.row.size].iter().enumerate() {
-                visit(first + at, start as usize + at * stride + index as usize * self.step);
-            }
+            visit(first..first + self.row.size, start as usize);
             first += self.row.size;
         });
     }
 }
 
-fn gather<T: Element>((input, result): (Operand, Operand), rows: &IndexRows) -> Result<()> {
-    let (input, mut result) = (dense::read::<T>(&input)?, dense::write::<T>(&result)?);
-    let (input, result) = (&*input, &mut *result);
-    rows.for_each(|at, from| result[at] = input[from]);
-    Ok(())
+/// Stops at the first index that is out of range, and gives it.
+#[inline(never)]
+fn gather_row<T: Copy, I: Copy + Into<i64>>(to: &mut [T], indices: &[I], from: &[T], rows: &IndexRows) -> Option<i64> {
+    let (stride, step, size) = (rows.row.strides[0] as usize, rows.step, rows.size as u64);
+    let pairs = to.iter_mut().zip(indices.iter().map(|&index| index.into()));
+    if (stride, step) == (0, 1) {
+        let from = &from[..rows.size];
+        for (to, index) in pairs {
+            let Some(&value) = usize::try_from(index).ok().and_then(|index| from.get(index)) else {
+                return Some(index);
+            };
+            *to = value;
+        }
+        return None;
+    }
+    for (at, (to, index)) in pairs.enumerate() {
+        if index as u64 >= size {
+            return Some(index);
+        }
+        *to = from[at * stride + index as usize * step];
+    }
+    None
 }
+
+/// The result is new, so the indices can be checked as they are used.
+fn gather<T: Element>((input, result): (Operand, Operand), index: &Operand, rows: &IndexRows) -> Result<()> {
+    let (from, mut to, mut bad) = (dense::read::<T>(&input)?, dense::write::<T>(&result)?, None);
+    let is_narrow = index.dtype().compute() == DType::I32;
+    let narrow = dense::read::<i32>(if is_narrow { index } else { &Operand::ABSENT })?;
+    let wide = dense::read::<i64>(if is_narrow { &Operand::ABSENT } else { index })?;
+    rows.for_each(&mut |span, start| {
+        let (to, from) = (&mut to[span.clone()], from.get(start..).unwrap_or_default());
+        bad = bad.or_else(|| {
+            if is_narrow { gather_row(to, &narrow[span], from, rows) } else { gather_row(to, &wide[span], from, rows) }
+        });
+    });
+    bad.map_or(Ok(()), |index| Err(out_of_range(index, rows.dim, &input.shape())))
+}
+
+/// The rows of a scatter's index, and the indices themselves.
+type Places<'a> = (&'a IndexRows, &'a [i64]);
 
 #[inline(always)]
 fn scatter_with<T: Element>(
     target: &Operand,
     source: &Operand,
-    rows: &IndexRows,
+    (rows, indices): Places,
     combine: impl Fn(T, T) -> T,
 ) -> Result<()> {
     let (source, mut target) = (dense::read::<T>(source)?, dense::update::<T>(target)?);
-    let (source, target) = (&*source, &mut *target);
-    rows.for_each(|at, to| target[to] = combine(target[to], source[at]));
+    rows.for_each(&mut |span, start| {
+        let (target, stride, step) = (&mut target[start..], rows.row.strides[0] as usize, rows.step);
+        for (at, (&new, &index)) in source[span.clone()].iter().zip(&indices[span]).enumerate() {
+            let old = &mut target[at * stride + index as usize * step];
+            *old = combine(*old, new);
+        }
+    });
     Ok(())
 }
 
-fn scatter_replacing<T: Element>((target, source): (Operand, Operand), rows: &IndexRows) -> Result<()> {
-    scatter_with::<T>(&target, &source, rows, |_, new| new)
+fn scatter_replacing<T: Element>((target, source): (Operand, Operand), places: Places) -> Result<()> {
+    scatter_with::<T>(&target, &source, places, |_, new| new)
 }
 
 /// Addition and multiplication in every compute type. Integers wrap.
@@ -121,13 +170,13 @@ arithmetic! {
 fn scatter_combining<T: Arithmetic>(
     target: &Operand,
     source: &Operand,
-    rows: &IndexRows,
+    places: Places,
     combine: Combine,
 ) -> Result<()> {
     if combine == Combine::Sum {
-        return scatter_with(target, source, rows, T::plus);
+        return scatter_with(target, source, places, T::plus);
     }
-    scatter_with(target, source, rows, |old: T, new| match combine {
+    scatter_with(target, source, places, |old: T, new| match combine {
         Combine::Prod => old.times(new),
         Combine::Amax if new > old => new,
         Combine::Amin if new < old => new,
@@ -187,7 +236,7 @@ impl Kernel for Gather {
         if inputs[1].numel() == 0 {
             return Ok(());
         }
-        with_bits!(gather(inputs[0], results[0], &IndexRows::new(&inputs[1], &inputs[0], self.dim)?))
+        with_bits!(gather(inputs[0], results[0], &inputs[1], &IndexRows::new(&inputs[1], &inputs[0], self.dim)?))
     }
 }
 
@@ -201,9 +250,10 @@ impl Kernel for Scatter {
         let mut used = inputs[2].layout();
         used.shape.iter_mut().enumerate().for_each(|(dim, size)| *size = index.size(dim));
         let (source, rows) = (inputs[2].with_layout(&used)?, IndexRows::new(index, target, self.dim)?);
+        let places = (&rows, &*read_indices(index, target, rows.dim)?);
         match self.combine {
-            Combine::Replace => with_bits!(scatter_replacing(target, source, &rows)),
-            combine => with_element!(target.dtype(), scatter_combining(target, &source, &rows, combine)),
+            Combine::Replace => with_bits!(scatter_replacing(target, source, places)),
+            combine => with_element!(target.dtype(), scatter_combining(target, &source, places, combine)),
         }
     }
 }
@@ -243,7 +293,7 @@ impl Kernel for WrapIndex {
         let lowest = if inputs[0].dtype() == DType::U64 { 0 } else { -size };
         for (wrapped, &index) in dense::write::<i64>(&results[0])?.iter_mut().zip(dense::read(&inputs[0])?.iter()) {
             if !(lowest..size).contains(&index) {
-                return Err(error!(Index, "index {index} is out of range for dim {dim} of {:?}", self.shape));
+                return Err(out_of_range(index, dim, &self.shape));
             }
             *wrapped = if index < 0 { index + size } else { index };
         }

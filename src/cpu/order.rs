@@ -46,6 +46,10 @@ const SHORT: usize = 48;
 /// From this length, three passes of 11 bits beat four of 8.
 const LONG: usize = 4096;
 
+/// Up to this many picked elements, newcomers are inserted among them a few at a time.
+const FEW: usize = 128;
+
+#[inline(never)]
 fn insertion_sort(entries: &mut [u64]) {
     for next in 1..entries.len() {
         let (entry, mut at) = (entries[next], next);
@@ -95,14 +99,19 @@ fn sort_entries(entries: &mut [u64], spare: &mut [u64]) {
 
 /// Sorts entries by the elements that their low 32 bits name. `flip` is all ones for a descending order.
 #[inline(never)]
-fn sort_indices<T: Keyed>(row: &[T], flip: u64, entries: &mut [u64], spare: &mut [u64]) {
+fn sort_indices<T: Keyed>(row: &[T], flip: u64, entries: &mut [u64], spare: &mut [u64], mostly_sorted: bool) {
     for shift in (0..8 * size_of::<T>()).step_by(32) {
         for entry in entries.iter_mut() {
             let index = *entry as u32;
             *entry = ((row[index as usize].key() ^ flip) >> shift << 32) | u64::from(index);
         }
-        sort_entries(entries, spare);
+        if mostly_sorted { insertion_sort(entries) } else { sort_entries(entries, spare) }
     }
+}
+
+/// A key of 64 bits is first sorted by its low half, which would undo the order that insertion relies on.
+fn inserts<T>(count: usize) -> bool {
+    count <= FEW && size_of::<T>() == 4
 }
 
 /// Leaves the first `count` of a row's order at the start of `entries`, which has room for the row or for more than that.
@@ -112,7 +121,8 @@ fn pick<T: Keyed>(row: &[T], flip: u64, count: usize, entries: &mut [u64], spare
     entries.iter_mut().zip(0..).for_each(|(entry, at)| *entry = at);
     let (mut next, mut held) = (entries.len(), entries.len());
     loop {
-        sort_indices(row, flip, &mut entries[..held], spare);
+        let mostly_sorted = next > entries.len() && inserts::<T>(count);
+        sort_indices(row, flip, &mut entries[..held], spare, mostly_sorted);
         if next == row.len() {
             return;
         }
@@ -143,7 +153,7 @@ fn leading<T: Copy>(row: &[T], passes: impl Fn(T) -> bool) -> usize {
 fn argsort<T: Keyed>(op: &Argsort, input: &Operand, result: &Operand) -> Result<()> {
     let dim = wrap_dim(op.dim, input.rank())?;
     let (length, count, flip) = (input.size(dim), op.count as usize, if op.descending { u64::MAX } else { 0 });
-    let room = length.min(count.saturating_add(count.max(8)));
+    let room = length.min(count + if inserts::<T>(count) { 8 + count / 4 } else { count.max(8) });
     let (mut entries, mut spare) = (Buffer::of::<u64>(room)?, Buffer::of::<u64>(room)?);
     let (entries, spare) = (entries.as_mut_slice(), spare.as_mut_slice());
     let (rows, mut orders) = (dense::read_rows::<T>(input, dim)?, dense::write_rows::<i64>(result, dim)?);

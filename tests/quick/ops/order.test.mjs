@@ -69,7 +69,7 @@ test("topk is the start of the sort, whatever order the input has", () => {
     for (const input of [x, x.sort().values, x.sort(0, true).values, x.nanToNum()]) {
       for (const largest of [true, false]) {
         const order = orderOf(input.val(), largest);
-        for (const k of [0, 1, 5, 60, 349, 350, 700])
+        for (const k of [0, 1, 5, 60, 128, 129, 349, 350, 700])
           assert.deepEqual(input.topk(k, { largest }).indices.val(), order.slice(0, k), `${dtype} ${k}`);
       }
     }

@@ -61,6 +61,22 @@ test("a bad index or value is refused before anything is written", () => {
   assert.equal(x.countNonzero().item(), 0);
 });
 
+test("gather and scatter check indices of every width along each dim", () => {
+  const x = m.arange(6).view(2, 3);
+  for (const dtype of ["int8", "int32", "int64"]) {
+    const index = (...values) => m.tensor(values, { dtype }).view(2, 1);
+    assertClose([x.gather(1, index(2, 0)).val(), x.gather(0, index(1, 0)).val()], [2, 3, 3, 0]);
+    for (const dim of [0, 1]) {
+      for (const bad of [-1, x.shape[dim]]) {
+        assertRefuses(() => x.gather(dim, index(0, bad)), m.IndexError, new RegExp(`index ${bad} .* dim ${dim}`));
+        assertRefuses(() => x.scatter(dim, index(0, bad), 1), m.IndexError, new RegExp(`index ${bad} .* dim ${dim}`));
+      }
+    }
+  }
+  assertRefuses(() => x.gather(1, [[2 ** 32]]), m.IndexError, /index 4294967296/);
+  assertRefuses(() => m.zeros([2, 0]).gather(1, [[0], [0]]), m.IndexError, /index 0/);
+});
+
 test("integers are written exactly", () => {
   const most = 2n ** 63n - 1n;
   assert.deepEqual(ints([0, 0]).maskedFill([true, false], most).val(), [most, 0]);
@@ -78,6 +94,7 @@ test("nonzero lists indices in row-major order, for any layout", () => {
   const x = m.tensor([0, Number.NaN, 2, -0, 0, 3]).view(2, 1, 3).permute(2, 1, 0);
   assert.deepEqual(x.nonzero().flatten().val(), [1, 0, 0, 2, 0, 0, 2, 0, 1]);
   assert.deepEqual(x.nonzero({ asTuple: true })[2].val(), [0, 0, 1]);
+  assert.deepEqual(m.where(x.gt(1))[2].val(), [0, 1]);
   assert.deepEqual(
     [m.tensor(1).nonzero().shape, m.zeros([2, 2]).nonzero().shape],
     [
