@@ -51,8 +51,8 @@ export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtyp
   return tensor;
 }
 
-/** The arrays that `allocate` gave, with their dtypes. */
-const allocated = new WeakMap<object, DTypeInfo>();
+/** The arrays that `allocate` gave, with their dtypes and storages. */
+const allocated = new WeakMap<object, { info: DTypeInfo; storage: Storage }>();
 
 /** A zero-filled TypedArray in wasm memory, to fill and then pass to `tensor`, which wraps it without a copy. */
 export function allocate(dtype: DType, length: number): TypedArray {
@@ -60,7 +60,7 @@ export function allocate(dtype: DType, length: number): TypedArray {
   const storage = storageOf(tensor);
   storage.expose(true).fill(0);
   const array = arrayOver(storage, tensor._layout, 0);
-  allocated.set(array, tensor._layout.info);
+  allocated.set(array, { info: tensor._layout.info, storage });
   tensor.dispose();
   return array;
 }
@@ -88,9 +88,9 @@ function fromTypedArray(
   shape: readonly number[] | undefined,
   dtype: DType | undefined,
 ): Tensor {
-  const info = allocated.get(data);
-  if (info !== undefined) {
-    const storage = ownerOf(data) as Storage;
+  const allocation = allocated.get(data);
+  if (allocation !== undefined) {
+    const { info, storage } = allocation;
     return convert(
       track(handle(storage, requireCount(storage.length, shape ?? [storage.length], info), 0)),
       dtype ?? info.name,

@@ -9,7 +9,10 @@ import type { DType, TypedArray } from "./dtypes.js";
 import type { Layout } from "./layout.js";
 import { extrasOf, storageOf, type Tensor } from "./tensor.js";
 
-/** Keeps each storage alive for as long as an array that was handed out over it. */
+/**
+ * Keeps each storage in wasm memory alive for as long as an array that was handed out over it. An external array holds
+ * its own buffer, and an entry here would keep that past the young collections.
+ */
 const owners = new WeakMap<object, Storage>();
 
 export function ownerOf(array: object): Storage | undefined {
@@ -24,7 +27,7 @@ function elementsIn(bytes: Uint8Array, { info, bytes: length }: Layout, offset: 
 /** A user's array over contiguous elements of a storage. */
 export function arrayOver(storage: Storage, layout: Layout, offset: number): TypedArray {
   const array = elementsIn(storage.expose(), layout, offset);
-  owners.set(array, storage);
+  if (storage.external === null) owners.set(array, storage);
   return array;
 }
 
