@@ -60,12 +60,12 @@ export function typedError(error: unknown): unknown {
   return Class === undefined ? error : new Class(error.message);
 }
 
-/** @internal Puts an op's name on one of our errors that has none yet, and returns the error. */
-export function blame(error: unknown, op: string): unknown {
+/** @internal Puts an op's name, and its operands' labels, on one of our errors that has none yet. Returns the error. */
+export function blame(error: unknown, op: string, labels: readonly string[] = []): unknown {
   if (error instanceof MargayError && error.op === undefined) {
     const { message, stack } = error;
     error.op = op;
-    error.message = `${op}: ${message}`;
+    error.message = `${op}: ${message}${labels.length > 0 ? ` (operands: ${labels.map(showValue).join(", ")})` : ""}`;
     if (stack !== undefined) error.stack = stack.replace(message, () => error.message);
   }
   return error;

@@ -130,7 +130,7 @@ export class Op {
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {
-      throw blame(error, this.name);
+      throw blame(error, this.name, labelsOf(values));
     } finally {
       // Only a tensor, or a list of them, is searched for what must outlive the scope; nested numbers may be huge.
       closeScope(
@@ -173,6 +173,12 @@ export class Op {
     Object.defineProperty(Tensor, this.name, { value: this.asFunction(), writable: true, configurable: true });
     return this;
   }
+}
+
+/** The names of the tensors among some arguments, and in their lists. */
+function labelsOf(values: readonly unknown[]): string[] {
+  const items = values.flatMap((value) => (Array.isArray(value) ? value.slice(0, 8) : [value]));
+  return items.flatMap((item) => (item instanceof Tensor && item.name !== undefined ? [item.name] : []));
 }
 
 const holdsTensor = (item: unknown): boolean =>

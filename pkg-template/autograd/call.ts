@@ -7,7 +7,7 @@ import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { joint, record, shouldRecord } from "./derivative.js";
-import { attach, gradFnOf, requiresGrad } from "./graph.js";
+import { attach, baseOf, gradFnOf, requiresGrad } from "./graph.js";
 import { mode } from "./mode.js";
 import { recordWrite, StridedViewNode } from "./views.js";
 
@@ -55,7 +55,7 @@ export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: 
   if (!mode.recording && requiresGrad(input)) return view;
   if (op === (table.asStrided as Primitive) && requiresGrad(input)) attach(view, new StridedViewNode(view, input));
   else recordOp(op, [input], attributes, view);
-  view._base = input._base ?? input;
+  view._base = baseOf(input) ?? input;
   view._baseNode = view._base._node;
   return view;
 }
@@ -63,7 +63,7 @@ export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: 
 /** Whether a write to `target` from `inputs`, which include it, has to be recorded. Refuses one to a leaf. */
 function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolean {
   if (!target._layout.info.isFloat || !shouldRecord(inputs)) return false;
-  const base = target._base ?? target;
+  const base = baseOf(target) ?? target;
   if (requiresGrad(base) && gradFnOf(base) === undefined) {
     const what = base === target ? "a leaf" : "a view of a leaf";
     throw new AutogradError(`cannot change ${what} that requires a gradient in place; do it inside noGrad(() => ...)`);

@@ -4,8 +4,15 @@ import { extrasOf, handle, REQUIRES_GRAD, storageOf, Tensor } from "../tensor/te
 import { Accumulator, type Node } from "./node.js";
 import { rebuildViewNode } from "./views.js";
 
+/** The tensor that owns a view's history. A base that has been bound to another storage no longer does. */
+export function baseOf(tensor: Tensor): Tensor | null {
+  const base = tensor._base;
+  if (base?._storage && tensor._storage !== null && base._storage !== tensor._storage) tensor._base = null;
+  return tensor._base;
+}
+
 export function requiresGrad(tensor: Tensor): boolean {
-  return ((tensor._flags | (tensor._base === null ? 0 : tensor._base._flags)) & REQUIRES_GRAD) !== 0;
+  return ((tensor._flags | (baseOf(tensor)?._flags ?? 0)) & REQUIRES_GRAD) !== 0;
 }
 
 export function anyRequiresGrad(inputs: readonly unknown[]): boolean {
@@ -18,7 +25,7 @@ export function anyRequiresGrad(inputs: readonly unknown[]): boolean {
 
 /** The node that computed a tensor. A view whose base has since been written gets a new one. */
 export function gradFnOf(tensor: Tensor): Node | undefined {
-  const base = tensor._base;
+  const base = baseOf(tensor);
   if (base !== null && requiresGrad(base) && (tensor._node === null || tensor._baseNode !== base._node)) {
     rebuildViewNode(tensor, base);
   }

@@ -183,7 +183,7 @@ const BATCH_NORM = joint<number>("a b out2", (g, context, needs) => {
  * Normalises each channel of `[batch, channels, ...]`; then scales and shifts it.
  * With `training` it uses the batch's statistics, and updates the running ones that are given; else it uses those.
  *
- * @op root nn.functional
+ * @op nn.functional
  */
 export function batchNorm(
   input: Tensor,

@@ -114,3 +114,11 @@ test("gradcheck finds a wrong gradient at each order", () => {
   assert.equal(m.autograd.gradcheck(rightAtFirstOrder, [x]), true);
   assert.equal(m.autograd.gradgradcheck(rightAtFirstOrder, [x], { raiseException: false }), false);
 });
+
+test("a view taken before its base was rebound has a history of its own", () => {
+  const [base, w] = [m.zeros([2]), leaf([1, 2])];
+  const old = base.view(2);
+  base.replace(m.ones([2]));
+  old.add_(w).square().sum().backward();
+  assert.deepEqual([base.requiresGrad, base.val(), w.grad.val()], [false, [1, 1], [2, 4]]);
+});

@@ -82,3 +82,8 @@ test("thousands of errors leak nothing", () => {
   for (let at = 0; at < 2000; at++) assert.throws(() => m.nn.functional.crossEntropy(big, targets), m.IndexError);
   assert.ok(m.memory({ collect: false }).live < before + 2000);
 });
+
+test("an error shows the names of the operands that have one", () => {
+  const weight = m.ones([4, 4], { name: "encoder.weight" });
+  assertRefuses(() => x.matmul(weight), m.ShapeError, /\(operands: "encoder.weight"\)$/);
+});
