@@ -1,5 +1,5 @@
 // `npm run lint [-- --fix]`: rustfmt, clippy for both targets, Biome, and `tsc` on the examples and the demo page.
-// The build has already run `tsc` on the package.
+// The build has already run `tsc` on the package. `--fix` also rewrites the API reference, which must not be stale.
 import { build } from "./lib/build.mjs";
 import { requireRust, WASM_TARGET } from "./lib/prerequisites.mjs";
 import { inRoot, run } from "./lib/steps.mjs";
@@ -14,3 +14,4 @@ run("cargo", [...clippy, `--target=${WASM_TARGET}`, "--", "--deny=warnings"]);
 const tool = (path, ...args) => run(process.execPath, [inRoot("node_modules", path), ...args]);
 tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--write"] : []));
 tool("typescript/bin/tsc", "--project", "examples");
+run(process.execPath, ["scripts/generate/reference.mjs", ...(fix ? [] : ["--check"])]);

@@ -1,6 +1,7 @@
 // Turns an op's plain function into its public forms: keyword options, checked arguments, a scope for its temporaries,
 // and its name on errors. `generated/ops.ts` calls this for every function that is tagged `@op`.
 import { applyInPlace, callInPlace, writeResult } from "../autograd/call.js";
+import { mode } from "../autograd/mode.js";
 import { blame, ValueError } from "../errors.js";
 import type { Inputs } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
@@ -126,7 +127,8 @@ export class Op {
     let result: unknown;
     try {
       const options = this.bind(values);
-      const value = this.body.apply(undefined, values);
+      const { watcher } = mode;
+      const value = watcher === null ? this.body.apply(undefined, values) : watcher(this.name, this.body, values);
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {

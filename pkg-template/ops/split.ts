@@ -1,6 +1,6 @@
 // Cutting a tensor into views along a dim.
 import { shouldRecord } from "../autograd/derivative.js";
-import { attach, edgesOf } from "../autograd/graph.js";
+import { attach, baseOf, edgesOf } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { type Grads, Node } from "../autograd/node.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
@@ -37,7 +37,7 @@ function pieces(name: string, input: Tensor, cut: () => Tensor[], join: (grads: 
   const [views, node] = [withRecording(false, cut), new PiecesNode(name, input, join)];
   for (const view of views) {
     attach(view, node);
-    view._base = input._base ?? input;
+    view._base = baseOf(input) ?? input;
     view._baseNode = view._base._node;
   }
   return views;

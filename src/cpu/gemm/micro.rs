@@ -95,6 +95,8 @@ struct Tile<T> {
     accumulate: bool,
 }
 
+type TileKernel<T> = unsafe fn(&Tile<T>);
+
 #[inline(never)]
 unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &Tile<V::Lane>) {
     let mut sums = [[V::from(0.0); VECTORS]; ROWS];
@@ -147,7 +149,7 @@ pub fn multiply_strip<V: Vector>(
     };
     let mut left = rows;
     while left > 0 {
-        let (height, kernel): (usize, unsafe fn(&Tile<V::Lane>)) = match (vectors, left) {
+        let (height, kernel): (usize, TileKernel<V::Lane>) = match (vectors, left) {
             (3, 1) => (1, tile::<V, 1, 3>),
             (3, 2 | 4) => (2, tile::<V, 2, 3>),
             (3, _) => (3, tile::<V, 3, 3>),
