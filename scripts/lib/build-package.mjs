@@ -16,12 +16,19 @@ const common = {
   bundle: true,
   target: "es2022",
   define: { MARGAY_VERSION: JSON.stringify(version) },
+  // Names stay, for stack traces; lines stay short, as Node prints the one that threw.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
   logLevel: "warning",
 };
 
-/** One CommonJS bundle behind thin wrappers, so that `require` and `import` share one instance on any Node 20. */
+/**
+ * One CommonJS bundle behind thin wrappers, so that `require` and `import` share one instance on any Node 20. Each entry
+ * point's code runs only when that entry is first loaded.
+ */
 async function bundleForNode() {
-  const contents = Object.entries(ENTRIES).map(([name, source]) => `export * as ${name} from "./${source}.js";`);
+  const contents = Object.entries(ENTRIES).map(([name, source]) => `export const ${name} = () => require("./${source}.js");`);
   await build({
     ...common,
     stdin: { contents: contents.join("\n"), resolveDir: inRoot("pkg-template"), loader: "ts" },
@@ -32,9 +39,9 @@ async function bundleForNode() {
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
   const bundle = createRequire(import.meta.url)(inRoot("dist/node/margay.cjs"));
   for (const name of Object.keys(ENTRIES)) {
-    const names = Object.keys(bundle[name]);
+    const names = Object.keys(bundle[name]());
     const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
-    writeFile(`dist/node/${name}.cjs`, `module.exports = { ...require("./margay.cjs").${name} };\n`);
+    writeFile(`dist/node/${name}.cjs`, `module.exports = { ...require("./margay.cjs").${name}() };\n`);
     // Importing the small wrapper spares Node a scan of the whole bundle for its exports.
     writeFile(
       `dist/node/${name}.mjs`,
@@ -57,8 +64,6 @@ async function bundleForBrowsers() {
     platform: "browser",
     format: "esm",
     splitting: true,
-    minifyWhitespace: true,
-    minifySyntax: true,
     loader: { ".wasm": "binary" },
     plugins: [browserHost],
     outdir: "dist/browser",

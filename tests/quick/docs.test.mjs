@@ -46,3 +46,12 @@ for (const { page, line, source } of blocks) {
     await import(pathToFileURL(inRoot(file)));
   });
 }
+
+test("links between pages lead somewhere", () => {
+  const broken = pages.flatMap((page) => {
+    const text = readFileSync(inRoot(page), "utf8").replace(/```[\s\S]*?```|`.*?`/g, "");
+    const targets = [...text.matchAll(/\]\(([^):#]+)(#[^)]*)?\)/g)].map(([, target]) => target);
+    return targets.filter((target) => !existsSync(inRoot(page, "..", target))).map((target) => `${page}: ${target}`);
+  });
+  assert.deepEqual(broken, []);
+});
