@@ -58,13 +58,18 @@ let collectMs = 0;
 /** Time spent spilling since the last collection, which may have become cheap again. */
 let spillMs = 0;
 
+/** In a frame of its own, since a register of the caller's would keep the target alive. */
+function referToGarbage(): WeakRef<object> {
+  return new WeakRef({});
+}
+
 /** Whether the host can find dead blocks synchronously. Nothing's correctness depends on it. */
 export function canCollect(): boolean {
   if (collector === undefined) {
     collector = null;
     try {
       const candidate = findCollector();
-      const probe = (() => new WeakRef({}))();
+      const probe = referToGarbage();
       candidate?.();
       if (candidate !== undefined && probe.deref() === undefined) collector = candidate;
     } catch {
