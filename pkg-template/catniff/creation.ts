@@ -22,13 +22,13 @@ export function configure(tensor: Tensor, { requiresGrad, grad, children, gradFn
   return tensor;
 }
 
-/** A new tensor with the constructor's options. `model` has the dtype and the device that they default to. */
-export function create(name: string, options: TensorOptions, make: Make, model?: TensorOptions): Tensor {
+/** A new tensor with the constructor's options. `fallback` is the dtype unless they give one. */
+export function create(name: string, options: TensorOptions, make: Make, fallback: DType = "float32"): Tensor {
   try {
     requireOptions(options);
-    const dtype = dtypeInfo(options.dtype ?? model?.dtype ?? "float32").name;
+    const dtype = dtypeInfo(options.dtype ?? fallback).name;
     const tensor = scoped(() => track(twin(arranged(cast(make(dtype), dtype), options))) as Tensor);
-    return configure(tensor, { ...options, device: options.device ?? model?.device });
+    return configure(tensor, options);
   } catch (error) {
     throw blame(error, name);
   }

@@ -8,6 +8,7 @@ import { BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RMSNorm } from "./nn/nor
 import { state } from "./nn/state.js";
 import { Adam, AdamW, BaseOptimizer, SGD } from "./optim.js";
 import { CosineAnnealingLR, LinearLR, SequentialLR, StepLR } from "./schedulers.js";
+import { Tensor } from "./tensor.js";
 
 export { type dtype, dtypeHiearchy, type MemoryBuffer, TypedArray, type TypedArrayConstructor } from "./dtypes.js";
 export type { StateDict } from "./nn/state.js";
@@ -22,7 +23,6 @@ export type {
   SGDParamGroup,
 } from "./optim.js";
 export type { Scheduler } from "./schedulers.js";
-export { Tensor } from "./tensor.js";
 export type { Callable, TensorOptions, TensorValue } from "./types.js";
 export {
   Adam,
@@ -46,6 +46,7 @@ export {
   SequentialLR,
   SGD,
   StepLR,
+  Tensor,
 };
 
 export const nn = {
@@ -66,3 +67,8 @@ export const nn = {
 };
 export const Optim = { BaseOptimizer, SGD, Adam, AdamW };
 export const LRScheduler = { StepLR, LinearLR, CosineAnnealingLR, SequentialLR };
+
+// A bundler renames classes that have the same names as margay's.
+for (const [name, member] of Object.entries({ Tensor, ...nn, ...Optim, ...LRScheduler })) {
+  if (typeof member === "function") Object.defineProperty(member, "name", { value: name });
+}

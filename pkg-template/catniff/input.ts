@@ -1,6 +1,7 @@
 // From a script's data and options to storage and a layout.
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { cast } from "../ops/convert.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray } from "../tensor/dtypes.js";
@@ -24,6 +25,12 @@ function asLists(value: Other): TensorData {
   const copy = (part: TensorValue, depth: number): unknown =>
     depth > 0 && isArrayLike(part) ? Array.from(part, (inner) => copy(inner, depth - 1)) : part;
   return copy(value as TensorValue, getShape(value as TensorValue).length) as TensorData;
+}
+
+/** A cast as JavaScript's typed arrays do it: a float is cut, and wraps to fit an integer of up to 32 bits. */
+export function castWrapping(input: MargayTensor, dtype: DType): MargayTensor {
+  const wraps = input._layout.info.isFloat && /^u?int(8|16|32)$/.test(dtype);
+  return cast(wraps ? P.cast(P.fmod(input, 2 ** 32), "int64") : input, dtype);
 }
 
 /** A tensor of some data, outside the graph. A typed array of that dtype is shared, and all else is copied. */

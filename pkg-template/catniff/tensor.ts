@@ -20,14 +20,14 @@ import { type dtype, type MemoryBuffer, resultDType } from "./dtypes.js";
 import { readGrad } from "./grad.js";
 import { arranged, fromValue, layoutOf, requireNumel, requireOptions, requireWithin } from "./input.js";
 import { mapOne, mapTwo } from "./map.js";
-import type { Methods } from "./methods/index.js";
-import type { Backend, Other, TensorOptions, TensorValue } from "./types.js";
+import type { Members } from "./methods/index.js";
+import type { AnyTensor, Backend, Other, TensorOptions, TensorValue } from "./types.js";
 import { wholeValue } from "./value.js";
 
 type Shape = readonly number[];
 
-/** margay's class, typed with catniff's methods before its own, so that catniff's meaning of a call wins. */
-const Base = MargayTensor as unknown as new (storage: object, layout: object) => Methods & MargayTensor;
+/** margay's class, typed with the methods that `./methods` installs on this one. */
+const Base = MargayTensor as unknown as new (storage: object, layout: object) => Members;
 
 /** A tensor with catniff's conventions. margay's functions accept it, and it never needs disposing. */
 export class Tensor extends Base {
@@ -71,59 +71,59 @@ export class Tensor extends Base {
    * The whole storage, which views share, in memory order. Later ops see what is written to it, and autograd does not
    * record that. Assigning an array gives this tensor alone a new storage.
    */
-  override get value(): MemoryBuffer {
+  get value(): MemoryBuffer {
     return (this._extras?.value as MemoryBuffer | undefined) ?? wholeValue(this);
   }
 
-  override set value(value: ArrayLike<number>) {
+  set value(value: ArrayLike<number>) {
     named("value", () => place(this, storageOf(fromValue(value, this.dtype)), this._layout, this._offset));
   }
 
   /** The size of each dim. Assign a new array to change it. */
-  override get shape(): number[] {
+  get shape(): number[] {
     return this._layout.shape as number[];
   }
 
-  override set shape(shape: Shape) {
+  set shape(shape: Shape) {
     const { info, canonical, rank, strides } = this._layout;
     const kept = !canonical && shape?.length === rank ? strides : undefined;
     named("shape", () => place(this, storageOf(this), layoutOf(info, shape, kept), this._offset));
   }
 
   /** The step along each dim, in elements. */
-  override get strides(): number[] {
+  get strides(): number[] {
     return this._layout.strides as number[];
   }
 
-  override set strides(strides: Shape) {
+  set strides(strides: Shape) {
     const { info, shape } = this._layout;
     named("strides", () => place(this, storageOf(this), layoutOf(info, shape, strides), this._offset));
   }
 
   /** Where the first element lies in `value`. */
-  override get offset(): number {
+  get offset(): number {
     return this._offset;
   }
 
-  override set offset(offset: number) {
+  set offset(offset: number) {
     named("offset", () => place(this, storageOf(this), this._layout, offset));
   }
 
   /** The number of elements, which follows the shape. */
-  override get numel(): number {
+  get numel(): number {
     return this._layout.numel;
   }
 
-  override set numel(numel: number) {
+  set numel(numel: number) {
     named("numel", () => requireNumel(this._layout, numel));
   }
 
   /** Assigning it converts the storage. */
-  override get dtype(): dtype {
+  get dtype(): dtype {
     return this._layout.info.name as dtype;
   }
 
-  override set dtype(dtype: dtype) {
+  set dtype(dtype: dtype) {
     if (dtype === this.dtype) return;
     named("dtype", () => {
       const layout = layoutOf(dtypeInfo(dtype), this.shape, this.strides);
@@ -132,20 +132,20 @@ export class Tensor extends Base {
     });
   }
 
-  override get device(): string {
+  get device(): string {
     return this._device;
   }
 
-  override set device(device: string) {
+  set device(device: string) {
     this._device = device;
   }
 
   /** Whether `backward` gives this tensor a gradient. Clearing it on an op's result takes that out of the graph. */
-  override get requiresGrad(): boolean {
+  get requiresGrad(): boolean {
     return requiresGrad(this);
   }
 
-  override set requiresGrad(wanted: boolean) {
+  set requiresGrad(wanted: boolean) {
     if (Boolean(wanted) === requiresGrad(this)) return;
     cutHistory(this);
     if (wanted) this._flags |= REQUIRES_GRAD;
@@ -153,11 +153,11 @@ export class Tensor extends Base {
   }
 
   /** What the last `backward` that reached this tensor gave it. Clear it by named `undefined`, or with `delete`. */
-  override get grad(): Tensor | undefined {
+  get grad(): Tensor | undefined {
     return readGrad(this);
   }
 
-  override set grad(grad: MargayTensor | null | undefined) {
+  set grad(grad: AnyTensor | null | undefined) {
     setGrad(this, grad);
   }
 
@@ -178,7 +178,7 @@ export class Tensor extends Base {
   }
 
   /** Adds this tensor's `grad` into those of its children. Assign one to make a node of the graph by hand. */
-  override get gradFn(): (() => void) & GradFn {
+  get gradFn(): (() => void) & GradFn {
     if (this._gradFn !== null) return this._gradFn as (() => void) & GradFn;
     const node = gradFnOf(this);
     return Object.defineProperties(defaultGradFn(this), {
@@ -187,7 +187,7 @@ export class Tensor extends Base {
     }) as (() => void) & GradFn;
   }
 
-  override set gradFn(gradFn: () => void) {
+  set gradFn(gradFn: () => void) {
     if (typeof gradFn !== "function") throw new ValueError(`expected a function, not ${showValue(gradFn)}`, "gradFn");
     this._gradFn = gradFn;
   }
@@ -224,35 +224,35 @@ export class Tensor extends Base {
 
   /** Whole numbers from `low` up to, but without, `high`, in `int32`. */
   static randint(shape: Shape, low: number, high: number, options: TensorOptions = {}): Tensor {
-    return create("randint", options, () => randintStatic(shape, whole("low", low), whole("high", high)), INT32);
+    return create("randint", options, () => randintStatic(shape, whole("low", low), whole("high", high)), "int32");
   }
 
   /** The numbers below `n` in a random order, in `int32`. */
   static randperm(n: number, options: TensorOptions = {}): Tensor {
-    return create("randperm", options, () => randperm(n), INT32);
+    return create("randperm", options, () => randperm(n), "int32");
   }
 
-  static zerosLike(tensor: MargayTensor, options: TensorOptions = {}): Tensor {
+  static zerosLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
     return Tensor.zeros(tensor.shape, like(tensor, options));
   }
 
-  static onesLike(tensor: MargayTensor, options: TensorOptions = {}): Tensor {
+  static onesLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
     return Tensor.ones(tensor.shape, like(tensor, options));
   }
 
-  static fullLike(tensor: MargayTensor, num: number, options: TensorOptions = {}): Tensor {
+  static fullLike(tensor: AnyTensor, num: number, options: TensorOptions = {}): Tensor {
     return Tensor.full(tensor.shape, num, like(tensor, options));
   }
 
-  static randLike(tensor: MargayTensor, options: TensorOptions = {}): Tensor {
+  static randLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
     return Tensor.rand(tensor.shape, like(tensor, options));
   }
 
-  static randnLike(tensor: MargayTensor, options: TensorOptions = {}): Tensor {
+  static randnLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
     return Tensor.randn(tensor.shape, like(tensor, options));
   }
 
-  static randintLike(tensor: MargayTensor, low: number, high: number, options: TensorOptions = {}): Tensor {
+  static randintLike(tensor: AnyTensor, low: number, high: number, options: TensorOptions = {}): Tensor {
     return Tensor.randint(tensor.shape, low, high, like(tensor, options));
   }
 
@@ -271,17 +271,17 @@ export class Tensor extends Base {
   }
 
   /** Calls `op` for each element. The result is outside the graph. */
-  static elementWiseSelf(tensor: MargayTensor, op: (value: number) => number): Tensor {
+  static elementWiseSelf(tensor: AnyTensor, op: (value: number) => number): Tensor {
     return apply("elementWiseSelf", mapOne, [tensor, op]);
   }
 
   /** Calls `op` for each pair of elements, broadcast and promoted. The result is outside the graph. */
-  static elementWiseAB(a: MargayTensor, b: Other, op: (a: number, b: number) => number): Tensor {
+  static elementWiseAB(a: AnyTensor, b: Other, op: (a: number, b: number) => number): Tensor {
     return apply("elementWiseAB", mapTwo, [a, b, op]);
   }
 
   /** Sums `grad` down to the tensor's shape, casts it, and adds it to the tensor's `grad`. */
-  static addGrad(tensor: MargayTensor, grad: MargayTensor): void {
+  static addGrad(tensor: AnyTensor, grad: AnyTensor): void {
     named("addGrad", () => {
       if (!(tensor instanceof MargayTensor && grad instanceof MargayTensor))
         throw new ValueError("expected two tensors");
@@ -313,10 +313,9 @@ export class Tensor extends Base {
   static getResultDtype = resultDType as (a: dtype, b: dtype) => dtype;
 }
 
-const INT32: TensorOptions = { dtype: "int32" };
-
-function like({ dtype, device }: MargayTensor, options: TensorOptions): TensorOptions {
-  return { ...options, dtype: options.dtype ?? dtype, device: options.device ?? device };
+function like(model: AnyTensor, options: TensorOptions): TensorOptions {
+  if (!(model instanceof MargayTensor)) throw new ValueError(`expected a tensor to imitate, not ${showValue(model)}`);
+  return { ...options, dtype: options.dtype ?? model.dtype, device: options.device ?? model.device };
 }
 
 /** Runs `body` in a scope, and names its errors. */

@@ -7,8 +7,11 @@ import type { Tensor } from "./tensor.js";
 /** A number, or array-likes of numbers nested to any depth. */
 export type TensorValue = number | ArrayLike<TensorValue>;
 
+/** A tensor of either entry point. A subclass that overrides methods fits the first type alone. */
+export type AnyTensor = Tensor | MargayTensor;
+
 /** What a method takes as an operand. A plain value takes the receiver's dtype. */
-export type Other = MargayTensor | TensorValue;
+export type Other = AnyTensor | TensorValue;
 
 export interface TensorOptions {
   /** Gives flat data a shape. */

@@ -1,7 +1,7 @@
 // Copies, devices, printing and the backward pass.
 import { detach } from "../../autograd/backward.js";
 import { blame, ShapeError, showShape, ValueError } from "../../errors.js";
-import { cast, clone, contiguous } from "../../ops/convert.js";
+import { clone, contiguous } from "../../ops/convert.js";
 import { rebind } from "../../ops/rebind.js";
 import { scoped, track, unscoped } from "../../runtime/scope.js";
 import { sameShape } from "../../tensor/layout.js";
@@ -10,6 +10,7 @@ import type { DType } from "../../types.js";
 import { adopt, defineMethod, defineMethods } from "../apply.js";
 import { backward } from "../backward.js";
 import { backendFor, moveTo, requireSameDevice } from "../devices.js";
+import { castWrapping } from "../input.js";
 import { toTensor } from "../operands.js";
 import { print } from "../print.js";
 import { Tensor } from "../tensor.js";
@@ -66,12 +67,6 @@ export function replace(tensor: MargayTensor, other: Other): void {
   if (tensor instanceof Tensor && other instanceof MargayTensor) tensor._device = other.device;
 }
 
-/** From floats to narrow integers, JavaScript cuts and then wraps. */
-function castWrapping(input: MargayTensor, dtype: DType): MargayTensor {
-  const wraps = input._layout.info.isFloat && /^u?int(8|16|32)$/.test(dtype);
-  return cast(wraps ? cast(input, "int64") : input, dtype);
-}
-
 defineMethods<Copies>({ clone, contiguous, cast: castWrapping });
 defineMethods<Detach>({ detach }, "view");
 
@@ -95,9 +90,10 @@ const direct: Direct & ThisType<Tensor> = {
     return this;
   },
   handleOther(other, forceSameDevice = true) {
-    if (!(other instanceof MargayTensor)) return new Tensor(other, { dtype: this.dtype, device: this._device });
+    if (!(other instanceof MargayTensor))
+      return new Tensor(other as TensorValue, { dtype: this.dtype, device: this._device });
     if (forceSameDevice) requireSameDevice(this, other);
-    return other;
+    return other as Tensor;
   },
   toString() {
     return print(this);

@@ -6,6 +6,8 @@ import "./layers.js";
 import "./pointwise.js";
 import "./reduce.js";
 import "./shape.js";
+import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
+import type { Assignable } from "./assignable.js";
 import type { CustomMethods } from "./custom.js";
 import type { DataMethods } from "./data.js";
 import { type Inherited, inheritMethods } from "./inherited.js";
@@ -16,6 +18,11 @@ import type { ShapeMethods } from "./shape.js";
 
 interface Own extends CustomMethods, DataMethods, LayerMethods, PointwiseMethods, ReduceMethods, ShapeMethods {}
 
-export type Methods = Own & Inherited<keyof Own>;
+/** The fields that the class declares for itself. */
+type Field =
+  "value" | "shape" | "strides" | "offset" | "numel" | "dtype" | "device" | "requiresGrad" | "grad" | "gradFn";
+
+/** catniff's methods, and all else that margay's tensors have. */
+export type Members = Own & Assignable & Inherited<keyof Own> & Omit<MargayTensor, keyof Own | Field>;
 
 inheritMethods();

@@ -1,16 +1,19 @@
 // The methods that only margay has. They keep margay's meaning, and give catniff's tensors back.
 import type { TensorMethods } from "../../generated/ops.js";
 import { Tensor as MargayTensor } from "../../tensor/tensor.js";
+import type { ValuesAndIndices } from "../../types.js";
 import { apply, defineMethod } from "../apply.js";
 import { Tensor } from "../tensor.js";
 
 type Swapped<Result> = Result extends MargayTensor
   ? Tensor
-  : Result extends [MargayTensor, MargayTensor]
-    ? [Tensor, Tensor] & { [Name in Exclude<keyof Result, keyof unknown[] | "0" | "1">]: Tensor }
-    : Result extends MargayTensor[]
-      ? Tensor[]
-      : Result;
+  : Result extends ValuesAndIndices
+    ? [values: Tensor, indices: Tensor] & { values: Tensor; indices: Tensor }
+    : Result extends [MargayTensor, MargayTensor]
+      ? [Tensor, Tensor] & { [Name in Exclude<keyof Result, keyof unknown[] | "0" | "1">]: Tensor }
+      : Result extends MargayTensor[]
+        ? Tensor[]
+        : Result;
 
 /** A method with catniff's tensors in the results of its last four signatures. */
 type Rebound<Method> = Method extends {

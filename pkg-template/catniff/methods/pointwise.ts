@@ -10,6 +10,8 @@ import { tril, triu } from "../../ops/triangles.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import type { Operand } from "../../types.js";
 import { defineMethods } from "../apply.js";
+import { whole } from "../creation.js";
+import { castWrapping } from "../input.js";
 import { arithmetic, meet, plainDType, predicate, promoted, settle, toFloat, toMask } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 import type { Other } from "../types.js";
@@ -150,7 +152,7 @@ function roundHalfUp(input: MargayTensor): MargayTensor {
 }
 
 /** A float as JavaScript's bitwise operators see it. */
-const asInt32 = (operand: Operand): MargayTensor => P.cast(P.cast(operand, "int64"), "int32");
+const asInt32 = (operand: Operand): MargayTensor => castWrapping(P.cast(operand, "float64"), "int32");
 
 /** On floats, `mask` has the bits of the second operand that count. */
 function bitwise(op: typeof P.bitwiseAnd, mask = -1): (input: MargayTensor, other: Other) => MargayTensor {
@@ -281,6 +283,6 @@ defineMethods<PointwiseMethods>({
   clamp: clip,
   where,
   maskedFill: (input, mask, value) => promoted([input, value], (kept, filler) => P.where(toMask(mask), filler, kept)),
-  triu: (input, diagonal = 0) => triu(input, diagonal),
-  tril: (input, diagonal = 0) => tril(input, diagonal),
+  triu: (input, diagonal = 0) => triu(input, whole("diagonal", diagonal)),
+  tril: (input, diagonal = 0) => tril(input, whole("diagonal", diagonal)),
 });

@@ -11,6 +11,7 @@ import { sort, topk } from "../../ops/sort.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { defineMethods } from "../apply.js";
+import { whole } from "../creation.js";
 import { toFloat } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 
@@ -85,5 +86,5 @@ defineMethods<ReduceMethods>({
   topk: (input, k, dim = -1, largest = true) =>
     topk(input, Math.min(k, input.shape[wrapDim(dim, input.ndim)] ?? 1), dim, largest).values,
   multinomial: (input, numSamples, replacement = false) =>
-    cast(multinomial(toFloat(input), numSamples, replacement), "int32"),
+    cast(multinomial(toFloat(input), whole("numSamples", numSamples), replacement), "int32"),
 });

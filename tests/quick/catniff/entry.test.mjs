@@ -15,7 +15,8 @@ test("the exports are catniff's, by import and by require", () => {
   assert.equal(Object.keys(classes).length, 21);
   const others = ["Tensor", "nn", "Optim", "LRScheduler", "TypedArray", "dtypeHiearchy"];
   assert.deepEqual(Object.keys(catniff).sort(), [...Object.keys(classes), ...others].sort());
-  for (const [name, Class] of Object.entries(classes)) assert.equal(catniff[name], Class);
+  for (const [name, Class] of Object.entries(classes)) assert.deepEqual([catniff[name], Class.name], [Class, name]);
+  assert.deepEqual([Tensor.name, m.nn.Linear.name, m.Optim.Adam.name], ["Tensor", "Linear", "Adam"]);
   assert.deepEqual(Object.keys(state), ["getParameters", "getStateDict", "loadStateDict", "moveParameters"]);
   assert.equal(createRequire(import.meta.url)("margay/catniff").Tensor, Tensor);
 });

@@ -116,9 +116,8 @@ test("float16 holds real halves, and its value holds numbers", () => {
   assertIs(half.mul(1), [2052, Infinity, Number.NaN, -503 * 2 ** -24], "float16");
   half.fill_(1.5);
   assert.equal(half.value[3], 1.5);
-  const all = m.tensor(Uint16Array.from({ length: 0x7c00 }, (_, bits) => bits));
   const finite = m.empty([0x7c00], "float16");
-  finite.value.set(all.value);
+  finite.value.set([...finite.value.keys()]);
   const mirrored = make(finite.val(), "float16");
   assert.deepEqual([...mirrored.value], finite.val());
   assert.deepEqual(mirrored.neg().neg().val(), finite.val());
@@ -156,6 +155,7 @@ test("constants and ranges", () => {
     [0, 1],
   ]);
   assertIs(Tensor.eye(1, 2), [[1, 0]]);
+  assertRefuses(() => Tensor.zerosLike([1]), m.ValueError, /expected a tensor/);
   const model = leaf([[1], [2]], "float64").t();
   assertIs(Tensor.zerosLike(model), [[0, 0]], "float64");
   assertIs(Tensor.onesLike(model), [[1, 1]], "float64");
@@ -219,7 +219,7 @@ test("detach, clone, cast and replace", () => {
     [false, true, true, false],
   );
   assert.equal(x.cast("float32"), x);
-  assertIs(make([-1.9, 257]).cast("uint8"), [255, 1], "uint8");
+  assertIs(make([-1.9, 257, Infinity]).cast("uint8"), [255, 1, 0], "uint8");
   x.mul(2).backward();
   const [{ grad }, source] = [
     x,
