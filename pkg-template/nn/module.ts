@@ -5,11 +5,11 @@ import { clone } from "../ops/convert.js";
 import { isFloat } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Device, DType, TensorData } from "../types.js";
+import type { Device, DType } from "../types.js";
 import { CHOSEN } from "./arguments.js";
 import { clearGrads, untracked } from "./gradients.js";
 import { isParameter, Parameter } from "./parameter.js";
-import { convertAll, type Found, loadInto, matchKeys, tensorsOf, walk } from "./state.js";
+import { convertAll, type Found, loadInto, matchKeys, type SavedValue, tensorsOf, walk } from "./state.js";
 
 /** The keys that `loadStateDict` could not pair. */
 export interface IncompatibleKeys {
@@ -142,7 +142,7 @@ export class Module {
    * shape is an error, as is a missing or unexpected key if `strict`; the model is then unchanged.
    */
   loadStateDict(
-    stateDict: Readonly<Record<string, TensorData>>,
+    stateDict: Readonly<Record<string, SavedValue>>,
     strict: boolean | { strict?: boolean } = true,
   ): IncompatibleKeys {
     if (typeof stateDict !== "object" || stateDict === null) {

@@ -10,8 +10,9 @@ import { rebind } from "../ops/rebind.js";
 import { scoped } from "../runtime/scope.js";
 import { upload } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
+import { fromJSON } from "../tensor/stored.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import type { Device, NestedNumbers, TensorData } from "../types.js";
+import type { Device, NestedNumbers, TensorData, TensorJSON } from "../types.js";
 import { bind } from "./arguments.js";
 import { isParameter } from "./parameter.js";
 
@@ -68,9 +69,16 @@ export function matchKeys(keys: readonly string[], source: object): (string | un
   return keys.map((key) => (Object.hasOwn(source, key) ? key : others.get(spelling(key))));
 }
 
+/** A tensor, nested numbers, or what `JSON.stringify` made of a tensor. */
+export type SavedValue = TensorData | TensorJSON;
+
+const isJSON = (value: SavedValue): value is TensorJSON =>
+  typeof value === "object" && value !== null && "format" in value;
+
 /** @internal A saved value as a tensor that fits `target`. */
-export function savedTensor(key: string, value: TensorData, target: Tensor): Tensor {
-  const source = value instanceof Tensor ? value : upload(value, { dtype: target.dtype });
+export function savedTensor(key: string, value: SavedValue, target: Tensor): Tensor {
+  const source =
+    value instanceof Tensor ? value : isJSON(value) ? fromJSON(value) : upload(value, { dtype: target.dtype });
   storageOf(source);
   // Nested arrays cannot show the dims that follow an empty one.
   if (source !== value && source.numel === 0 && target.numel === 0) return target;
@@ -84,7 +92,7 @@ export function savedTensor(key: string, value: TensorData, target: Tensor): Ten
 export function loadInto(
   targets: readonly Found<Tensor>[],
   keys: readonly (string | undefined)[],
-  source: Readonly<Record<string, TensorData>>,
+  source: Readonly<Record<string, SavedValue>>,
 ): void {
   try {
     scoped(() => {
@@ -133,7 +141,7 @@ export const state = {
   /** Writes into each tensor that has a key, in PyTorch's spelling or ours. Missing and extra keys are passed over. */
   loadStateDict(
     model: object,
-    stateDict: Readonly<Record<string, TensorData>>,
+    stateDict: Readonly<Record<string, SavedValue>>,
     prefix = "",
     visited?: WeakSet<object>,
   ): void {

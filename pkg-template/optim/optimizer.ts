@@ -4,10 +4,9 @@ import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
-import { savedTensor, spelling } from "../nn/state.js";
+import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { TensorData } from "../types.js";
 
 /** Parameters with settings of their own. */
 export interface BaseParamGroup {
@@ -183,7 +182,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   }
 
   /** Takes copies of another's settings and state. Its groups must have as many parameters, of the same shapes. */
-  loadStateDict(saved: OptimizerState<TensorData>): void {
+  loadStateDict(saved: OptimizerState<SavedValue>): void {
     try {
       untracked(() => this.#load(saved));
     } catch (error) {
@@ -191,7 +190,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     }
   }
 
-  #load(saved: OptimizerState<TensorData>): void {
+  #load(saved: OptimizerState<SavedValue>): void {
     if (!Array.isArray(saved?.paramGroups) || typeof saved.state !== "object") {
       throw new ValueError(`expected what an optimiser's stateDict gives, not ${showValue(saved)}`);
     }

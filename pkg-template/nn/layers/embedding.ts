@@ -53,7 +53,7 @@ export class Embedding extends Module {
     if (!(embeddings instanceof Tensor) || embeddings.ndim !== 2) {
       throw new ShapeError(`expected a matrix, not ${showShape(embeddings?.shape ?? [])}`, "fromPretrained");
     }
-    return new Embedding(embeddings.shape[0], embeddings.shape[1], { ...lookup, _weight: embeddings, _freeze: freeze });
+    return new this(embeddings.shape[0], embeddings.shape[1], { ...lookup, _weight: embeddings, _freeze: freeze });
   }
 
   forward(input: Tensor): Tensor {

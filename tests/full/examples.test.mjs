@@ -1,0 +1,36 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { test } from "node:test";
+import { compileExample } from "../../scripts/lib/compile-example.mjs";
+
+/** Runs an example, checks that its loss fell to a tenth, and gives what it printed. */
+async function learn(name) {
+  const output = execFileSync(process.execPath, [await compileExample(name)], { encoding: "utf8" });
+  const losses = Array.from(output.matchAll(/loss (\S+)/g), ([, loss]) => Number(loss));
+  assert.ok(losses.at(-1) < losses[0] / 10, output);
+  return output;
+}
+
+const figure = (output, label) => Number(output.match(new RegExp(`${label}: (\\S+)`))[1]);
+
+test("xor gives the truth table", async () => {
+  const rows = [...(await learn("xor")).matchAll(/(\d) xor (\d) = (\S+)/g)];
+  assert.equal(rows.length, 4);
+  for (const [row, a, b, answer] of rows) assert.ok(Math.abs(answer - (a ^ b)) < 0.05, row);
+});
+
+test("the transformer recites its text", async () => {
+  assert.match(
+    await learn("transformer"),
+    /the margay sleeps in the canopy by day\. at night it runs along the branches/,
+  );
+});
+
+test("the LSTM adds the marked numbers of new sequences", async () => {
+  const output = await learn("lstm");
+  assert.ok(figure(output, "new sequences") < figure(output, "guessing 1") / 4, output);
+});
+
+test("the second derivative leads to the sine", async () => {
+  assert.ok(figure(await learn("second-derivative"), "from the sine") < 0.01);
+});
