@@ -28,7 +28,9 @@ const common = {
  * point's code runs only when that entry is first loaded.
  */
 async function bundleForNode() {
-  const contents = Object.entries(ENTRIES).map(([name, source]) => `export const ${name} = () => require("./${source}.js");`);
+  const contents = Object.entries(ENTRIES).map(
+    ([name, source]) => `export const ${name} = () => require("./${source}.js");`,
+  );
   await build({
     ...common,
     stdin: { contents: contents.join("\n"), resolveDir: inRoot("pkg-template"), loader: "ts" },
