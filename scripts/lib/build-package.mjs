@@ -76,6 +76,10 @@ async function bundleForBrowsers() {
 function emitTypes() {
   runSetUp(process.execPath, [inRoot("node_modules/typescript/bin/tsc")]);
   copyFileSync(inRoot("pkg-template/generated/margay.d.ts"), inRoot("dist/types/generated/margay.d.ts"));
+  // Tensors have `[Symbol.dispose]`, which a project's own `lib` may not know.
+  for (const file of ["tensor/tensor", "generated/margay"].map((name) => `dist/types/${name}.d.ts`)) {
+    writeFile(file, `/// <reference lib="esnext.disposable" />\n${readFileSync(inRoot(file), "utf8")}`);
+  }
   writeFile("dist/types/package.json", '{ "type": "commonjs" }\n');
   for (const [name, source] of Object.entries(ENTRIES))
     writeFile(`dist/types/${name}.d.mts`, `export * from "./${source}.js";\n`);

@@ -17,7 +17,7 @@ for (const group of ["core", "nn"]) {
   test(`the ${group} cases with real tensors`, { skip }, async (t) => {
     const { parseCases, report, runCases } = await import(pathToFileURL(join(folder, "run.mjs")));
     const cases = parseCases(gunzipSync(readFileSync(join(folder, "cases.jsonl.gz"))).toString());
-    const real = cases.filter((testCase) => !/"complex(64|128)"/.test(JSON.stringify(testCase)));
+    const real = cases.filter((testCase) => !/"(complex(64|128)?|polar)"/.test(JSON.stringify(testCase)));
     const outcome = await runCases(
       m,
       real.filter(({ id }) => !(id in disputed)),
