@@ -43,8 +43,12 @@ async function bundleForNode() {
   for (const name of Object.keys(ENTRIES)) {
     const names = Object.keys(bundle[name]());
     const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
-    writeFile(`dist/node/${name}.cjs`, `module.exports = { ...require("./margay.cjs").${name}() };\n`);
-    // Importing the small wrapper spares Node a scan of the whole bundle for its exports.
+    // Node scans a CommonJS module that is imported for its exports, and follows a `require` in `module.exports`.
+    // Neither wrapper leads it to the bundle, whose scan would triple the start-up time.
+    writeFile(
+      `dist/node/${name}.cjs`,
+      `const bundle = require("./margay.cjs");\nmodule.exports = { ...bundle.${name}() };\n`,
+    );
     writeFile(
       `dist/node/${name}.mjs`,
       `import entry from "./${name}.cjs";\nconst { ${bindings.join(", ")} } = entry;\nexport { ${exports.join(", ")} };\n`,

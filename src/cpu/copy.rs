@@ -4,7 +4,7 @@ use super::grid;
 use super::tiles::Tiling;
 use super::{Kernel, run_pointwise};
 use crate::dtype::DType;
-use crate::dtype::convert::Block;
+use crate::dtype::convert::{Block, convert, is_direct};
 use crate::error::Result;
 use crate::layout::{broadcasts_to, may_overlap_itself};
 use crate::ops::Pointwise;
@@ -17,8 +17,12 @@ pub fn assign(target: &Operand, source: &Operand) {
     if target.numel() == 0 {
         return;
     }
+    let (dtype, count) = (target.dtype(), target.numel());
+    if is_direct(source.dtype(), dtype) && source.numel() == count && source.is_contiguous() && target.is_contiguous() {
+        // SAFETY: both are `count` dense elements.
+        return unsafe { convert(source.start(), source.dtype(), target.start(), dtype, count) };
+    }
     let tiling = Tiling::new(target, std::slice::from_ref(source));
-    let dtype = target.dtype();
     if dtype == source.dtype() && !tiling.transposed {
         // SAFETY: a tiling's grids lie in their operands.
         return tiling.for_each_plane(&mut |grids, size| unsafe { grid::copy(grids[0], grids[1], size) });

@@ -24,6 +24,9 @@ const ROWS_A_PARTIAL: usize = 64;
 /// Combines a dense run, which is not empty, into a total of the wide type; or starts the total, if told to.
 type Fold = unsafe fn(run: *const u8, count: usize, total: *mut u8, starts: bool);
 
+/// Combines four dense rows of floats, `step` elements apart, into a row of partial results.
+type FoldRows = unsafe fn(first: *const u8, step: isize, width: usize, partial: *mut u8);
+
 /// A pointwise op that is used to reduce.
 trait Reducer: Formula {
     const OP: Pointwise;
@@ -51,6 +54,16 @@ unsafe fn fold_floats<R: Reducer, V: Vector>(run: *const u8, count: usize, total
     unsafe { total.write(Float::from_f64(lanes.as_ref().iter().fold(before, combine).to_array()[0])) }
 }
 
+unsafe fn fold_rows<R: Reducer, V: Vector>(first: *const u8, step: isize, width: usize, partial: *mut u8) {
+    // SAFETY: the caller vouches for the rows and the partial results.
+    let (rows, partial) = unsafe {
+        let row = |at| std::slice::from_raw_parts(first.cast::<V::Lane>().offset(at * step), width);
+        ([row(0), row(1), row(2), row(3)], std::slice::from_raw_parts_mut(partial.cast(), width))
+    };
+    let combine = |a: V, b: V| R::real([a, b, b, b]);
+    slices::update(partial, rows, |old, [a, b, c, d]| combine(old, combine(combine(a, b), combine(c, d))));
+}
+
 unsafe fn fold_integers<R: Reducer, I: Integer>(run: *const u8, count: usize, total: *mut u8, starts: bool) {
     // SAFETY: as in `fold_floats`.
     unsafe {
@@ -64,6 +77,7 @@ unsafe fn fold_integers<R: Reducer, I: Integer>(run: *const u8, count: usize, to
 struct Reduction {
     op: Pointwise,
     fold: Fold,
+    fold_rows: Option<FoldRows>,
     identity: f64,
     compute: DType,
     averages: bool,
@@ -79,7 +93,12 @@ impl Reduction {
             DType::I64 => fold_integers::<R, i64>,
             _ => fold_integers::<R, u64> as Fold,
         };
-        Self { op: R::OP, fold, identity: R::IDENTITY, compute, averages: false }
+        let fold_rows = match compute {
+            DType::F32 => Some(fold_rows::<R, F32x4> as FoldRows),
+            DType::F64 => Some(fold_rows::<R, F64x2> as FoldRows),
+            _ => None,
+        };
+        Self { op: R::OP, fold, fold_rows, identity: R::IDENTITY, compute, averages: false }
     }
 
     fn run(&self, input: &Operand, dims: &[isize], result: &Operand) -> Result<()> {
@@ -176,12 +195,12 @@ impl Pass<'_> {
 
     /// All the outputs at once, with vectors along the kept axis.
     unsafe fn combine_rows(&self, from: isize, width: usize, totals: *mut u8) {
-        let (Reduction { op, compute, .. }, size) = (*self.reduction, (1, width));
+        let (Reduction { op, compute, fold_rows, .. }, size) = (*self.reduction, (1, width));
         let (narrow, wide) = (Loop::new(op, compute), Loop::new(op, self.wide));
         let (mut block, mut partial) = (Block::uninit(), Block::uninit());
         let partial = if self.wide == compute { totals } else { partial.as_mut_ptr() };
         let (mut seen, count) = (0, self.reduced.count() * self.run.size);
-        let period = if self.wide == compute { count } else { ROWS_A_PARTIAL };
+        let (mut in_partial, step) = (0, self.run.strides[0]);
         let mut absorb = |into: *mut u8, body: Loop, values: Grid, starts: bool| {
             // SAFETY: `values` is a row of `width` elements, and `into` has room for as many.
             unsafe {
@@ -193,12 +212,25 @@ impl Pass<'_> {
             }
         };
         self.reduced.for_each([from, 0], &mut |[start, _]| {
-            for at in 0..self.run.size as isize {
-                let values = row(self.input, start + at * self.run.strides[0], self.outputs.strides[0]);
-                absorb(partial, narrow, values, seen % period == 0);
-                seen += 1;
-                if partial != totals && (seen % period == 0 || seen == count) {
-                    absorb(totals, wide, Grid::dense(partial, compute, width), seen <= period);
+            let mut at = 0;
+            while at < self.run.size {
+                let values = row(self.input, start + at as isize * step, self.outputs.strides[0]);
+                let dense = values.as_dense(size).filter(|_| values.dtype == compute);
+                let taken = match fold_rows.zip(dense) {
+                    Some((fold_rows, first)) if in_partial > 0 && self.run.size - at >= 4 => {
+                        // SAFETY: four dense rows are left, and the partial results have been started.
+                        unsafe { fold_rows(first, step, width, partial) };
+                        4
+                    }
+                    _ => {
+                        absorb(partial, narrow, values, in_partial == 0);
+                        1
+                    }
+                };
+                (at, seen, in_partial) = (at + taken, seen + taken, in_partial + taken);
+                if partial != totals && (in_partial >= ROWS_A_PARTIAL || seen == count) {
+                    absorb(totals, wide, Grid::dense(partial, compute, width), seen == in_partial);
+                    in_partial = 0;
                 }
             }
         });

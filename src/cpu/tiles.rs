@@ -15,6 +15,8 @@ pub const SLOTS: usize = 1 + MAX_ARITY;
 const LONG_ROW: usize = 64;
 /// The side of a tile that is read across its rows.
 const TRANSPOSED_SIDE: usize = 32;
+/// The columns that such tiles cover before they move down. Each is a page of the input, and the TLB holds only so many.
+const TRANSPOSED_BAND: usize = 128;
 
 pub struct Tiling {
     outer: Axes<SLOTS>,
@@ -66,13 +68,16 @@ impl Tiling {
 
     fn for_each_tile(&self, (height, width): Size, visit: &mut dyn FnMut(&[Grid; SLOTS], Size)) {
         let mut grids = self.grids;
+        let band = if self.transposed { TRANSPOSED_BAND.next_multiple_of(width) } else { self.columns.size };
         self.outer.for_each(from_fn(|slot| self.grids[slot].offset), &mut |start| {
-            for row in (0..self.rows.size).step_by(height) {
-                for column in (0..self.columns.size).step_by(width) {
-                    for (grid, start) in grids.iter_mut().zip(start) {
-                        grid.offset = start + row as isize * grid.row_stride + column as isize * grid.column_stride;
+            for first in (0..self.columns.size).step_by(band) {
+                for row in (0..self.rows.size).step_by(height) {
+                    for column in (first..self.columns.size.min(first + band)).step_by(width) {
+                        for (grid, start) in grids.iter_mut().zip(start) {
+                            grid.offset = start + row as isize * grid.row_stride + column as isize * grid.column_stride;
+                        }
+                        visit(&grids, (height.min(self.rows.size - row), width.min(self.columns.size - column)));
                     }
-                    visit(&grids, (height.min(self.rows.size - row), width.min(self.columns.size - column)));
                 }
             }
         });

@@ -142,12 +142,17 @@ unsafe fn cast_to_odd(from: DType, run: Run) {
     }
 }
 
-/// Converts `count` elements, at most [`BLOCK`], between two different dtypes.
+/// Whether a conversion has one stage, which needs no block and so takes any number of elements.
+pub fn is_direct(from: DType, to: DType) -> bool {
+    from != to && from == from.compute() && (to == to.compute() || to == DType::Bool)
+}
+
+/// Converts `count` elements, at most [`BLOCK`] unless [`is_direct`], between two different dtypes.
 ///
 /// # Safety
 /// `source` is readable and `destination` writable for `count` aligned elements, and the two do not overlap.
 pub unsafe fn convert(mut source: *const u8, from: DType, destination: *mut u8, to: DType, count: usize) {
-    debug_assert!(from != to && count <= BLOCK);
+    debug_assert!(from != to && (count <= BLOCK || is_direct(from, to)));
     let (mut first, mut second) = (Block::uninit(), Block::uninit());
     let decoded = from.compute();
     let to_encode = if to == DType::Bool { to } else { to.compute() };

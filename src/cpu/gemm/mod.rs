@@ -23,7 +23,7 @@ const FEW_ROWS: usize = 8;
 /// The depth of a block of B that is read in place from memory: as many rows as the prefetcher follows.
 const STREAMED_DEPTH: usize = 16;
 /// The bytes of B, gaps included, that are read in place as fast as packed ones.
-const COMPACT_BYTES: usize = 32 * 1024;
+const COMPACT_BYTES: usize = 128 * 1024;
 /// With no more rows or columns than this, dot products win.
 const THIN: usize = 3;
 /// The length of one dot product's run.
@@ -99,7 +99,7 @@ impl<V: Vector> Gemm<V> {
         let (strip_space, block_space) = self.scratch.as_mut_slice::<V::Lane>().split_at_mut(Self::STRIP_SIZE);
         let span = (b.row_stride().unsigned_abs() * size_of::<V::Lane>()).saturating_mul(b.rows().min(BLOCK_DEPTH));
         let in_place = b.has_dense_rows() && (span <= COMPACT_BYTES || a.rows() <= FEW_ROWS);
-        let deepest = if in_place && span > 8 * COMPACT_BYTES { STREAMED_DEPTH } else { BLOCK_DEPTH };
+        let deepest = if in_place && span > 2 * COMPACT_BYTES { STREAMED_DEPTH } else { BLOCK_DEPTH };
         let depth = b.rows().div_ceil(b.rows().div_ceil(deepest));
         let width = if in_place { b.columns() } else { BLOCK_PANELS * Self::PANEL };
 
