@@ -91,3 +91,23 @@ export type Callable = ((input: Tensor) => Tensor) | { forward(input: Tensor): T
  * joined by commas; `null` for a new dim; or a mask or indices, as a tensor or as arrays.
  */
 export type TensorIndex = TensorData | string | null;
+
+/** What `finfo` gives. */
+export interface FloatLimits {
+  readonly dtype: DType;
+  readonly bits: number;
+  /** The step from 1 to the next number. */
+  readonly eps: number;
+  readonly min: number;
+  readonly max: number;
+  readonly smallestNormal: number;
+  readonly tiny: number;
+}
+
+/** What `iinfo` gives. */
+export interface IntegerLimits {
+  readonly dtype: DType;
+  readonly bits: number;
+  readonly min: number | bigint;
+  readonly max: number | bigint;
+}

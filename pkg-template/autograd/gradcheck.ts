@@ -1,8 +1,8 @@
 // Checks gradients against finite differences.
-import { AutogradError, blame, ValueError } from "../errors.js";
+import { AutogradError, blame, showValue, ValueError } from "../errors.js";
 import { randn } from "../ops/random.js";
 import { tidy } from "../runtime/lifetimes.js";
-import { fromBytes } from "../tensor/input.js";
+import { checkOptions, fromBytes } from "../tensor/input.js";
 import { withElements } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import { grad } from "./backward.js";
@@ -25,10 +25,16 @@ type AnyChecked = (...inputs: unknown[]) => Tensor | readonly Tensor[];
 
 const elements = (tensor: Tensor): Float64Array =>
   withElements(tensor, "float64", (values) => (values as Float64Array).slice());
-const floatResults = (fn: AnyChecked, inputs: readonly unknown[]): Tensor[] =>
-  [fn(...inputs)].flat().filter((result) => result._layout.info.isFloat);
 const variablesOf = (inputs: readonly unknown[]): Tensor[] =>
   [...new Set(inputs)].filter((input): input is Tensor => input instanceof Tensor && input.requiresGrad);
+
+function floatResults(fn: AnyChecked, inputs: readonly unknown[]): Tensor[] {
+  if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
+  return [fn(...inputs)].flat().filter((result) => {
+    if (result instanceof Tensor) return result._layout.info.isFloat;
+    throw new ValueError(`the function must return tensors, not ${showValue(result)}`);
+  });
+}
 
 /** For each element of each result, its gradient with respect to each variable. */
 function analyticRows(results: Tensor[], variables: Tensor[]): Float64Array[][] {
@@ -87,6 +93,7 @@ function findMismatch(fn: AnyChecked, inputs: readonly unknown[], options: Gradc
 
 function check(op: string, options: GradcheckOptions, search: () => string | undefined): boolean {
   try {
+    checkOptions(options, ["eps", "atol", "rtol", "raiseException"]);
     const mismatch = enableGrad(search);
     if (mismatch !== undefined && options.raiseException !== false) throw new AutogradError(mismatch);
     return mismatch === undefined;

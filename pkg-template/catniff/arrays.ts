@@ -1,11 +1,24 @@
 // The statics of `Tensor` that work on plain arrays.
-import { IndexError, ShapeError, showShape } from "../errors.js";
+import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { product } from "../ops/dims.js";
 import type { TensorValue } from "./types.js";
 
 type Numbers = readonly number[];
 
 export const isArrayLike = (value: unknown): value is ArrayLike<TensorValue> =>
   typeof value === "object" && value !== null && typeof (value as ArrayLike<unknown>).length === "number";
+
+function requireLists(op: string, ...lists: Numbers[]): void {
+  for (const list of lists) {
+    if (!(Array.isArray(list) || ArrayBuffer.isView(list)) || !list.every((item) => typeof item === "number"))
+      throw new ValueError(`expected an array of numbers, not ${showValue(list)}`, op);
+  }
+}
+
+export function shapeToSize(shape: Numbers): number {
+  requireLists("shapeToSize", shape);
+  return product(shape);
+}
 
 export function flattenValue(value: TensorValue): number[] {
   const flat: number[] = [];
@@ -26,18 +39,21 @@ export function getShape(value: TensorValue): number[] {
 }
 
 export function getStrides(shape: Numbers): number[] {
+  requireLists("getStrides", shape);
   const strides = shape.map(() => 1);
   for (let dim = shape.length - 2; dim >= 0; dim--) strides[dim] = strides[dim + 1] * shape[dim + 1];
   return strides;
 }
 
 export function broadcastShapes(a: Numbers, b: Numbers): number[] {
+  requireLists("broadcastShapes", a, b);
   if (a.length !== b.length || a.some((size, dim) => size !== b[dim] && size !== 1 && b[dim] !== 1))
     throw new ShapeError(`${showShape(a)} and ${showShape(b)} do not broadcast at equal ranks`, "broadcastShapes");
   return a.map((size, dim) => (size === 1 ? b[dim] : size));
 }
 
 export function normalizeDims(dims: Numbers, numDims: number): number[] {
+  requireLists("normalizeDims", dims);
   return dims.map((dim) => {
     if (dim >= -numDims && dim < numDims) return dim < 0 ? dim + numDims : dim;
     throw new IndexError(`dim ${dim} is out of range for ${numDims} dims`, "normalizeDims");
@@ -45,6 +61,7 @@ export function normalizeDims(dims: Numbers, numDims: number): number[] {
 }
 
 export function indexToCoords(index: number, strides: Numbers): number[] {
+  requireLists("indexToCoords", strides);
   let rest = index;
   return strides.map((stride) => {
     const coord = Math.floor(rest / stride);
@@ -54,10 +71,12 @@ export function indexToCoords(index: number, strides: Numbers): number[] {
 }
 
 export function coordsToIndex(coords: Numbers, strides: Numbers): number {
+  requireLists("coordsToIndex", coords, strides);
   return coords.reduce((index, coord, dim) => index + coord * strides[dim], 0);
 }
 
 export function coordsToUnbroadcastedIndex(coords: Numbers, shape: Numbers, strides: Numbers): number {
+  requireLists("coordsToUnbroadcastedIndex", coords, shape, strides);
   return coords.reduce((index, coord, dim) => (shape[dim] === 1 ? index : index + coord * strides[dim]), 0);
 }
 
@@ -67,6 +86,7 @@ export function padShape(
   shapeA: Numbers,
   shapeB: Numbers,
 ): [stridesA: number[], stridesB: number[], shapeA: number[], shapeB: number[]] {
+  requireLists("padShape", stridesA, stridesB, shapeA, shapeB);
   const rank = Math.max(shapeA.length, shapeB.length);
   const padded = (list: Numbers, filler: number): number[] => [...new Array(rank - list.length).fill(filler), ...list];
   const outer = (shape: Numbers, strides: Numbers): number => (shape.length === 0 ? 1 : shape[0] * strides[0]);

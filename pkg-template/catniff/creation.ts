@@ -37,8 +37,13 @@ export function create(name: string, options: TensorOptions, make: Make, fallbac
 /** The dtype that a random draw is made in, before it is cut to an integer. */
 export const drawnDType = (dtype: DType): DType => (dtypeInfo(dtype).isFloat ? dtype : "float64");
 
-export function whole(name: string, value: number): number {
-  if (!Number.isInteger(value)) throw new ValueError(`${name} must be a whole number, not ${showValue(value)}`);
+export function whole(name: string, value: number, op?: string): number {
+  if (!Number.isInteger(value)) throw new ValueError(`${name} must be a whole number, not ${showValue(value)}`, op);
+  return value;
+}
+
+export function real(name: string, value: number, op?: string): number {
+  if (typeof value !== "number") throw new ValueError(`${name} must be a number, not ${showValue(value)}`, op);
   return value;
 }
 

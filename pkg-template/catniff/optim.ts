@@ -66,6 +66,12 @@ export class BaseOptimizer {
   }
 }
 
+/** catniff would pass over `new SGD(params, 0.1)`, and train at the default rate. */
+function requireSettings(optimizer: string, options: unknown): void {
+  if (typeof options === "object" && options !== null) return;
+  throw new ValueError(`the options must be an object, such as { lr }, not ${showValue(options)}`, optimizer);
+}
+
 /** Rebinds each parameter that has a gradient to what `update` gives, with nothing recorded. */
 function stepAll<Group extends BaseParamGroup>(
   groups: readonly Group[],
@@ -106,6 +112,7 @@ export class SGD extends BaseOptimizer {
 
   constructor(params: Tensor[] | SGDParamGroup[], options: SGDOptions = {}) {
     super(params);
+    requireSettings(new.target.name, options);
     this.lr = options.lr ?? 0.001;
     this.momentum = options.momentum ?? 0;
     this.dampening = options.dampening ?? 0;
@@ -143,6 +150,7 @@ export abstract class AdamFamily extends BaseOptimizer {
 
   protected constructor(params: Tensor[] | AdamParamGroup[], options: AdamOptions, weightDecay: number) {
     super(params);
+    requireSettings(new.target.name, options);
     this.lr = options.lr ?? 0.001;
     this.betas = options.betas ?? [0.9, 0.999];
     this.eps = options.eps ?? 1e-8;

@@ -1,4 +1,6 @@
 // Schedulers. A constructor changes no rate, and the first `step()` gives the rate of epoch 0.
+import { showValue, ValueError } from "../errors.js";
+import { real } from "./creation.js";
 import type { OptimizerWithLR } from "./optim.js";
 
 export interface Scheduler {
@@ -12,7 +14,11 @@ export abstract class Schedule implements Scheduler {
   baseLR: number;
   baseGroupLRs: number[];
 
-  protected constructor(optimizer: OptimizerWithLR, lastEpoch: number) {
+  protected constructor(optimizer: OptimizerWithLR, lastEpoch: number, settings: Record<string, number>) {
+    if (!Array.isArray(optimizer?.paramGroups))
+      throw new ValueError(`expected an optimiser, not ${showValue(optimizer)}`, new.target.name);
+    for (const [name, value] of Object.entries({ ...settings, lastEpoch })) real(name, value, new.target.name);
+    Object.assign(this, settings);
     this.optimizer = optimizer;
     this.lastEpoch = lastEpoch;
     this.baseLR = optimizer.lr;
@@ -31,13 +37,11 @@ export abstract class Schedule implements Scheduler {
 
 /** Multiplies the rate by `gamma` every `stepSize` epochs. */
 export class StepLR extends Schedule {
-  stepSize: number;
-  gamma: number;
+  declare stepSize: number;
+  declare gamma: number;
 
   constructor(optimizer: OptimizerWithLR, stepSize: number, gamma = 0.1, lastEpoch = -1) {
-    super(optimizer, lastEpoch);
-    this.stepSize = stepSize;
-    this.gamma = gamma;
+    super(optimizer, lastEpoch, { stepSize, gamma });
   }
 
   protected rateFrom(base: number): number {
@@ -47,15 +51,12 @@ export class StepLR extends Schedule {
 
 /** Scales the rate by a factor that goes from `startFactor` to `endFactor` in `totalIters` epochs. */
 export class LinearLR extends Schedule {
-  startFactor: number;
-  endFactor: number;
-  totalIters: number;
+  declare startFactor: number;
+  declare endFactor: number;
+  declare totalIters: number;
 
   constructor(optimizer: OptimizerWithLR, startFactor = 1 / 3, endFactor = 1, totalIters = 5, lastEpoch = -1) {
-    super(optimizer, lastEpoch);
-    this.startFactor = startFactor;
-    this.endFactor = endFactor;
-    this.totalIters = totalIters;
+    super(optimizer, lastEpoch, { startFactor, endFactor, totalIters });
   }
 
   protected rateFrom(base: number): number {
@@ -66,13 +67,11 @@ export class LinearLR extends Schedule {
 
 /** Follows a cosine down to `etaMin` at epoch `TMax`, and up again after it. */
 export class CosineAnnealingLR extends Schedule {
-  TMax: number;
-  etaMin: number;
+  declare TMax: number;
+  declare etaMin: number;
 
   constructor(optimizer: OptimizerWithLR, TMax: number, etaMin = 0, lastEpoch = -1) {
-    super(optimizer, lastEpoch);
-    this.TMax = TMax;
-    this.etaMin = etaMin;
+    super(optimizer, lastEpoch, { TMax, etaMin });
   }
 
   protected rateFrom(base: number): number {
@@ -88,6 +87,14 @@ export class SequentialLR implements Scheduler {
   lastEpoch: number;
 
   constructor(optimizer: OptimizerWithLR, schedulers: Scheduler[], milestones: number[], lastEpoch = -1) {
+    if (
+      !Array.isArray(schedulers) ||
+      schedulers.length === 0 ||
+      schedulers.some((one) => typeof one?.step !== "function")
+    )
+      throw new ValueError(`expected an array of schedulers, not ${showValue(schedulers)}`, "SequentialLR");
+    if (!Array.isArray(milestones))
+      throw new ValueError(`expected an array of milestones, not ${showValue(milestones)}`, "SequentialLR");
     this.optimizer = optimizer;
     this.schedulers = schedulers;
     this.milestones = milestones;

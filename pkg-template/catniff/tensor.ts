@@ -3,7 +3,6 @@ import { cutHistory, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { arange, eye, full, linspace } from "../ops/create.js";
-import { product } from "../ops/dims.js";
 import { normalStatic, rand, randintStatic, randn, randperm, uniform } from "../ops/random.js";
 import { rebind } from "../ops/rebind.js";
 import { scoped, track } from "../runtime/scope.js";
@@ -15,7 +14,7 @@ import type { GradFn } from "../types.js";
 import { apply } from "./apply.js";
 import * as arrays from "./arrays.js";
 import { addGrad, defaultGradFn } from "./backward.js";
-import { atLeastOne, configure, create, drawnDType, whole } from "./creation.js";
+import { atLeastOne, configure, create, drawnDType, real, whole } from "./creation.js";
 import { type dtype, type MemoryBuffer, resultDType } from "./dtypes.js";
 import { readGrad } from "./grad.js";
 import { arranged, fromValue, layoutOf, requireNumel, requireOptions, requireWithin } from "./input.js";
@@ -152,7 +151,7 @@ export class Tensor extends Base {
     else if (this._gradFn === null) this._children = null;
   }
 
-  /** What the last `backward` that reached this tensor gave it. Clear it by named `undefined`, or with `delete`. */
+  /** What the last `backward` that reached this tensor gave it. Clear it by assigning `undefined`, or with `delete`. */
   get grad(): Tensor | undefined {
     return readGrad(this);
   }
@@ -229,36 +228,44 @@ export class Tensor extends Base {
 
   /** The numbers below `n` in a random order, in `int32`. */
   static randperm(n: number, options: TensorOptions = {}): Tensor {
-    return create("randperm", options, () => randperm(n), "int32");
+    return create("randperm", options, () => randperm(whole("n", n)), "int32");
   }
 
   static zerosLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
-    return Tensor.zeros(tensor.shape, like(tensor, options));
+    const settings = like("zerosLike", tensor, options);
+    return Tensor.zeros(tensor.shape, settings);
   }
 
   static onesLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
-    return Tensor.ones(tensor.shape, like(tensor, options));
+    const settings = like("onesLike", tensor, options);
+    return Tensor.ones(tensor.shape, settings);
   }
 
   static fullLike(tensor: AnyTensor, num: number, options: TensorOptions = {}): Tensor {
-    return Tensor.full(tensor.shape, num, like(tensor, options));
+    const settings = like("fullLike", tensor, options);
+    return Tensor.full(tensor.shape, num, settings);
   }
 
   static randLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
-    return Tensor.rand(tensor.shape, like(tensor, options));
+    const settings = like("randLike", tensor, options);
+    return Tensor.rand(tensor.shape, settings);
   }
 
   static randnLike(tensor: AnyTensor, options: TensorOptions = {}): Tensor {
-    return Tensor.randn(tensor.shape, like(tensor, options));
+    const settings = like("randnLike", tensor, options);
+    return Tensor.randn(tensor.shape, settings);
   }
 
   static randintLike(tensor: AnyTensor, low: number, high: number, options: TensorOptions = {}): Tensor {
-    return Tensor.randint(tensor.shape, low, high, like(tensor, options));
+    const settings = like("randintLike", tensor, options);
+    return Tensor.randint(tensor.shape, low, high, settings);
   }
 
   /** From `start` up to, but without, `stop`. One argument is the end, from 0. */
   static arange(start: number, stop?: number, step = 1, options: TensorOptions = {}): Tensor {
-    return create("arange", options, (dtype) => arange(start, stop, step, drawnDType(dtype)));
+    return create("arange", options, (dtype) =>
+      arange(real("start", start), stop, real("step", step), drawnDType(dtype)),
+    );
   }
 
   /** `steps` evenly spaced numbers, with both ends exact. */
@@ -272,21 +279,17 @@ export class Tensor extends Base {
 
   /** Calls `op` for each element. The result is outside the graph. */
   static elementWiseSelf(tensor: AnyTensor, op: (value: number) => number): Tensor {
-    return apply("elementWiseSelf", mapOne, [tensor, op]);
+    return apply("elementWiseSelf", mapOne, [requireTensor("elementWiseSelf", tensor), op]);
   }
 
   /** Calls `op` for each pair of elements, broadcast and promoted. The result is outside the graph. */
   static elementWiseAB(a: AnyTensor, b: Other, op: (a: number, b: number) => number): Tensor {
-    return apply("elementWiseAB", mapTwo, [a, b, op]);
+    return apply("elementWiseAB", mapTwo, [requireTensor("elementWiseAB", a), b, op]);
   }
 
   /** Sums `grad` down to the tensor's shape, casts it, and adds it to the tensor's `grad`. */
   static addGrad(tensor: AnyTensor, grad: AnyTensor): void {
-    named("addGrad", () => {
-      if (!(tensor instanceof MargayTensor && grad instanceof MargayTensor))
-        throw new ValueError("expected two tensors");
-      addGrad(tensor, grad);
-    });
+    named("addGrad", () => addGrad(requireTensor("addGrad", tensor), requireTensor("addGrad", grad)));
   }
 
   /** The numbers of nested data in row-major order. A number gives an array of one. */
@@ -296,7 +299,7 @@ export class Tensor extends Base {
   /** The row-major strides of a shape. */
   static getStrides = arrays.getStrides;
   /** The number of elements in a shape. */
-  static shapeToSize: (shape: Shape) => number = product;
+  static shapeToSize = arrays.shapeToSize;
   /** The shape that two of equal rank broadcast to. */
   static broadcastShapes = arrays.broadcastShapes;
   /** Dims that may count from the end, as indices. */
@@ -313,8 +316,14 @@ export class Tensor extends Base {
   static getResultDtype = resultDType as (a: dtype, b: dtype) => dtype;
 }
 
-function like(model: AnyTensor, options: TensorOptions): TensorOptions {
-  if (!(model instanceof MargayTensor)) throw new ValueError(`expected a tensor to imitate, not ${showValue(model)}`);
+function requireTensor(op: string, value: AnyTensor): AnyTensor {
+  if (value instanceof MargayTensor) return value;
+  throw new ValueError(`expected a tensor, not ${showValue(value)}`, op);
+}
+
+function like(op: string, model: AnyTensor, options: TensorOptions): TensorOptions {
+  requireTensor(op, model);
+  named(op, () => requireOptions(options));
   return { ...options, dtype: options.dtype ?? model.dtype, device: options.device ?? model.device };
 }
 

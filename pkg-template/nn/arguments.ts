@@ -1,7 +1,7 @@
 // The arguments of constructors. A signature such as `"size:Int, bias:boolean=true, dtype?:DType"` gives both their
 // static types and their checks, which are those of ops (`api/checks.ts`). A default is JSON.
 import { Op } from "../api/publish.js";
-import { showShape, showValue } from "../errors.js";
+import { showShape, showValue, ValueError } from "../errors.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, Dims, DType } from "../types.js";
 
@@ -107,6 +107,15 @@ export function bind<S extends string>(owner: string | object, signature: S, arg
     });
   }
   return settings as Settings<S>;
+}
+
+/** A switch that is on unless it is given, by itself or as `{ [name]: false }`. */
+export function switchOf(op: string, name: string, given: unknown): boolean {
+  return (bind<string>(op, `${name}:boolean=true`, [given]) as Record<string, boolean>)[name];
+}
+
+export function requireFunction(op: string, value: unknown): void {
+  if (typeof value !== "function") throw new ValueError(`expected a function, not ${showValue(value)}`, op);
 }
 
 function show(value: unknown): string {

@@ -104,7 +104,7 @@ export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<
     this.batchSize = batchSize;
     this.shuffle = shuffle;
     this.dropLast = dropLast;
-    this.collateFn = options.collateFn;
+    this.collateFn = collateFn as DataLoader<Source>["collateFn"];
   }
 
   /** The number of batches in a pass. */

@@ -12,7 +12,7 @@ import { norm } from "../ops/moments.js";
 import { item } from "../ops/read.js";
 import { scoped } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Arguments, bind } from "./arguments.js";
+import { type Arguments, bind, switchOf } from "./arguments.js";
 
 /** @internal Runs `body` with nothing recorded, and frees what it made but does not return. */
 export const untracked = <T>(body: () => T): T => withRecording(false, () => scoped(body));
@@ -29,7 +29,7 @@ export function tensorList(op: string, tensors: unknown): Tensor[] {
 
 /** @internal */
 export function clearGrads(parameters: readonly Tensor[], setToNone: boolean | { setToNone?: boolean }): void {
-  if (typeof setToNone === "object" ? (setToNone.setToNone ?? true) : setToNone) {
+  if (setToNone === true || switchOf("zeroGrad", "setToNone", setToNone)) {
     for (const parameter of parameters) dropGrad(parameter);
     return;
   }

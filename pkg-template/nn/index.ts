@@ -22,9 +22,11 @@ export {
   LayerNorm,
   RMSNorm,
 } from "./layers/norms.js";
+export * from "./layers/padding.js";
 export { GRU, LSTM, RNN } from "./layers/recurrent.js";
 export * from "./layers/shapes.js";
 export {
+  Transformer,
   TransformerDecoder,
   TransformerDecoderLayer,
   TransformerEncoder,

@@ -5,11 +5,21 @@ import { clone } from "../ops/convert.js";
 import { isFloat } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Device, DType } from "../types.js";
-import { CHOSEN } from "./arguments.js";
+import type { Device, DType, HookHandle } from "../types.js";
+import { type Arguments, bind, CHOSEN, requireFunction, type Settings, switchOf } from "./arguments.js";
 import { clearGrads, untracked } from "./gradients.js";
+import { addHook } from "./hooks.js";
 import { isParameter, Parameter } from "./parameter.js";
-import { convertAll, type Found, loadInto, matchKeys, type SavedValue, tensorsOf, walk } from "./state.js";
+import {
+  convertAll,
+  type Found,
+  loadInto,
+  matchKeys,
+  requireStateDict,
+  type SavedValue,
+  tensorsOf,
+  walk,
+} from "./state.js";
 
 /** The keys that `loadStateDict` could not pair. */
 export interface IncompatibleKeys {
@@ -33,12 +43,22 @@ const isPersistent = ({ owner, field }: Found<Tensor>): boolean | undefined =>
   owner instanceof Module ? owner[BUFFERS][field] : undefined;
 
 /** The parameters and buffers, under every key that leads to one. */
-const ownedBy = (module: Module): Found<Tensor>[] =>
-  tensorsOf(module, "", undefined, true).filter(
+const ownedBy = (module: Module, prefix = "", skipped?: WeakSet<object>): Found<Tensor>[] =>
+  tensorsOf(module, prefix, skipped, true).filter(
     (found) => isPersistent(found) !== undefined || isParameter(found.value),
   );
 
 const savedBy = (module: Module): Found<Tensor>[] => ownedBy(module).filter((found) => isPersistent(found) !== false);
+
+const LISTING = 'prefix:string="", recurse:boolean=true';
+
+function listed(
+  module: Module,
+  { prefix, recurse }: Settings<typeof LISTING>,
+  isWanted: (found: Found<Tensor>) => boolean,
+): [string, Tensor][] {
+  return distinct(ownedBy(module, prefix, new WeakSet(recurse ? [] : module.children())).filter(isWanted));
+}
 
 function modulesUnder(module: Module, deep: boolean): [string, Module][] {
   const modules: Found<Module>[] = [];
@@ -78,27 +98,27 @@ export class Module {
     if (tensor !== undefined && !(tensor instanceof Tensor)) {
       throw new ValueError(`expected a tensor or undefined, not ${showValue(tensor)}`, "registerBuffer");
     }
-    const isSaved = typeof persistent === "object" ? (persistent.persistent ?? true) : persistent;
+    const isSaved = switchOf("registerBuffer", "persistent", persistent);
     this[BUFFERS] = { ...this[BUFFERS], [name]: isSaved };
     Object.assign(this, { [name]: tensor && keep(tensor) });
     return tensor;
   }
 
-  /** Each `Parameter`, and each other leaf that requires a gradient, once. */
-  parameters(): Tensor[] {
-    return valuesOf(this.namedParameters());
+  /** Each `Parameter`, and each other leaf that requires a gradient, once. Without `recurse`, none of a child. */
+  parameters(recurse: boolean | { recurse?: boolean } = true): Tensor[] {
+    return valuesOf(this.namedParameters("", switchOf("parameters", "recurse", recurse)));
   }
 
-  namedParameters(): [string, Tensor][] {
-    return distinct(ownedBy(this).filter((found) => isPersistent(found) === undefined));
+  namedParameters(...args: Arguments<typeof LISTING>): [string, Tensor][] {
+    return listed(this, bind("namedParameters", LISTING, args), (found) => isPersistent(found) === undefined);
   }
 
-  buffers(): Tensor[] {
-    return valuesOf(this.namedBuffers());
+  buffers(recurse: boolean | { recurse?: boolean } = true): Tensor[] {
+    return valuesOf(this.namedBuffers("", switchOf("buffers", "recurse", recurse)));
   }
 
-  namedBuffers(): [string, Tensor][] {
-    return distinct(ownedBy(this).filter((found) => isPersistent(found) !== undefined));
+  namedBuffers(...args: Arguments<typeof LISTING>): [string, Tensor][] {
+    return listed(this, bind("namedBuffers", LISTING, args), (found) => isPersistent(found) !== undefined);
   }
 
   /** The modules that this one holds with no other between. */
@@ -121,6 +141,7 @@ export class Module {
 
   /** Calls `visit` on each module once, children before their parent. */
   apply(visit: (module: Module) => void): this {
+    requireFunction("apply", visit);
     const seen = new Set<Module>();
     const enter = (module: Module): void => {
       if (seen.has(module)) return;
@@ -132,9 +153,24 @@ export class Module {
     return this;
   }
 
+  /** Calls `hook` before each `forward`. If it returns a tensor or an array, that takes the place of the arguments. */
+  registerForwardPreHook<Inputs extends unknown[] = Tensor[]>(
+    hook: (module: this, inputs: Inputs) => unknown,
+  ): HookHandle {
+    return addHook("registerForwardPreHook", this, "before", hook);
+  }
+
+  /** Calls `hook` after each `forward`. If it returns a tensor or an array, that takes the place of the output. */
+  registerForwardHook<Output = Tensor, Inputs extends unknown[] = Tensor[]>(
+    hook: (module: this, inputs: Inputs, output: Output) => unknown,
+  ): HookHandle {
+    return addHook("registerForwardHook", this, "after", hook);
+  }
+
   /** The parameters and persistent buffers by key, detached. They share storage with the model: clone to keep them. */
-  stateDict(): Record<string, Tensor> {
-    return Object.fromEntries(savedBy(this).map(({ key, value }) => [key, detach(value)]));
+  stateDict(options: { prefix?: string } = {}): Record<string, Tensor> {
+    const { prefix } = bind("stateDict", 'prefix:string=""', [options]);
+    return Object.fromEntries(savedBy(this).map(({ key, value }) => [prefix + key, detach(value)]));
   }
 
   /**
@@ -145,9 +181,8 @@ export class Module {
     stateDict: Readonly<Record<string, SavedValue>>,
     strict: boolean | { strict?: boolean } = true,
   ): IncompatibleKeys {
-    if (typeof stateDict !== "object" || stateDict === null) {
-      throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
-    }
+    requireStateDict(stateDict);
+    const isStrict = switchOf("loadStateDict", "strict", strict);
     const targets = savedBy(this);
     const own = targets.map(({ key }) => key);
     const keys = matchKeys(own, stateDict);
@@ -158,7 +193,7 @@ export class Module {
       ...(missingKeys.length > 0 ? [`missing keys: ${showKeys(missingKeys)}`] : []),
       ...(unexpectedKeys.length > 0 ? [`unexpected keys: ${showKeys(unexpectedKeys)}`] : []),
     ];
-    if (faults.length > 0 && (typeof strict === "object" ? (strict.strict ?? true) : strict)) {
+    if (faults.length > 0 && isStrict) {
       throw new ValueError(`${faults.join("; ")}. Pass { strict: false } to load the rest`, "loadStateDict");
     }
     loadInto(targets, keys, stateDict);

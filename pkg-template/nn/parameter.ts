@@ -2,17 +2,26 @@ import { setRequiresGrad } from "../autograd/graph.js";
 import { showValue, ValueError } from "../errors.js";
 import { keep } from "../runtime/scope.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
+import { switchOf } from "./arguments.js";
 
 /** A tensor that a module trains, and lists even while it is frozen. It is a new leaf on `data`'s storage. */
 export class Parameter extends Tensor {
   constructor(data: Tensor, requiresGrad: boolean | { requiresGrad?: boolean } = true) {
     if (!(data instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(data)}`, "Parameter");
-    const wanted = typeof requiresGrad === "object" ? (requiresGrad.requiresGrad ?? true) : requiresGrad;
+    const wanted = switchOf("Parameter", "requiresGrad", requiresGrad);
     super(storageOf(data), data._layout);
     this._offset = data._offset;
     setRequiresGrad(keep(this), wanted);
   }
 }
+
+// PyTorch's `weight.data = values` would only hide the method, and leave the weight as it was.
+Object.defineProperty(Parameter.prototype, "data", {
+  get: () => Tensor.prototype.data,
+  set() {
+    throw new ValueError("it is a method; to set a parameter's values, use parameter.detach().copy_(values)", "data");
+  },
+});
 
 /** Plain leaves that have been listed as parameters, so that freezing one does not hide it. */
 const listed = new WeakSet<Tensor>();

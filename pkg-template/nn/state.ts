@@ -2,7 +2,7 @@
 import { assign } from "../autograd/call.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
-import { blame, DTypeError, ShapeError, showShape } from "../errors.js";
+import { blame, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { to } from "../ops/convert.js";
 import { isFloat } from "../ops/dims.js";
 import { val } from "../ops/read.js";
@@ -51,12 +51,22 @@ export function walk(
 export function tensorsOf(model: object, prefix = "", visited?: WeakSet<object>, repeats = false): Found<Tensor>[] {
   const tensors: Found<Tensor>[] = [];
   if (typeof model !== "object" || model === null) return tensors;
+  if (typeof prefix !== "string") throw new ValueError(`prefix must be a string, not ${showValue(prefix)}`, "nn.state");
+  if (visited !== undefined && !(visited instanceof WeakSet || (visited as unknown) instanceof Set)) {
+    throw new ValueError(`visited must be a WeakSet, not ${showValue(visited)}`, "nn.state");
+  }
   const visit = (found: Found<object>): boolean => {
     if (found.value instanceof Tensor) tensors.push(found as Found<Tensor>);
     return true;
   };
   walk(model, visit, { prefix, visited, repeats });
   return tensors;
+}
+
+/** @internal */
+export function requireStateDict(stateDict: unknown): void {
+  if (typeof stateDict === "object" && stateDict !== null) return;
+  throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
 }
 
 /** @internal What `runningMean` and `running_mean` have in common. */
@@ -145,6 +155,7 @@ export const state = {
     prefix = "",
     visited?: WeakSet<object>,
   ): void {
+    requireStateDict(stateDict);
     const targets = tensorsOf(model, prefix, visited);
     const keys = targets.map(({ key }) => key);
     loadInto(targets, matchKeys(keys, stateDict), stateDict);

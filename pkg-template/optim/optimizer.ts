@@ -3,6 +3,7 @@ import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { requireFunction } from "../nn/arguments.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
 import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
@@ -56,6 +57,9 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** Each of `defaults` becomes a field, which the groups follow unless they have their own. */
   constructor(params: Params<Settings>, defaults = {} as Settings) {
+    if (typeof defaults !== "object" || defaults === null) {
+      this.#refuse(`the settings must be an object, not ${showValue(defaults)}`);
+    }
     this.#names = Object.keys(defaults);
     Object.assign(this, copiedAll(defaults));
     for (const name of this.#names) {
@@ -129,6 +133,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   step(): void;
   step<Loss>(closure: () => Loss): Loss;
   step(closure?: () => unknown): unknown {
+    if (closure !== undefined) requireFunction("step", closure);
     const loss = closure === undefined ? undefined : withRecording(true, closure);
     for (const group of this.#groups) this.#check(group);
     withRecording(false, () => {

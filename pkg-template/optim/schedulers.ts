@@ -46,6 +46,11 @@ export abstract class BaseScheduler {
     throw new ValueError(message, this.constructor.name);
   }
 
+  /** @internal */
+  protected requireNone(args: readonly unknown[]): void {
+    if (args.length > 0) this.refuse("step takes no argument; to start at an epoch, construct it with lastEpoch");
+  }
+
   private holders(): Rated[] {
     return [this.optimizer, ...this.optimizer.paramGroups];
   }
@@ -89,7 +94,8 @@ export abstract class BaseScheduler {
   }
 
   /** Goes to the next epoch. Call it after the optimiser's `step`. */
-  step(): void {
+  step(...none: []): void {
+    this.requireNone(none);
     const epoch = ++this.lastEpoch;
     this.change((lr, base, group) => this.nextRate(epoch, lr, base, group));
   }
@@ -316,7 +322,8 @@ export class SequentialLR extends BaseScheduler {
     scheduler.seek(own);
   }
 
-  override step(): void {
+  override step(...none: []): void {
+    this.requireNone(none);
     const [scheduler, own] = this.turnOf(++this.lastEpoch);
     if (own === 0) scheduler.seek(0);
     else scheduler.step();

@@ -60,7 +60,7 @@ function notationFor(magnitudes: number[]): (magnitude: number) => string {
   const least = magnitudes.reduce((a, b) => Math.min(a, b), Infinity);
   const most = magnitudes.reduce((a, b) => Math.max(a, b), 0);
   const { precision, sciMode = most / least > 1000 || most > 1e8 || least < 1e-4 } = settings;
-  if (sciMode) return (magnitude) => scientific(magnitude, precision);
+  if (sciMode && magnitudes.length > 0) return (magnitude) => scientific(magnitude, precision);
   if (magnitudes.every(Number.isInteger)) return (magnitude) => `${fixed(magnitude, 0)}.`;
   return (magnitude) => fixed(magnitude, precision);
 }
@@ -122,7 +122,7 @@ function elementsText(tensor: Tensor): string {
 function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   const { dtype, shape, name } = tensor;
   const notes: string[] = [];
-  if (!showsElements && (shape.length !== 1 || shape[0] !== 0))
+  if (showsElements ? settings.edgeitems === 0 : shape.length !== 1 || shape[0] !== 0)
     notes.push(`size=(${shape.join(", ")}${shape.length === 1 ? "," : ""})`);
   if (dtype !== "float32" && !(showsElements && (dtype === "int64" || dtype === "bool"))) notes.push(`dtype=${dtype}`);
   const node = gradFnOf(tensor);

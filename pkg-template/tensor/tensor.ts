@@ -236,6 +236,11 @@ export class Tensor {
     return printed(this);
   }
 
+  /** Where JavaScript wants a number, as in `Number(t)` and `t < 1`, this is `item()`. Elsewhere it is the text. */
+  [Symbol.toPrimitive](hint: string): number | string {
+    return hint === "number" ? Number(this.item()) : this.toString();
+  }
+
   /** @internal */
   [Symbol.for("nodejs.util.inspect.custom")](): string {
     return this.toString();
@@ -265,6 +270,26 @@ export class Tensor {
   declare static readonly arange: TensorStatics["arange"];
   declare static readonly linspace: TensorStatics["linspace"];
   declare static readonly eye: TensorStatics["eye"];
+}
+
+/** What to do in place of assigning to a field. Outside strict mode, JavaScript would drop the assignment in silence. */
+const READ_ONLY = {
+  value: "write into the array, or use replace",
+  shape: "use reshape",
+  strides: "use asStrided",
+  offset: "use asStrided",
+  numel: "use reshape",
+  dtype: "use cast",
+  device: "use to",
+  gradFn: "extend autograd.Function",
+};
+
+for (const [field, remedy] of Object.entries(READ_ONLY)) {
+  Object.defineProperty(Tensor.prototype, field, {
+    set() {
+      throw new ValueError(`it cannot be assigned; ${remedy}`, field);
+    },
+  });
 }
 
 function asOp<T>(name: string, body: () => T): T {

@@ -11,6 +11,7 @@ import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import type { Dims } from "../../types.js";
 import { apply, defineMethod, defineMethods } from "../apply.js";
 import { attend } from "../attention.js";
+import { whole } from "../creation.js";
 import { promoted, toFloat } from "../operands.js";
 import { Tensor } from "../tensor.js";
 import type { Other } from "../types.js";
@@ -84,7 +85,7 @@ defineMethods<Fused>({
   instanceNorm: (input, weight, bias, eps = 1e-5) =>
     promoted([toFloat(input), weight, bias], (x, w, b) => instanceNorm(x, undefined, undefined, w, b, true, 0, eps), 1),
   groupNorm: (input, numGroups, weight, bias, eps = 1e-5) =>
-    promoted([toFloat(input), weight, bias], (x, w, b) => groupNorm(x, numGroups, w, b, eps), 1),
+    promoted([toFloat(input), weight, bias], (x, w, b) => groupNorm(x, whole("numGroups", numGroups), w, b, eps), 1),
   scaledDotProductAttention: (query, key, value, attnMask, rate = 0, isCausal = false, scale = undefined) =>
     promoted([query, key, value], (q, k, v) => attend(q, k, v, { attnMask, rate, isCausal, scale })),
   dropout: (input, rate) => (Tensor.training && rate !== 0 ? dropout(toFloat(input), rate) : input),

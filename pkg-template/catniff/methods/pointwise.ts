@@ -10,7 +10,7 @@ import { tril, triu } from "../../ops/triangles.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import type { Operand } from "../../types.js";
 import { defineMethods } from "../apply.js";
-import { whole } from "../creation.js";
+import { real, whole } from "../creation.js";
 import { castWrapping } from "../input.js";
 import { arithmetic, meet, plainDType, predicate, promoted, settle, toFloat, toMask } from "../operands.js";
 import type { Tensor } from "../tensor.js";
@@ -273,7 +273,7 @@ defineMethods<PointwiseMethods>({
   lerp: (input, end, weight) => promoted([input, end, weight], P.lerp),
   leakyRelu: (input, negativeSlope = 0.01) => P.leakyRelu(input, negativeSlope),
   elu: (input, alpha = 1) => elu(toFloat(input), alpha),
-  celu: (input, alpha = 1) => celu(toFloat(input), alpha),
+  celu: (input, alpha = 1) => celu(toFloat(input), real("alpha", alpha)),
   hardtanh: (input, min = -1, max = 1) => limit(input, min, max),
   gelu(input, approximate = "none") {
     if (approximate === "none" || approximate === "tanh") return gelu(toFloat(input), approximate);

@@ -11,7 +11,7 @@ import { sort, topk } from "../../ops/sort.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { defineMethods } from "../apply.js";
-import { whole } from "../creation.js";
+import { real, whole } from "../creation.js";
 import { toFloat } from "../operands.js";
 import type { Tensor } from "../tensor.js";
 
@@ -81,10 +81,10 @@ defineMethods<ReduceMethods>({
   softmax: (input, dim = -1) => softmax(toFloat(input), dim),
   softmin: (input, dim = -1) => softmin(toFloat(input), dim),
   logSoftmax: (input, dim = -1) => logSoftmax(toFloat(input), dim),
-  logsumexp: (input, dim = -1) => logsumexp(toFloat(input), dim, true),
+  logsumexp: (input, dim = -1) => logsumexp(toFloat(input), dim ?? -1, true),
   sort: (input, dim = -1, descending = false) => sort(input, dim, descending, true).values,
   topk: (input, k, dim = -1, largest = true) =>
-    topk(input, Math.min(k, input.shape[wrapDim(dim, input.ndim)] ?? 1), dim, largest).values,
+    topk(input, Math.min(real("k", k), input.shape[wrapDim(dim, input.ndim)] ?? 1), dim, largest).values,
   multinomial: (input, numSamples, replacement = false) =>
     cast(multinomial(toFloat(input), whole("numSamples", numSamples), replacement), "int32"),
 });

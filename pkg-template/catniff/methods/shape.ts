@@ -65,7 +65,7 @@ defineMethods<Views>(
   {
     view: (input, shape) => P.view(input, copied(shape)),
     reshape: (input, shape) => P.reshape(input, copied(shape)),
-    flatten: (input, startDim, endDim) => flatten(input, startDim, endDim),
+    flatten: (input, startDim = 0, endDim = -1) => flatten(input, whole("startDim", startDim), whole("endDim", endDim)),
     transpose: P.transpose,
     swapaxes: P.transpose,
     swapdims: P.transpose,

@@ -6,7 +6,7 @@ import type { dtype } from "../dtypes.js";
 import { affine } from "../methods/layers.js";
 import type { Tensor } from "../tensor.js";
 import type { Other } from "../types.js";
-import { asInput, initialiser } from "./shared.js";
+import { asInput, initialiser, requireSizes } from "./shared.js";
 
 /** One step of a cell, as one op of the given values and of the cell's own tensors. */
 function step<Result>(
@@ -27,6 +27,7 @@ export class RNNCell {
   biasHH?: Tensor | undefined;
 
   constructor(inputSize: number, hiddenSize: number, bias = true, device?: string, dtype?: dtype) {
+    requireSizes(new.target.name, { inputSize, hiddenSize });
     const draw = initialiser(hiddenSize, device, dtype);
     this.weightIH = draw(hiddenSize, inputSize);
     this.weightHH = draw(hiddenSize, hiddenSize);
@@ -57,6 +58,7 @@ export class GRUCell {
   biasHN?: Tensor | undefined;
 
   constructor(inputSize: number, hiddenSize: number, bias = true, device?: string, dtype?: dtype) {
+    requireSizes(new.target.name, { inputSize, hiddenSize });
     const draw = initialiser(hiddenSize, device, dtype);
     this.weightIR = draw(hiddenSize, inputSize);
     this.weightIZ = draw(hiddenSize, inputSize);
@@ -102,6 +104,7 @@ export class LSTMCell {
   biasHO?: Tensor | undefined;
 
   constructor(inputSize: number, hiddenSize: number, bias = true, device?: string, dtype?: dtype) {
+    requireSizes(new.target.name, { inputSize, hiddenSize });
     const draw = initialiser(hiddenSize, device, dtype);
     this.weightII = draw(hiddenSize, inputSize);
     this.weightIF = draw(hiddenSize, inputSize);

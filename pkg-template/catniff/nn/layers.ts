@@ -3,7 +3,7 @@ import { ValueError } from "../../errors.js";
 import type { dtype } from "../dtypes.js";
 import { Tensor } from "../tensor.js";
 import type { Callable, Other } from "../types.js";
-import { asInput, initialiser, trainable } from "./shared.js";
+import { asInput, initialiser, requireSizes, trainable } from "./shared.js";
 
 export class Linear {
   /** `[out, in]`. */
@@ -11,6 +11,7 @@ export class Linear {
   bias?: Tensor | undefined;
 
   constructor(inFeatures: number, outFeatures: number, bias = true, device?: string, dtype?: dtype) {
+    requireSizes("Linear", { inFeatures, outFeatures });
     const draw = initialiser(inFeatures, device, dtype);
     this.weight = draw(outFeatures, inFeatures);
     this.bias = bias ? draw(outFeatures) : undefined;
@@ -56,6 +57,7 @@ export class Conv2d {
     device?: string,
     dtype?: dtype,
   ) {
+    requireSizes("Conv2d", { inChannels, outChannels, kernelSize, groups });
     if (inChannels % groups !== 0 || outChannels % groups !== 0)
       throw new ValueError(`${groups} groups do not divide ${inChannels} and ${outChannels} channels`, "Conv2d");
     const draw = initialiser((kernelSize ** 2 * inChannels) / groups, device, dtype);
@@ -77,6 +79,7 @@ export class Embedding {
   weight: Tensor;
 
   constructor(numEmbeddings: number, embeddingDim: number, device?: string, dtype?: dtype) {
+    requireSizes("Embedding", { numEmbeddings, embeddingDim });
     this.weight = Tensor.randn([numEmbeddings, embeddingDim], trainable(device, dtype));
   }
 

@@ -7,6 +7,7 @@ import type { dtype } from "../dtypes.js";
 import type { Tensor } from "../tensor.js";
 import type { Other } from "../types.js";
 import { Linear } from "./layers.js";
+import { requireSizes } from "./shared.js";
 
 /** Attention over `[batch, length, embed]`. */
 export class MultiheadAttention {
@@ -20,6 +21,7 @@ export class MultiheadAttention {
   dropout: number;
 
   constructor(embedDim: number, numHeads: number, dropout = 0, bias = true, device?: string, dtype?: dtype) {
+    requireSizes("MultiheadAttention", { embedDim, numHeads });
     if (embedDim % numHeads !== 0)
       throw new ValueError(`${numHeads} heads do not divide ${embedDim} features`, "MultiheadAttention");
     this.qProjection = new Linear(embedDim, embedDim, bias, device, dtype);

@@ -10,7 +10,7 @@ import type { dtype } from "../dtypes.js";
 import { promoted, toFloat } from "../operands.js";
 import { Tensor } from "../tensor.js";
 import type { Other } from "../types.js";
-import { asInput, requireChannels, trainable } from "./shared.js";
+import { asInput, requireChannels, requireSizes, trainable } from "./shared.js";
 
 type Optional = MargayTensor | undefined;
 
@@ -97,6 +97,7 @@ export class GroupNorm {
   eps: number;
 
   constructor(numGroups: number, numChannels: number, eps = 1e-5, affine = true, device?: string, dtype?: dtype) {
+    requireSizes("GroupNorm", { numGroups, numChannels });
     if (numChannels % numGroups !== 0)
       throw new ValueError(`${numGroups} groups do not divide ${numChannels} channels`, "GroupNorm");
     this.weight = affine ? Tensor.ones([numChannels], trainable(device, dtype)) : undefined;

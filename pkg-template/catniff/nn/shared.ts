@@ -3,11 +3,17 @@ import { ShapeError, showShape } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import { apply } from "../apply.js";
+import { whole } from "../creation.js";
 import type { dtype } from "../dtypes.js";
 import { Tensor } from "../tensor.js";
 import type { Other, TensorOptions } from "../types.js";
 
 export const trainable = (device?: string, dtype?: dtype): TensorOptions => ({ requiresGrad: true, device, dtype });
+
+/** Checks a constructor's sizes, by name. */
+export function requireSizes(layer: string, sizes: Record<string, number>): void {
+  for (const [name, size] of Object.entries(sizes)) whole(name, size, layer);
+}
 
 /** Makes parameters that are uniform on ±1/√fan. */
 export function initialiser(fan: number, device?: string, dtype?: dtype): (...shape: number[]) => Tensor {

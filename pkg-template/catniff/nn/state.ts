@@ -1,5 +1,5 @@
 import { blame } from "../../errors.js";
-import { savedTensor, tensorsOf } from "../../nn/state.js";
+import { requireStateDict, savedTensor, tensorsOf } from "../../nn/state.js";
 import { cast } from "../../ops/convert.js";
 import { val } from "../../ops/read.js";
 import { rebind } from "../../ops/rebind.js";
@@ -25,6 +25,7 @@ export const state = {
 
   /** Replaces each tensor that has a key, in its own dtype. If one has the wrong shape, none changes. */
   loadStateDict(model: object, stateDict: StateDict, prefix = "", visited?: WeakSet<object>): void {
+    requireStateDict(stateDict);
     const targets = tensorsOf(model, prefix, visited).filter(({ key }) => stateDict[key] != null);
     try {
       scoped(() => {

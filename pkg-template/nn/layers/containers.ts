@@ -32,6 +32,9 @@ export abstract class List<T> extends Module {
   }
 
   extend(entries: Iterable<T>): this {
+    if (typeof entries?.[Symbol.iterator] !== "function") {
+      throw new ValueError(`expected an array of modules, not ${showValue(entries)}`, this.constructor.name);
+    }
     for (const entry of [...entries]) this.append(entry);
     return this;
   }
@@ -49,6 +52,9 @@ export class Sequential extends List<Callable> {
   }
 
   protected check(step: unknown): void {
+    if (typeof step === "function" && step.prototype instanceof Module) {
+      throw new ValueError(`a step is a class; make a layer of it with new ${step.name}(...)`, "Sequential");
+    }
     if (typeof step !== "function" && typeof (step as { forward?: unknown } | null)?.forward !== "function") {
       throw new ValueError(`a step must be a function or have a forward method, not ${showValue(step)}`, "Sequential");
     }
@@ -64,6 +70,8 @@ export class Sequential extends List<Callable> {
     for (let at = 0; at < this.length; at++) {
       const step = this[at];
       output = typeof step === "function" ? step(output) : step.forward(output);
+      if (output === undefined)
+        throw new ValueError(`step ${at} gave undefined; it must return its result`, "Sequential");
     }
     return output;
   }
@@ -77,9 +85,6 @@ function requireModule(entry: unknown, op: string): void {
 export class ModuleList<T extends Module = Module> extends List<T> {
   constructor(modules: Iterable<T> = []) {
     super();
-    if (typeof modules?.[Symbol.iterator] !== "function") {
-      throw new ValueError(`expected an array of modules, not ${showValue(modules)}`, "ModuleList");
-    }
     this.extend(modules);
   }
 
@@ -92,7 +97,12 @@ export class ModuleList<T extends Module = Module> extends List<T> {
 export class ModuleDict<T extends Module = Module> extends Module {
   constructor(modules: Readonly<Record<string, T>> | Iterable<readonly [string, T]> = {}) {
     super();
-    for (const [name, module] of Symbol.iterator in modules ? modules : Object.entries(modules)) this.set(name, module);
+    const isObject = typeof modules === "object" && modules !== null;
+    const entries = isObject ? (Symbol.iterator in modules ? [...modules] : Object.entries(modules)) : undefined;
+    if (!entries?.every(Array.isArray)) {
+      throw new ValueError(`expected modules by name, not ${showValue(modules)}`, "ModuleDict");
+    }
+    for (const [name, module] of entries) this.set(name, module);
   }
 
   has(name: string): boolean {
@@ -108,7 +118,7 @@ export class ModuleDict<T extends Module = Module> extends Module {
 
   set(name: string, module: T): this {
     requireModule(module, "ModuleDict");
-    if (name === "" || name.includes(".") || (name in this && !this.has(name))) {
+    if (typeof name !== "string" || name === "" || name.includes(".") || (name in this && !this.has(name))) {
       throw new ValueError(`${showValue(name)} cannot name an entry`, "ModuleDict");
     }
     return Object.assign(this, { [name]: module });

@@ -40,3 +40,8 @@ export class Upsample extends wrap(
 ) {}
 export class PixelShuffle extends wrap(F.pixelShuffle, "upscaleFactor:Int") {}
 export class PixelUnshuffle extends wrap(F.pixelUnshuffle, "downscaleFactor:Int") {}
+
+const PATCHES = "kernelSize:Dims, dilation:Dims=1, padding:Dims=0, stride:Dims=1";
+
+export class Unfold extends wrap(F.unfold, PATCHES) {}
+export class Fold extends wrap(F.fold, `outputSize:Dims, ${PATCHES}`) {}

@@ -1,9 +1,11 @@
 // Transformer blocks and stacks of them. Inputs and masks are as for `MultiheadAttention`.
 import { showValue, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
-import { add } from "../../generated/namespaces/root.js";
+import { add, full, triu } from "../../generated/namespaces/root.js";
+import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { xavierUniform_ } from "../init.js";
 import { deepCopy, Module } from "../module.js";
 import { Dropout } from "./activations.js";
 import { MultiheadAttention } from "./attention.js";
@@ -11,8 +13,15 @@ import { ModuleList } from "./containers.js";
 import { Linear } from "./linear.js";
 import { LayerNorm } from "./norms.js";
 
-const BLOCK =
-  `dModel:Int, nhead:Int, dimFeedforward:Int=2048, dropout:number=0.1, activation:"relu"|"gelu"|function="relu", layerNormEps:number=1e-5, batchFirst:boolean=false, normFirst:boolean=false, bias:boolean=true, ${PLACEMENT}` as const;
+const NETWORK = 'dimFeedforward:Int=2048, dropout:number=0.1, activation:"relu"|"gelu"|function="relu"';
+const NORMS =
+  `layerNormEps:number=1e-5, batchFirst:boolean=false, normFirst:boolean=false, bias:boolean=true, ${PLACEMENT}` as const;
+const BLOCK = `dModel:Int, nhead:Int, ${NETWORK}, ${NORMS}` as const;
+const WHOLE =
+  `dModel:Int=512, nhead:Int=8, numEncoderLayers:Int=6, numDecoderLayers:Int=6, ${NETWORK}, customEncoder?:null, customDecoder?:null, ${NORMS}` as const;
+const SQUARE = `sz:Int, ${PLACEMENT}` as const;
+const BOTH =
+  "srcMask?:Tensor, tgtMask?:Tensor, memoryMask?:Tensor, srcKeyPaddingMask?:Tensor, tgtKeyPaddingMask?:Tensor, memoryKeyPaddingMask?:Tensor, srcIsCausal:boolean=false, tgtIsCausal:boolean=false, memoryIsCausal:boolean=false";
 const ENCODER_LAYER = "srcMask?:Tensor, srcKeyPaddingMask?:Tensor, isCausal:boolean=false";
 const ENCODER = "mask?:Tensor, srcKeyPaddingMask?:Tensor, isCausal:boolean=false";
 const DECODER =
@@ -149,5 +158,48 @@ export class TransformerDecoder extends Stack<TransformerDecoderLayer> {
     let output = tgt;
     for (const layer of this.layers) output = layer.forward(output, memory, ...args);
     return this.norm?.forward(output) ?? output;
+  }
+}
+
+/**
+ * An encoder and a decoder, each with a last norm, whose matrices start Xavier-uniform. `customEncoder` and
+ * `customDecoder` only hold PyTorch's positions: assign to `encoder` or `decoder` instead.
+ */
+export class Transformer extends Module {
+  encoder: TransformerEncoder;
+  decoder: TransformerDecoder;
+  readonly dModel: number;
+  readonly nhead: number;
+  readonly batchFirst: boolean;
+
+  constructor(...args: Arguments<typeof WHOLE>) {
+    super();
+    const {
+      numEncoderLayers,
+      numDecoderLayers,
+      customEncoder: _,
+      customDecoder: __,
+      ...block
+    } = bind(this, WHOLE, args);
+    const [encoding, decoding] = [new TransformerEncoderLayer(block), new TransformerDecoderLayer(block)];
+    this.encoder = new TransformerEncoder(encoding, numEncoderLayers, normFor(block));
+    this.decoder = new TransformerDecoder(decoding, numDecoderLayers, normFor(block));
+    encoding.dispose();
+    decoding.dispose();
+    this.dModel = block.dModel;
+    this.nhead = block.nhead;
+    this.batchFirst = block.batchFirst;
+    for (const parameter of this.parameters()) if (parameter.ndim > 1) xavierUniform_(parameter);
+  }
+
+  /** A `[sz, sz]` mask that hides later positions: `-Infinity` above the diagonal, and 0 elsewhere. */
+  static generateSquareSubsequentMask(...args: Arguments<typeof SQUARE>): Tensor {
+    const { sz, dtype } = bind("generateSquareSubsequentMask", SQUARE, args);
+    return scoped(() => triu(full([sz, sz], -Infinity, { dtype }), 1));
+  }
+
+  forward(src: Tensor, tgt: Tensor, ...args: Arguments<typeof BOTH>): Tensor {
+    const { srcMask, srcKeyPaddingMask, srcIsCausal, ...others } = bind("Transformer", BOTH, args);
+    return this.decoder.forward(tgt, this.encoder.forward(src, srcMask, srcKeyPaddingMask, srcIsCausal), others);
   }
 }

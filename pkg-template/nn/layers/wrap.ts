@@ -1,5 +1,6 @@
 // Layers that only call a function with their settings.
 import { detach } from "../../autograd/backward.js";
+import { ValueError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { type Arguments, bind, declaredIn, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
@@ -13,10 +14,10 @@ export type LossWrapper<S, Inputs extends unknown[]> = Constructed<S, { forward(
 type Body = (...values: never[]) => unknown;
 
 /**
- * A class whose `forward` gives `body` its inputs, then the settings as keyword options. A tensor among those becomes a
+ * A class whose `forward` gives `body` its `count` inputs, then the settings as keyword options. A tensor among those becomes a
  * buffer. With `takesMode`, `training` is an option too.
  */
-export function wrap<S extends string>(body: Body, signature: S, takesMode = false): Wrapper<S> {
+export function wrap<S extends string>(body: Body, signature: S, takesMode = false, count = 1): Wrapper<S> {
   const run = body as (...values: unknown[]) => Tensor;
   let names: string[] | undefined;
   return class extends Module {
@@ -30,6 +31,10 @@ export function wrap<S extends string>(body: Body, signature: S, takesMode = fal
 
     forward(...inputs: unknown[]): Tensor {
       names ??= [...declaredIn(signature).map(({ name }) => name), ...(takesMode ? ["training"] : [])];
+      if (inputs.length !== count) {
+        const wanted = count === 1 ? "1 input" : `${count} inputs`;
+        throw new ValueError(`forward takes ${wanted}, not ${inputs.length}`, this.constructor.name);
+      }
       if (names.length === 0) return run(...inputs);
       const options: Record<string, unknown> = {};
       for (const name of names) options[name] = Reflect.get(this, name);
@@ -40,8 +45,17 @@ export function wrap<S extends string>(body: Body, signature: S, takesMode = fal
 
 /** As `wrap`, for a function of two tensors. */
 export const wrapPair = <S extends string>(body: Body, signature: S): LossWrapper<S, [input: Tensor, target: Tensor]> =>
-  wrap(body, signature);
+  wrap(body, signature, false, 2);
 
 /** As `wrap`, for a function of three tensors. */
 export const wrapTriple = <S extends string>(body: Body, signature: S): LossWrapper<S, [Tensor, Tensor, Tensor]> =>
-  wrap(body, signature);
+  wrap(body, signature, false, 3);
+
+type Lengths = Tensor | readonly number[];
+
+/** As `wrap`, for a function of two batches of sequences and their lengths. */
+export const wrapAlignment = <S extends string>(
+  body: Body,
+  signature: S,
+): LossWrapper<S, [logProbs: Tensor, targets: Tensor, inputLengths: Lengths, targetLengths: Lengths]> =>
+  wrap(body, signature, false, 4);

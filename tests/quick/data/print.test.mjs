@@ -56,7 +56,7 @@ test("a large tensor is elided, and only what is shown is read", () => {
   const huge = m.tensor(7n).expand(2e9);
   shows(huge, "tensor([7,  ..., 7])");
   m.setPrintoptions({ edgeitems: 0 });
-  shows(huge, "tensor([...])");
+  shows(huge, "tensor([...], size=(2000000000,))");
 });
 
 test("setPrintoptions keeps what it is not given", () => {
@@ -65,6 +65,7 @@ test("setPrintoptions keeps what it is not given", () => {
   shows(m.linspace(0, 1, 5), "tensor([0.00, 0.25,  ..., 0.75, 1.00])");
   m.setPrintoptions({ profile: "full", sciMode: true, precision: 0, linewidth: 20 });
   shows(m.tensor([2.5, 35]), "tensor([2e+00,", "        4e+01])");
+  shows(m.zeros([2]), "tensor([0., 0.])");
   m.setPrintoptions({ profile: "default", sciMode: false });
   shows(m.tensor([2 ** 80]), "tensor([1208925819614629174706176.])");
   assertRefuses(() => m.setPrintoptions({ precision: -1 }), m.ValueError, /precision must be 0 or more/);

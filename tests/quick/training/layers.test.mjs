@@ -62,7 +62,7 @@ for (const example of recorded("layers")) {
 }
 
 test("every layer is compared with PyTorch, or is tested by name", () => {
-  const byName = /^(Module|Parameter|Dropout|BatchNorm$|InstanceNorm$|BCELoss)/;
+  const byName = /^(Module|Parameter|Dropout|BatchNorm$|InstanceNorm$|BCELoss|CTCLoss)/;
   const compared = new Set(recorded("layers").map(({ layer }) => layer));
   assert.deepEqual(
     Object.keys(nn).filter((name) => /^[A-Z]/.test(name) && !compared.has(name) && !byName.test(name)),
@@ -214,4 +214,20 @@ test("bad settings and inputs are refused by the layer's name", () => {
     [() => attention.forward(x, x, x, m.zeros([2, 3], "int32")), m.DTypeError, /bool or floating-point/],
   ];
   for (const refusal of refusals) assertRefuses(...refusal);
+});
+
+test("CTCLoss sums the paths that spell the target", () => {
+  // Two even steps over a blank and a label: three of the four paths spell the label.
+  const logProbs = m.full([2, 1, 2], Math.log(0.5));
+  assertClose(new nn.CTCLoss().forward(logProbs, m.LongTensor([[1]]), [2], [1]), -Math.log(0.75));
+  const lenient = new nn.CTCLoss({ blank: 1, reduction: "none", zeroInfinity: true });
+  assertClose(lenient.forward(logProbs, m.LongTensor([[0, 0]]), [2], [2]), [0]);
+});
+
+test("a Transformer's layers start apart, and its square mask hides later positions", () => {
+  m.manualSeed(0);
+  const [first, second] = new nn.Transformer(4, 2, 2, 1, 8).encoder.layers;
+  assert.equal(first.linear1.weight.equal(second.linear1.weight), false);
+  assertClose(nn.Transformer.generateSquareSubsequentMask(2), [0, -Infinity, 0, 0]);
+  assertRefuses(() => new nn.Transformer({ customEncoder: first }), m.ValueError, /customEncoder/);
 });

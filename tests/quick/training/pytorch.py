@@ -157,6 +157,17 @@ LAYERS = [
     run(decoder, x(2, 3, 4), x(2, 5, 4), causal(3, 3), mask(3, 5), mask(2, 3), mask(2, 5)),
     run(layer("TransformerEncoder", encoder, 2, layer("LayerNorm", 4)), x(3, 2, 4), mask=causal(3, 3), is_causal=True),
     run(layer("TransformerDecoder", decoder, num_layers=2), x(2, 3, 4), x(2, 5, 4), memory_key_padding_mask=mask(2, 5)),
+    run(layer("Transformer", 4, 2, 1, 2, 6, 0.0), x(5, 2, 4), x(3, 2, 4), mask(5, 5), causal(3, 3), mask(3, 5), mask(2, 5)),
+    run(layer("Transformer", 4, 1, 1, 1, 2, 0.0, "gelu", None, None, 0.1, True, True), x(2, 5, 4), x(2, 3, 4)),
+    *(
+        run(layer(f"{name}Pad{rank}d", *args), x(2, *[3] * rank))
+        for rank in (1, 2, 3)
+        for name, args in [("Zero", [1]), ("Constant", [[1, 0] * rank, 2.5]), ("Reflection", [2]), ("Replication", [1]), ("Circular", [1])]
+    ),
+    run(layer("Unfold", 2, 1, 1, 2), x(1, 2, 3, 4)),
+    run(layer("Fold", [3, 4], 2, stride=[1, 2]), x(1, 8, 4)),
+    run(layer("CosineSimilarity"), x(2, 3), x(2, 3)),
+    run(layer("PairwiseDistance", 1.5, keepdim=True), x(2, 3), x(2, 3)),
     *(run(layer(name), x(2, 3), unit(2, 3)) for name in PAIR_LOSSES),
     run(layer("HuberLoss", "sum", 0.3), x(2, 3), x(2, 3)),
     run(layer("BCEWithLogitsLoss", unit(3), reduction="none", pos_weight=unit(3)), x(2, 3), unit(2, 3)),

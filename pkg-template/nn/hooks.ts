@@ -1,0 +1,61 @@
+// Hooks around a module's `forward`. While a module has any, a `forward` of its own hides its class's.
+import { ValueError } from "../errors.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { HookHandle } from "../types.js";
+import { requireFunction } from "./arguments.js";
+
+type Hook = (module: object, inputs: unknown[], output?: unknown) => unknown;
+type Stage = "before" | "after";
+
+interface Hooks {
+  /** It is replaced, never changed, so a hook may remove itself. */
+  entries: readonly { stage: Stage; hook: Hook }[];
+  /** The module's own `forward`, if it had one. */
+  readonly hidden: PropertyDescriptor | undefined;
+}
+
+const hooked = new WeakMap<object, Hooks>();
+
+/** An arrow function returns its last expression, so what `push` or `set` gives must not count as a result. */
+const isReplacement = (value: unknown): boolean => value instanceof Tensor || Array.isArray(value);
+
+function install(module: object, forward: (...inputs: unknown[]) => unknown): Hooks {
+  const hooks: Hooks = { entries: [], hidden: Object.getOwnPropertyDescriptor(module, "forward") };
+  function value(this: object, ...given: unknown[]): unknown {
+    const { entries } = hooks;
+    let inputs = given;
+    for (const { stage, hook } of entries) {
+      const made = stage === "before" ? hook(this, inputs) : undefined;
+      if (isReplacement(made)) inputs = [made].flat();
+    }
+    let output = forward.apply(this, inputs);
+    for (const { stage, hook } of entries) {
+      const made = stage === "after" ? hook(this, inputs, output) : undefined;
+      if (isReplacement(made)) output = made;
+    }
+    return output;
+  }
+  Object.defineProperty(module, "forward", { value, writable: true, configurable: true });
+  hooked.set(module, hooks);
+  return hooks;
+}
+
+/** @internal */
+export function addHook(op: string, module: object, stage: Stage, hook: unknown): HookHandle {
+  const forward = Reflect.get(module, "forward");
+  requireFunction(op, hook);
+  if (typeof forward !== "function") throw new ValueError(`${module.constructor.name} has no forward method`, op);
+  const hooks = hooked.get(module) ?? install(module, forward);
+  const entry = { stage, hook: hook as Hook };
+  hooks.entries = [...hooks.entries, entry];
+  return {
+    remove() {
+      if (!hooks.entries.includes(entry)) return;
+      hooks.entries = hooks.entries.filter((other) => other !== entry);
+      if (hooks.entries.length > 0) return;
+      hooked.delete(module);
+      if (hooks.hidden === undefined) Reflect.deleteProperty(module, "forward");
+      else Object.defineProperty(module, "forward", hooks.hidden);
+    },
+  };
+}
