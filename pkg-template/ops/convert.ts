@@ -34,13 +34,21 @@ export function cast(input: Tensor, dtype: DType): Tensor {
 }
 
 /**
- * The tensor on a device, in a dtype, or like another tensor; itself if it is so already.
+ * The tensor on a device, in a dtype, or like another tensor; itself if it is so already, unless `copy` is set.
+ * `nonBlocking` changes nothing.
  *
  * @op method
  */
-export function to(input: Tensor, device?: Device | DType | Tensor, dtype?: DType): Tensor {
+export function to(
+  input: Tensor,
+  device?: Device | DType | Tensor,
+  dtype?: DType,
+  nonBlocking = false,
+  copy = false,
+): Tensor {
+  void nonBlocking;
   const wanted = dtype ?? (device instanceof Tensor ? device.dtype : device === "cpu" ? undefined : (device as DType));
-  return cast(input, wanted ?? input.dtype);
+  return (copy ? P.cast : cast)(input, wanted ?? input.dtype);
 }
 
 /**
@@ -63,11 +71,12 @@ export function cpu(input: Tensor): Tensor {
 }
 
 /**
- * Writes `src`, broadcast and cast, into this tensor's storage.
+ * Writes `src`, broadcast and cast, into this tensor's storage. `nonBlocking` changes nothing.
  *
  * @op method
  */
-export function copy_(input: Tensor, src: Operand): Tensor {
+export function copy_(input: Tensor, src: Operand, nonBlocking = false): Tensor {
+  void nonBlocking;
   return assign(input, src);
 }
 

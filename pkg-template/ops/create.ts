@@ -6,6 +6,7 @@ import { dtypeInfo } from "../tensor/dtypes.js";
 import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, NumberArray, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
+import { numberOf } from "./read.js";
 
 /** A tensor from a number, nested arrays or a TypedArray. The data is copied, unless it came from `allocate`. */
 export function tensor(data: TensorData, options?: TensorOptions): Tensor {
@@ -123,21 +124,27 @@ export function fullLike(input: Tensor, fillValue: Scalar, dtype: DType = input.
   return full(input.shape, fillValue, dtype);
 }
 
+const truncated = (value: Scalar): Scalar => (typeof value === "number" ? Math.trunc(value) : value);
+
 /**
  * From `start` up to, but without, `end`. One argument is the end, from 0. Without `dtype`, whole numbers make `int64`.
+ * An integer `dtype` cuts `start` and `step` toward zero, and `int64` cuts `end` too.
  *
  * @op
  * @factory
  */
 export function arange(start: Scalar = 0, end?: Scalar, step: Scalar = 1, dtype?: DType): Tensor {
-  const [first, last] = end === undefined ? [0, start] : [start, end];
+  const given = end === undefined ? [0, start, step] : [start, end, step];
+  const [first, last, stride] = dtype === "int64" ? given.map(truncated) : given;
   const span =
     typeof first === "bigint" && typeof last === "bigint" ? Number(last - first) : Number(last) - Number(first);
-  const steps = span / Number(step);
+  const steps = span / Number(stride);
   if (!Number.isFinite(steps) || steps < 0)
-    throw new ValueError(`cannot go from ${first} to ${last} in steps of ${step}`);
+    throw new ValueError(`cannot go from ${first} to ${last} in steps of ${stride}`);
   if (dtype === "bool") throw new DTypeError("cannot count in bool");
-  return P.arange(first, step, Math.ceil(steps), dtype ?? dtypeOfScalars(first, last, Number(step)));
+  const counted = dtype ?? dtypeOfScalars(first, last, Number(stride));
+  const [from, by] = dtypeInfo(counted).isFloat ? [first, stride] : [first, stride].map(truncated);
+  return P.arange(from, by, Math.ceil(steps), counted);
 }
 
 /**
@@ -151,15 +158,21 @@ export function arangeStatic(start: number, end?: number, step = 1, dtype: DType
   return arange(start, end, step, dtype);
 }
 
+/** The ends of a range as numbers, cut toward zero for an integer dtype. */
+function endsOf(start: number | Tensor, end: number | Tensor, dtype: DType): [number, number] {
+  const [first, last] = [numberOf("start", start), numberOf("end", end)];
+  return dtypeInfo(dtype).isFloat ? [first, last] : [Math.trunc(first), Math.trunc(last)];
+}
+
 /**
- * `steps` evenly spaced values, with both ends exact.
+ * `steps` evenly spaced values, with both ends exact. An end may be a 0-d tensor, which gets no gradient.
  *
  * @op root Tensor
  * @factory
  */
-export function linspace(start: number, end: number, steps: Int, dtype: DType = "float32"): Tensor {
+export function linspace(start: number | Tensor, end: number | Tensor, steps: Int, dtype: DType = "float32"): Tensor {
   if (steps < 0) throw new ValueError(`steps must not be negative, but is ${steps}`);
-  const [first, last] = dtypeInfo(dtype).isFloat ? [start, end] : [Math.trunc(start), Math.trunc(end)];
+  const [first, last] = endsOf(start, end, dtype);
   const step = steps > 1 ? (last - first) / (steps - 1) : 0;
   const at = P.arange(0, 1, steps, "float64");
   const fromStart = P.lt(at, Math.max(1, Math.floor(steps / 2)));
@@ -184,7 +197,12 @@ export function eye(n: Int, m: Int = n, dtype: DType = "float32"): Tensor {
  * @op
  * @factory
  */
-export function logspace(start: number, end: number, steps: Int, base = 10, dtype: DType = "float32"): Tensor {
-  const whole = (bound: number): number => (dtypeInfo(dtype).isFloat ? bound : Math.trunc(bound));
-  return P.cast(P.pow(base, linspace(whole(start), whole(end), steps, "float64")), dtype);
+export function logspace(
+  start: number | Tensor,
+  end: number | Tensor,
+  steps: Int,
+  base = 10,
+  dtype: DType = "float32",
+): Tensor {
+  return P.cast(P.pow(base, linspace(...endsOf(start, end, dtype), steps, "float64")), dtype);
 }

@@ -12,6 +12,7 @@ import {
   floatDType,
   isFloat,
   product,
+  promoteAll,
   reducedDims,
   requireFloat,
   requireInteger,
@@ -21,7 +22,7 @@ import {
   workingDType,
 } from "./dims.js";
 import { item } from "./read.js";
-import { any } from "./reduce.js";
+import { all } from "./reduce.js";
 
 const FLAT_AT_ZERO: Derivative<number> = each(
   wrt("a", (g, { a, attributes: exponent }) => {
@@ -199,7 +200,7 @@ function checkedWeights(name: string, weights: Tensor, count: number, dtype: DTy
     throw new ShapeError(
       `${name} must have one weight for each of ${count} observations, not ${showShape(weights.shape)}`,
     );
-  if (item(any(P.lt(weights, 0)))) throw new ValueError(`${name} must not be negative`);
+  if (!item(all(P.ge(weights, 0)))) throw new ValueError(`${name} must not be negative or NaN`);
   return cast(P.view(weights, [count]), dtype);
 }
 
@@ -215,7 +216,8 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
   if (fweights !== undefined) requireInteger("fweights", fweights);
   if (aweights !== undefined && !isFloat(aweights))
     throw new DTypeError(`aweights must be floats, not ${aweights.dtype}`);
-  const x = cast(input.ndim === 2 ? input : P.view(input, [1, input.numel]), workingDType(input));
+  const promoted = aweights === undefined ? input : cast(input, promoteAll([input.dtype, aweights.dtype]));
+  const x = cast(input.ndim === 2 ? promoted : P.view(promoted, [1, input.numel]), workingDType(promoted));
   const [frequency, importance] = [fweights, aweights].map((given, at) =>
     given === undefined
       ? P.expand(P.cast(1, x.dtype), [x.shape[1]])
@@ -230,7 +232,7 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
     P.addScaled(mass, aweights === undefined ? 1 : P.div(total(P.mul(weights, importance)), mass), -correction),
   );
   const result = P.div(P.matmul(centred, P.transpose(P.mul(centred, weights), 0, 1), undefined), freedom);
-  return cast(P.squeeze(result, [0, 1]), floatDType(input));
+  return cast(P.squeeze(result, [0, 1]), floatDType(promoted));
 }
 
 /**

@@ -61,9 +61,9 @@ export function mv(input: Tensor, vec: Tensor): Tensor {
  *
  * @op
  */
-export function dot(input: Tensor, other: Tensor): Tensor {
-  requireRanks(input, 1, other, 1);
-  return matmul(input, other);
+export function dot(input: Tensor, tensor: Tensor): Tensor {
+  requireRanks(input, 1, tensor, 1);
+  return matmul(input, tensor);
 }
 
 /**
@@ -144,11 +144,17 @@ export function cross(input: Tensor, other: Tensor, dim: Int = input.shape.index
   return cast(stack([component(1, 2), component(2, 0), component(0, 1)], dim), input.dtype);
 }
 
-/** `beta * input + alpha * product`, in the product's shape. With a `beta` of 0, not even a NaN in `input` counts. */
+/**
+ * `beta * input + alpha * product`, in the product's shape. With a `beta` of 0, not even a NaN in `input` counts. For
+ * integers, the factors are cut toward zero.
+ */
 function addProduct(input: Tensor, product: Tensor, beta: Scalar, alpha: Scalar): Tensor {
   requireSameDType(input, product);
-  if (!isFloat(input) && (isFloatOperand(beta) || isFloatOperand(alpha)))
-    throw new DTypeError(`beta ${beta} and alpha ${alpha} must be whole numbers for integer operands`);
+  if (!isFloat(input) && (isFloatOperand(beta) || isFloatOperand(alpha))) {
+    if (!Number.isFinite(Number(beta) + Number(alpha)))
+      throw new DTypeError(`beta ${beta} and alpha ${alpha} must be finite for integer operands`);
+    return addProduct(input, product, Math.trunc(Number(beta)), Math.trunc(Number(alpha)));
+  }
   const spread = P.expand(input, product.shape);
   return add(
     beta === 1 ? spread : Number(beta) === 0 ? P.where(false, spread, false) : P.mul(spread, beta),

@@ -1,17 +1,14 @@
 // Medians and quantiles.
-import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
-import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Int, ValuesAndIndices } from "../types.js";
-import { isclose } from "./compare.js";
 import { cast, clone } from "./convert.js";
 import { full } from "./create.js";
 import { requireFloat, requireRank, requireSameDType, sizeAlong, workingDType, wrapDim } from "./dims.js";
 import { operandAs } from "./promotion.js";
 import { item } from "./read.js";
-import { all, pickAlong } from "./reduce.js";
+import { all, pickAlong, pickOfAll } from "./reduce.js";
 import { argsort, sort } from "./sort.js";
 import { movedim } from "./views.js";
 
@@ -31,14 +28,6 @@ function medianAlong(input: Tensor, dim: number, keepdim: boolean, skipsNan: boo
   return pickAlong(input, dim, P.gather(argsort(input, dim), place, dim), keepdim);
 }
 
-/** The elements that equal the result share its gradient evenly. */
-const SHARED: Derivative<undefined> = each(
-  wrt("a out", (g, { a, out }) => {
-    const ties = isclose(a, out, 0, 0, true);
-    return P.where(ties, P.div(g, P.sum(ties, [...a.shape.keys()], false, undefined)), 0);
-  }),
-);
-
 function medianOf(
   input: Tensor,
   dim: number | undefined,
@@ -47,12 +36,11 @@ function medianOf(
 ): Tensor | ValuesAndIndices {
   if (dim !== undefined) return medianAlong(input, dim, keepdim, skipsNan);
   if (keepdim) throw new ValueError("keepdim needs a dim");
-  const result = withRecording(false, () =>
+  return pickOfAll("median", input, () =>
     input.numel === 0
       ? full([], Number.NaN, input.dtype)
       : clone(medianAlong(P.reshape(input, [-1]), 0, false, skipsNan).values),
   );
-  return record("median", SHARED, [input], undefined, result);
 }
 
 /**
@@ -101,6 +89,7 @@ function quantileOf(
     requireSameDType(input, q);
     requireRank("q", q, 0, 1);
   }
+  if (input.numel === 0) throw new ShapeError(`${showShape(input.shape)} has no element to pick`);
   const along = dim === undefined ? undefined : wrapDim(dim, input.ndim);
   const x = cast(input, workingDType(input));
   const rows = along === undefined || x.ndim === 0 ? P.reshape(x, [x.numel]) : movedim(x, along, -1);

@@ -8,7 +8,7 @@ import { contiguousLayout } from "../tensor/layout.js";
 import { copyElements, flatValues, nestedValues, plainNumber, readableDType, withElements } from "../tensor/output.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Int, NestedNumbers, NumberArray, TypedArray } from "../types.js";
-import { wrapDim } from "./dims.js";
+import { requireRank, wrapDim } from "./dims.js";
 
 /**
  * The elements as nested arrays; a number for a 0-d tensor. A 64-bit integer past 2⁵³ is a BigInt. In TypeScript, say
@@ -146,4 +146,11 @@ export function numel(input: Tensor): number {
  */
 export function isContiguous(input: Tensor): boolean {
   return input._layout.contiguous;
+}
+
+/** An argument that may come as a number or as a 0-d tensor. */
+export function numberOf(name: string, value: number | Tensor): number {
+  if (typeof value === "number") return value;
+  requireRank(name, value, 0);
+  return Number(item(value));
 }

@@ -60,28 +60,28 @@ export function rot90(input: Tensor, k: Int = 1, dims: Ints = [0, 1]): Tensor {
 }
 
 /**
- * Copies of the whole tensor side by side: `sizes` says how many along each dim, and may add leading dims.
+ * Copies of the whole tensor side by side: `repeats` says how many along each dim, and may add leading dims.
  *
  * @op method
  */
-export function repeat(input: Tensor, sizes: Sizes): Tensor {
-  if (sizes.length < input.ndim || sizes.some((size) => size < 0))
+export function repeat(input: Tensor, repeats: Sizes): Tensor {
+  if (repeats.length < input.ndim || repeats.some((size) => size < 0))
     throw new ShapeError(
-      `${showShape(sizes)} must give a count, not negative, for each dim of ${showShape(input.shape)}`,
+      `${showShape(repeats)} must give a count, not negative, for each dim of ${showShape(input.shape)}`,
     );
-  const shape = sizes.map((_, dim) => input.shape[dim - sizes.length + input.ndim] ?? 1);
+  const shape = repeats.map((_, dim) => input.shape[dim - repeats.length + input.ndim] ?? 1);
   const spaced = (count: (dim: number) => number): number[] =>
-    shape.flatMap((size, dim) => (sizes[dim] === 1 ? [size] : [count(dim), size]));
+    shape.flatMap((size, dim) => (repeats[dim] === 1 ? [size] : [count(dim), size]));
   const copies = P.expand(
     P.view(
       input,
       spaced(() => 1),
     ),
-    spaced((dim) => sizes[dim]),
+    spaced((dim) => repeats[dim]),
   );
   return P.view(
     clone(copies),
-    shape.map((size, dim) => size * sizes[dim]),
+    shape.map((size, dim) => size * repeats[dim]),
   );
 }
 

@@ -1,4 +1,5 @@
 // Reductions. `dim` is one dim or several; without it, all are reduced.
+import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -111,6 +112,23 @@ export function pickAlong(input: Tensor, dim: number, indices: Tensor, keepdim: 
   return valuesAndIndices(shaped(P.gather(input, indices, dim)), shaped(indices));
 }
 
+const SHARED_BY_TIES: Derivative<undefined> = each(
+  wrt("a out", (g, { a, out }) => {
+    const ties = P.where(P.eq(out, out), P.eq(a, out), P.ne(a, a));
+    return P.where(ties, P.div(g, P.sum(ties, [...a.shape.keys()], false, undefined)), 0);
+  }),
+);
+
+/** Records the one element that `pick` gives. Those that equal it, or are NaN as it is, share its gradient evenly. */
+export const pickOfAll = (name: string, input: Tensor, pick: (input: Tensor) => Tensor): Tensor =>
+  record(
+    name,
+    SHARED_BY_TIES,
+    [input],
+    undefined,
+    withRecording(false, () => pick(input)),
+  );
+
 /**
  * The largest element; or along a dim, the largest values with their indices; or the larger of two tensors.
  *
@@ -120,7 +138,7 @@ export function max(input: Tensor, other?: Tensor): Tensor;
 export function max(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
 export function max(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
   if (dim instanceof Tensor || other !== undefined) return P.maximum(input, other ?? (dim as Tensor));
-  return dim === undefined ? amax(input) : pickAlong(input, dim, P.argmax(input, dim, true), keepdim);
+  return dim === undefined ? pickOfAll("max", input, amax) : pickAlong(input, dim, P.argmax(input, dim, true), keepdim);
 }
 
 /**
@@ -132,7 +150,7 @@ export function min(input: Tensor, other?: Tensor): Tensor;
 export function min(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
 export function min(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
   if (dim instanceof Tensor || other !== undefined) return P.minimum(input, other ?? (dim as Tensor));
-  return dim === undefined ? amin(input) : pickAlong(input, dim, P.argmin(input, dim, true), keepdim);
+  return dim === undefined ? pickOfAll("min", input, amin) : pickAlong(input, dim, P.argmin(input, dim, true), keepdim);
 }
 
 /**

@@ -52,14 +52,14 @@ export function kthvalue(input: Tensor, k: Int, dim: Int = -1, keepdim = false):
 }
 
 /**
- * Where each value would go in the sorted last dim of `sortedSequence`: before the elements that equal it, or to their
+ * Where each element of `input` would go in the sorted last dim of `sortedSequence`: before the elements that equal it, or to their
  * right. `sorter` holds the indices that sort a sequence that is not sorted itself.
  *
  * @op
  */
 export function searchsorted(
   sortedSequence: Tensor,
-  values: Operand,
+  input: Operand,
   outInt32 = false,
   right = false,
   side?: "left" | "right",
@@ -69,8 +69,8 @@ export function searchsorted(
   if (sorter !== undefined && !sameShape(sorter.shape, sortedSequence.shape))
     throw new ShapeError(`the sorter is ${showShape(sorter.shape)}, not ${showShape(sortedSequence.shape)}`);
   const sorted = sorter === undefined ? sortedSequence : P.gather(sortedSequence, sorter, -1);
-  const dtype = resultType(sorted, values);
-  const places = P.searchSorted(cast(sorted, dtype), operandAs(values, dtype), right || side === "right");
+  const dtype = resultType(sorted, input);
+  const places = P.searchSorted(cast(sorted, dtype), operandAs(input, dtype), right || side === "right");
   return outInt32 ? cast(places, "int32") : places;
 }
 

@@ -2,26 +2,28 @@
 import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Dims, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
+import type { Dims, Indices, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
 import { contiguous } from "./convert.js";
 import {
   commonShape,
   distinctDims,
   product,
+  requireInteger,
   requireRank,
   requireSameDType,
   shapeAlong,
   spliced,
   wrapDim,
 } from "./dims.js";
+import { numberOf } from "./read.js";
 
 /**
  * The same elements under another shape, of which one size may be -1. An error where that would take a copy.
  *
  * @op method
  */
-export function view(input: Tensor, shape: Sizes): Tensor {
-  return P.view(input, shape);
+export function view(input: Tensor, size: Sizes): Tensor {
+  return P.view(input, size);
 }
 
 /**
@@ -115,7 +117,11 @@ export function select(input: Tensor, dim: Int, index: Int): Tensor {
  *
  * @op
  */
-export function narrow(input: Tensor, dim: Int, start: Int, length: Int): Tensor {
+export function narrow(input: Tensor, dim: Int, start: Int | Indices, length: Int): Tensor {
+  if (typeof start !== "number") {
+    requireInteger("start", start);
+    return narrow(input, dim, numberOf("start", start), length);
+  }
   const size = input.shape[wrapDim(dim, input.ndim)];
   const first = start < 0 ? start + size : start;
   if (!(first >= 0 && length >= 0 && first + length <= size)) {

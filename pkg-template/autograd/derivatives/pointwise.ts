@@ -103,7 +103,7 @@ const RULES: { [name in keyof typeof table]?: (Rule | null)[] } = {
   log1p: [over("a", ({ a }) => P.add(a, 1))],
   logaddexp: [times("a b", ({ a, b }) => P.sigmoid(P.sub(a, b))), times("a b", ({ a, b }) => P.sigmoid(P.sub(b, a)))],
   xlogy: [
-    wrt("a b", (g, { a, b }) => P.where(P.logicalAnd(P.eq(a, 0), P.le(b, 0)), 0, P.mul(g, P.log(b)))),
+    wrt("a b", (g, { a, b }) => P.where(P.logicalAnd(P.eq(a, 0), P.le(b, 0)), 0, P.xlogy(g, b))),
     times("a b", ({ a, b }) => P.div(a, b)),
   ],
   erf: [times("a", ({ a }) => erfSlope(a))],
@@ -130,7 +130,8 @@ const RULES: { [name in keyof typeof table]?: (Rule | null)[] } = {
   minimum: [extremum(P.gt), extremum(P.lt)],
   clamp: [
     wrt("a b c", (g, { a, b, c }) => masked(P.logicalAnd(P.ge(a, b), P.le(a, c)), g)),
-    wrt("a b c", (g, { a, b, c }) => masked(P.logicalAnd(P.lt(a, b), P.lt(b, c)), g)),
+    // An infinite `max` stands for none, and so never takes the gradient from `min`.
+    wrt("a b c", (g, { a, b, c }) => masked(P.logicalAnd(P.lt(a, b), P.logicalOr(P.lt(b, c), P.eq(c, Infinity))), g)),
     wrt("a b c", (g, { a, b, c }) => masked(P.logicalOr(P.gt(a, c), P.lt(c, b)), g)),
   ],
   where: [null, wrt("a", (g, { a }) => masked(asMask(a), g)), wrt("a", (g, { a }) => P.where(asMask(a), 0, g))],

@@ -1,5 +1,5 @@
 import * as P from "../../generated/primitives.js";
-import { wrapDim } from "../../ops/dims.js";
+import { workingDType, wrapDim } from "../../ops/dims.js";
 import { cat } from "../../ops/join.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Ints } from "../../types.js";
@@ -40,8 +40,9 @@ function productOfOthers(rows: Tensor): Tensor {
   return P.slice(cat([P.mul(rest, high), P.mul(rest, low)], -1), -1, 0, length, 1);
 }
 
+/** In the working dtype, since a partial product may overflow a narrow one where the gradient does not. */
 function prodGrad(grad: Tensor, context: Reduced): Tensor {
-  const input = P.cast(context.a, grad.dtype);
+  const input = P.cast(context.a, workingDType(grad));
   if (input.ndim === 0 || input.numel === 0) return spread(grad, context);
   const reduced = context.attributes[0].map((dim) => wrapDim(dim, input.ndim));
   const order = [...[...input.shape.keys()].filter((dim) => !reduced.includes(dim)), ...reduced];

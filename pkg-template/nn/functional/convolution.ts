@@ -1,6 +1,7 @@
 // Convolutions and their transposes, over one to three spatial dims.
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
+import { cast } from "../../ops/convert.js";
 import { perDim, requireRank, requireSameDType } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, Int, Ints } from "../../types.js";
@@ -9,7 +10,41 @@ import { alongDim, requireShape, withBatch } from "./shared.js";
 
 function kernelOf(weight: Tensor, rank: number): Ints {
   requireRank("the weight", weight, rank + 2);
+  if (weight.shape[0] === 0) throw new ShapeError(`the weight ${showShape(weight.shape)} has no filters`);
   return weight.shape.slice(2);
+}
+
+type Product = (input: Tensor, weight: Tensor) => Tensor;
+
+/**
+ * Runs a floating-point convolution on integers, exactly and with their wrap-around. They are cut into digits so
+ * short that no sum of products passes 2⁵³.
+ */
+function byDigits(product: Product, input: Tensor, weight: Tensor): Tensor {
+  requireSameDType(input, weight);
+  const width = Math.floor((53 - Math.log2(weight.numel + 1)) / 2);
+  const length = Math.ceil(input._layout.info.bits / width);
+  const [left, right] = [input, weight].map((x) =>
+    Array.from({ length }, (_, at) =>
+      cast(P.bitwiseAnd(P.bitwiseRightShift(cast(x, "int64"), at * width), 2 ** width - 1), "float64"),
+    ),
+  );
+  const terms = left.flatMap((a, i) =>
+    right.slice(0, length - i).map((b, j) => P.bitwiseLeftShift(cast(product(a, b), "int64"), (i + j) * width)),
+  );
+  return cast(
+    terms.reduce((total, term) => P.add(total, term)),
+    input.dtype,
+  );
+}
+
+const isInteger = (input: Tensor): boolean => input._layout.info.category === 1;
+
+function addBias(result: Tensor, bias: Tensor | undefined): Tensor {
+  if (bias === undefined) return result;
+  requireShape("the bias", bias, [result.shape[1]]);
+  requireSameDType(result, bias);
+  return P.add(result, alongDim(bias, 1, result.ndim));
 }
 
 /** Adds zeros after each spatial dim. */
@@ -34,14 +69,18 @@ function convolve(
   const [batch, restore] = withBatch(input, rank);
   const kernel = kernelOf(weight, rank);
   const [steps, gaps] = [perDim("stride", stride, rank), perDim("dilation", dilation, rank)];
-  if (padding !== "same") {
-    const margins = perDim("padding", padding === "valid" ? 0 : padding, rank);
-    return restore(P.conv(batch, weight, bias, steps, margins, gaps, groups));
-  }
+  const run = (x: Tensor, margins: Ints): Tensor =>
+    isInteger(x)
+      ? addBias(
+          byDigits((a, b) => P.conv(a, b, undefined, steps, margins, gaps, groups), x, weight),
+          bias,
+        )
+      : P.conv(x, weight, bias, steps, margins, gaps, groups);
+  if (padding !== "same") return restore(run(batch, perDim("padding", padding === "valid" ? 0 : padding, rank)));
   if (steps.some((step) => step !== 1)) throw new ValueError(`padding "same" needs stride 1, not ${showShape(steps)}`);
   const totals = kernel.map((size, dim) => Math.max((size - 1) * gaps[dim], 0));
   const [both, odd] = [totals.map((total) => Math.floor(total / 2)), totals.map((total) => total % 2)];
-  return restore(P.conv(extended(batch, odd), weight, bias, steps, both, gaps, groups));
+  return restore(run(extended(batch, odd), both));
 }
 
 function convolveTransposed(
@@ -68,9 +107,6 @@ function convolveTransposed(
       `weight ${showShape(weight.shape)} needs ${weight.shape[0]} input channels, but the input is ${showShape(input.shape)}`,
     );
   }
-  const channels = weight.shape[1] * groups;
-  requireShape("the bias", bias, [channels]);
-  if (bias !== undefined) requireSameDType(input, bias);
   const sizes = kernel.map(
     (size, dim) =>
       (batch.shape[dim + 2] - 1) * steps[dim] - 2 * margins[dim] + (size - 1) * gaps[dim] + extras[dim] + 1,
@@ -80,9 +116,9 @@ function convolveTransposed(
   }
   // Each whole stride of output padding is one more window of the convolution that this one is the gradient of.
   const windows = extras.map((extra, dim) => Math.floor(extra / steps[dim]));
-  const shape = [batch.shape[0], channels, ...sizes];
-  const result = P.convInputGrad(extended(batch, windows), weight, steps, margins, gaps, groups, shape);
-  return restore(bias === undefined ? result : P.add(result, alongDim(bias, 1, rank + 2)));
+  const shape = [batch.shape[0], weight.shape[1] * groups, ...sizes];
+  const product: Product = (a, b) => P.convInputGrad(extended(a, windows), b, steps, margins, gaps, groups, shape);
+  return restore(addBias(isInteger(batch) ? byDigits(product, batch, weight) : product(batch, weight), bias));
 }
 
 /**

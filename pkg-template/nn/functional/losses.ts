@@ -141,6 +141,7 @@ export function binaryCrossEntropy(
 
 /**
  * `binaryCrossEntropy` of `sigmoid(input)`, accurate for any logit. `posWeight` scales the term of positive targets.
+ * The result has the target's dtype.
  *
  * @op nn.functional
  */
@@ -157,7 +158,7 @@ export function binaryCrossEntropyWithLogits(
   const [x, y] = [widened(input), widened(target)];
   const [yes, no] = [P.logsigmoid(x), P.logsigmoid(P.neg(x))];
   const losses = P.sub(P.mul(P.sub(y, 1), no), P.mul(weighted(y, posWeight), yes));
-  return reduced(weighted(losses, weight), chosenReduction(sizeAverage, reduce, reduction), input.dtype);
+  return reduced(weighted(losses, weight), chosenReduction(sizeAverage, reduce, reduction), target.dtype);
 }
 
 /**

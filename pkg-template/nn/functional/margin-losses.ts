@@ -1,15 +1,16 @@
 // Losses that ask for a margin between two scores or distances.
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
-import { promoteAll } from "../../ops/dims.js";
+import { cast } from "../../ops/convert.js";
+import { workingDType } from "../../ops/dims.js";
 import { sum } from "../../ops/reduce.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { chosenReduction, reduced } from "./reduction.js";
-import { widened } from "./shared.js";
-import { pairwiseDistance } from "./vectors.js";
+import { commonFloat, pairwiseDistance } from "./vectors.js";
 
 /** Unlike `relu`, it passes the gradient at 0. */
 const hinge = (x: Tensor): Tensor => P.clamp(x, 0, Infinity);
+const working = (x: Tensor): Tensor => cast(x, workingDType(x));
 const showShapes = (tensors: Tensor[]): string => tensors.map(({ shape }) => showShape(shape)).join(", ");
 
 function requireOneRank(...tensors: Tensor[]): void {
@@ -33,8 +34,8 @@ export function marginRankingLoss(
   reduction: "none" | "mean" | "sum" = "mean",
 ): Tensor {
   requireOneRank(input1, input2, target);
-  const losses = hinge(P.sub(margin, P.mul(target, P.sub(widened(input1), input2))));
-  const dtype = promoteAll([input1.dtype, input2.dtype, target.dtype]);
+  const losses = hinge(P.sub(margin, P.mul(target, P.sub(working(input1), input2))));
+  const dtype = commonFloat(input1, input2, target);
   return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), dtype);
 }
 
@@ -57,11 +58,11 @@ export function cosineEmbeddingLoss(
       `expected [batch, size], [batch, size], [batch], or those without the batch, not ${showShapes([input1, input2, target])}`,
     );
   }
-  const [a, b] = [widened(input1), widened(input2)];
+  const [a, b] = [working(input1), working(input2)];
   const [lengthA, lengthB] = [a, b].map((x) => P.sqrt(P.add(sum(P.mul(x, x), -1), 1e-12)));
   const cosine = P.div(sum(P.mul(a, b), -1), P.mul(lengthA, lengthB));
   const losses = P.where(P.eq(target, 1), P.sub(1, cosine), P.where(P.eq(target, -1), hinge(P.sub(cosine, margin)), 0));
-  return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), promoteAll([input1.dtype, input2.dtype]));
+  return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), commonFloat(input1, input2));
 }
 
 /**
@@ -84,10 +85,10 @@ export function tripletMarginLoss(
 ): Tensor {
   requireOneRank(anchor, positive, negative);
   if (!(margin > 0)) throw new ValueError(`margin must be positive, not ${margin}`);
-  const distance = (a: Tensor, b: Tensor): Tensor => pairwiseDistance(widened(a), b, p, eps);
+  const distance = (a: Tensor, b: Tensor): Tensor => pairwiseDistance(working(a), b, p, eps);
   const away = distance(anchor, negative);
   const nearest = swap ? P.minimum(away, distance(positive, negative)) : away;
   const losses = hinge(P.sub(P.add(distance(anchor, positive), margin), nearest));
-  const dtype = promoteAll([anchor.dtype, positive.dtype, negative.dtype]);
+  const dtype = commonFloat(anchor, positive, negative);
   return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), dtype);
 }

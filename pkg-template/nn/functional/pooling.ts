@@ -18,8 +18,10 @@ export function poolMaxima(batch: Tensor, ...settings: [Ints, Ints, Ints, Ints, 
   if (batch.dtype !== "int64" && batch.dtype !== "uint64") return P.maxPool(batch, ...settings);
   const planes = flatten(batch, 2);
   const ranks = searchsorted(sort(planes).values, planes);
-  const [, indices] = P.maxPool(P.view(ranks, batch.shape), ...settings);
-  return [P.view(P.gather(planes, flatten(indices, 2), 2), indices.shape), indices];
+  const [top, indices] = P.maxPool(P.view(ranks, batch.shape), ...settings);
+  const picked = P.view(P.gather(planes, flatten(indices, 2), 2), indices.shape);
+  // A dilated window may lie wholly in the padding, and then gives the dtype's lowest value.
+  return [P.where(P.lt(top, 0), batch.dtype === "int64" ? top : 0, picked), indices];
 }
 
 function maxPool(

@@ -10,9 +10,9 @@ import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType, Int } from "../../types.js";
 import { requireShape, widened } from "./shared.js";
 
-/** The dtype that two tensors promote to, or float32 for integers. */
-const commonFloat = (a: Tensor, b: Tensor): DType =>
-  isFloat(a) || isFloat(b) ? promoteAll([a.dtype, b.dtype]) : "float32";
+/** The dtype that tensors promote to, or float32 for integers. */
+export const commonFloat = (...tensors: Tensor[]): DType =>
+  tensors.some(isFloat) ? promoteAll(tensors.map(({ dtype }) => dtype)) : "float32";
 
 /**
  * Divides by the `p`-norm along `dim`, or by `eps` where the norm is smaller.
