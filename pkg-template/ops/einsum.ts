@@ -2,7 +2,7 @@
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Int, Ints, Tensors } from "../types.js";
+import type { Dims, Int, Ints, Tensors } from "../types.js";
 import { cast } from "./convert.js";
 import { distinctDims, product, promoteAll, requireSameDType } from "./dims.js";
 
@@ -151,22 +151,26 @@ export function einsum(equation: string, operands: Tensors): Tensor {
 }
 
 /**
- * Sums of products over paired dims: the last `dims` of `a` with the first of `b`, or two lists of dims.
+ * Sums of products over paired dims: the last `dims` of `a` with the first of `b`, or two lists of dims. One dim stands for a
+ * list of one.
  *
  * @op
  */
-export function tensordot(a: Tensor, b: Tensor, dims: Int | readonly [Ints, Ints] = 2): Tensor {
+export function tensordot(a: Tensor, b: Tensor, dims: Int | readonly [Dims, Dims] = 2): Tensor {
   requireSameDType(a, b);
-  const isList = (list: unknown): boolean => Array.isArray(list) && list.every(Number.isInteger);
-  const valid = Array.isArray(dims)
-    ? dims.length === 2 && dims.every(isList) && dims[0].length === dims[1].length
-    : Number.isInteger(dims) && (dims as number) >= 0;
+  const pairs = Array.isArray(dims) ? dims.map((side: Dims) => [side].flat()) : (dims as Int);
+  const isList = (list: Ints): boolean => list.every(Number.isInteger);
+  const valid = Array.isArray(pairs)
+    ? pairs.length === 2 && pairs.every(isList) && pairs[0].length === pairs[1].length
+    : Number.isInteger(pairs) && pairs >= 0;
   if (!valid) throw new ValueError(`dims must be a count or two lists of one length, not ${showValue(dims)}`);
-  const count = typeof dims === "number" ? dims : dims[0].length;
+  const count = typeof pairs === "number" ? pairs : pairs[0].length;
   if (count > Math.min(a.ndim, b.ndim))
     throw new ShapeError(`cannot pair ${count} dims of ${showShape(a.shape)} and ${showShape(b.shape)}`);
   const lists =
-    typeof dims === "number" ? [-count, 0].map((first) => Array.from({ length: count }, (_, at) => first + at)) : dims;
+    typeof pairs === "number"
+      ? [-count, 0].map((first) => Array.from({ length: count }, (_, at) => first + at))
+      : pairs;
   const [ofA, ofB] = [distinctDims(lists[0], a.ndim), distinctDims(lists[1], b.ndim)];
   const [left, right] = [[...a.shape.keys()], b.shape.map((_, dim) => ofA[ofB.indexOf(dim)] ?? a.ndim + dim)];
   const output = [...left, ...right].filter((label) => !ofA.includes(label));

@@ -24,6 +24,8 @@ export function manualSeed(value: Scalar): void {
 
 /** The stream's next draw. */
 export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", dtype: DType): Tensor {
+  if (dtype === "float8_e8m0fnu")
+    throw new DTypeError(`${dtype} has neither zero nor a sign, so it cannot hold a draw`);
   seed ??= entropy();
   const result = P.random(seed, draws, shape, distribution, dtype);
   draws++;

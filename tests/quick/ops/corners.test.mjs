@@ -96,6 +96,7 @@ test("gradients beside NaN, infinity and overflow", () => {
 });
 
 test("inputs that have no answer are refused", () => {
+  assertRefuses(() => m.rand([4], { dtype: "float8_e8m0fnu" }), m.DTypeError, /neither zero nor a sign/);
   assertRefuses(() => m.zeros([3, 0]).quantile(0.5, 0), m.ShapeError, /no element/);
   assertRefuses(() => F.conv1d(m.ones([4, 5]), m.ones([0, 4, 3])), m.ShapeError, /no filters/);
   assertRefuses(() => m.cov(m.ones([2]), { aweights: m.tensor([1, NAN]) }), m.ValueError, /NaN/);

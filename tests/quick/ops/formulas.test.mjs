@@ -92,7 +92,20 @@ test("einsum broadcasts, takes diagonals, and orders a chain of products", () =>
   assertRefuses(() => m.einsum("ijk", b), m.ShapeError, /operand 0/);
   assertRefuses(() => m.einsum("i1", b), m.ValueError, /letters/);
   assertRefuses(() => m.einsum("ij->ii", b), m.ValueError, /label i/);
-  assertRefuses(() => m.tensordot(a, b, [[0], 1]), m.ValueError, /two lists/);
+  assertRefuses(() => m.tensordot(a, b, [[0, 1], 1]), m.ValueError, /two lists/);
+  assert.deepEqual(
+    m
+      .tensordot(
+        m.tensor([
+          [1, 2],
+          [3, 4],
+        ]),
+        m.tensor([1, 2]),
+        [0, [0]],
+      )
+      .val(),
+    [7, 10],
+  );
 });
 
 test("the polygamma functions have their closed forms, and their poles", () => {
