@@ -14,7 +14,7 @@ export {
   ValueError,
 } from "./errors.js";
 export * from "./generated/namespaces/root.js";
-export { type Info, info, init, setNumThreads, version } from "./info.js";
+export { type Info, info, init, setNumThreads, synchronize, version } from "./info.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";

@@ -49,3 +49,6 @@ export function setNumThreads(count: number): void {
     throw new ValueError(`the count must be a whole number from 1 up, not ${showValue(count)}`, "setNumThreads");
   }
 }
+
+/** Waits for all queued work. On the CPU an op has finished when it returns, so none is ever queued. */
+export async function synchronize(): Promise<void> {}
