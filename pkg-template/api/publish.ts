@@ -34,6 +34,12 @@ const SYNONYMS = new Map([
   ["keepDim", "keepdim"],
   ["keepDims", "keepdim"],
   ["axis", "dim"],
+  ["axis0", "dim0"],
+  ["axis1", "dim1"],
+  ["sections", "indicesOrSections"],
+  ["indices", "indicesOrSections"],
+  ["splitSize", "splitSizeOrSections"],
+  ["train", "training"],
 ]);
 
 function isOptions(value: unknown): value is Record<string, unknown> {

@@ -55,7 +55,7 @@ function runs(
     const inverse = order === undefined ? run : P.indexCopy(run, order, run, 0);
     results.push(dim === undefined ? P.view(inverse, input.shape) : inverse);
   }
-  if (returnCounts) results.push(diff(starts, 1, 0, undefined, full([1], length)));
+  if (returnCounts) results.push(diff(starts, 1, 0, undefined, full([1], length, "int64")));
   return results.length === 1 ? results[0] : results;
 }
 

@@ -42,26 +42,15 @@ function dtypeOfScalars(...values: Scalar[]): DType {
 }
 
 /**
- * A tensor with one value throughout. Without `dtype`, a whole number makes `int64`, as in PyTorch.
+ * A tensor with one value throughout. Without `dtype`, a number makes `float32`, as in `tensor`.
  *
- * @op
+ * @op root Tensor
  * @factory
  */
-export function full(size: Ints, fillValue: Scalar, dtype: DType = dtypeOfScalars(fillValue)): Tensor {
-  const result = uninitialised(size, dtype);
+export function full(size: Ints, fillValue: Scalar, dtype?: DType): Tensor {
+  const result = uninitialised(size, dtype ?? (typeof fillValue === "number" ? "float32" : dtypeOfScalars(fillValue)));
   executeInPlace(P.table.assign, [result, fillValue], []);
   return result;
-}
-
-/**
- * A tensor with one value throughout, in `float32` unless `dtype` says otherwise.
- *
- * @op Tensor
- * @name full
- * @factory
- */
-export function fullStatic(size: Ints, fillValue: Scalar, dtype: DType = "float32"): Tensor {
-  return full(size, fillValue, dtype);
 }
 
 /**

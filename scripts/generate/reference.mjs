@@ -83,7 +83,7 @@ function headOf(node) {
     node.getSourceFile().text.slice(node.getStart(), end) + (node.initializer && !node.type ? `: ${typeOf(node)}` : "");
   const signature = node.parameters?.at(-1)?.type?.typeArguments?.[0];
   return oneLine(text.replace(/\.\.\.\w+: Arguments<.*>/, () => spelledOut(signature)))
-    .replace(/\b(export|declare|override|function) /g, "")
+    .replace(/\b(export|declare|override|function) (?=[\w[])/g, "")
     .replace(/\s*[;{]$/, "")
     .replace(/^get (\w+)\(\)/, "$1");
 }

@@ -101,3 +101,12 @@ test("inputs that have no answer are refused", () => {
   assertRefuses(() => F.conv1d(m.ones([4, 5]), m.ones([0, 4, 3])), m.ShapeError, /no filters/);
   assertRefuses(() => m.cov(m.ones([2]), { aweights: m.tensor([1, NAN]) }), m.ValueError, /NaN/);
 });
+
+test("full takes its dtype from its value as tensor does", () => {
+  for (const value of [1, 1.5, true, 1n]) assert.equal(m.full([2], value).dtype, m.tensor(value).dtype);
+});
+
+test("PyTorch's other keyword names are taken", () => {
+  assert.equal(m.ones([4]).tensorSplit({ sections: 2 }).length, 2);
+  assert.deepEqual(m.ones([2, 3]).swapaxes({ axis0: 0, axis1: 1 }).shape, [3, 2]);
+});

@@ -78,7 +78,7 @@ test("a refused scatter writes nothing", () => {
 
 test("thousands of errors leak nothing", () => {
   const [big, before] = [m.ones([100, 100]), m.memory().live];
-  const targets = m.full([100], 100);
+  const targets = m.full([100], 100, "int64");
   for (let at = 0; at < 2000; at++) assert.throws(() => m.nn.functional.crossEntropy(big, targets), m.IndexError);
   assert.ok(m.memory({ collect: false }).live < before + 2000);
 });
