@@ -1,7 +1,7 @@
 // Checks and converts a user's arguments, by the type that the op's parameter is declared with.
 import { DTypeError, showValue, ValueError } from "../errors.js";
-import { dtypeInfo, dtypeOfArray } from "../tensor/dtypes.js";
-import { upload } from "../tensor/input.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+import { isList, upload } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { TensorData } from "../types.js";
 
@@ -15,8 +15,6 @@ export interface Check {
 
 const isScalar = (value: unknown): boolean =>
   typeof value === "number" || typeof value === "boolean" || typeof value === "bigint";
-const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || dtypeOfArray(value) !== undefined;
 
 function leavesAre(value: unknown, test: (leaf: unknown) => boolean, depth = 0): boolean {
   return Array.isArray(value) ? depth < 64 && value.every((item) => leavesAre(item, test, depth + 1)) : test(value);

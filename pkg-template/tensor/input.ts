@@ -103,7 +103,8 @@ function fromTypedArray(
   return convert(tensor, dtype ?? own);
 }
 
-const isList = (value: unknown): value is ArrayLike<unknown> =>
+/** Whether a value is an array or a TypedArray. */
+export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || dtypeOfArray(value) !== undefined;
 
 /** The shape that the first elements imply, and the dtype of the innermost one. */

@@ -1,5 +1,6 @@
 // Softmax, norms, losses and pooling. Each has a fused kernel, and a formula for when the gradient is being recorded.
 import * as P from "../../generated/primitives.js";
+import { product } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { each, joint, wrt } from "../derivative.js";
 import { mode } from "../mode.js";
@@ -53,10 +54,7 @@ table.crossEntropy.derivative = each(
 table.maxPool.derivative = each(
   wrt("out2", (g, context) => {
     const shape = context.shape(0);
-    const planes = (sizes: readonly number[]): number[] => [
-      sizes[0] * sizes[1],
-      sizes.slice(2).reduce((a, b) => a * b),
-    ];
+    const planes = (sizes: readonly number[]): number[] => [sizes[0] * sizes[1], product(sizes.slice(2))];
     const [indices, grads] = [P.view(context.out2, planes(g.shape)), P.reshape(g, planes(g.shape))];
     return P.view(addIntoZeros(table.scatter, planes(shape), indices, grads, [1, "sum"]), shape);
   }),

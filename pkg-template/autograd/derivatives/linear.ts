@@ -1,5 +1,7 @@
 // Matrix products and convolutions.
 import * as P from "../../generated/primitives.js";
+import { product } from "../../ops/dims.js";
+import { matmul } from "../../ops/products.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { type Context, each, wrt } from "../derivative.js";
 
@@ -7,10 +9,8 @@ const { table } = P;
 type Product = Context<readonly []>;
 
 const transposed = (x: Tensor): Tensor => P.transpose(x, -1, -2);
-const product = (a: Tensor, b: Tensor): Tensor => P.matmul(a, b, undefined);
 /** All the rows of a batch as one matrix. */
-const stacked = (x: Tensor): Tensor =>
-  P.reshape(x, [x.shape.slice(0, -1).reduce((rows, size) => rows * size, 1), x.shape.at(-1) as number]);
+const stacked = (x: Tensor): Tensor => P.reshape(x, [product(x.shape.slice(0, -1)), x.shape.at(-1) as number]);
 
 /** The gradient with the dims that a vector operand dropped. */
 function asMatrix(g: Tensor, context: Product): Tensor {
@@ -20,7 +20,7 @@ function asMatrix(g: Tensor, context: Product): Tensor {
 
 function leftGrad(g: Tensor, context: Product): Tensor {
   const { b } = context;
-  return product(asMatrix(g, context), b.ndim === 1 ? P.unsqueeze(b, 0) : transposed(b));
+  return matmul(asMatrix(g, context), b.ndim === 1 ? P.unsqueeze(b, 0) : transposed(b));
 }
 
 function rightGrad(g: Tensor, context: Product): Tensor {
@@ -30,7 +30,7 @@ function rightGrad(g: Tensor, context: Product): Tensor {
   if (rank <= 2 && a.ndim > 2) [a, grad] = [stacked(a), stacked(grad)];
   // A transposed weight gets a transposed gradient, which reaches the weight itself contiguous.
   const result =
-    context.strides(1).at(-2) === 1 ? transposed(product(transposed(grad), a)) : product(transposed(a), grad);
+    context.strides(1).at(-2) === 1 ? transposed(matmul(transposed(grad), a)) : matmul(transposed(a), grad);
   return rank === 1 ? P.squeeze(result, [-1]) : result;
 }
 
