@@ -1,7 +1,8 @@
 // Runs primitives and records them. Every op ends up here.
 import { AutogradError, DTypeError, ShapeError, showShape } from "../errors.js";
 import { table } from "../generated/primitives.js";
-import { execute, executeInPlace, executeView, type Inputs, plan } from "../runtime/frame.js";
+import { execute, executeInPlace } from "../runtime/dispatch.js";
+import { executeView, type Inputs, plan } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";

@@ -3,7 +3,7 @@
 import { dropGrad, exposeGrad, peekGrad, setGrad, storeGrad } from "../autograd/grad-field.js";
 import { table } from "../generated/primitives.js";
 import { rebind } from "../ops/rebind.js";
-import { execute } from "../runtime/frame.js";
+import { execute } from "../runtime/dispatch.js";
 import { keep } from "../runtime/scope.js";
 import { GRAD_SHOWN, type Tensor as MargayTensor } from "../tensor/tensor.js";
 import { adopt } from "./apply.js";

@@ -6,7 +6,7 @@ import * as P from "../generated/primitives.js";
 import { cast, clone } from "../ops/convert.js";
 import { zerosLike } from "../ops/create.js";
 import { rebind } from "../ops/rebind.js";
-import { executeInPlace } from "../runtime/frame.js";
+import { executeInPlace } from "../runtime/dispatch.js";
 import { keep, scoped } from "../runtime/scope.js";
 import { Tensor as MargayTensor } from "../tensor/tensor.js";
 import { twin } from "./apply.js";

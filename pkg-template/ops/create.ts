@@ -1,7 +1,7 @@
 // Ops that make a tensor.
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { executeInPlace } from "../runtime/frame.js";
+import { executeInPlace } from "../runtime/dispatch.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";

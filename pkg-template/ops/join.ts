@@ -2,7 +2,8 @@
 import { joint, record } from "../autograd/derivative.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { executeInPlace, executeView } from "../runtime/frame.js";
+import { executeInPlace } from "../runtime/dispatch.js";
+import { executeView } from "../runtime/frame.js";
 import { uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";

@@ -3,7 +3,7 @@ import { callInPlace } from "../autograd/call.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { zeros } from "../ops/create.js";
-import { executeInPlace } from "../runtime/frame.js";
+import { executeInPlace } from "../runtime/dispatch.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";

@@ -8,7 +8,7 @@ import type { Operand } from "../types.js";
 import { clock } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
-import { encodeAttributes, type Primitive } from "./primitive.js";
+import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
 import { memory, recover, wasm } from "./wasm.js";
 
@@ -108,10 +108,24 @@ export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown
   return count;
 }
 
+function plannedLayout(at: number): Layout {
+  const slot = RESULTS + at * SLOT;
+  return internLayout(DTYPE_INFOS[words[slot + DTYPE]], words[slot + RANK], words, slot + SHAPE, -1);
+}
+
+/** Checks a call without touching any element, and gives the layouts of its results: none for one in place. */
+export function planLayouts(op: Primitive, inputs: Inputs, attributes: readonly unknown[], inPlace: boolean): Layout[] {
+  if (op.script !== null) return op.script.plan(inputs, attributes);
+  const layouts: Layout[] = [];
+  for (let count = plan(op, inputs, attributes, inPlace); layouts.length < count; )
+    layouts.push(plannedLayout(layouts.length));
+  return layouts;
+}
+
 /** Allocates the planned call's result number `at`. */
 function allocateResult(at: number): Tensor {
   const slot = RESULTS + at * SLOT;
-  const layout = internLayout(DTYPE_INFOS[words[slot + DTYPE]], words[slot + RANK], words, slot + SHAPE, -1);
+  const layout = plannedLayout(at);
   const result = emptyTensor(layout);
   const { dims, rank } = layout;
   words[slot + BASE] = storageOf(result).address();
@@ -147,11 +161,21 @@ function run(op: Primitive, inputs: Inputs, results: number): void {
 }
 
 /** Runs an op into new tensors. Returns the first, and appends the others to `rest`. */
-export function execute(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
+export function executeOnCpu(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
   return executeDense(op, inputs, false) ?? executePlanned(op, inputs, attributes, rest);
 }
 
+function executeScript(script: Script, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
+  const layouts = script.plan(inputs, attributes);
+  clock.now++;
+  const results = layouts.map(emptyTensor);
+  script.run(inputs, results, attributes);
+  rest?.push(...results.slice(1));
+  return results[0];
+}
+
 function executePlanned(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
+  if (op.script !== null) return executeScript(op.script, inputs, attributes, rest);
   const count = plan(op, inputs, attributes, false);
   try {
     loadInputs(inputs);
@@ -167,7 +191,7 @@ function executePlanned(op: Primitive, inputs: Inputs, attributes: readonly unkn
 }
 
 /** Runs an op that writes its leading inputs, or a pointwise op into its first. */
-export function executeInPlace(op: Primitive, inputs: Inputs, attributes: readonly unknown[]): void {
+export function executeInPlaceOnCpu(op: Primitive, inputs: Inputs, attributes: readonly unknown[]): void {
   if (executeDense(op, inputs, true) !== undefined) return;
   plan(op, inputs, attributes, true);
   let writes = 0;

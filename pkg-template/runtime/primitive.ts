@@ -2,9 +2,20 @@
 import type { Derivative } from "../autograd/derivative.js";
 import { showValue, ValueError } from "../errors.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
+import type { Layout } from "../tensor/layout.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Inputs } from "./frame.js";
 
 /** An attribute's type, as `Attribute::KIND` names it in Rust, or the names of a choice. */
 export type Kind = "int" | "int?" | "float" | "bool" | "ints" | "dtype" | "dtype?" | readonly string[];
+
+/** The rule and the CPU kernel of a primitive that is not in Rust's op table. */
+export interface Script<Attributes extends readonly unknown[] = readonly unknown[]> {
+  /** Checks a call, reading no element, and gives each result's row-major layout. */
+  plan(inputs: Inputs, attributes: Attributes): Layout[];
+  /** Fills the results. They and the inputs are on the CPU. */
+  run(inputs: Inputs, results: readonly Tensor[], attributes: Attributes): void;
+}
 
 export class Primitive<Attributes extends readonly unknown[] = readonly unknown[]> {
   readonly id: number;
@@ -16,6 +27,9 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
   /** Set by `autograd/derivatives`; `null` for an op whose result never needs a gradient. */
   derivative: Derivative<Attributes> | null | undefined = undefined;
 
+  /** Set for an op whose kernel is outside the core, which has no id. */
+  script: Script<Attributes> | null = null;
+
   /** Whether `dense.ts` can run it; asked of the core on first use. */
   hasDensePath: boolean | undefined = undefined;
 
@@ -26,6 +40,14 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
     this.written = written;
     this.kinds = kinds;
   }
+}
+
+/** A primitive that computes new tensors with a kernel outside the core. */
+export function scripted<A extends readonly unknown[]>(name: string, script: Script<A>): Primitive<A> {
+  const op = new Primitive<A>(-1, name, "compute");
+  op.script = script;
+  op.hasDensePath = false;
+  return op;
 }
 
 function toNumber(value: unknown): number {

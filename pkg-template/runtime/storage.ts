@@ -1,9 +1,13 @@
+import type { Device } from "../types.js";
 import { clock, copyOut } from "./block.js";
 import { allocateBlock, freeBlock, HeapBlock, mayPin, pin, reload } from "./heap.js";
 import { SLAB_LIMIT, Slab, slabFor } from "./slabs.js";
 import { bytesUpTo } from "./wasm.js";
 
-/** The bytes that a tensor and its views share, wherever they are at the moment. */
+/**
+ * The bytes that a tensor and its views share, wherever they are at the moment. Storage that is not the CPU's is a
+ * subclass, which overrides `allocate`, `free` and the three ways to the bytes: `address`, `view` and `expose`.
+ */
 export class Storage {
   /** In elements. */
   readonly length: number;
@@ -26,7 +30,11 @@ export class Storage {
     if (external === null) this.allocate();
   }
 
-  private allocate(): void {
+  get device(): Device {
+    return "cpu";
+  }
+
+  protected allocate(): void {
     if (this.bytes <= SLAB_LIMIT) {
       const slab = slabFor(this.bytes);
       this.start = slab.take(this.bytes);
@@ -111,7 +119,7 @@ export class Storage {
     if (--this.holders === 0) this.free();
   }
 
-  private free(): void {
+  protected free(): void {
     const { block } = this;
     if (block instanceof Slab) block.release(this.start, this.bytes);
     else if (block !== null) freeBlock(block);

@@ -2,15 +2,14 @@
 import { setRequiresGrad } from "../autograd/graph.js";
 import { OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
-import { clock } from "../runtime/block.js";
-import { execute } from "../runtime/frame.js";
+import { cpu, create, execute } from "../runtime/dispatch.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import type { CreationOptions, TensorData, TensorOptions } from "../types.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, type TypedArray } from "./dtypes.js";
 import { contiguousLayout, type Layout } from "./layout.js";
 import { arrayOver, nestedValues, ownerOf } from "./output.js";
-import { emptyTensor, handle, storageOf, Tensor } from "./tensor.js";
+import { handle, storageOf, Tensor } from "./tensor.js";
 
 const MAX_RANK = 64;
 const MAX_ELEMENTS = 2 ** 31 - 1;
@@ -37,18 +36,16 @@ export function checkedLayout(info: DTypeInfo, shape: readonly number[]): Layout
 
 /** A new tensor with arbitrary elements. */
 export function uninitialised(shape: readonly number[], dtype: DType): Tensor {
-  clock.now++;
-  return emptyTensor(checkedLayout(dtypeInfo(dtype), shape));
+  return create(checkedLayout(dtypeInfo(dtype), shape));
 }
 
 /** A new tensor whose storage is a copy of some bytes, which are exactly enough. */
 export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtype: DType): Tensor {
-  const tensor = uninitialised(shape, dtype);
-  if (bytes.byteLength > 0)
-    storageOf(tensor)
-      .view()
-      .set(new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength));
-  return tensor;
+  const layout = checkedLayout(dtypeInfo(dtype), shape);
+  return create(
+    layout,
+    bytes.byteLength > 0 ? new Uint8Array(bytes.buffer, bytes.byteOffset, bytes.byteLength) : undefined,
+  );
 }
 
 /** The arrays that `allocate` gave, with their dtypes and storages. */
@@ -56,7 +53,7 @@ const allocated = new WeakMap<object, { info: DTypeInfo; storage: Storage }>();
 
 /** A zero-filled TypedArray in wasm memory, to fill and then pass to `tensor`, which wraps it without a copy. */
 export function allocate(dtype: DType, length: number): TypedArray {
-  const tensor = uninitialised([length], dtype);
+  const tensor = cpu.create(checkedLayout(dtypeInfo(dtype), [length]));
   const storage = storageOf(tensor);
   storage.expose(true).fill(0);
   const array = arrayOver(storage, tensor._layout, 0);

@@ -2,7 +2,7 @@
 import { blame, showShape, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { copyOut } from "../runtime/block.js";
-import { execute } from "../runtime/frame.js";
+import { execute } from "../runtime/dispatch.js";
 import type { Storage } from "../runtime/storage.js";
 import type { NestedNumbers } from "../types.js";
 import type { DType, TypedArray } from "./dtypes.js";

@@ -117,7 +117,7 @@ export class Tensor {
   }
 
   get device(): Device {
-    return "cpu";
+    return this._storage?.device ?? "cpu";
   }
 
   /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
