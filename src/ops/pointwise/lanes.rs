@@ -108,9 +108,9 @@ pub trait Real:
     }
 }
 
-/// An integer whose arithmetic wraps. Division by zero gives zero; the op refuses it beforehand.
+/// An integer whose arithmetic wraps. A comparison gives 1 or 0. Division by zero gives zero; the op refuses it.
 pub trait Integer:
-    Copy + Ord + From<bool> + Not<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+    Copy + Not<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
 {
     const ZERO: Self;
     const ONE: Self;
@@ -119,12 +119,30 @@ pub trait Integer:
     fn times(self, other: Self) -> Self;
     /// Cut toward zero.
     fn quotient(self, other: Self) -> Self;
+    /// A negative exponent gives the power cut toward zero.
+    fn power(self, exponent: Self) -> Self;
     /// A count outside the type's bits shifts everything out.
     fn shift_left(self, count: Self) -> Self;
     fn shift_right(self, count: Self) -> Self;
+    fn less(self, other: Self) -> Self;
+    fn equals(self, other: Self) -> Self;
+    /// Any value but zero counts as set.
+    fn choose(self, if_set: Self, if_clear: Self) -> Self;
 
-    fn is_set(self) -> bool {
-        self != Self::ZERO
+    /// 1 for any value but zero.
+    #[inline(always)]
+    fn truth(self) -> Self {
+        self.choose(Self::ONE, Self::ZERO)
+    }
+
+    #[inline(always)]
+    fn larger(self, other: Self) -> Self {
+        self.less(other).choose(other, self)
+    }
+
+    #[inline(always)]
+    fn smaller(self, other: Self) -> Self {
+        other.less(self).choose(other, self)
     }
 
     /// The remainder with the dividend's sign.
@@ -133,24 +151,7 @@ pub trait Integer:
     }
 
     fn floor_quotient(self, other: Self) -> Self {
-        let rounds_down = self.fmod(other).is_set() && (self < Self::ZERO) != (other < Self::ZERO);
-        self.quotient(other).minus(rounds_down.into())
-    }
-
-    /// A negative exponent gives the power cut toward zero.
-    fn power(self, mut exponent: Self) -> Self {
-        if exponent < Self::ZERO {
-            let is_unit = self == Self::ONE || self == !Self::ZERO;
-            return if is_unit && (exponent & Self::ONE).is_set() { self } else { is_unit.into() };
-        }
-        let (mut base, mut result) = (self, Self::ONE);
-        while exponent.is_set() {
-            if (exponent & Self::ONE).is_set() {
-                result = result.times(base);
-            }
-            (base, exponent) = (base.times(base), exponent.shift_right(Self::ONE));
-        }
-        result
+        self.quotient(other).minus(self.fmod(other).truth() & (self ^ other).less(Self::ZERO))
     }
 }
 
@@ -174,6 +175,36 @@ macro_rules! integers {
 
             fn quotient(self, other: Self) -> Self {
                 if other == 0 { 0 } else { self.wrapping_div(other) }
+            }
+
+            fn power(self, mut exponent: Self) -> Self {
+                if exponent < Self::ZERO {
+                    let is_unit = self == 1 || self == !0;
+                    return if is_unit && exponent & 1 != 0 { self } else { is_unit.into() };
+                }
+                let (mut base, mut result) = (self, Self::ONE);
+                while exponent != 0 {
+                    if exponent & 1 != 0 {
+                        result = result.times(base);
+                    }
+                    (base, exponent) = (base.times(base), exponent >> 1);
+                }
+                result
+            }
+
+            #[inline(always)]
+            fn less(self, other: Self) -> Self {
+                (self < other).into()
+            }
+
+            #[inline(always)]
+            fn equals(self, other: Self) -> Self {
+                (self == other).into()
+            }
+
+            #[inline(always)]
+            fn choose(self, if_set: Self, if_clear: Self) -> Self {
+                if self != 0 { if_set } else { if_clear }
             }
 
             fn shift_left(self, count: Self) -> Self {

@@ -1,10 +1,12 @@
 //! Pointwise ops: how one is declared, and the shape and dtype rules that they share. The formulas are in `table`.
 
 mod lanes;
+mod recipe;
 mod special;
 mod table;
 
 pub use lanes::{Integer, Real};
+pub use recipe::{Basic, Recipe, Step};
 pub use table::{Pointwise, formulas};
 
 use super::{Emit, check_writable};

@@ -58,11 +58,11 @@ pointwise! {
     /// The negation.
     Root Neg "neg" [input] Numeric { real: -input; int: I::ZERO.minus(input) }
     /// The absolute value.
-    Root Abs "abs" [input] Numeric { real: input.abs(); int: if input < I::ZERO { I::ZERO.minus(input) } else { input } }
+    Root Abs "abs" [input] Numeric { real: input.abs(); int: input.less(I::ZERO).choose(I::ZERO.minus(input), input) }
     /// -1, 0 or 1; 0 for NaN.
     Root Sign "sign" [input] Same {
         real: input.gt(0.0).to_number() - input.lt(0.0).to_number();
-        int: I::from(input > I::ZERO).minus((input < I::ZERO).into());
+        int: I::ZERO.less(input).minus(input.less(I::ZERO));
     }
     /// The magnitude of `input` with the sign of `other`.
     Root Copysign "copysign" [input, other] Float { real: input.copysign(other) }
@@ -155,47 +155,47 @@ pointwise! {
 
     // Comparison and selection
     /// Whether the two are equal.
-    Root Eq "eq" [input, other] Predicate { real: input.eq(other).to_number(); int: (input == other).into() }
+    Root Eq "eq" [input, other] Predicate { real: input.eq(other).to_number(); int: input.equals(other) }
     /// Whether the two differ.
-    Root Ne "ne" [input, other] Predicate { real: input.ne(other).to_number(); int: (input != other).into() }
+    Root Ne "ne" [input, other] Predicate { real: input.ne(other).to_number(); int: input.equals(other) ^ I::ONE }
     /// Whether `input` is less.
-    Root Lt "lt" [input, other] Predicate { real: input.lt(other).to_number(); int: (input < other).into() }
+    Root Lt "lt" [input, other] Predicate { real: input.lt(other).to_number(); int: input.less(other) }
     /// Whether `input` is less or equal.
-    Root Le "le" [input, other] Predicate { real: input.le(other).to_number(); int: (input <= other).into() }
+    Root Le "le" [input, other] Predicate { real: input.le(other).to_number(); int: other.less(input) ^ I::ONE }
     /// Whether `input` is greater.
-    Root Gt "gt" [input, other] Predicate { real: input.gt(other).to_number(); int: (input > other).into() }
+    Root Gt "gt" [input, other] Predicate { real: input.gt(other).to_number(); int: other.less(input) }
     /// Whether `input` is greater or equal.
-    Root Ge "ge" [input, other] Predicate { real: input.ge(other).to_number(); int: (input >= other).into() }
+    Root Ge "ge" [input, other] Predicate { real: input.ge(other).to_number(); int: input.less(other) ^ I::ONE }
     /// The larger of the two, or NaN if either is.
-    Root Maximum "maximum" [input, other] Same { real: input.maximum(other); int: input.max(other) }
+    Root Maximum "maximum" [input, other] Same { real: input.maximum(other); int: input.larger(other) }
     /// The smaller of the two, or NaN if either is.
-    Root Minimum "minimum" [input, other] Same { real: input.minimum(other); int: input.min(other) }
+    Root Minimum "minimum" [input, other] Same { real: input.minimum(other); int: input.smaller(other) }
     /// `input` raised to `min`, then lowered to `max`.
-    Core Clamp "clamp" [input, min, max] Same { real: input.maximum(min).minimum(max); int: input.max(min).min(max) }
+    Core Clamp "clamp" [input, min, max] Same { real: input.maximum(min).minimum(max); int: input.larger(min).smaller(max) }
     /// `input` where the bool `condition` is set, and `other` elsewhere.
     Core Where "where" [condition, input, other] Selection {
         real: condition.ne(0.0).select(input, other);
-        int: if condition.is_set() { input } else { other };
+        int: condition.choose(input, other);
     }
 
     // Logic and bits
     /// Whether both are non-zero.
     Root LogicalAnd "logicalAnd" [input, other] Predicate {
         real: input.ne(0.0).and(other.ne(0.0)).to_number();
-        int: (input.is_set() & other.is_set()).into();
+        int: input.truth() & other.truth();
     }
     /// Whether either is non-zero.
     Root LogicalOr "logicalOr" [input, other] Predicate {
         real: input.ne(0.0).or(other.ne(0.0)).to_number();
-        int: (input | other).is_set().into();
+        int: (input | other).truth();
     }
     /// Whether exactly one is non-zero.
     Root LogicalXor "logicalXor" [input, other] Predicate {
         real: input.ne(0.0).select(other.eq(0.0), other.ne(0.0)).to_number();
-        int: (input.is_set() != other.is_set()).into();
+        int: input.truth() ^ other.truth();
     }
     /// Whether each element is zero.
-    Root LogicalNot "logicalNot" [input] Predicate { real: input.eq(0.0).to_number(); int: (!input.is_set()).into() }
+    Root LogicalNot "logicalNot" [input] Predicate { real: input.eq(0.0).to_number(); int: input.equals(I::ZERO) }
     /// The bits set in both.
     Root BitwiseAnd "bitwiseAnd" [input, other] Bitwise { int: input & other }
     /// The bits set in either.
@@ -209,7 +209,7 @@ pointwise! {
 
     // Activations
     /// `max(input, 0)`, keeping NaN.
-    Core Relu "relu" [input] Numeric { real: input.at_least(0.0); int: input.max(I::ZERO) }
+    Core Relu "relu" [input] Numeric { real: input.at_least(0.0); int: input.larger(I::ZERO) }
     /// The logistic function.
     RootAndFunctional Sigmoid "sigmoid" [input] Float { real: input.sigmoid() }
     /// The logarithm of the logistic function, without overflow.
