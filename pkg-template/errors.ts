@@ -45,6 +45,11 @@ export class DisposedError extends MargayError {
   override name = "DisposedError";
 }
 
+/** A file or a download that cannot be read or written, or that does not hold what it should. */
+export class FileError extends MargayError {
+  override name = "FileError";
+}
+
 const FROM_RUST: Record<string, typeof MargayError> = {
   ShapeError,
   DTypeError,

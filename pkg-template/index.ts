@@ -7,6 +7,7 @@ export {
   AutogradError,
   DisposedError,
   DTypeError,
+  FileError,
   IndexError,
   MargayError,
   OutOfMemoryError,

@@ -6,6 +6,7 @@ pub mod error;
 
 pub mod cpu;
 pub mod dtype;
+pub mod formats;
 pub mod layout;
 pub mod ops;
 pub mod tensor;

@@ -13,7 +13,8 @@ const MAGIC = 0x5459474d;
 const PREFIX_BYTES = 12;
 const JSON_FORMAT = "margay.tensor";
 
-function bytesOf(source: Bytes): Uint8Array {
+/** @internal */
+export function bytesOf(source: Bytes): Uint8Array {
   if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
   if (/^\[object (Shared)?ArrayBuffer\]$/.test(Object.prototype.toString.call(source))) return new Uint8Array(source);
   throw new ValueError(`expected an ArrayBuffer or a view of one, not ${showValue(source)}`);

@@ -1,6 +1,7 @@
 // The TypeScript, joined with the wasm, as the published `dist` folder.
 import { copyFileSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
+import { join } from "node:path";
 import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
@@ -57,10 +58,13 @@ async function bundleForNode() {
 }
 
 async function bundleForBrowsers() {
+  // Each `host.ts` has a `host.browser.ts` beside it.
   const browserHost = {
     name: "browser-host",
     setup: (plugin) =>
-      plugin.onResolve({ filter: /\/host\.js$/ }, () => ({ path: inRoot("pkg-template/runtime/host.browser.ts") })),
+      plugin.onResolve({ filter: /\/host\.js$/ }, ({ path, resolveDir }) => ({
+        path: join(resolveDir, path.replace(/js$/, "browser.ts")),
+      })),
   };
   await build({
     ...common,

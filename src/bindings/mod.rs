@@ -3,6 +3,7 @@
 //! `tensor` is the class behind `margay/core`. The main entry owns its tensors itself, and calls through `frame`.
 
 mod dense;
+mod formats;
 mod frame;
 mod host;
 mod table;

@@ -1,0 +1,149 @@
+//! The parsers of tensor files, for `pkg-template/io/headers.ts`, which gives the types of these arrays.
+
+use js_sys::{Array, Uint8Array};
+use wasm_bindgen::prelude::*;
+
+use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, gguf, npy, safetensors, zip};
+use crate::tensor::Buffer;
+
+type Thrown<T> = Result<T, JsValue>;
+
+/// A copy in wasm memory. wasm-bindgen's own would trap where a large header finds no room.
+fn copy_in(bytes: &Uint8Array) -> Thrown<Buffer> {
+    let mut buffer = Buffer::new(bytes.length() as u64)?;
+    bytes.copy_to(buffer.as_mut_slice());
+    Ok(buffer)
+}
+
+#[inline(never)]
+fn array_of(items: &mut dyn Iterator<Item = JsValue>) -> JsValue {
+    let array = Array::new();
+    for item in items {
+        array.push(&item);
+    }
+    array.into()
+}
+
+#[inline(never)]
+fn tuple(items: &[JsValue]) -> JsValue {
+    array_of(&mut items.iter().cloned())
+}
+
+#[inline(never)]
+fn number(value: u64) -> JsValue {
+    if value <= UNKNOWN_SIZE { (value as f64).into() } else { value.into() }
+}
+
+fn value_to_js(value: Value) -> JsValue {
+    match value {
+        Value::Bool(flag) => flag.into(),
+        Value::Float(float) => float.into(),
+        Value::Signed(whole) if whole.unsigned_abs() <= UNKNOWN_SIZE => (whole as f64).into(),
+        Value::Signed(whole) => whole.into(),
+        Value::Unsigned(whole) => number(whole),
+        Value::Text(text) => JsValue::from_str(&text),
+        Value::List(list) => array_of(&mut list.map(value_to_js)),
+    }
+}
+
+fn entry_to_js(entry: &Entry) -> JsValue {
+    tuple(&[
+        JsValue::from_str(&entry.name),
+        JsValue::from_str(&entry.dtype),
+        array_of(&mut entry.shape.iter().copied().map(number)),
+        number(entry.offset),
+        number(entry.bytes),
+        entry.swap.into(),
+        entry.column_major.into(),
+    ])
+}
+
+fn member_to_js(member: &zip::Member) -> JsValue {
+    tuple(&[
+        JsValue::from_str(&member.name),
+        number(member.offset),
+        number(member.stored_bytes),
+        number(member.bytes),
+        member.deflated.into(),
+        member.crc.into(),
+    ])
+}
+
+#[wasm_bindgen(js_name = detectFormat)]
+pub fn detect_format(head: &[u8]) -> Thrown<JsValue> {
+    Ok(formats::detect(head)?.into())
+}
+
+/// The metadata and the entries of a file of `size` bytes, which may be infinite; or how many first bytes they take.
+#[wasm_bindgen(js_name = parseHeader)]
+pub fn parse_header(format: &str, head: &Uint8Array, size: f64) -> Thrown<JsValue> {
+    let parse = match format {
+        "gguf" => gguf::parse,
+        "npy" => npy::parse,
+        _ => safetensors::parse,
+    };
+    let mut head = copy_in(head)?;
+    Ok(match parse(head.as_mut_slice(), (size as u64).min(UNKNOWN_SIZE))? {
+        Parsed::Needs(bytes) => number(bytes),
+        Parsed::Done(header) => {
+            let pair = |(key, value): (String, Value)| tuple(&[JsValue::from_str(&key), value_to_js(value)]);
+            let metadata = array_of(&mut header.metadata.into_iter().map(pair));
+            tuple(&[metadata, array_of(&mut header.entries.iter().map(entry_to_js))])
+        }
+    })
+}
+
+/// The members of a zip archive of `size` bytes, or how many last bytes they take.
+#[wasm_bindgen(js_name = parseArchive)]
+pub fn parse_archive(tail: &Uint8Array, size: f64) -> Thrown<JsValue> {
+    Ok(match zip::parse(copy_in(tail)?.as_mut_slice(), size as u64)? {
+        Parsed::Needs(bytes) => number(bytes),
+        Parsed::Done(members) => array_of(&mut members.iter().map(member_to_js)),
+    })
+}
+
+#[wasm_bindgen(js_name = localHeaderBytes)]
+pub fn local_header_bytes(start: &[u8]) -> Thrown<u32> {
+    Ok(zip::local_header_bytes(start)?)
+}
+
+/// What `"npy"` or `"safetensors"` calls a dtype, if it has it.
+#[wasm_bindgen(js_name = dtypeCode, unchecked_return_type = "string | undefined")]
+pub fn dtype_code(format: &str, dtype: &str) -> JsValue {
+    let code = if format == "npy" { npy::code_of(dtype) } else { safetensors::code_of(dtype) };
+    code.map_or(JsValue::UNDEFINED, JsValue::from_str)
+}
+
+#[wasm_bindgen(js_name = swapBytes)]
+pub fn swap_bytes(bytes: &mut [u8], width: usize) {
+    npy::swap_bytes(bytes, width);
+}
+
+#[wasm_bindgen]
+pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {
+    zip::crc32(crc, bytes)
+}
+
+#[wasm_bindgen]
+#[derive(Default)]
+pub struct Inflater(zip::Inflater);
+
+#[wasm_bindgen]
+impl Inflater {
+    #[wasm_bindgen(constructor)]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn feed(&mut self, input: Vec<u8>) {
+        self.0.feed(input);
+    }
+
+    /// Writes the start of `output`, and returns how many bytes that was; 0 when it needs to be fed.
+    pub fn pull(&mut self, output: &Uint8Array) -> Thrown<usize> {
+        let mut buffer = Buffer::new(output.length() as u64)?;
+        let count = self.0.pull(buffer.as_mut_slice())?;
+        output.subarray(0, count as u32).copy_from(&buffer.as_mut_slice()[..count]);
+        Ok(count)
+    }
+}
