@@ -24,7 +24,7 @@ function leavesAre(value: unknown, test: (leaf: unknown) => boolean, depth = 0):
 function toTensor(value: unknown, first: unknown): Tensor | undefined {
   if (value instanceof Tensor) return value;
   if (!isList(value) && !isScalar(value)) return undefined;
-  const kind = first instanceof Tensor ? first._layout.info.kind : "bool";
+  const kind = first instanceof Tensor && first._layout.info.blockSize === 1 ? first._layout.info.kind : "bool";
   const adopts =
     kind !== "bool" && leavesAre(value, kind === "float" ? (leaf) => typeof leaf === "number" : Number.isInteger);
   return upload(value as TensorData, adopts ? { dtype: (first as Tensor).dtype } : {});

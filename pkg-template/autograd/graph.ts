@@ -81,6 +81,8 @@ export function setRequiresGrad(tensor: Tensor, wanted: boolean): void {
   if (!tensor._layout.info.isFloat) {
     throw new DTypeError(`only floating-point tensors can have gradients, not ${tensor.dtype}`, "requiresGrad");
   }
+  if (tensor._layout.info.blockSize > 1)
+    throw new DTypeError(`a ${tensor.dtype} tensor is frozen; call dequantize() to train it`, "requiresGrad");
   // As a leaf it owns its history, and that of its views.
   cutHistory(tensor);
   tensor._flags |= REQUIRES_GRAD;

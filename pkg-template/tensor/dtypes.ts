@@ -19,8 +19,10 @@ export interface ArrayClass {
 export interface DTypeInfo {
   readonly id: number;
   readonly name: DType;
-  /** What one element takes in storage. */
+  /** What one element takes in storage, with its share of a block's scales. */
   readonly bits: number;
+  /** The elements that can only be stored together: more than 1 for a quantised dtype. */
+  readonly blockSize: number;
   readonly kind: "bool" | "int" | "uint" | "float";
   readonly isFloat: boolean;
   /** 0 for bool, 1 for integers and 2 for floats: a result may be written only into its own category or a higher. */
@@ -46,10 +48,11 @@ const NATIVE: Partial<Record<DType, ArrayClass>> = {
 };
 
 /** @internal By id. */
-export const DTYPE_INFOS: readonly DTypeInfo[] = DTYPES.map(([name, bits, kind], id) => ({
+export const DTYPE_INFOS: readonly DTypeInfo[] = DTYPES.map(([name, bits, kind, blockSize], id) => ({
   id,
   name,
   bits,
+  blockSize,
   kind,
   isFloat: kind === "float",
   category: kind === "bool" ? 0 : kind === "float" ? 2 : 1,

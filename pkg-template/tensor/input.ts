@@ -31,6 +31,11 @@ export function checkedLayout(info: DTypeInfo, shape: readonly number[]): Layout
   }
   if (span > MAX_ELEMENTS)
     throw new OutOfMemoryError(`shape ${showShape(shape)} is past the limit of ${MAX_ELEMENTS} elements`);
+  if (info.blockSize > 1 && (shape.at(-1) ?? 1) % info.blockSize !== 0) {
+    throw new ShapeError(
+      `the last size of ${showShape(shape)} is not a multiple of ${info.blockSize}, the block size of ${info.name}`,
+    );
+  }
   return contiguousLayout(info, shape);
 }
 

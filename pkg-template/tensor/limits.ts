@@ -31,6 +31,7 @@ const bitsOf = (dtype: DType): number => Number(/\d+/.exec(dtype));
  */
 export function finfo(dtype: DType = "float32"): FloatLimits {
   const format = FLOATS[dtype];
+  if (dtypeInfo(dtype).blockSize > 1) throw new DTypeError(`the range of ${dtype} depends on each block's scale`);
   if (format === undefined) throw new DTypeError(`${dtype} is not a floating-point dtype; see iinfo`);
   const [fraction, exponent, max] = format;
   const tiny = 2 ** exponent;

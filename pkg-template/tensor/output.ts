@@ -33,7 +33,9 @@ export function arrayOver(storage: Storage, layout: Layout, offset: number): Typ
 
 /** Whether the elements are one run of bytes. */
 function isDense({ _layout: layout, _offset: offset }: Tensor): boolean {
-  return layout.contiguous && (layout.numel === 0 || (offset * layout.info.bits) % 8 === 0);
+  const { bits, blockSize } = layout.info;
+  if (blockSize > 1 && (offset % blockSize !== 0 || (layout.shape.at(-1) ?? 1) % blockSize !== 0)) return false;
+  return layout.contiguous && (layout.numel === 0 || (offset * bits) % 8 === 0);
 }
 
 /** Makes the array that `tensor.value` gives. */

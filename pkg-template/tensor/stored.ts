@@ -126,7 +126,9 @@ function unspell(value: unknown, at: number, { isFloat, name }: DTypeInfo): numb
 
 export function jsonOf(tensor: Tensor): TensorJSON {
   const { dtype, shape } = tensor;
-  return { format: JSON_FORMAT, version: VERSION, dtype, shape: [...shape], data: flatValues(tensor).map(spell) };
+  // Quantised elements would not give their blocks back.
+  const data = tensor._layout.info.blockSize > 1 ? Array.from(toBytes(tensor)) : flatValues(tensor).map(spell);
+  return { format: JSON_FORMAT, version: VERSION, dtype, shape: [...shape], data };
 }
 
 /** The tensor that `toJSON` described, in this release or any earlier one. */
@@ -136,8 +138,13 @@ export function fromJSON(object: TensorJSON, options: CreationOptions = {}): Ten
       throw new ValueError(`expected an object whose format is "${JSON_FORMAT}", not ${showValue(object)}`);
     requireVersion(object.version);
     checkOptions(options, ["requiresGrad", "device", "name"]);
-    const { shape, info } = checkedLayout(dtypeInfo(object.dtype), object.shape);
+    const { shape, info, bytes } = checkedLayout(dtypeInfo(object.dtype), object.shape);
     if (!Array.isArray(object.data)) throw new ValueError(`data must be an array, not ${showValue(object.data)}`);
+    if (info.blockSize > 1) {
+      if (object.data.length !== bytes || !object.data.every((value) => value === (Number(value) & 255)))
+        throw new ValueError(`the data of ${info.name} of shape ${showShape(shape)} must be ${bytes} bytes`);
+      return applyOptions(fromBytes(Uint8Array.from(object.data, Number), shape, info.name), options);
+    }
     const values = object.data.map((value, at) => unspell(value, at, info));
     return applyOptions(upload(values, { shape, dtype: info.name }), options);
   } catch (error) {

@@ -102,13 +102,13 @@ function coreMethod(op) {
 
 export async function generatePrimitives() {
   const { ops, dtypes } = await readTables();
-  const rows = dtypes.map(({ name, bits, kind }) => `  ["${name}", ${bits}, "${kind}"],`);
+  const rows = dtypes.map(({ name, bits, kind, block }) => `  ["${name}", ${bits}, "${kind}", ${block}],`);
   writeFile(
     "pkg-template/generated/dtypes.ts",
     `${HEADER}export type DType = ${dtypes.map(({ name }) => `"${name}"`).join(" | ")};
 
-/** @internal The name, the bits in storage and the kind of each dtype, by id. */
-export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float"][] = [\n${rows.join("\n")}\n];\n`,
+/** @internal The name, the bits in storage, the kind and the block size of each dtype, by id. */
+export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float", number][] = [\n${rows.join("\n")}\n];\n`,
   );
   writeFile(
     "pkg-template/generated/primitives.ts",

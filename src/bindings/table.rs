@@ -20,8 +20,9 @@ struct OpEntry {
 #[derive(Serialize)]
 struct DTypeEntry {
     name: &'static str,
-    bits: u32,
+    bits: f64,
     kind: &'static str,
+    block: u32,
 }
 
 /// Every op, in the order of the ids.
@@ -52,12 +53,13 @@ pub fn op_table() -> Result<JsValue, JsValue> {
 pub fn dtype_table() -> Result<JsValue, JsValue> {
     let entries = DType::ALL.iter().map(|dtype| DTypeEntry {
         name: dtype.name(),
-        bits: dtype.bits() as u32,
+        bits: dtype.bytes_for(256) as f64 / 32.0,
+        block: dtype.block_size() as u32,
         kind: match dtype.encoding() {
             Encoding::Bool => "bool",
             Encoding::Signed => "int",
             Encoding::Unsigned => "uint",
-            Encoding::Float | Encoding::Mini(_) => "float",
+            Encoding::Float | Encoding::Mini(_) | Encoding::Blocks(_) => "float",
         },
     });
     Ok(serde_wasm_bindgen::to_value(&entries.collect::<Vec<_>>())?)

@@ -7,6 +7,7 @@ use crate::cpu;
 use crate::dtype::{Category, DType, Encoding};
 use crate::error::{Result, ensure, error};
 use crate::layout::{checked_numel, shape_from};
+use crate::ops::quantized::{has_whole_blocks, require_copyable, require_whole_rows};
 use crate::ops::{self, Attribute, Attributes, Exposure, Ints, Op};
 use crate::tensor::{self, Operand};
 
@@ -80,9 +81,10 @@ impl Tensor {
             .ok_or_else(|| error!(DType, "the data must be a TypedArray"))?;
         let dtype = dtype.as_deref().map_or(Ok(natural), parse_dtype)?;
         let bytes = data.byte_length();
-        let shape = parse_shape(&shape.unwrap_or_else(|| vec![bytes * 8.0 / dtype.bits() as f64]))?;
+        let shape = parse_shape(&shape.unwrap_or_else(|| vec![bytes * 256.0 / dtype.bytes_for(256) as f64]))?;
         let check = || {
             ensure!(array_class(dtype) == class, DType, "{dtype} takes a {}, not a {class}", array_class(dtype));
+            require_whole_rows(&shape, dtype)?;
             let fills = dtype.bytes_for(checked_numel(&shape)?) == bytes as u64;
             ensure!(fills, Shape, "{} bytes of {dtype} do not fill shape {shape:?}", bytes as u64);
             Ok(())
@@ -125,12 +127,12 @@ impl Tensor {
     #[wasm_bindgen(getter, unchecked_return_type = "import(\"../types.js\").TypedArray")]
     pub fn value(&self) -> std::result::Result<TypedArray, JsValue> {
         let (operand, dtype) = (self.0.operand(), self.0.dtype());
-        let skipped = operand.offset() as u64 * dtype.bits() as u64;
-        if !operand.is_contiguous() || !skipped.is_multiple_of(8) {
+        let splits_byte = !(operand.offset() % 8 * dtype.bits()).is_multiple_of(8);
+        if !operand.is_contiguous() || splits_byte || (dtype.is_quantized() && !has_whole_blocks(&operand)) {
             return Err(error!(Value, "the tensor is not contiguous; call data() for a copy").into());
         }
         let bytes = dtype.bytes_for(operand.numel());
-        let start = operand.base() as usize as u64 + if bytes == 0 { 0 } else { skipped / 8 };
+        let start = operand.base() as usize as u64 + if bytes == 0 { 0 } else { dtype.bytes_for(operand.offset()) };
         let class: Function = Reflect::get(&js_sys::global(), &array_class(dtype).into())?.unchecked_into();
         let length = (bytes / dtype.width() as u64) as f64;
         let arguments = js_sys::Array::of3(&memory_buffer(), &(start as f64).into(), &length.into());
@@ -140,8 +142,13 @@ impl Tensor {
     /// The elements in row-major order, in an array that the caller owns.
     #[wasm_bindgen(unchecked_return_type = "import(\"../types.js\").TypedArray")]
     pub fn data(&self) -> std::result::Result<TypedArray, JsValue> {
-        Ok(Self(cpu::copy_as(&self.0.operand(), self.0.dtype())?).value()?.slice())
+        Ok(Self(copy_of(&self.0.operand())?).value()?.slice())
     }
+}
+
+fn copy_of(operand: &Operand) -> Result<tensor::Tensor> {
+    require_copyable(operand, operand.dtype())?;
+    cpu::copy_as(operand, operand.dtype())
 }
 
 enum Input {
@@ -200,7 +207,7 @@ impl Call {
         match (Op::parse(id, attributes)?, &self.0[0]) {
             (Op::View(view), Input::Tensor(base)) => match view.apply(&operands[0])? {
                 Some(layout) => Ok(vec![base.view(layout)?]),
-                None => Self(vec![Input::Tensor(cpu::copy_as(&operands[0], base.dtype())?)]).results(id, attributes),
+                None => Self(vec![Input::Tensor(copy_of(&operands[0])?)]).results(id, attributes),
             },
             (Op::View(_), _) => Err(error!(Value, "a number has no views")),
             (op, _) => cpu::evaluate(&op, &operands),

@@ -17,6 +17,9 @@ pub fn assign(target: &Operand, source: &Operand) {
     if target.numel() == 0 {
         return;
     }
+    if source.dtype().is_quantized() {
+        return super::quantized::assign(target, source);
+    }
     let (dtype, count) = (target.dtype(), target.numel());
     if is_direct(source.dtype(), dtype) && source.numel() == count && source.is_contiguous() && target.is_contiguous() {
         // SAFETY: both are `count` dense elements.

@@ -262,7 +262,13 @@ impl Kernel for IndexSelect {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let dim = wrap_dim(self.dim, inputs[0].rank())?;
         let indices = read_indices(&inputs[1], &inputs[0], dim)?;
-        if results[0].numel() == 0 { Ok(()) } else { with_bits!(index_select(inputs[0], results[0], &indices, dim)) }
+        if results[0].numel() == 0 {
+            Ok(())
+        } else if inputs[0].dtype().is_quantized() {
+            super::quantized::index_select(&inputs[0], &results[0], &indices, dim)
+        } else {
+            with_bits!(index_select(inputs[0], results[0], &indices, dim))
+        }
     }
 }
 

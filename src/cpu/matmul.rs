@@ -3,24 +3,24 @@
 use super::copy::{assign, copy_as, fill};
 use super::gemm::{Gemm, Matrix, Target};
 use super::simd::Vector;
-use super::{Kernel, dense, with_vector};
+use super::{Kernel, dense, quantized, with_vector};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::walk::Axes;
 use crate::layout::{Layout, Shape, broadcast_into};
-use crate::ops::matmul::{Matmul, batch_dims};
+use crate::ops::matmul::{Matmul, batch_dims, is_mixed};
 use crate::tensor::{Operand, Tensor};
 
 /// The matrices of a product: where each pair starts, and the sizes and strides that all share.
-struct Batch {
+pub(super) struct Batch {
     axes: Axes<2>,
     start: [isize; 2],
-    shapes: [[usize; 2]; 2],
-    strides: [[isize; 2]; 2],
+    pub shapes: [[usize; 2]; 2],
+    pub strides: [[isize; 2]; 2],
 }
 
 impl Batch {
-    fn new(a: &Operand, b: &Operand) -> Result<Self> {
+    pub fn new(a: &Operand, b: &Operand) -> Result<Self> {
         let a = if a.rank() == 1 { a.layout().unsqueeze(0)? } else { a.layout() };
         let b = if b.rank() == 1 { b.layout().unsqueeze(1)? } else { b.layout() };
         let mut shape = Shape::from(batch_dims(&a.shape));
@@ -47,7 +47,7 @@ impl Batch {
     }
 
     /// Visits each pair's offsets with the part of `c` that its product fills.
-    fn for_each<T>(&self, c: &mut [T], visit: &mut dyn FnMut([isize; 2], &mut [T])) {
+    pub fn for_each<T>(&self, c: &mut [T], visit: &mut dyn FnMut([isize; 2], &mut [T])) {
         let mut products = c.chunks_exact_mut(self.shapes[0][0] * self.shapes[1][1]);
         self.axes.for_each(self.start, &mut |at| visit(at, products.next().expect("one product a pair")));
     }
@@ -90,6 +90,9 @@ impl Kernel for Matmul {
         }
         if !has_terms {
             return Ok(());
+        }
+        if is_mixed(&inputs[0], &inputs[1]) {
+            return quantized::multiply(&inputs[0], &inputs[1], result, bias.is_some());
         }
         let compute = if floats { result.dtype().compute() } else { DType::I64 };
         let stage =

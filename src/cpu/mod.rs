@@ -1,6 +1,6 @@
 //! The CPU back end: SIMD kernels for the op table.
 //!
-//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd` and `gemm::micro`, behind safe
+//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `quantized` and `gemm::micro`, behind safe
 //! functions. Every other kernel works on slices.
 
 pub mod simd;
@@ -19,6 +19,7 @@ mod optimize;
 mod order;
 mod pointwise;
 mod pool;
+mod quantized;
 mod random;
 mod reduce;
 mod scan;

@@ -66,6 +66,7 @@ unsafe fn decode(dtype: DType, run: Run) {
             (Encoding::Float, _) => run.map(widen_bfloat),
             _ if dtype == DType::F8E8M0Fnu => run.map(decode_power_of_two),
             (Encoding::Mini(format), _) => run.map(format.decoder()),
+            (Encoding::Blocks(_), _) => unreachable!(),
         }
     }
 }

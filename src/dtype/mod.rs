@@ -1,5 +1,6 @@
 //! Element types, their promotion, and conversion between them.
 
+pub mod blocks;
 pub mod convert;
 mod halves;
 mod minifloat;
@@ -7,6 +8,8 @@ mod promote;
 
 use std::fmt;
 
+use blocks::{Blocks, blocks};
+pub use halves::widen_half;
 pub use minifloat::{Minifloat, Specials};
 pub use promote::{Priority, promote, result_type};
 
@@ -19,6 +22,8 @@ pub enum Encoding {
     /// float16, bfloat16, float32 and float64.
     Float,
     Mini(Minifloat),
+    /// Quantised: read through `cpu::assign`, and written only as whole blocks.
+    Blocks(Blocks),
 }
 
 /// PyTorch's promotion categories, lowest first.
@@ -47,7 +52,8 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $name),* }
             }
 
-            /// The bits that one element takes in storage. Below 8, elements are packed from the low bits up.
+            /// The bits that one element takes in storage. Below 8, elements are packed from the low bits up. A
+            /// quantised dtype has a nominal 8, and its size comes from [`DType::bytes_for`].
             #[inline]
             pub fn bits(self) -> usize {
                 const BITS: &[u8] = &[$($bits),*];
@@ -94,6 +100,14 @@ dtypes! {
     F6E2M3Fn "float6_e2m3fn", 8, mini(2, 3, 1, Specials::None);
     F6E3M2Fn "float6_e3m2fn", 8, mini(3, 2, 3, Specials::None);
     F4E2M1Fn "float4_e2m1fn", 4, mini(2, 1, 1, Specials::None);
+    Q4_0 "q4_0", 8, blocks(32, 18);
+    Q4_1 "q4_1", 8, blocks(32, 20);
+    Q5_0 "q5_0", 8, blocks(32, 22);
+    Q5_1 "q5_1", 8, blocks(32, 24);
+    Q8_0 "q8_0", 8, blocks(32, 34);
+    Q4K "q4_k", 8, blocks(256, 144);
+    Q5K "q5_k", 8, blocks(256, 176);
+    Q6K "q6_k", 8, blocks(256, 210);
 }
 
 impl DType {
@@ -106,7 +120,7 @@ impl DType {
         match self.encoding() {
             Encoding::Bool => Category::Bool,
             Encoding::Signed | Encoding::Unsigned => Category::Integer,
-            Encoding::Float | Encoding::Mini(_) => Category::Float,
+            Encoding::Float | Encoding::Mini(_) | Encoding::Blocks(_) => Category::Float,
         }
     }
 
@@ -129,7 +143,10 @@ impl DType {
 
     /// The bytes that `count` elements take in storage.
     pub fn bytes_for(self, count: usize) -> u64 {
-        (count as u64 * self.bits() as u64).div_ceil(8)
+        match self.blocks() {
+            Some(Blocks { elements, bytes }) => count.div_ceil(elements.into()) as u64 * u64::from(bytes),
+            None => (count as u64 * self.bits() as u64).div_ceil(8),
+        }
     }
 
     /// The type that kernels compute in: float32, float64, int32, int64 or uint64.

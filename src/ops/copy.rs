@@ -1,6 +1,7 @@
 //! Ops that move elements without computing on them.
 
 use super::declare::op;
+use super::quantized::require_copyable;
 use super::view::layout_from;
 use super::{Emit, Ints, Rule, check_writable};
 use crate::dtype::DType;
@@ -19,6 +20,7 @@ op! {
 
 impl Rule for Cast {
     fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
+        require_copyable(&inputs[0], self.dtype)?;
         emit(inputs[0].shape(), self.dtype)
     }
 }
@@ -27,6 +29,9 @@ impl Rule for Assign {
     fn plan(&self, inputs: &[Operand], _: Emit) -> Result<()> {
         let (target, source) = (inputs[0].shape(), inputs[1].shape());
         ensure!(broadcasts_to(source, target), Shape, "cannot broadcast {source:?} to {target:?}");
+        if inputs[0].dtype().is_quantized() {
+            inputs.iter().rev().try_for_each(|operand| require_copyable(operand, inputs[0].dtype()))?;
+        }
         // One value may go to an element any number of times.
         if source.is_empty() { Ok(()) } else { check_writable(&inputs[0]) }
     }

@@ -18,7 +18,7 @@ op! {
     Core Gather "gather" (input, index) -> 1 { dim: isize }
     /// Puts the elements of `source` into `target` at `index` along a dim, in row-major order.
     Core Scatter "scatter" [target] (index, source) -> 0 { dim: isize, combine: Combine }
-    /// The slices of `input` at the 1-D `index` along a dim.
+    /// The slices of `input` at the 1-D `index` along a dim; in float32 if it is quantised.
     Core IndexSelect "indexSelect" (input, index) -> 1 { dim: isize }
     /// Adds the slices of `source` to `target` at the 1-D `index` along a dim.
     Core IndexAdd "indexAdd" [target] (index, source) -> 0 { dim: isize }
@@ -84,7 +84,8 @@ impl Rule for Scatter {
 
 impl Rule for IndexSelect {
     fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
-        emit(&selected_shape(&inputs[0], &inputs[1], self.dim)?, inputs[0].dtype())
+        let dtype = if inputs[0].dtype().is_quantized() { DType::F32 } else { inputs[0].dtype() };
+        emit(&selected_shape(&inputs[0], &inputs[1], self.dim)?, dtype)
     }
 }
 

@@ -8,13 +8,25 @@ use crate::layout::{Shape, broadcast_into, broadcasts_to};
 use crate::tensor::Operand;
 
 op! {
-    /// PyTorch's `matmul`, with its ranks and broadcasting, plus a `bias` that broadcasts to the product.
+    /// PyTorch's `matmul`, with its ranks and broadcasting, plus a `bias` that broadcasts to the product. A quantised
+    /// operand, or a half-precision one beside a float32 one, gives float32.
     Core Matmul "matmul" (input, other, bias?) -> 1 {}
 }
 
 /// The dims of a product's operand before its matrix.
 pub fn batch_dims<T>(dims: &[T]) -> &[T] {
     &dims[..dims.len().saturating_sub(2)]
+}
+
+fn is_plain_single(dtype: DType) -> bool {
+    matches!(dtype, DType::F32 | DType::F16 | DType::BF16)
+}
+
+/// Whether a product reads a narrow operand as it is, and gives float32.
+pub fn is_mixed(a: &Operand, b: &Operand) -> bool {
+    let dtypes = [a.dtype(), b.dtype()];
+    let readable = dtypes.iter().all(|&dtype| dtype.is_quantized() || is_plain_single(dtype));
+    readable && dtypes.iter().any(|&dtype| dtype.is_quantized() || (dtype == DType::F32 && dtypes[0] != dtypes[1]))
 }
 
 impl Rule for Matmul {
@@ -30,7 +42,14 @@ impl Rule for Matmul {
                 "cannot multiply {a:?} by {b:?}: inner sizes {inner_a} and {inner_b} differ.{hint}"
             ));
         }
-        require_same_dtype(inputs)?;
+        let dtype = if is_mixed(&inputs[0], &inputs[1]) {
+            let bias = inputs[2].if_present().map_or(DType::F32, Operand::dtype);
+            ensure!(is_plain_single(bias), DType, "cannot add a {bias} bias to a float32 product; cast it");
+            DType::F32
+        } else {
+            require_same_dtype(inputs)?;
+            inputs[0].dtype()
+        };
         ensure!(inputs[0].dtype() != DType::Bool, DType, "cannot multiply bool matrices; cast them first");
         let mut shape = Shape::from(batch_dims(a));
         broadcast_into(&mut shape, batch_dims(b))
@@ -40,6 +59,6 @@ impl Rule for Matmul {
         if let Some(bias) = inputs[2].if_present().map(Operand::shape) {
             ensure!(broadcasts_to(bias, &shape), Shape, "cannot add {bias:?} to a product of shape {shape:?}");
         }
-        emit(&shape, inputs[0].dtype())
+        emit(&shape, dtype)
     }
 }

@@ -16,6 +16,7 @@ pub mod optimize;
 pub mod order;
 pub mod pointwise;
 pub mod pool;
+pub mod quantized;
 pub mod reduce;
 pub mod scan;
 pub mod view;
@@ -42,6 +43,7 @@ macro_rules! compute_ops {
             optimize::{AdamStep},
             order::{Argsort, SearchSorted, Nonzero},
             pool::{MaxPool, AvgPool, AvgPoolGrad},
+            quantized::{Quantize},
             reduce::{Sum, Mean, Prod, Amax, Amin, Argmax, Argmin},
             scan::{Cumsum, Cumprod, Logcumsumexp, RunningIndex, Recurrence},
         }
@@ -79,6 +81,16 @@ macro_rules! compute_family {
             /// Checks the inputs, and emits the shape and dtype of each result.
             pub fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
                 inputs[..self.spec().written].iter().try_for_each(|input| self.check_target(input))?;
+                let plain = !self.knows_blocks();
+                if plain {
+                    quantized::require_plain_inputs(inputs)?;
+                }
+                let emit: Emit = &mut |shape, dtype| {
+                    if plain {
+                        quantized::require_plain_result(dtype)?;
+                    }
+                    emit(shape, dtype)
+                };
                 match self { $($(Self::$op(op) => op.plan(inputs, emit),)*)* }
             }
         }

@@ -151,6 +151,9 @@ impl<'a> Operand<'a> {
 
     /// Whether the two may have bytes in common.
     pub fn may_overlap(&self, other: &Operand) -> bool {
+        if self.dtype.is_quantized() || other.dtype.is_quantized() {
+            return self.base == other.base;
+        }
         let bits = |operand: &Operand| {
             let (first, last) = layout::reach(operand.shape, operand.strides, operand.offset);
             let at = |index: i64| operand.base as usize as i128 * 8 + (index * operand.dtype.bits() as i64) as i128;

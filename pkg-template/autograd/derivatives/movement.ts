@@ -41,6 +41,7 @@ table.permute.derivative = each(
 // The engine sums a gradient over broadcast dims, and casts it.
 table.expand.derivative = each(wrt("", (g) => g));
 table.cast.derivative = each(wrt("", (g) => g));
+table.quantize.derivative = null;
 spreadBack(table.slice);
 spreadBack(table.select);
 spreadBack(table.unfold);

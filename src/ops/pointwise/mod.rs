@@ -9,6 +9,7 @@ pub use lanes::{Integer, Real};
 pub use recipe::{Basic, Recipe, Step};
 pub use table::{Pointwise, formulas};
 
+use super::quantized::require_plain_inputs;
 use super::{Emit, check_writable};
 use crate::dtype::{Category, DType, result_type};
 use crate::error::{Result, ensure};
@@ -75,6 +76,7 @@ impl Pointwise {
     /// The dtype in which the inputs meet, and that of the result.
     #[inline]
     pub fn dtypes(self, inputs: &[Operand]) -> Result<(DType, DType)> {
+        require_plain_inputs(inputs)?;
         let typing = self.typing();
         let (condition, values) = inputs.split_at(usize::from(typing == Typing::Selection));
         let common = result_type(values.iter().map(Operand::promotion));
