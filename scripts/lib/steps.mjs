@@ -44,17 +44,18 @@ export function writeFile(path, contents) {
   writeFileSync(inRoot(path), contents);
 }
 
-/** Runs `work`, unless its outputs exist and it last ran on the same inputs and variant. */
-export async function step(title, { inputs, outputs, variant = "" }, work) {
-  const hash = createHash("sha256").update(variant);
+/** Runs `work`, unless its outputs exist and it last ran on the same inputs, as `variant` or as `orVariant`. */
+export async function step(title, { inputs, outputs, variant = "", orVariant = variant }, work) {
+  const hash = createHash("sha256");
   for (const file of inputs.flatMap(filesUnder)) hash.update(file).update(readFileSync(inRoot(file)));
-  const [digest, stamp] = [hash.digest("hex"), `target/stamps/${title.replace(/\W+/g, "-")}`];
+  const digests = [variant, orVariant].map((name) => hash.copy().update(name).digest("hex"));
+  const stamp = `target/stamps/${title.replace(/\W+/g, "-")}`;
   const isDone = [stamp, ...outputs].every((path) => existsSync(inRoot(path)));
-  if (isDone && readFileSync(inRoot(stamp), "utf8") === digest) return say(`✓ ${title}: up to date`);
+  if (isDone && digests.includes(readFileSync(inRoot(stamp), "utf8"))) return say(`✓ ${title}: up to date`);
   say(`… ${title}`);
   rmSync(inRoot(stamp), { force: true });
   const start = performance.now();
   await work();
-  writeFile(stamp, digest);
+  writeFile(stamp, digests[0]);
   say(`✓ ${title}: ${((performance.now() - start) / 1000).toFixed(1)} s`);
 }
