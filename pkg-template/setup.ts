@@ -2,3 +2,4 @@
 import "./tensor/tensor.js";
 import "./autograd/derivatives/index.js";
 import "./generated/ops.js";
+import "./threads/pool.js";

@@ -5,6 +5,7 @@ import { Call, Tensor as RustTensor } from "../generated/margay.js";
 import { evacuate } from "../runtime/heap.js";
 import { encodeAttributes } from "../runtime/primitive.js";
 import { recover } from "../runtime/wasm.js";
+import "../threads/pool.js";
 
 declare module "../generated/margay.js" {
   interface Tensor extends CoreMethods {}

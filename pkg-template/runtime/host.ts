@@ -1,6 +1,7 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Invitation, WorkerHandle } from "../threads/board.js";
 
 /** The compiled core. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
@@ -32,4 +33,43 @@ export function findCollector(): (() => void) | undefined {
     endJob.runInContext(context);
     gc();
   };
+}
+
+/** An environment variable that is set and not empty. */
+export function setting(name: string): string | undefined {
+  const deno = (globalThis as { Deno?: { permissions: { querySync(query: object): { state: string } } } }).Deno;
+  // Deno would stop to ask for the permission.
+  if (deno !== undefined && deno.permissions.querySync({ name: "env", variable: name }).state !== "granted") {
+    return undefined;
+  }
+  return process.env[name] || undefined;
+}
+
+/** Turns relaxed SIMD on in a V8 that has it behind a flag, as in Node 20, and tells whether it tried. */
+export function enableRelaxedSimd(): boolean {
+  if ("Bun" in globalThis || !process.versions.v8?.startsWith("11.")) return false;
+  const v8: typeof import("node:v8") = require("node:v8");
+  v8.setFlagsFromString("--experimental-wasm-relaxed-simd");
+  return true;
+}
+
+export function coreCount(): number {
+  const os: typeof import("node:os") = require("node:os");
+  return globalThis.navigator?.hardwareConcurrency ?? os.availableParallelism();
+}
+
+/** Why no worker can share the memory, if that is known without trying. */
+export function threadObstacle(): string | undefined {
+  return undefined;
+}
+
+/** Starts a worker that does not keep the process alive. */
+export function startWorker(invitation: Invitation, onFailure: (cause: unknown) => void): WorkerHandle {
+  const { Worker }: typeof import("node:worker_threads") = require("node:worker_threads");
+  // The application's flags, preloads and streams are nothing to it.
+  const options = { workerData: invitation, execArgv: [], env: {}, stdout: true, stderr: true };
+  const worker = new Worker(join(__dirname, "worker.cjs"), options);
+  worker.on("error", onFailure).on("exit", () => onFailure("it was stopped"));
+  worker.unref();
+  return worker;
 }

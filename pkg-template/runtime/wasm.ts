@@ -2,6 +2,7 @@
 import { MargayError } from "../errors.js";
 import { initSync } from "../generated/margay.js";
 import { readWasm } from "./host.js";
+import { isRelaxed, withChosenSimd } from "./simd.js";
 
 const PAGE = 65536;
 /** The linker's `--initial-memory` in `scripts/lib/build-wasm.mjs`, and a page that wasm-bindgen adds. */
@@ -21,17 +22,25 @@ function createMemory(maximum: number): WebAssembly.Memory {
 }
 
 export const memory = createMemory(2 ** 32 / PAGE);
+export const module = new WebAssembly.Module(withChosenSimd(readWasm()));
 /** The module's raw exports. */
-export const wasm = initSync({ module: new WebAssembly.Module(readWasm()), memory });
+export const wasm = initSync({ module, memory });
 wasm.reportPanics();
+if (isRelaxed) wasm.noteRelaxed();
 
 const stackPointer = (wasm as unknown as { __stack_pointer: WebAssembly.Global }).__stack_pointer;
 const stackTop: unknown = stackPointer.value;
 
-/** Takes back the stack frames that a trap left behind, and turns the trap into an error. Passes on any other. */
-export function recover(error: unknown): unknown {
-  if (!(error instanceof WebAssembly.RuntimeError)) return error;
+/** Takes back the stack frames that an exception leaves behind in wasm. */
+export function unwind(): void {
   stackPointer.value = stackTop;
+}
+
+/** Cleans up after a call into wasm that threw. Turns a trap into an error, and passes on any other. */
+export function recover(error: unknown): unknown {
+  wasm.cancelJob();
+  if (!(error instanceof WebAssembly.RuntimeError)) return error;
+  unwind();
   return new MargayError(`internal error (${error.message}); this is a bug in margay`, undefined, { cause: error });
 }
 

@@ -6,6 +6,7 @@ import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
+import { buildWorkers } from "./build-workers.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
@@ -57,7 +58,7 @@ async function bundleForNode() {
   }
 }
 
-async function bundleForBrowsers() {
+async function bundleForBrowsers(worker) {
   // Each `host.ts` has a `host.browser.ts` beside it.
   const browserHost = {
     name: "browser-host",
@@ -71,6 +72,7 @@ async function bundleForBrowsers() {
     entryPoints: Object.fromEntries(
       Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
     ),
+    define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     platform: "browser",
     format: "esm",
     splitting: true,
@@ -100,5 +102,5 @@ export async function buildPackage({ quick }) {
   generateOps();
   if (!quick) emitTypes();
   await bundleForNode();
-  await bundleForBrowsers();
+  await bundleForBrowsers(buildWorkers());
 }

@@ -20,6 +20,7 @@ const LINKER_ARGUMENTS = [
 const WASM_FEATURES = [
   "threads",
   "simd",
+  "relaxed-simd",
   "bulk-memory",
   "bulk-memory-opt",
   "nontrapping-float-to-int",
@@ -60,25 +61,20 @@ export function buildWasm({ quick }) {
         env: { ...process.env, CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f") },
       },
     );
-    runSetUp("cargo", [
-      "run",
-      "--locked",
-      "--package=xtask",
-      "--",
-      `${target}/package/${WASM_TARGET}/${profile}/margay.wasm`,
-      GENERATED,
-    ]);
-    if (quick) return;
-    // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
-    const passes = ["-O2", "--one-caller-inline-max-function-size=0"];
-    const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
-    runSetUp(process.execPath, [
-      inRoot("node_modules/binaryen/bin/wasm-opt"),
-      ...passes,
-      ...features,
-      WASM_FILE,
-      "-o",
-      WASM_FILE,
-    ]);
+    xtask("bind", `${target}/package/${WASM_TARGET}/${profile}/margay.wasm`, GENERATED);
+    if (!quick) optimise();
+    xtask("plain", WASM_FILE);
   });
+}
+
+function xtask(...args) {
+  runSetUp("cargo", ["run", "--locked", "--package=xtask", "--", ...args]);
+}
+
+function optimise() {
+  // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
+  const passes = ["-O2", "--one-caller-inline-max-function-size=0"];
+  const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
+  const wasmOpt = inRoot("node_modules/binaryen/bin/wasm-opt");
+  runSetUp(process.execPath, [wasmOpt, ...passes, ...features, WASM_FILE, "-o", WASM_FILE]);
 }

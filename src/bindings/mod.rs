@@ -8,6 +8,7 @@ mod frame;
 mod host;
 mod table;
 mod tensor;
+mod threads;
 
 pub use tensor::{Call, Tensor};
 use wasm_bindgen::prelude::*;

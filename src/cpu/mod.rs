@@ -3,6 +3,7 @@
 //! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `quantized` and `gemm::micro`, behind safe
 //! functions. Every other kernel works on slices.
 
+pub mod parallel;
 pub mod simd;
 
 mod argmax;

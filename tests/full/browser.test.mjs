@@ -11,7 +11,7 @@ async function trainsXor(url) {
       Math.round(value),
     );
     assert.deepEqual(outputs, [0, 1, 1, 0]);
-    assert.match(await page.textContent("#device"), /cpu with simd128/);
+    assert.match(await page.textContent("#device"), /cpu with relaxed/);
   });
 }
 

@@ -1,35 +1,36 @@
-//! `xtask <module.wasm> <out-dir>`: runs wasm-bindgen on the compiled core.
+//! The steps between the compiler and the package.
 //!
-//! Linking the generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
+//! - `xtask bind <module.wasm> <out-dir>` readies the compiled core for threads and relaxed SIMD, and runs wasm-bindgen on it. Linking the
+//!   generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
+//! - `xtask plain <module.wasm>` rewrites its relaxed SIMD as plain SIMD that the loader can patch back. It comes last,
+//!   as it records offsets.
+
+mod relaxed;
+mod threads;
 
 use anyhow::{Context, Result, bail};
-use walrus::{ConstExpr, ExportItem, GlobalKind, Module, ir::Value};
+use walrus::Module;
 use wasm_bindgen_cli_support::Bindgen;
 
-/// Stable Rust links a shared memory with `__tls_align` at 0, on which wasm-bindgen's start-up code traps.
-fn repair_tls_align(module: &mut Module) -> Result<()> {
-    let export = module.exports.iter().find(|export| export.name == "__tls_align");
-    let Some(ExportItem::Global(id)) = export.map(|export| export.item) else {
-        bail!("the module does not export __tls_align; build it with `npm run build`");
-    };
-    let global = module.globals.get_mut(id);
-    if matches!(global.kind, GlobalKind::Local(ConstExpr::Value(Value::I32(0)))) {
-        global.kind = GlobalKind::Local(ConstExpr::Value(Value::I32(1)));
-    }
-    Ok(())
-}
-
-fn main() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [input, out_dir] = arguments.as_slice() else {
-        bail!("usage: xtask <module.wasm> <out-dir>");
-    };
+fn bind(input: &str, out_dir: &str) -> Result<()> {
     let mut module = Module::from_file(input).with_context(|| format!("cannot read {input}"))?;
-    repair_tls_align(&mut module)?;
+    threads::repair_tls_align(&mut module)?;
+    threads::insert_atomics(&mut module)?;
+    threads::export_table(&mut module)?;
+    relaxed::insert_instructions(&mut module)?;
     Bindgen::new()
         .input_module("margay", module)
         .web(true)?
         .typescript(true)
         .omit_default_module_path(true)
         .generate(out_dir)
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["bind", input, out_dir] => bind(input, out_dir),
+        ["plain", file] => Ok(std::fs::write(file, relaxed::make_plain(&std::fs::read(file)?)?)?),
+        _ => bail!("usage: xtask bind <module.wasm> <out-dir> | xtask plain <module.wasm>"),
+    }
 }

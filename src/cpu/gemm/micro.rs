@@ -108,7 +108,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const VECTORS: usize>(tile: &Tile<V
             let across: [V; VECTORS] = from_fn(|vector| b.cast::<V>().add(vector).read_unaligned());
             for (sums, row) in sums.iter_mut().zip(rows) {
                 let a = V::splat(row.add(k).read());
-                *sums = from_fn(|vector| sums[vector] + a * across[vector]);
+                *sums = from_fn(|vector| a.mul_add(across[vector], sums[vector]));
             }
             b = b.wrapping_offset(b_stride);
         }
@@ -188,7 +188,7 @@ pub fn dots<V: Vector, const ROWS: usize>(a: Matrix<V::Lane>, b: Matrix<V::Lane>
         for pair in 0..pairs {
             let x = [load(a, 2 * pair), load(a, 2 * pair + 1)];
             for (sums, row) in sums.iter_mut().zip(rows) {
-                *sums = from_fn(|half| sums[half] + x[half] * load(row, 2 * pair + half));
+                *sums = from_fn(|half| x[half].mul_add(load(row, 2 * pair + half), sums[half]));
             }
         }
         from_fn(|row| {

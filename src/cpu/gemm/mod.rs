@@ -44,16 +44,35 @@ pub struct Gemm<V> {
 }
 
 impl<V: Vector> Gemm<V> {
-    const PANEL: usize = TILE_VECTORS * V::LANES;
-    const STRIP_SIZE: usize = STRIP_ROWS * BLOCK_DEPTH;
-
     pub fn new() -> Result<Self> {
-        let scratch = Buffer::of::<V::Lane>(Self::STRIP_SIZE + BLOCK_DEPTH * BLOCK_PANELS * Self::PANEL)?;
-        Ok(Self { scratch, vector: PhantomData })
+        Ok(Self { scratch: Buffer::of::<V::Lane>(space::<V>())?, vector: PhantomData })
     }
 
     /// The product of two matrices that have elements.
     pub fn multiply(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
+        multiply_alone::<V>(self.scratch.as_mut_slice(), c, a, b);
+    }
+}
+
+/// The elements of scratch space that [`multiply_alone`] needs.
+pub const fn space<V: Vector>() -> usize {
+    Alone::<V>::STRIP_SIZE + BLOCK_DEPTH * BLOCK_PANELS * Alone::<V>::PANEL
+}
+
+/// As [`Gemm::multiply`], on this thread.
+pub fn multiply_alone<V: Vector>(scratch: &mut [V::Lane], c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
+    Alone::<V> { scratch }.multiply(c, a, b);
+}
+
+struct Alone<'a, V: Vector> {
+    scratch: &'a mut [V::Lane],
+}
+
+impl<V: Vector> Alone<'_, V> {
+    const PANEL: usize = TILE_VECTORS * V::LANES;
+    const STRIP_SIZE: usize = STRIP_ROWS * BLOCK_DEPTH;
+
+    fn multiply(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
         assert_eq!(a.columns(), b.rows());
         let deep = a.columns() >= 4 * V::LANES;
         if deep && b.columns() <= THIN && a.has_dense_rows() && a.rows() > b.columns() {
@@ -77,7 +96,7 @@ impl<V: Vector> Gemm<V> {
     ) {
         for k in (0..few.columns()).step_by(DOT_DEPTH) {
             let few = few.block(0, k, THIN, DOT_DEPTH);
-            let few = if few.has_dense_rows() { few } else { few.pack(self.scratch.as_mut_slice(), few.columns()) };
+            let few = if few.has_dense_rows() { few } else { few.pack(self.scratch, few.columns()) };
             let mut first = 0;
             while first < many.rows() {
                 let group = many.block(first, k, if many.rows() - first >= 4 { 4 } else { 1 }, DOT_DEPTH);
@@ -96,7 +115,7 @@ impl<V: Vector> Gemm<V> {
     }
 
     fn multiply_by_tiles(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-        let (strip_space, block_space) = self.scratch.as_mut_slice::<V::Lane>().split_at_mut(Self::STRIP_SIZE);
+        let (strip_space, block_space) = self.scratch.split_at_mut(Self::STRIP_SIZE);
         let span = (b.row_stride().unsigned_abs() * size_of::<V::Lane>()).saturating_mul(b.rows().min(BLOCK_DEPTH));
         let in_place = b.has_dense_rows() && (span <= COMPACT_BYTES || a.rows() <= FEW_ROWS);
         let deepest = if in_place && span > 2 * COMPACT_BYTES { STREAMED_DEPTH } else { BLOCK_DEPTH };
@@ -131,7 +150,7 @@ struct Panels<'a, V: Vector> {
 
 impl<'a, V: Vector> Panels<'a, V> {
     fn new(block: Matrix<'a, V::Lane>, in_place: bool, space: &'a mut [V::Lane]) -> Self {
-        let (panel, columns) = (Gemm::<V>::PANEL, block.columns());
+        let (panel, columns) = (Alone::<V>::PANEL, block.columns());
         let first_packed = match in_place {
             false => 0,
             true if columns.is_multiple_of(V::LANES) => columns,
@@ -152,7 +171,7 @@ impl<'a, V: Vector> Panels<'a, V> {
     /// The panel that starts at a column.
     #[inline]
     fn get(&self, first: usize) -> Matrix<'a, V::Lane> {
-        let (depth, panel) = (self.block.rows(), self.block.block(0, first, usize::MAX, Gemm::<V>::PANEL));
+        let (depth, panel) = (self.block.rows(), self.block.block(0, first, usize::MAX, Alone::<V>::PANEL));
         let Some(before) = first.checked_sub(self.first_packed) else { return panel };
         let width = panel.columns().next_multiple_of(V::LANES);
         Matrix::row_major(&self.packed[before * depth..], depth, width, width)

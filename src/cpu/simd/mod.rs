@@ -4,6 +4,7 @@
 #[path = "portable.rs"]
 pub(super) mod arch;
 mod math;
+pub mod relaxed;
 pub mod slices;
 
 #[cfg(target_arch = "wasm32")]
@@ -16,7 +17,7 @@ use crate::dtype::Element;
 use crate::ops::pointwise::Real;
 
 /// The type of one lane.
-pub trait Float: Element + Into<f64> + Add<Output = Self> + AddAssign + Mul<Output = Self> {
+pub trait Float: Element + Send + Sync + Into<f64> + Add<Output = Self> + AddAssign + Mul<Output = Self> {
     fn from_f64(value: f64) -> Self;
     /// A lane that carries an index through `select`. It is not a number to compute with.
     fn from_index(index: u32) -> Self;
@@ -24,7 +25,7 @@ pub trait Float: Element + Into<f64> + Add<Output = Self> + AddAssign + Mul<Outp
 }
 
 /// Floats in a SIMD register.
-pub trait Vector: Real {
+pub trait Vector: Real + Send + Sync + 'static {
     type Lane: Float;
     type Array: AsRef<[Self::Lane]> + AsMut<[Self::Lane]> + Default;
     const LANES: usize;
@@ -32,6 +33,8 @@ pub trait Vector: Real {
     fn splat(value: Self::Lane) -> Self;
     fn from_array(lanes: Self::Array) -> Self;
     fn to_array(self) -> Self::Array;
+    /// `self * factor + term`, rounded once or twice as the engine has it.
+    fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self;
     /// Whether any lane of a mask is set.
     fn any(self) -> bool;
 
@@ -114,7 +117,7 @@ macro_rules! methods {
 
 macro_rules! vector {
     (
-        $vector:ident, $lane:ty, $lanes:literal, $splat:ident, $neg:ident,
+        $vector:ident, $lane:ty, $lanes:literal, $splat:ident, $neg:ident, $mul_add:ident,
         operators { $($operators:tt)* } unary { $($unary:tt)* } binary { $($binary:tt)* }
         functions { $($function:ident $body:expr),* }
     ) => {
@@ -191,6 +194,11 @@ macro_rules! vector {
             }
 
             #[inline(always)]
+            fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self {
+                Self(relaxed::$mul_add(self.0, factor.into().0, term.into().0))
+            }
+
+            #[inline(always)]
             fn any(self) -> bool {
                 v128_any_true(self.0)
             }
@@ -216,7 +224,7 @@ macro_rules! vector {
 }
 
 vector! {
-    F32x4, f32, 4, f32x4_splat, f32x4_neg,
+    F32x4, f32, 4, f32x4_splat, f32x4_neg, mul_add_f32,
     operators { Add add f32x4_add, Sub sub f32x4_sub, Mul mul f32x4_mul, Div div f32x4_div }
     unary { abs f32x4_abs, sqrt f32x4_sqrt, floor f32x4_floor, ceil f32x4_ceil, trunc f32x4_trunc, round f32x4_nearest }
     binary { lt f32x4_lt, le f32x4_le, eq f32x4_eq, ne f32x4_ne, at_least f32x4_pmax, at_most f32x4_pmin }
@@ -230,7 +238,7 @@ fn through_libm(x: F64x2, function: fn(f64) -> f64) -> F64x2 {
 }
 
 vector! {
-    F64x2, f64, 2, f64x2_splat, f64x2_neg,
+    F64x2, f64, 2, f64x2_splat, f64x2_neg, mul_add_f64,
     operators { Add add f64x2_add, Sub sub f64x2_sub, Mul mul f64x2_mul, Div div f64x2_div }
     unary { abs f64x2_abs, sqrt f64x2_sqrt, floor f64x2_floor, ceil f64x2_ceil, trunc f64x2_trunc, round f64x2_nearest }
     binary { lt f64x2_lt, le f64x2_le, eq f64x2_eq, ne f64x2_ne, at_least f64x2_pmax, at_most f64x2_pmin }

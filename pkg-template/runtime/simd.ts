@@ -1,0 +1,40 @@
+// Chooses between plain and relaxed SIMD. The module is shipped plain, with a list from `xtask/src/relaxed.rs` of the
+// places where a relaxed instruction can stand instead.
+import { showValue, ValueError } from "../errors.js";
+import { enableRelaxedSimd, setting } from "./host.js";
+
+const NOP = 0x01;
+const ENTRY_BYTES = 6;
+
+/** A module whose one function is `unreachable`, `f32x4.relaxed_madd`, `drop`. */
+const PROBE = [0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11];
+
+function choose(): [relaxed: boolean, reason: string] {
+  const asked = setting("MARGAY_SIMD");
+  if (asked === "simd128") return [false, "MARGAY_SIMD asks for it"];
+  if (asked !== undefined && asked !== "relaxed") {
+    throw new ValueError(`MARGAY_SIMD must be "simd128" or "relaxed", not ${showValue(asked)}`);
+  }
+  const probe = () => WebAssembly.validate(Uint8Array.from(PROBE));
+  if (probe() || (enableRelaxedSimd() && probe())) return [true, "the engine has relaxed SIMD"];
+  if (asked === "relaxed") throw new ValueError("MARGAY_SIMD asks for relaxed SIMD, which this engine does not have");
+  return [false, "the engine has no relaxed SIMD"];
+}
+
+/** Whether kernels use fused multiply-add and integer dot products, and why. */
+export const [isRelaxed, simdReason] = choose();
+
+/** Patches the module's bytes, in place, to the chosen instructions. */
+export function withChosenSimd(bytes: Uint8Array<ArrayBuffer>): Uint8Array<ArrayBuffer> {
+  if (!isRelaxed) return bytes;
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const end = bytes.length - 4;
+  for (let entry = end - ENTRY_BYTES * view.getUint32(end, true), place = 0; entry < end; entry += ENTRY_BYTES) {
+    place += view.getUint32(entry, true);
+    bytes[place] = 0xfd;
+    bytes[place + 1] = bytes[entry + 5];
+    bytes[place + 2] = 0x02;
+    for (let at = 3; at < bytes[entry + 4]; at++) bytes[place + at] = NOP;
+  }
+  return bytes;
+}

@@ -1,0 +1,4 @@
+// The script of a worker in a page.
+import { serve } from "./serve.js";
+
+addEventListener("message", ({ data }) => serve(data, () => postMessage("ready")));
