@@ -16,6 +16,7 @@ export {
 } from "./errors.js";
 export * from "./generated/namespaces/root.js";
 export { type Info, info, init, setNumThreads, synchronize, version } from "./info.js";
+export * from "./io/index.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";

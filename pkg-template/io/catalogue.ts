@@ -1,0 +1,125 @@
+// Finds what a file holds: it tells the format by content, and follows the index of a sharded model.
+import { isPlainObject } from "../api/tree.js";
+import { detectFormat } from "../generated/margay.js";
+import { readArchive } from "./archive.js";
+import { type Contents, parsing, quoted, readHeader, requireDistinct } from "./headers.js";
+import { takeNotes } from "./notes.js";
+import { readBytes, type Source, type Task } from "./source.js";
+import type { FileFormat, FileHeader, MetadataValue, StoredTensor } from "./types.js";
+
+const SNIFF_BYTES = 512;
+export const MAX_HEADER_BYTES = 100_000_000;
+export const MAX_TENSORS = 500_000;
+/** The default of `maxBytes` for `.npz`. */
+export const MAX_ARCHIVE_BYTES = 2 ** 32;
+
+interface Index {
+  metadata: Record<string, MetadataValue>;
+  /** The names of the tensors in each shard. */
+  shards: Map<string, Set<string>>;
+}
+
+/** What a walk over a file, or over an index and its shards, reports. */
+export interface Visitor {
+  maxBytes?: number | undefined;
+  onIndex?(metadata: Index["metadata"]): void;
+  onFile(source: Source, contents: Contents): Task<void> | undefined;
+  /** The file that is being read has changed. */
+  onOpen?(source: Source): void;
+}
+
+export const storedTensor = ({ dtype, shape, bytes }: StoredTensor): StoredTensor => ({
+  dtype,
+  shape: [...shape],
+  bytes,
+});
+
+export function headerOf({ format, metadata, entries }: Contents): FileHeader {
+  return { format, metadata, tensors: Object.fromEntries(entries.map((entry) => [entry.name, storedTensor(entry)])) };
+}
+
+/** An index comes from a stranger, so it may name only files under its own folder. */
+const isShardName = (name: unknown): name is string =>
+  typeof name === "string" && name.split("/").every((part) => /^(?![. ]*$)[^\\:\0\p{Surrogate}]+$/u.test(part));
+
+function* readIndex(source: Source, first: Uint8Array): Task<Index> {
+  let bytes = first;
+  while (bytes.length < source.size) {
+    if (bytes.length > MAX_HEADER_BYTES || (source.size > MAX_HEADER_BYTES && source.size < Infinity)) {
+      throw source.error(`the file is JSON, and past the limit of ${MAX_HEADER_BYTES} bytes for an index`);
+    }
+    bytes = yield* readBytes(source, 0, Math.min(8 * bytes.length, MAX_HEADER_BYTES + 1), bytes);
+  }
+  const text = new TextDecoder().decode(bytes);
+  let index: { metadata?: unknown; weight_map?: unknown };
+  try {
+    index = JSON.parse(text);
+  } catch (cause) {
+    throw source.error("the file starts as the index of a sharded model does, but its JSON is corrupt", cause);
+  }
+  if (!isPlainObject(index.weight_map)) {
+    throw source.error(`the file is JSON with no weight_map, not weights or their index: ${quoted(text)}`);
+  }
+  const shards = new Map<string, Set<string>>();
+  for (const [name, shard] of Object.entries(index.weight_map)) {
+    if (!isShardName(shard)) throw source.error(`the shard of ${quoted(name)} is not a file in the index's folder`);
+    shards.set(shard, (shards.get(shard) ?? new Set<string>()).add(name));
+  }
+  return { metadata: isPlainObject(index.metadata) ? (index.metadata as Index["metadata"]) : {}, shards };
+}
+
+function* sniff(source: Source): Task<[format: FileFormat | "index", first: Uint8Array]> {
+  const first = yield* readBytes(source, 0, SNIFF_BYTES);
+  return [parsing(source, () => detectFormat(first)), first];
+}
+
+function* readContents(
+  source: Source,
+  format: FileFormat,
+  first: Uint8Array,
+  { maxBytes = MAX_ARCHIVE_BYTES }: Visitor,
+): Task<[Contents, state: unknown]> {
+  const contents = yield* format === "npz" ? readArchive(source, maxBytes) : readHeader(source, format, first);
+  requireDistinct(
+    source,
+    "tensors",
+    contents.entries.map(({ name }) => name),
+  );
+  return [contents, format === "safetensors" ? takeNotes(source, contents) : undefined];
+}
+
+function* visitShard(source: Source, names: ReadonlySet<string>, visitor: Visitor): Task<void> {
+  visitor.onOpen?.(source);
+  const [format, first] = yield* sniff(source);
+  if (format !== "safetensors")
+    throw source.error(`a shard must be safetensors, not ${format === "index" ? "JSON" : format}`);
+  const [contents] = yield* readContents(source, format, first, visitor);
+  // The index decides where a tensor comes from, so a copy in another shard is passed over.
+  contents.entries = contents.entries.filter(({ name }) => names.has(name));
+  const found = new Set(contents.entries.map(({ name }) => name));
+  const missing = [...names].find((name) => !found.has(name));
+  if (missing !== undefined) throw source.error(`the index puts tensor ${quoted(missing)} here, but it is missing`);
+  yield* visitor.onFile(source, contents) ?? [];
+}
+
+/** Shows the visitor a file, or each shard of an index, and returns the checkpoint's state if there is one. */
+export function* visitFiles(source: Source, visitor: Visitor): Task<unknown> {
+  const [format, first] = yield* sniff(source);
+  if (format !== "index") {
+    const [contents, state] = yield* readContents(source, format, first, visitor);
+    yield* visitor.onFile(source, contents) ?? [];
+    return state;
+  }
+  const { metadata, shards } = yield* readIndex(source, first);
+  const state = takeNotes(source, { metadata, entries: [] });
+  visitor.onIndex?.(metadata);
+  for (const [name, names] of shards) {
+    const shard = source.sibling(name);
+    try {
+      yield* visitShard(shard, names, visitor);
+    } finally {
+      shard.close();
+    }
+  }
+  return state;
+}

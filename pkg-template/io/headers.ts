@@ -1,0 +1,71 @@
+// Feeds the parsers of `src/formats` until they have a whole header.
+import { OutOfMemoryError, typedError } from "../errors.js";
+import { parseHeader } from "../generated/margay.js";
+import { recover } from "../runtime/wasm.js";
+import { readBytes, type Source, type Task } from "./source.js";
+import type { FileFormat, MetadataValue, StoredTensor } from "./types.js";
+
+export interface Entry extends StoredTensor {
+  name: string;
+  offset: number;
+  /** The width of the numbers whose bytes must be reversed, or 0. */
+  swap: number;
+  columnMajor: boolean;
+  /** Opens the bytes that `offset` is in, where they are not the file's own. */
+  open?: () => Source;
+}
+
+export interface Contents {
+  format: FileFormat;
+  metadata: Record<string, MetadataValue>;
+  /** In the order of their bytes. */
+  entries: Entry[];
+}
+
+type ParsedEntry = [string, string, number[], number, number, number, boolean];
+type Parsed = number | [metadata: [string, MetadataValue][], entries: ParsedEntry[]];
+
+/** Calls a parser, and puts the file's name on its refusal. */
+export function parsing<T>(source: Source, parse: () => T): T {
+  try {
+    return parse();
+  } catch (thrown) {
+    const error = typedError(recover(thrown));
+    const isRefusal =
+      error !== thrown && !(error instanceof OutOfMemoryError || thrown instanceof WebAssembly.RuntimeError);
+    throw isRefusal ? source.error((error as Error).message) : error;
+  }
+}
+
+/** A name from a file, for a message. */
+export const quoted = (name: string): string => JSON.stringify(name.slice(0, 200));
+
+export function requireDistinct(source: Source, what: string, names: readonly string[]): void {
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (seen.has(name)) throw source.error(`there are two ${what} named ${quoted(name)}`);
+    seen.add(name);
+  }
+}
+
+/** The header of a file that is no archive, whose first bytes have been read. */
+export function* readHeader(source: Source, format: FileFormat, first: Uint8Array): Task<Contents> {
+  let head = first;
+  for (;;) {
+    const parsed: Parsed = parsing(source, () => parseHeader(format, head, source.size));
+    if (typeof parsed === "number") {
+      head = yield* readBytes(source, 0, parsed, head);
+      continue;
+    }
+    const [metadata, listed] = parsed;
+    const entries = listed.map(([name, dtype, shape, offset, bytes, swap, columnMajor]) => {
+      return { name, dtype, shape, offset, bytes, swap, columnMajor };
+    });
+    requireDistinct(
+      source,
+      "metadata keys",
+      metadata.map(([key]) => key),
+    );
+    return { format, metadata: Object.fromEntries(metadata), entries };
+  }
+}

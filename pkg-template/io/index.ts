@@ -1,0 +1,5 @@
+// What the main entry exports for files.
+export { inspectFile, load, loadFrom } from "./load.js";
+export { getRngState, setRngState } from "./random-state.js";
+export { save } from "./save.js";
+export type * from "./types.js";

@@ -1,0 +1,127 @@
+// What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, and the nesting and plain
+// values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
+import { isPlainObject } from "../api/tree.js";
+import { showValue, ValueError } from "../errors.js";
+import { Tensor } from "../tensor/tensor.js";
+import { type Contents, quoted } from "./headers.js";
+import type { Source } from "./source.js";
+import type { StoredTensor } from "./types.js";
+
+export const NOTES_KEY = "margay";
+const VERSION = 1;
+const MAX_NESTING = 64;
+
+export interface Notes {
+  /** Of the tensors that are stored as bytes. */
+  dtypes?: Record<string, Omit<StoredTensor, "bytes">> | undefined;
+  state?: unknown;
+}
+
+/** The metadata that holds the notes, if there are any. */
+export function writeNotes({ dtypes = {}, state }: Notes): Record<string, string> {
+  const notes = { version: VERSION, dtypes: Object.keys(dtypes).length > 0 ? dtypes : undefined, state };
+  return notes.dtypes === undefined && state === undefined ? {} : { [NOTES_KEY]: JSON.stringify(notes) };
+}
+
+/** Takes the notes out of a file's metadata, gives its entries their true dtypes, and returns the state. */
+export function takeNotes(source: Source, { metadata, entries }: Omit<Contents, "format">): unknown {
+  if (!Object.hasOwn(metadata, NOTES_KEY)) return undefined;
+  let notes: Notes & { version?: unknown };
+  try {
+    notes = { ...JSON.parse(metadata[NOTES_KEY] as string) };
+  } catch (cause) {
+    throw source.error(`the "${NOTES_KEY}" metadata is not JSON`, cause);
+  }
+  if (notes.version !== VERSION) {
+    throw source.error(`the layout's version is ${showValue(notes.version)}, but this release reads up to ${VERSION}`);
+  }
+  delete metadata[NOTES_KEY];
+  const dtypes = new Map(Object.entries(notes.dtypes ?? {}));
+  for (const entry of entries) {
+    if (!dtypes.has(entry.name)) continue;
+    const { dtype, shape } = { ...dtypes.get(entry.name) };
+    if (
+      typeof dtype !== "string" ||
+      !Array.isArray(shape) ||
+      !shape.every((size) => Number.isInteger(size) && size >= 0)
+    ) {
+      throw source.error(`the noted dtype or shape of tensor ${quoted(entry.name)} is corrupt`);
+    }
+    Object.assign(entry, { dtype, shape });
+  }
+  return notes.state;
+}
+
+const isObject = (value: unknown): value is Record<string, unknown> =>
+  Object.prototype.toString.call(value) === "[object Object]";
+
+/** The tensors of a value by their dotted paths, and the state that leads back to it, unless it is just those tensors. */
+export function splitState(root: unknown): [tensors: Map<string, Tensor>, state: unknown] {
+  const tensors = new Map<string, Tensor>();
+  const encode = (given: unknown, path: readonly string[]): unknown => {
+    if (path.length > MAX_NESTING)
+      throw new ValueError(`the state holds itself, or is nested over ${MAX_NESTING} deep`);
+    const name = path.join(".");
+    if (given instanceof Tensor) {
+      if (tensors.has(name)) throw new ValueError(`two tensors would both be named ${quoted(name)}`);
+      if (/\p{Surrogate}/u.test(name)) throw new ValueError(`the name ${quoted(name)} is not valid Unicode`);
+      tensors.set(name, given);
+      return ["tensor", name];
+    }
+    const value: unknown = isObject(given) && typeof given.stateDict === "function" ? given.stateDict() : given;
+    if (value === null || typeof value === "string" || typeof value === "boolean") return value;
+    if (value === undefined) return ["undefined"];
+    if (typeof value === "bigint") return ["bigint", String(value)];
+    if (typeof value === "number") {
+      return Object.is(value, -0) ? ["number", "-0"] : Number.isFinite(value) ? value : ["number", String(value)];
+    }
+    if (Array.isArray(value)) return ["array", Array.from(value, (item, at) => encode(item, [...path, String(at)]))];
+    if (!isObject(value)) {
+      throw new ValueError(`${quoted(name)} is ${showValue(value)}; only tensors and plain data can be saved`);
+    }
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, encode(item, [...path, key])]));
+  };
+
+  const list = root instanceof Tensor ? [root] : root;
+  const named = Array.isArray(list) ? Object.fromEntries(list.map((item, at) => [`arr_${at}`, item])) : root;
+  const state = isObject(named) ? encode(named, []) : undefined;
+  if (!isObject(state))
+    throw new ValueError(`expected a tensor, or an array or object of them, not ${showValue(root)}`);
+  const isFlat = Object.values(state).every((node) => Array.isArray(node) && node[0] === "tensor");
+  return [tensors, isFlat ? undefined : state];
+}
+
+/** The inverse of `splitState`. `tensors` has `undefined` for those that were left out. */
+export function joinState(
+  source: Source,
+  tensors: ReadonlyMap<string, Tensor | undefined>,
+  state: unknown = {},
+): object {
+  const unused = new Map(tensors);
+  const refuse = (): never => {
+    throw source.error("the checkpoint's state is corrupt");
+  };
+  const isLeftOut = (node: unknown): boolean =>
+    Array.isArray(node) && node[0] === "tensor" && tensors.has(node[1]) && tensors.get(node[1]) === undefined;
+  const decode = (node: unknown, depth: number): unknown => {
+    if (depth > MAX_NESTING) refuse();
+    if (isPlainObject(node)) {
+      const kept = Object.entries(node).filter(([, item]) => !isLeftOut(item));
+      return Object.fromEntries(kept.map(([key, item]) => [key, decode(item, depth + 1)]));
+    }
+    if (!Array.isArray(node)) return node;
+    const [tag, content] = node;
+    if (tag === "undefined") return undefined;
+    if (tag === "array" && Array.isArray(content)) return content.map((item) => decode(item, depth + 1));
+    if (typeof content !== "string") refuse();
+    if (tag === "number" && /^(NaN|-?Infinity|-0)$/.test(content)) return Number(content);
+    if (tag === "bigint" && /^-?\d+$/.test(content)) return BigInt(content);
+    if (tag !== "tensor") refuse();
+    if (!tensors.has(content))
+      throw source.error(`the checkpoint's state needs tensor ${quoted(content)}, which is missing`);
+    unused.delete(content);
+    return tensors.get(content);
+  };
+  const decoded = isPlainObject(state) ? (decode(state, 0) as object) : refuse();
+  return { ...Object.fromEntries([...unused].filter(([, tensor]) => tensor !== undefined)), ...decoded };
+}

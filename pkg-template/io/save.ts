@@ -1,0 +1,166 @@
+// Writes tensors and checkpoints: to a file, to shards with an index, or to bytes.
+import { isPlainObject } from "../api/tree.js";
+import { blame, OutOfMemoryError, showValue, ValueError } from "../errors.js";
+import { scoped } from "../runtime/scope.js";
+import { checkOptions } from "../tensor/input.js";
+import { MAX_TENSORS } from "./catalogue.js";
+import { beside, namesBeside, removeFile, writeAtomically } from "./host.js";
+import { localPath } from "./load.js";
+import { NOTES_KEY, splitState, writeNotes } from "./notes.js";
+import type { SaveOptions } from "./types.js";
+import { type Named, requireReadable, utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writers.js";
+
+const INDEX_ENDING = /(\.safetensors)?\.index\.json$/i;
+const DEFAULT_SHARD_BYTES = 5e9;
+
+/** Checks the options against each other and the path, and gives the format. */
+function formatOf(path: string, options: SaveOptions): string {
+  checkOptions(options, ["format", "metadata", "compress", "maxShardBytes"]);
+  const { metadata, compress, maxShardBytes } = options;
+  const ending = /\.(npy|npz|gguf|safetensors)$/i.exec(path)?.[1].toLowerCase();
+  const format = options.format ?? ending ?? "safetensors";
+  const demand = (holds: boolean, message: string): void => {
+    if (!holds) throw new ValueError(message);
+  };
+  demand(
+    ["safetensors", "npy", "npz"].includes(format),
+    `it writes safetensors, npy and npz, not ${showValue(format)}`,
+  );
+  demand(format === "safetensors" || !INDEX_ENDING.test(path), "only safetensors can be sharded");
+  demand(
+    compress === undefined || typeof compress === "boolean",
+    `compress must be true or false, not ${showValue(compress)}`,
+  );
+  demand(!compress || format === "npz", "only npz can be compressed");
+  if (maxShardBytes !== undefined) {
+    demand(INDEX_ENDING.test(path), "maxShardBytes needs the path of an index, such as model.safetensors.index.json");
+    demand(
+      typeof maxShardBytes === "number" && maxShardBytes > 0,
+      `maxShardBytes must be positive, not ${showValue(maxShardBytes)}`,
+    );
+  }
+  if (metadata !== undefined) {
+    demand(format === "safetensors", "only safetensors has metadata");
+    const isText = (text: unknown): boolean => typeof text === "string" && !/\p{Surrogate}/u.test(text);
+    demand(
+      isPlainObject(metadata) && Object.entries(metadata).flat().every(isText),
+      "metadata must be an object of strings",
+    );
+    demand(!Object.hasOwn(metadata, NOTES_KEY), `the metadata key "${NOTES_KEY}" is reserved`);
+  }
+  return format;
+}
+
+/**
+ * The new shards take names that no file has, and the index is replaced last. So until then the old index and its
+ * shards stay whole.
+ */
+function saveShards(path: string, tensors: Named, state: unknown, options: SaveOptions): void {
+  const { metadata = {}, maxShardBytes = DEFAULT_SHARD_BYTES } = options;
+  const shards: Named[number][][] = [];
+  let [filled, total] = [0, 0];
+  for (const named of tensors) {
+    const { bytes } = named[1]._layout;
+    if (shards.length === 0 || filled + bytes > maxShardBytes) {
+      shards.push([]);
+      filled = 0;
+    }
+    shards[shards.length - 1].push(named);
+    filled += bytes;
+    total += bytes;
+  }
+
+  const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
+  const isShard = (name: string): boolean => /^(~\d+)?-\d{5,}-of-\d{5,}\.safetensors$/.test(name.slice(stem.length));
+  const old = namesBeside(path).filter((name) => name.startsWith(stem) && isShard(name));
+  let prefix = `${stem}-`;
+  for (let turn = 1; old.some((name) => name.startsWith(prefix)); turn++) prefix = `${stem}~${turn}-`;
+  const digits = (number: number): string => String(number).padStart(5, "0");
+  const names = shards.map((_, at) => `${prefix}${digits(at + 1)}-of-${digits(shards.length)}.safetensors`);
+
+  const index = {
+    metadata: { total_size: total, ...(shards.length === 0 ? metadata : {}), ...writeNotes({ state }) },
+    weight_map: Object.fromEntries(shards.flatMap((shard, at) => shard.map(([name]) => [name, names[at]]))),
+  };
+  const text = utf8(`${JSON.stringify(index, null, 2)}\n`);
+  requireReadable(text.length);
+  try {
+    for (const [at, shard] of shards.entries()) {
+      writeAtomically(beside(path, names[at]), (write) => writeSafetensors(shard, metadata, undefined, write));
+    }
+    writeAtomically(path, (write) => write(text));
+  } catch (error) {
+    for (const name of names) removeFile(beside(path, name));
+    throw error;
+  }
+  for (const name of old) removeFile(beside(path, name));
+}
+
+/** Runs a writer twice, first to count, so that the file is held once. */
+function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
+  let size = 0;
+  produce(({ length }) => {
+    size += length;
+  });
+  let file: Uint8Array<ArrayBuffer>;
+  try {
+    file = new Uint8Array(size);
+  } catch (cause) {
+    throw new OutOfMemoryError(`cannot allocate ${size} bytes for the file`, undefined, { cause });
+  }
+  let at = 0;
+  produce((bytes) => {
+    file.set(bytes, at);
+    at += bytes.length;
+  });
+  return file;
+}
+
+function saveTo(value: unknown, path: string | undefined, options: SaveOptions): Uint8Array<ArrayBuffer> | undefined {
+  const format = formatOf(path ?? "", options);
+  const [byName, state] = splitState(value);
+  const tensors = [...byName];
+  if (tensors.length > MAX_TENSORS)
+    throw new ValueError(`${tensors.length} tensors are past the limit of ${MAX_TENSORS}`);
+  if (format !== "safetensors" && state !== undefined) {
+    throw new ValueError(`${format} holds only tensors by name; save nested state as safetensors`);
+  }
+  if (format === "npy" && tensors.length !== 1) {
+    throw new ValueError(`npy holds one tensor, not ${tensors.length}; npz and safetensors hold several`);
+  }
+  const produce = (write: Write): void => {
+    if (format === "npy") writeNpy(...tensors[0], write);
+    else if (format === "npz") writeNpz(tensors, options.compress === true, write);
+    else writeSafetensors(tensors, options.metadata ?? {}, state, write);
+  };
+  if (path === undefined) return gather(produce);
+  if (INDEX_ENDING.test(path)) saveShards(path, tensors, state, options);
+  else writeAtomically(path, produce);
+  return undefined;
+}
+
+/**
+ * Writes a tensor, or an array or object of them, as safetensors, `.npy` or `.npz`; without a path it gives the bytes.
+ * A file is replaced in one step, so a crash leaves the old one whole. A path that ends in `.index.json` gets shards.
+ *
+ * safetensors also takes nested objects and plain values, and saves a model, an optimiser or a scheduler by its
+ * `stateDict()`, which runs as in `tidy`.
+ *
+ * @throws {FileError} If the file cannot be written.
+ */
+export function save(state: object, path: string | URL, options?: SaveOptions): void;
+export function save(state: object, options?: SaveOptions): Uint8Array<ArrayBuffer>;
+export function save(state: object, to?: string | URL | SaveOptions, options?: SaveOptions): unknown {
+  try {
+    if (typeof to === "string" || to instanceof URL) {
+      if (to === "") throw new ValueError("the path is empty");
+      return scoped(() => saveTo(state, localPath(to), options ?? {}));
+    }
+    if (options !== undefined || (to !== undefined && !isPlainObject(to))) {
+      throw new ValueError(`expected a path, not ${showValue(to)}`);
+    }
+    return scoped(() => saveTo(state, undefined, to ?? {}));
+  } catch (error) {
+    throw blame(error, "save");
+  }
+}
