@@ -3,6 +3,7 @@ import "./setup.js";
 
 export * as autograd from "./autograd/index.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
+export * from "./custom/index.js";
 export {
   AutogradError,
   DisposedError,
@@ -20,6 +21,7 @@ export * from "./io/index.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";
+export { type OpProfile, type Profile, profile } from "./profile/index.js";
 export {
   emptyCache,
   type MemoryFigures,
@@ -31,4 +33,5 @@ export {
 export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
 export * from "./training.js";
+export * from "./transforms/index.js";
 export type * from "./types.js";

@@ -62,7 +62,7 @@ export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: 
 }
 
 /** Whether a write to `target` from `inputs`, which include it, has to be recorded. Refuses one to a leaf. */
-function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolean {
+export function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolean {
   if (!target._layout.info.isFloat || !shouldRecord(inputs)) return false;
   const base = baseOf(target) ?? target;
   if (requiresGrad(base) && gradFnOf(base) === undefined) {

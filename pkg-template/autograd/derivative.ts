@@ -67,10 +67,10 @@ export function joint<Attributes>(uses: string, backward: Derivative<Attributes>
 /** How every node saves a tensor, so that a checkpoint can compute it again instead. */
 export const store = (tensor: Tensor): Stored => (mode.saver === null ? new Saved(tensor) : mode.saver(tensor));
 
-class OpNode<Attributes> extends Node implements Context<Attributes> {
+export class OpNode<Attributes> extends Node implements Context<Attributes> {
   readonly attributes: Attributes;
   private readonly op: string;
-  private readonly derivative: Derivative<Attributes>;
+  readonly derivative: Derivative<Attributes>;
   /** A layout for a tensor, `null` for a number, and `undefined` for an absent input. */
   private readonly layouts: (Layout | null | undefined)[];
   private saved: (Stored | Scalar | undefined)[] | null = null;

@@ -55,7 +55,9 @@ const isNeeded = (visit: Visit | undefined): boolean => visit !== undefined && (
 /** Whether a gradient may be changed in place or adopted: nothing else can see its storage, which it fills in order. */
 function isExclusive(grad: Tensor): boolean {
   const storage = storageOf(grad);
-  return !mode.recording && storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
+  // Several batched storages may stand for one.
+  if (mode.recording || mode.batching !== null) return false;
+  return storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
 }
 
 /** The engine's own holder of a gradient. */
@@ -121,27 +123,31 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
 export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor[], pass: Pass): void {
   const nodes = roots.map((root) => edgeOf(root) as Node);
   const [order, visits] = findNodes(nodes, pass);
-  withRecording(pass.createGraph, () => {
-    try {
-      scoped(() => {
-        for (const [at, node] of nodes.entries()) addGrad(visits.get(node) as Visit, roots[at]._slot, rootGrads[at]);
-      });
-      for (let at = order.length - 1; at >= 0; at--) {
-        const visit = order[at];
-        if (visit.grads.length === 0) continue;
-        const mark = openScope();
-        try {
-          step(visit, visits, pass);
-        } finally {
-          closeScope(mark);
+  const around = order.find((visit) => visit.node.aroundPass !== undefined && isNeeded(visit))?.node.aroundPass;
+  const run = (): void =>
+    withRecording(pass.createGraph, () => {
+      try {
+        scoped(() => {
+          for (const [at, node] of nodes.entries()) addGrad(visits.get(node) as Visit, roots[at]._slot, rootGrads[at]);
+        });
+        for (let at = order.length - 1; at >= 0; at--) {
+          const visit = order[at];
+          if (visit.grads.length === 0) continue;
+          const mark = openScope();
+          try {
+            step(visit, visits, pass);
+          } finally {
+            closeScope(mark);
+          }
+          for (const grad of visit.grads) grad?.dispose();
         }
-        for (const grad of visit.grads) grad?.dispose();
+      } catch (error) {
+        for (const { grads } of order) for (const grad of grads) grad?.dispose();
+        throw error;
       }
-    } catch (error) {
-      for (const { grads } of order) for (const grad of grads) grad?.dispose();
-      throw error;
-    }
-  });
+    });
+  if (around === undefined) run();
+  else around(run);
 }
 
 /** The gradient that a pass starts from at one root: the one given, or 1 for a single element. */

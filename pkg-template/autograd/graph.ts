@@ -1,6 +1,7 @@
 // A tensor's place in the autograd graph.
 import { AutogradError, DTypeError, showShape } from "../errors.js";
 import { extrasOf, handle, REQUIRES_GRAD, storageOf, Tensor } from "../tensor/tensor.js";
+import { mode } from "./mode.js";
 import { Accumulator, type Node } from "./node.js";
 import { rebuildViewNode } from "./views.js";
 
@@ -60,6 +61,7 @@ export function attach(tensor: Tensor, node: Node): void {
   tensor._node = node;
   tensor._slot = slot;
   tensor._flags |= REQUIRES_GRAD;
+  mode.batching?.(tensor, node);
 }
 
 /** Takes a tensor out of the graph. */

@@ -1,6 +1,6 @@
 import { ValueError } from "../errors.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Stored } from "./node.js";
+import type { Node, Stored } from "./node.js";
 
 /** @internal Runs a public op's body in its place. */
 export type Watcher = (op: string, body: (...values: unknown[]) => unknown, values: unknown[]) => unknown;
@@ -13,6 +13,8 @@ export const mode = {
   watcher: null as Watcher | null,
   /** Stands in for what nodes save, inside a checkpoint. */
   saver: null as ((tensor: Tensor) => Stored) | null,
+  /** Set while tensors may be batched by `vmap`. It sees each tensor that becomes the result of a node. */
+  batching: null as ((tensor: Tensor, node: Node) => void) | null,
 };
 
 /** @internal */

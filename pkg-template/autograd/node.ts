@@ -29,6 +29,8 @@ export abstract class Node implements GradFn {
   hooks: { slot: number; hook: GradHook }[] | null = null;
   /** The results whose `grad` is to be set, although they are not leaves. */
   retained: { slot: number; tensor: Tensor }[] | null = null;
+  /** On a node from inside `vmap`: runs a whole pass, with batched tensors at work. */
+  declare aroundPass?: (pass: () => void) => void;
 
   constructor(next: (Node | null)[], slots: number[]) {
     this.next = next;

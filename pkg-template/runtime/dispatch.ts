@@ -20,7 +20,7 @@ export interface Executor {
 export type Interceptor = (next: Executor) => Executor;
 
 /** The order in which interceptors see a call. */
-const STAGES = ["trace", "profile", "kernels", "device"] as const;
+const STAGES = ["batch", "trace", "profile", "kernels", "device"] as const;
 
 export const cpu: Executor = {
   execute: (op, inputs, attributes, rest) => executeOnCpu(op, inputs, attributes, rest),
@@ -42,6 +42,9 @@ export function intercept(stage: (typeof STAGES)[number], interceptor: Intercept
   const chain = installed.reduceRight<Executor>((next, make) => make?.(next) ?? next, cpu);
   head = chain === cpu ? null : chain;
 }
+
+export const isIntercepted = (stage: (typeof STAGES)[number]): boolean =>
+  installed[STAGES.indexOf(stage)] !== undefined;
 
 export function execute(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
   return head === null ? executeOnCpu(op, inputs, attributes, rest) : head.execute(op, inputs, attributes, rest);

@@ -4,6 +4,7 @@ import { showValue, ValueError } from "../errors.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
+import type { BatchingRule } from "../transforms/call.js";
 import type { Inputs } from "./frame.js";
 
 /** An attribute's type, as `Attribute::KIND` names it in Rust, or the names of a choice. */
@@ -15,6 +16,8 @@ export interface Script<Attributes extends readonly unknown[] = readonly unknown
   plan(inputs: Inputs, attributes: Attributes): Layout[];
   /** Fills the results. They and the inputs are on the CPU. */
   run(inputs: Inputs, results: readonly Tensor[], attributes: Attributes): void;
+  /** Its rule under `vmap`. Without one it must take an added first dim on all its tensors, with the same attributes. */
+  batch?: BatchingRule;
 }
 
 export class Primitive<Attributes extends readonly unknown[] = readonly unknown[]> {

@@ -1,0 +1,79 @@
+// The "profile" stage of the dispatcher, and the place where other timings come in.
+import { type Executor, intercept } from "../runtime/dispatch.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { Device } from "../types.js";
+
+/** One run of one op. Times are milliseconds on the clock of `performance.now`. */
+export interface Span {
+  readonly name: string;
+  readonly device: Device;
+  readonly start: number;
+  readonly duration: number;
+  /** The duration, less that of the spans inside it. */
+  readonly own: number;
+  /** What it read and wrote. */
+  readonly bytes: number;
+  readonly shapes: readonly (readonly number[])[];
+}
+
+type Listener = (span: Span) => void;
+
+const listeners = new Set<Listener>();
+/** The time of all the spans that have ended inside the one that is running. */
+let inside = 0;
+
+/** Adds a span to every profile that is running. A device that has a clock of its own reports its kernels here. */
+export function report(span: Span): void {
+  for (const listener of listeners) listener(span);
+}
+
+/** Runs `body`, and reports it with the tensors among `operands` as they are afterwards. */
+export function timed<T>(name: string, operands: (result: T) => readonly unknown[], body: () => T): T {
+  const [outer, start] = [inside, performance.now()];
+  inside = 0;
+  let duration = 0;
+  try {
+    const result = body();
+    duration = performance.now() - start;
+    const tensors = operands(result).filter((operand) => operand instanceof Tensor);
+    report({
+      name,
+      device: tensors.find(({ device }) => device !== "cpu")?.device ?? "cpu",
+      start,
+      duration,
+      own: duration - inside,
+      // An expanded tensor has more elements than there are to read.
+      bytes: tensors.reduce((sum, { _layout, _storage }) => sum + Math.min(_layout.bytes, _storage?.bytes ?? 0), 0),
+      shapes: tensors.map(({ shape }) => shape),
+    });
+    return result;
+  } finally {
+    inside = outer + (duration || inside);
+  }
+}
+
+const timing = (next: Executor): Executor => ({
+  execute: (op, inputs, attributes, rest) =>
+    timed(
+      op.name,
+      (result) => [...inputs, result, ...(rest ?? [])],
+      () => next.execute(op, inputs, attributes, rest),
+    ),
+  executeInPlace: (op, inputs, attributes) =>
+    timed(
+      op.written === 0 ? `${op.name}_` : op.name,
+      () => inputs,
+      () => next.executeInPlace(op, inputs, attributes),
+    ),
+  create: (layout, bytes) =>
+    bytes === undefined ? next.create(layout) : timed("upload", Array.of, () => next.create(layout, bytes)),
+});
+
+/** Shows `listener` every span until the function that it returns is called. */
+export function listen(listener: Listener): () => void {
+  if (listeners.add(listener).size === 1) intercept("profile", timing);
+  return () => {
+    listeners.delete(listener);
+    if (listeners.size === 0) intercept("profile", undefined);
+  };
+}

@@ -1,0 +1,60 @@
+// The checks that the transforms share.
+import { flatten, isPlainObject, unflatten } from "../api/tree.js";
+import { blame, showValue, ValueError } from "../errors.js";
+import { requireFunction } from "../nn/arguments.js";
+import { checkOptions } from "../tensor/input.js";
+import { Tensor } from "../tensor/tensor.js";
+
+/** Any function. */
+export type Transformable = (...args: never[]) => unknown;
+
+/** Runs `body`, and puts a name on its errors. */
+export function named<T>(op: string, body: () => T): T {
+  try {
+    return body();
+  } catch (error) {
+    throw blame(error, op);
+  }
+}
+
+/** A transform's settings in the order of `names`, from positions and from a trailing options object. */
+export function settingsOf(op: string, fn: unknown, given: readonly unknown[], names: readonly string[]): unknown[] {
+  requireFunction(op, fn);
+  const values = [...given];
+  const options = isPlainObject(values.at(-1)) ? (values.pop() as Record<string, unknown>) : {};
+  named(op, () => checkOptions(options, names));
+  if (values.length > names.length)
+    throw new ValueError(`too many arguments: the settings are ${names.join(", ")}`, op);
+  return names.map((name, at) => {
+    if (values[at] !== undefined && options[name] !== undefined) {
+      throw new ValueError(`${name} is given both by position and by name`, op);
+    }
+    const value = values[at] === undefined ? options[name] : values[at];
+    if (value === undefined || (SETTINGS[name]?.[1](value) ?? true)) return value;
+    throw new ValueError(`${name} must be ${SETTINGS[name][0]}, not ${showValue(value)}`, op);
+  });
+}
+
+const SETTINGS: Record<string, [wanted: string, test: (value: unknown) => boolean]> = {
+  argnums: [
+    "a position or a list of them",
+    (value) => [value].flat().length > 0 && [value].flat().every(Number.isInteger),
+  ],
+  hasAux: ["true or false", (value) => typeof value === "boolean"],
+  chunkSize: ["a whole number from 1 up", (value) => Number.isInteger(value) && (value as number) > 0],
+  randomness: ['"error", "same" or "different"', (value) => ["error", "same", "different"].includes(value as string)],
+};
+
+export function requireTensor(what: string, value: unknown): Tensor {
+  if (value instanceof Tensor) return value;
+  throw new ValueError(`${what} must be made of tensors, but has ${showValue(value)}`);
+}
+
+/** A nested value with each tensor replaced. */
+export function mapTensors(value: unknown, change: (tensor: Tensor) => Tensor): unknown {
+  const [leaves, structure] = flatten(value);
+  return unflatten(
+    structure,
+    leaves.map((leaf) => (leaf instanceof Tensor ? change(leaf) : leaf)),
+  );
+}
