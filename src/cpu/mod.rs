@@ -1,12 +1,13 @@
 //! The CPU back end: SIMD kernels for the op table.
 //!
-//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `quantized` and `gemm::micro`, behind safe
+//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `quantized`, `attention::plane` and `gemm::micro`, behind safe
 //! functions. Every other kernel works on slices.
 
 pub mod parallel;
 pub mod simd;
 
 mod argmax;
+mod attention;
 mod conv;
 mod copy;
 mod create;

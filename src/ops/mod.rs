@@ -6,6 +6,7 @@
 mod attributes;
 mod declare;
 
+pub mod attention;
 pub mod conv;
 pub mod copy;
 pub mod create;
@@ -34,6 +35,7 @@ use crate::tensor::Operand;
 macro_rules! compute_ops {
     ($callback:ident) => {
         $callback! {
+            attention::{Attention, AttentionGrad, Rotary},
             conv::{Conv, ConvInputGrad, ConvWeightGrad},
             copy::{Cast, Assign, StridedSum},
             create::{Arange, Random},

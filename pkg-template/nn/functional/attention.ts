@@ -1,12 +1,17 @@
-// Scaled dot-product attention.
-import { withRecording } from "../../autograd/mode.js";
+// Scaled dot-product attention, and rotary positions.
+import { each, joint, wrt } from "../../autograd/derivative.js";
+import { requiresGrad } from "../../autograd/graph.js";
+import { mode, withRecording } from "../../autograd/mode.js";
+import type { Grads } from "../../autograd/node.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { zeros } from "../../ops/create.js";
-import { isFloat, requireSameDType, workingDType } from "../../ops/dims.js";
+import { isFloat, requireSameDType } from "../../ops/dims.js";
+import { cat, stack } from "../../ops/join.js";
+import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import type { DType } from "../../types.js";
+import type { DType, Int } from "../../types.js";
 import { dropout } from "./dropout.js";
 import { count, widened } from "./shared.js";
 
@@ -44,12 +49,72 @@ function asBias(mask: Tensor, dtype: DType): Tensor {
   return cast(mask, dtype);
 }
 
+/** What hides from each query `i` the keys after `i + offset`. */
+function causalBias(query: Tensor, key: Tensor, offset: number): Tensor {
+  const [queries, keys] = [query, key].map(({ shape }) => count(shape[shape.length - 2]));
+  return asBias(P.ge(P.unsqueeze(P.add(queries, offset), 1), keys), query.dtype);
+}
+
+/** The softmax of the scores, with zeros for a query that may attend nowhere. */
+function weightsOf(query: Tensor, key: Tensor, scale: number, bias: Tensor | undefined, mayBlock: boolean): Tensor {
+  const weigh = (added: Tensor | undefined): Tensor =>
+    P.softmax(P.matmul(P.mul(query, scale), P.transpose(key, -1, -2), added), -1, false);
+  if (bias === undefined || !mayBlock || key.shape.at(-2) === 0) return weigh(bias);
+  // Such queries are found in the mask, which is often far smaller than the scores.
+  const blocked = withRecording(false, () => P.eq(P.amax(bias, [-1], true), -Infinity));
+  return P.where(blocked, 0, weigh(P.where(blocked, 0, bias)));
+}
+
+/** Whether the fused kernels take a tensor in its working dtype. */
+const isFusable = (input: Tensor): boolean => input.dtype === "float32" && input.device === "cpu" && input.numel > 0;
+
+const isConstant = (input: Tensor | undefined): boolean =>
+  input === undefined || !mode.recording || !requiresGrad(input);
+
+/** Whether each head of the query has one key and one value, with no broadcasting but that of grouped heads. */
+function isPaired({ shape }: Tensor, key: Tensor, value: Tensor, grouped: boolean): boolean {
+  const rank = shape.length;
+  if (key.ndim !== rank || value.ndim !== rank || (grouped && rank < 3)) return false;
+  for (let dim = 0; dim < rank - 2; dim++) {
+    const size = key.shape[dim];
+    const isShared = dim === rank - 3 && (size === 1 || (grouped && shape[dim] % size === 0));
+    if (size !== value.shape[dim] || (size !== shape[dim] && !isShared)) return false;
+  }
+  return true;
+}
+
+/** The gradients of the fused kernel's query, key and value, from ops that have gradients themselves. */
+function recordedGrads(g: Tensor, inputs: Tensor[], mask: Tensor | undefined, scale: number, causal?: Int): Grads {
+  const query = inputs[0];
+  const [key, value] = inputs.slice(1).map((x) => (x.ndim > 2 ? repeatHeads(x, query) : x));
+  const weights = weightsOf(query, key, scale, causal === undefined ? mask : causalBias(query, key, causal), true);
+  const transposed = (x: Tensor): Tensor => P.transpose(x, -1, -2);
+  const changes = P.matmul(g, transposed(value), undefined);
+  const scores = P.mul(P.mul(weights, scale), P.sub(changes, P.sum(P.mul(weights, changes), [-1], true, undefined)));
+  return [
+    P.matmul(scores, key, undefined),
+    P.matmul(transposed(scores), query, undefined),
+    P.matmul(transposed(weights), g, undefined),
+  ].map((grad, at) => {
+    const { shape } = inputs[at];
+    if (sameShape(grad.shape, shape)) return grad;
+    return P.sum(P.reshape(grad, [...shape.slice(0, -2), -1, ...shape.slice(-2)]), [-3], false, undefined);
+  });
+}
+
+P.table.attention.derivative = joint("a b c d out out2", (g, context) => {
+  const [{ a, b, c, attributes }, mask] = [context, context.has(3) ? context.d : undefined];
+  if (mode.recording) return recordedGrads(g, [a, b, c], mask, ...attributes);
+  return P.attentionGrad(g, a, b, c, context.out, context.out2, mask, ...attributes);
+});
+
 /**
  * `softmax(scale * query keyᵀ + mask) value`, for `[..., L, E]`, `[..., S, E]` and `[..., S, V]`.
  *
  * A bool `attnMask` is true where a query may attend, and a float one is added to the scores; a query that may attend
- * nowhere gives zeros. `isCausal` lets query `i` attend to the keys up to `i`. `scale` is `1 / sqrt(E)` unless given.
- * With `enableGqa`, key and value may have fewer heads (dim -3) than the query.
+ * nowhere gives zeros. `isCausal` lets query `i` attend to the keys up to `i + causalOffset`; after a cache of earlier
+ * keys, that offset is `S - L`. `scale` is `1 / sqrt(E)` unless given. With `enableGqa`, key and value may have fewer
+ * heads (dim -3) than the query.
  *
  * @op nn.functional
  */
@@ -62,22 +127,54 @@ export function scaledDotProductAttention(
   isCausal = false,
   scale?: number,
   enableGqa = false,
+  causalOffset: Int = 0,
 ): Tensor {
   checkOperands(query, key, value);
   if (isCausal && attnMask !== undefined) throw new ValueError("give attnMask or isCausal, not both");
-  const [dtype, [length, width], sources] = [workingDType(query), query.shape.slice(-2), key.shape[key.ndim - 2]];
-  const [keys, values] = [key, value].map((x) => widened(enableGqa ? repeatHeads(x, query) : x));
-  const scaled = P.mul(widened(query), scale ?? 1 / Math.sqrt(width));
-  const attend = (bias: Tensor | undefined): Tensor => {
-    const weights = P.softmax(P.matmul(scaled, P.transpose(keys, -1, -2), bias), -1, false);
-    return P.matmul(dropout(weights, dropoutP), values, undefined);
-  };
-  if (attnMask === undefined || sources === 0) {
-    const causal = isCausal ? P.ge(P.unsqueeze(count(length, "int32"), 1), count(sources, "int32")) : undefined;
-    return cast(attend(causal && asBias(causal, dtype)), query.dtype);
+  if (!isCausal && causalOffset !== 0) throw new ValueError("causalOffset needs isCausal");
+  const [q, k, v] = [widened(query), widened(key), widened(value)];
+  const [mask, factor] = [attnMask && asBias(attnMask, q.dtype), scale ?? 1 / Math.sqrt(q.shape[q.ndim - 1])];
+  if (dropoutP === 0 && isFusable(q) && isFusable(v) && isConstant(mask) && isPaired(q, k, v, enableGqa))
+    return cast(P.attention(q, k, v, mask, factor, isCausal ? causalOffset : undefined)[0], query.dtype);
+  const [keys, values] = [k, v].map((x) => (enableGqa ? repeatHeads(x, q) : x));
+  const bias = isCausal ? causalBias(q, k, causalOffset) : mask;
+  const weights = weightsOf(q, keys, factor, bias, !isCausal || causalOffset < 0);
+  return cast(P.matmul(dropout(weights, dropoutP), values, undefined), query.dtype);
+}
+
+P.table.rotary.derivative = each(
+  wrt("b c", (g, { b, c, attributes }) => P.rotary(g, b, P.neg(c), ...attributes)),
+  null,
+  null,
+);
+
+/** Whether angles have one value for each pair of `shape`'s last dim, and broadcast to its others. */
+function turns({ shape: angles }: Tensor, { shape }: Tensor): boolean {
+  const [last, extra] = [angles.length - 1, shape.length - angles.length];
+  if (last < 0 || extra < 0 || 2 * angles[last] !== shape[last + extra]) return false;
+  return angles.every((size, dim) => dim === last || size === 1 || size === shape[dim + extra]);
+}
+
+/**
+ * Rotary position embedding: turns each pair `(x, y)` of the last dim into `(x cos - y sin, y cos + x sin)`.
+ *
+ * `input` is `[..., E]`; `cos` and `sin` are `[..., E / 2]`, and broadcast. Element `i` pairs with `i + E / 2`, as in
+ * Hugging Face's models; with `interleaved`, neighbours pair, as in a GGUF file of a Llama model.
+ *
+ * @op nn.functional
+ */
+export function rotaryEmbedding(input: Tensor, cos: Tensor, sin: Tensor, interleaved = false): Tensor {
+  if (!turns(cos, input) || !turns(sin, input)) {
+    const shapes = [input, cos, sin].map(({ shape }) => showShape(shape)).join(", ");
+    throw new ShapeError(`input, cos and sin must be [..., E], [..., E / 2] and [..., E / 2], not ${shapes}`);
   }
-  // Rows with nothing to attend to are found in the mask, which is often far smaller than the scores.
-  const bias = asBias(attnMask, dtype);
-  const blocked = withRecording(false, () => P.eq(P.amax(bias, [-1], true), -Infinity));
-  return cast(P.where(blocked, 0, attend(P.where(blocked, 0, bias))), query.dtype);
+  const wide = widened(input);
+  const [c, s] = [cast(cos, wide.dtype), cast(sin, wide.dtype)];
+  if (isFusable(wide) && isConstant(c) && isConstant(s)) return cast(P.rotary(wide, c, s, interleaved), input.dtype);
+  const half = c.shape[c.ndim - 1];
+  const [x, y] = [0, 1].map((side) =>
+    interleaved ? P.slice(wide, -1, side, undefined, 2) : P.slice(wide, -1, side * half, (side + 1) * half, 1),
+  );
+  const turned = [P.sub(P.mul(x, c), P.mul(y, s)), P.add(P.mul(y, c), P.mul(x, s))];
+  return cast(interleaved ? P.view(stack(turned, -1), input.shape) : cat(turned, -1), input.dtype);
 }

@@ -1,6 +1,7 @@
 //! How each quantised dtype lays out its blocks. All are read as groups of 32 elements.
 
 use std::array::from_fn;
+use std::sync::OnceLock;
 
 use super::lanes::*;
 use crate::cpu::simd::{F32x4, Vector};
@@ -20,6 +21,10 @@ pub trait Format {
     const GROUPS: usize = 1;
     const ZERO: u8 = 0;
     const HAS_OFFSET: bool = false;
+    /// Whether the levels are signed bytes, and not at most 7 bits.
+    const IS_SIGNED: bool = false;
+    /// Whether the two scales may differ.
+    const SPLITS_SCALE: bool = false;
 
     /// One group of a block, given what turns a float16 into a float32.
     fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group;
@@ -116,6 +121,7 @@ pub struct Q8_0;
 
 impl Format for Q8_0 {
     const BYTES: usize = 34;
+    const IS_SIGNED: bool = true;
 
     #[inline(always)]
     fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
@@ -176,6 +182,7 @@ impl Format for Q6K {
     const BYTES: usize = 210;
     const GROUPS: usize = 8;
     const ZERO: u8 = 32;
+    const SPLITS_SCALE: bool = true;
 
     #[inline(always)]
     fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group {
@@ -203,6 +210,14 @@ macro_rules! for_format {
             _ => $function::<Q6K>,
         }
     }};
+}
+pub(super) use for_format;
+
+/// Every float16 by its bits: a scale that is looked up costs no vector instruction. The first call must not come
+/// from a task.
+pub fn widened_halves() -> &'static [f32; 1 << 16] {
+    static TABLE: OnceLock<Vec<f32>> = OnceLock::new();
+    TABLE.get_or_init(|| (0..1 << 16).map(|bits| widen_half(bits as u16)).collect()).first_chunk().expect("all bits")
 }
 
 /// A group of a storage or a row.

@@ -1,10 +1,13 @@
 //! Quantised tensors, and products that read a quantised or half-precision weight where it lies.
 
+mod activations;
 mod formats;
 mod lanes;
+mod panels;
 #[cfg(not(target_arch = "wasm32"))]
 mod portable;
 mod product;
+mod rows;
 
 pub use product::multiply;
 

@@ -1,5 +1,7 @@
 //! Products of float32 activations and a narrow weight, which is never expanded as a whole.
 
+use super::panels::{HEIGHT, Kernels};
+use super::{bytes_of, rows, storage};
 use crate::cpu::copy::assign;
 use crate::cpu::gemm::{Gemm, Matrix, Target};
 use crate::cpu::matmul::Batch;
@@ -23,8 +25,51 @@ struct Weight<'a> {
     strides: [isize; 2],
 }
 
+/// The most rows of activations that each read a half-precision weight for themselves.
+const FEW_ROWS: usize = 6;
+
+/// Dense runs of `length` items, `stride` apart.
+#[derive(Clone, Copy)]
+pub struct Lines<'a, T = u8> {
+    data: &'a [T],
+    start: usize,
+    stride: isize,
+    pub length: usize,
+}
+
+impl<'a, T> Lines<'a, T> {
+    #[inline(always)]
+    pub fn line(&self, at: usize) -> &'a [T] {
+        &self.data[self.start.wrapping_add_signed(at as isize * self.stride)..][..self.length]
+    }
+}
+
+/// The dot product of each of `rows` lines of activations with each of `columns` lines of a weight.
+pub struct Product<'a> {
+    pub c: &'a mut [f32],
+    pub accumulate: bool,
+    pub activations: Lines<'a, f32>,
+    pub weight: Lines<'a>,
+    pub dtype: DType,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Weight<'_> {
+    /// Each column's bytes, if they are dense and split no block.
+    fn lines(&self) -> Option<Lines<'_>> {
+        let (dtype, [depth, columns]) = (self.operand.dtype(), self.shape);
+        let stride = if columns == 1 { 0 } else { self.strides[1] };
+        let counts = [self.offset as usize, stride.unsigned_abs(), depth];
+        (self.strides[0] == 1 && counts.iter().all(|count| count.is_multiple_of(dtype.block_size()))).then(|| {
+            let [start, step, length] = counts.map(|count| bytes_of(dtype, count));
+            Lines { data: storage(self.operand), start, stride: step as isize * stride.signum(), length }
+        })
+    }
+}
+
 /// For a weight with any strides: expands it a panel at a time, each in its own memory order.
-fn multiply_by_panels(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
+fn multiply_expanded(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
     let [depth, columns] = weight.shape;
     let inner = usize::from(columns > 1 && (depth == 1 || weight.strides[1].abs() < weight.strides[0].abs()));
     let mut size = [weight.shape[inner].min(PANEL_RUN); 2];
@@ -51,15 +96,34 @@ fn multiply_by_panels(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate
     Ok(())
 }
 
+fn multiply_matrix(c: &mut [f32], activations: Lines<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
+    let (dtype, [depth, columns]) = (weight.operand.dtype(), weight.shape);
+    let rows = c.len() / columns;
+    let Some(weight) = weight.lines().filter(|_| dtype.is_quantized() || rows <= FEW_ROWS) else {
+        let a = Matrix::new(activations.data, activations.start, [rows, depth], [activations.stride, 1]);
+        return multiply_expanded(c, a, weight, accumulate);
+    };
+    let product = Product { c, accumulate, activations, weight, dtype, rows, columns };
+    if !dtype.is_quantized() {
+        rows::multiply_halves(product);
+        return Ok(());
+    }
+    match Kernels::of(dtype).filter(|_| rows >= HEIGHT) {
+        Some(kernels) => kernels.multiply(product),
+        None => rows::multiply_blocks(product),
+    }
+}
+
 fn multiply_by_weight(a: &Operand, b: &Operand, c: &Operand, accumulate: bool) -> Result<()> {
     let staged = (a.dtype() != DType::F32 || !a.is_contiguous()).then(|| copy_as(a, DType::F32)).transpose()?;
     let a = staged.as_ref().map_or(*a, Tensor::operand);
     let (batch, mut outcome) = (Batch::new(&a, b)?, Ok(()));
     batch.for_each(&mut dense::update(c)?, &mut |at, product| {
-        let rows = Matrix::new(dense::storage(&a), at[0] as usize, batch.shapes[0], batch.strides[0]);
+        let (stride, length) = (batch.strides[0][0], batch.shapes[0][1]);
+        let rows = Lines { data: dense::storage(&a), start: at[0] as usize, stride, length };
         let weight = Weight { operand: b, offset: at[1], shape: batch.shapes[1], strides: batch.strides[1] };
         if outcome.is_ok() {
-            outcome = multiply_by_panels(product, rows, &weight, accumulate);
+            outcome = multiply_matrix(product, rows, &weight, accumulate);
         }
     });
     outcome
