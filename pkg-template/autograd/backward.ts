@@ -1,8 +1,10 @@
 // The public ways to run a backward pass, and to watch one.
+
 import { AutogradError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { noteChange, tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
-import type { Tensor } from "../tensor/tensor.js";
+import { storageOf, type Tensor } from "../tensor/tensor.js";
 import type { GradHook, HookHandle } from "../types.js";
 import { accumulateGrad, type Pass, runBackward, startingGrad } from "./engine.js";
 import { announce } from "./events.js";
@@ -180,8 +182,11 @@ export function registerHook(input: Tensor, hook: GradHook): HookHandle {
   const node = requireEdge(input, "the tensor");
   const entry = { slot: input._slot, hook };
   node.hooks = [...(node.hooks ?? []), entry];
+  const storage = storageOf(input);
+  if (tracing.current === null) noteChange(storage);
   return {
     remove() {
+      if (tracing.current === null) noteChange(storage);
       node.hooks = node.hooks?.filter((other) => other !== entry) ?? null;
     },
   };

@@ -1,5 +1,7 @@
 // A tensor's `grad`. Knowing whether a user has ever read it lets `zeroGrad` free it at once.
+
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { tracing } from "../graph/state.js";
 import { keep } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
 import { GRAD_SHOWN, Tensor } from "../tensor/tensor.js";
@@ -16,7 +18,8 @@ const OWN_GRAD: PropertyDescriptor = {
 };
 
 /** The gradient, for code that will not show it to a user. */
-export function peekGrad(tensor: Tensor): Tensor | undefined {
+export function peekGrad(owner: Tensor): Tensor | undefined {
+  const tensor = tracing.current?.touchGrad(owner, false) ?? owner;
   if (tensor._grad !== undefined && !Object.hasOwn(tensor, "grad")) dropGrad(tensor);
   return tensor._grad;
 }
@@ -27,7 +30,8 @@ export function exposeGrad(tensor: Tensor): Tensor | undefined {
   return grad;
 }
 
-export function dropGrad(tensor: Tensor): void {
+export function dropGrad(owner: Tensor): void {
+  const tensor = tracing.current?.touchGrad(owner, true) ?? owner;
   const grad = tensor._grad;
   tensor._grad = undefined;
   if ((tensor._flags & GRAD_SHOWN) === 0) grad?.dispose();
@@ -35,7 +39,8 @@ export function dropGrad(tensor: Tensor): void {
 }
 
 /** Gives a tensor a gradient that no user has seen. */
-export function storeGrad(tensor: Tensor, grad: Tensor): void {
+export function storeGrad(owner: Tensor, grad: Tensor): void {
+  const tensor = tracing.current?.touchGrad(owner, true) ?? owner;
   dropGrad(tensor);
   if (!Object.hasOwn(tensor, "grad")) Object.defineProperty(tensor, "grad", OWN_GRAD);
   tensor._grad = keep(grad);

@@ -1,15 +1,18 @@
 // Clearing and clipping the gradients of a list of parameters.
+
 import { assign, callInPlace } from "../autograd/call.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { cutHistory } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
 import { cast } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { stack } from "../ops/join.js";
 import { norm } from "../ops/moments.js";
 import { item } from "../ops/read.js";
+import { requireAll } from "../ops/require.js";
 import { scoped } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import { type Arguments, bind, switchOf } from "./arguments.js";
@@ -53,7 +56,9 @@ export function clipGradNorm_(parameters: Tensor | Iterable<Tensor>, ...args: Ar
     if (grads.length === 0) return zeros([]);
     const norms = grads.map((grad) => norm(grad.dtype === "float64" ? grad : cast(grad, "float32"), normType));
     const total = norm(stack(norms), normType);
-    if (errorIfNonfinite && !Number.isFinite(item(total))) {
+    if (errorIfNonfinite && tracing.current !== null) {
+      requireAll(P.lt(total, Infinity), "the norm of the gradients is not finite");
+    } else if (errorIfNonfinite && !Number.isFinite(item(total))) {
       throw new ValueError(`the norm of the gradients is ${item(total)}`, "clipGradNorm_");
     }
     const scale = P.clamp(P.div(maxNorm, P.add(total, 1e-6)), 0, 1);

@@ -1,5 +1,7 @@
 // Hooks around a module's `forward`. While a module has any, a `forward` of its own hides its class's.
+
 import { ValueError } from "../errors.js";
+import { tracing } from "../graph/state.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { HookHandle } from "../types.js";
 import { requireFunction } from "./arguments.js";
@@ -48,9 +50,11 @@ export function addHook(op: string, module: object, stage: Stage, hook: unknown)
   const hooks = hooked.get(module) ?? install(module, forward);
   const entry = { stage, hook: hook as Hook };
   hooks.entries = [...hooks.entries, entry];
+  if (tracing.current === null) tracing.epoch++;
   return {
     remove() {
       if (!hooks.entries.includes(entry)) return;
+      if (tracing.current === null) tracing.epoch++;
       hooks.entries = hooks.entries.filter((other) => other !== entry);
       if (hooks.entries.length > 0) return;
       hooked.delete(module);

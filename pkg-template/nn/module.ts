@@ -1,6 +1,7 @@
 import { detach } from "../autograd/backward.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { showValue, ValueError } from "../errors.js";
+import { tracing } from "../graph/state.js";
 import { clone } from "../ops/convert.js";
 import { isFloat } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
@@ -37,6 +38,7 @@ function distinct<T>(found: readonly Found<T>[]): [string, T][] {
 const valuesOf = <T>(entries: [string, T][]): T[] => entries.map(([, value]) => value);
 
 const BUFFERS = Symbol("buffers");
+const TRAINING = Symbol("training");
 
 /** `undefined` for a tensor that is no buffer. */
 const isPersistent = ({ owner, field }: Found<Tensor>): boolean | undefined =>
@@ -78,10 +80,21 @@ const showKeys = (keys: readonly string[]): string =>
  * Fields are found by walking, also inside arrays and other objects; a key is the dotted path to one.
  */
 export class Module {
-  /** Whether layers such as `Dropout` and `BatchNorm` act as in training. `train` and `eval` set it throughout. */
-  training = true;
+  /** @internal */
+  [TRAINING] = true;
   /** @internal For each buffer's field, whether it is saved. It is replaced, never changed, so copies may share it. */
   [BUFFERS]: Readonly<Record<string, boolean>> = {};
+
+  /** Whether layers such as `Dropout` and `BatchNorm` act as in training. `train` and `eval` set it throughout. */
+  get training(): boolean {
+    tracing.current?.observe(this, "training", this[TRAINING]);
+    return this[TRAINING];
+  }
+
+  set training(training: boolean) {
+    tracing.current?.assign(this, "training", training);
+    this[TRAINING] = training;
+  }
 
   /**
    * Sets the field `name` to a tensor that is state, but is not trained. It follows `to`, and is in `stateDict` if it

@@ -1,4 +1,5 @@
 // Variances, covariances and norms.
+
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
@@ -21,8 +22,7 @@ import {
   sizeAlong,
   workingDType,
 } from "./dims.js";
-import { item } from "./read.js";
-import { all } from "./reduce.js";
+import { requireAll } from "./require.js";
 
 const FLAT_AT_ZERO: Derivative<number> = each(
   wrt("a", (g, { a, attributes: exponent }) => {
@@ -200,7 +200,7 @@ function checkedWeights(name: string, weights: Tensor, count: number, dtype: DTy
     throw new ShapeError(
       `${name} must have one weight for each of ${count} observations, not ${showShape(weights.shape)}`,
     );
-  if (!item(all(P.ge(weights, 0)))) throw new ValueError(`${name} must not be negative or NaN`);
+  requireAll(P.ge(weights, 0), `${name} must not be negative or NaN`);
   return cast(P.view(weights, [count]), dtype);
 }
 
@@ -226,7 +226,7 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
   const total = (terms: Tensor): Tensor => P.sum(terms, [-1], terms.ndim === 2, undefined);
   const weights = P.mul(frequency, importance);
   const mass = total(weights);
-  if ((fweights ?? aweights) !== undefined && item(mass) === 0) throw new ValueError("the weights sum to zero");
+  if ((fweights ?? aweights) !== undefined) requireAll(P.ne(mass, 0), "the weights sum to zero");
   const centred = P.sub(x, P.div(total(P.mul(x, weights)), mass));
   const freedom = P.relu(
     P.addScaled(mass, aweights === undefined ? 1 : P.div(total(P.mul(weights, importance)), mass), -correction),

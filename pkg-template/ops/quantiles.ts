@@ -1,4 +1,5 @@
 // Medians and quantiles.
+
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -7,8 +8,8 @@ import { cast, clone } from "./convert.js";
 import { full } from "./create.js";
 import { requireFloat, requireRank, requireSameDType, sizeAlong, workingDType, wrapDim } from "./dims.js";
 import { operandAs } from "./promotion.js";
-import { item } from "./read.js";
-import { all, pickAlong, pickOfAll } from "./reduce.js";
+import { pickAlong, pickOfAll } from "./reduce.js";
+import { requireAll } from "./require.js";
 import { argsort, sort } from "./sort.js";
 import { movedim } from "./views.js";
 
@@ -96,7 +97,7 @@ function quantileOf(
   const length = lengthAlong(rows, -1);
   // Past 2²⁴ elements, float32 cannot tell places apart.
   const fractions = operandAs(q, length > 2 ** 24 ? "float64" : x.dtype);
-  if (!item(all(P.logicalAnd(P.ge(fractions, 0), P.le(fractions, 1))))) throw new ValueError("q must be from 0 to 1");
+  requireAll(P.logicalAnd(P.ge(fractions, 0), P.le(fractions, 1)), "q must be from 0 to 1");
   const count = countNumbers(rows, -1);
   const places = P.mul(P.view(fractions, [fractions.numel]), P.relu(P.sub(count, 1)));
   const values = valuesAt(

@@ -1,7 +1,9 @@
 // Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
+
 import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
+import { repeated, varying } from "../graph/state.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
 import { cast } from "./convert.js";
@@ -18,17 +20,30 @@ let draws = 0;
 export function manualSeed(value: Scalar): void {
   if (typeof value === "number" && !Number.isInteger(value))
     throw new ValueError(`the seed must be a whole number, not ${value}`);
-  seed = BigInt.asUintN(64, BigInt(value));
-  draws = 0;
+  setRandomState({ seed: BigInt.asUintN(64, BigInt(value)), draws: 0 });
+}
+
+function currentSeed(): bigint {
+  seed ??= entropy();
+  return seed;
+}
+
+const drawsSoFar = (): number => draws;
+
+function countDraw(): void {
+  draws++;
+}
+
+function uncountDraw(): void {
+  draws--;
 }
 
 /** The stream's next draw. */
 export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", dtype: DType): Tensor {
   if (dtype === "float8_e8m0fnu")
     throw new DTypeError(`${dtype} has neither zero nor a sign, so it cannot hold a draw`);
-  seed ??= entropy();
-  const result = P.random(seed, draws, shape, distribution, dtype);
-  draws++;
+  const result = P.random(varying(currentSeed), varying(drawsSoFar), shape, distribution, dtype);
+  repeated(countDraw, uncountDraw);
   return result;
 }
 
@@ -150,11 +165,15 @@ export interface RandomState {
   draws: number;
 }
 
+/** Where the stream is. In a trace, each replay brings the result up to date, for `setRandomState` to read. */
 export function randomState(): RandomState {
-  seed ??= entropy();
-  return { seed, draws };
+  const state = { seed: 0n, draws: 0 };
+  repeated(() => Object.assign(state, { seed: currentSeed(), draws }));
+  return state;
 }
 
 export function setRandomState(state: RandomState): void {
-  ({ seed, draws } = state);
+  repeated(() => {
+    ({ seed, draws } = state);
+  });
 }

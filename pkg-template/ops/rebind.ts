@@ -1,8 +1,10 @@
 // Pointing a tensor at another's storage.
+
 import { dropGrad } from "../autograd/grad-field.js";
 import { gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { mode } from "../autograd/mode.js";
 import { AutogradError, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { noteRebind, tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
 import { checkedLayout, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
@@ -14,6 +16,7 @@ import { asStrided } from "./views.js";
 /** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
 export function rebind(target: Tensor, source: Tensor): Tensor {
   const [old, storage] = [storageOf(target), storageOf(source)];
+  noteRebind(target, source);
   // A view's history is brought up to date while it can still be traced to its base.
   gradFnOf(target);
   target._base = target._baseNode = null;
@@ -48,6 +51,7 @@ export function replace(input: Tensor, other: Tensor): Tensor {
  * @op method
  */
 export function untypedStorage(input: Tensor): UntypedStorage {
+  tracing.current?.pin(input);
   return UntypedStorage.of(input);
 }
 

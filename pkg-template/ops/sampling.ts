@@ -1,4 +1,5 @@
 // Random draws whose distribution is a tensor, and draws into a tensor. No gradient flows through a draw.
+
 import { assign } from "../autograd/call.js";
 import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
@@ -9,12 +10,7 @@ import { cast } from "./convert.js";
 import { commonShape, requireFloat, requireRank, sizeAlong, workingDType } from "./dims.js";
 import { resultType } from "./promotion.js";
 import { normalStatic, rand, randn, uniform } from "./random.js";
-import { item } from "./read.js";
-import { all } from "./reduce.js";
-
-function requireAll(holds: Tensor, complaint: string): void {
-  if (!item(all(holds))) throw new ValueError(complaint);
-}
+import { requireAll } from "./require.js";
 
 const shapeOf = (operand: Operand): readonly number[] => (operand instanceof Tensor ? operand.shape : []);
 

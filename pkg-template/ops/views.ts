@@ -1,6 +1,8 @@
 // Views: other ways to look at the same storage. A write through one is seen by all.
+
 import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, Indices, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
 import { contiguous } from "./convert.js";
@@ -180,6 +182,7 @@ export function diagonal(input: Tensor, offset: Int = 0, dim1: Int = 0, dim2: In
  */
 export function asStrided(input: Tensor, size: Ints, stride: Ints, storageOffset?: Int): Tensor {
   if (stride.some((step) => step < 0)) throw new ValueError(`stride ${showShape(stride)} has a negative step`);
+  tracing.current?.pin(input);
   return P.asStrided(input, size, stride, storageOffset);
 }
 

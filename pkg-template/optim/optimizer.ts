@@ -1,8 +1,10 @@
 // What all optimisers share: parameter groups, settings, and state that can be saved and freed.
+
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { repeated, tracing } from "../graph/state.js";
 import { requireFunction } from "../nn/arguments.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
 import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
@@ -37,6 +39,26 @@ class StateMap<Value> extends Map<Tensor, Value> {
   }
 }
 
+/** Gives an object a setting of its own, whose reads and writes a trace follows. */
+function defineSetting(owner: object, name: string, first: unknown): void {
+  let value = first;
+  Object.defineProperty(owner, name, {
+    enumerable: true,
+    configurable: true,
+    get() {
+      tracing.current?.observe(owner, name, value);
+      return value;
+    },
+    set(next: unknown) {
+      tracing.current?.assign(owner, name, next);
+      value = next;
+    },
+  });
+}
+
+/** @internal The `update` methods that tell a trace of all their state. No step with another is ever replayed. */
+export const replayable = new Set<unknown>();
+
 const copied = <T>(value: T): T => (Array.isArray(value) ? ([...value] as T) : value);
 const copiedAll = (settings: object): Record<string, unknown> =>
   Object.fromEntries(
@@ -61,12 +83,18 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
       this.#refuse(`the settings must be an object, not ${showValue(defaults)}`);
     }
     this.#names = Object.keys(defaults);
-    Object.assign(this, copiedAll(defaults));
+    const optimizer = this;
     for (const name of this.#names) {
+      defineSetting(this, name, copied(Reflect.get(defaults, name)));
       Object.defineProperty(this.#inherited, name, {
-        get: () => Reflect.get(this, name),
+        get() {
+          const value = Reflect.get(optimizer, name);
+          tracing.current?.observe(this, name, value);
+          return value;
+        },
         set(value: unknown) {
-          Object.defineProperty(this, name, { value, writable: true, enumerable: true, configurable: true });
+          defineSetting(this, name, undefined);
+          this[name] = value;
         },
       });
     }
@@ -85,10 +113,12 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   }
 
   get paramGroups(): ParamGroup<Settings>[] {
+    if (!replayable.has(this.update)) tracing.current?.spend();
     return this.#groups;
   }
 
   addParamGroup(group: BaseParamGroup & Partial<Settings>): void {
+    tracing.current?.spend();
     if (group?.params === undefined) this.#refuse(`expected a group such as { params }, not ${showValue(group)}`);
     const known = [...this.#names, "params", "name", "initialLr"];
     const unknown = this.#names.length === 0 ? undefined : Object.keys(group).find((key) => !known.includes(key));
@@ -135,11 +165,22 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   step(closure?: () => unknown): unknown {
     if (closure !== undefined) requireFunction("step", closure);
     const loss = closure === undefined ? undefined : withRecording(true, closure);
-    for (const group of this.#groups) this.#check(group);
+    this.#guardGroups();
+    repeated(() => {
+      for (const group of this.paramGroups) this.#check(group);
+    });
     withRecording(false, () => {
-      for (const group of this.#groups) for (const parameter of group.params) this.#update(parameter, group);
+      for (const group of this.paramGroups) for (const parameter of group.params) this.#update(parameter, group);
     });
     return loss;
+  }
+
+  /** Keeps a trace from being replayed once parameters have been added or removed. */
+  #guardGroups(): void {
+    if (tracing.current === null) return;
+    const count = (): number => this.#groups.reduce((sum, { params }) => sum + params.length, 0);
+    const before = count();
+    tracing.current.guard(() => count() === before);
   }
 
   #update(parameter: Tensor, group: ParamGroup<Settings>): void {
@@ -157,6 +198,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** Clears every gradient, or fills it with zeros. */
   zeroGrad(setToNone: boolean | { setToNone?: boolean } = true): void {
+    this.#guardGroups();
     for (const { params } of this.#groups) clearGrads(params, setToNone);
   }
 
@@ -168,6 +210,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** A copy of the settings and the state. */
   stateDict(): OptimizerState {
+    tracing.current?.spend();
     const state: OptimizerState["state"] = {};
     for (const [at, parameter] of this.#parameters().entries()) {
       for (const [name, map] of this.#state) {
@@ -227,6 +270,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** Frees the state now. The parameters stay, and a further step starts afresh. */
   dispose(): void {
+    tracing.current?.spend();
     for (const map of this.#state.values()) {
       for (const value of map.values()) if (value instanceof Tensor) value.dispose();
       map.clear();

@@ -1,12 +1,14 @@
 // The optimisers. Their update rules and defaults are PyTorch's.
+
 import { callInPlace } from "../autograd/call.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { repeated, tracing, untraced, varying } from "../graph/state.js";
 import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
-import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";
+import { BaseOptimizer, type BaseParamGroup, type Params, replayable } from "./optimizer.js";
 
 /** The settings that all of them have. */
 export interface CommonSettings {
@@ -80,16 +82,22 @@ function checkCommon({ lr, weightDecay }: CommonSettings): void {
 /** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype. */
 function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
   const old = map.get(parameter);
-  if (old?.dtype === parameter.dtype) return old;
-  const buffer = old === undefined ? zeros(parameter.shape, parameter.dtype) : P.cast(old, parameter.dtype);
-  old?.dispose();
-  map.set(parameter, buffer);
+  let buffer = old as Tensor;
+  if (old?.dtype !== parameter.dtype) {
+    // It is made outside any trace, as a replay must not start it again.
+    buffer = untraced(() =>
+      old === undefined ? zeros(parameter.shape, parameter.dtype) : P.cast(old, parameter.dtype),
+    );
+    old?.dispose();
+    map.set(parameter, buffer);
+  }
+  tracing.current?.guard(() => map.get(parameter) === buffer);
   return buffer;
 }
 
-const addScaled_ = (target: Tensor, other: Operand, alpha: number): Tensor =>
+const addScaled_ = (target: Tensor, other: Operand, alpha: Operand): Tensor =>
   callInPlace(P.table.addScaled, [target, other, alpha]);
-const scale_ = (target: Tensor, factor: number): Tensor => callInPlace(P.table.mul, [target, factor]);
+const scale_ = (target: Tensor, factor: Operand): Tensor => callInPlace(P.table.mul, [target, factor]);
 /** Moves a running average toward `value`, keeping the share `decay` of it. */
 const average_ = (target: Tensor, value: Tensor, decay: number): Tensor =>
   addScaled_(scale_(target, decay), value, 1 - decay);
@@ -122,15 +130,20 @@ export class SGD extends BaseOptimizer<SGDSettings> {
   }
 
   protected override update(parameter: Tensor, grad: Tensor, group: SGDSettings): void {
-    const { lr, momentum } = group;
+    const { momentum } = group;
     let direction = penalised(parameter, grad, group.maximize, group.weightDecay);
     if (momentum !== 0) {
       const share = this.momentumBuffers.has(parameter) ? 1 - group.dampening : 1;
+      if (share !== 1 - group.dampening) tracing.current?.spend();
       const buffer = bufferOf(this.momentumBuffers, parameter);
       addScaled_(scale_(buffer, momentum), direction, share);
       direction = group.nesterov ? P.addScaled(direction, buffer, momentum) : buffer;
     }
-    addScaled_(parameter, direction, -lr);
+    addScaled_(
+      parameter,
+      direction,
+      varying(() => -group.lr),
+    );
   }
 }
 
@@ -168,25 +181,40 @@ export class Adam extends BaseOptimizer<AdamSettings> {
   }
 
   protected override update(parameter: Tensor, grad: Tensor, group: AdamSettings): void {
-    const { lr, betas, eps, weightDecay, maximize } = group;
+    const { betas, eps, weightDecay, maximize } = group;
     const [mean, square] = [bufferOf(this.momentumBuffers, parameter), bufferOf(this.velocityBuffers, parameter)];
-    const step = (this.stepCounts.get(parameter) ?? 0) + 1;
+    const step = (): number => (this.stepCounts.get(parameter) ?? 0) + 1;
     if (group.amsgrad) {
       const direction = penalised(parameter, grad, maximize, this.decoupled ? 0 : weightDecay);
-      if (this.decoupled) scale_(parameter, 1 - lr * weightDecay);
+      if (this.decoupled)
+        scale_(
+          parameter,
+          varying(() => 1 - group.lr * weightDecay),
+        );
       average_(mean, direction, betas[0]);
       average_(square, P.mul(direction, direction), betas[1]);
       const peak = callInPlace(P.table.maximum, [bufferOf(this.#peaks, parameter), square]);
-      const divisor = P.addScaled(eps, P.sqrt(peak), (1 - betas[1] ** step) ** -0.5);
-      addScaled_(parameter, P.div(mean, divisor), -lr / (1 - betas[0] ** step));
+      const divisor = P.addScaled(
+        eps,
+        P.sqrt(peak),
+        varying(() => (1 - betas[1] ** step()) ** -0.5),
+      );
+      addScaled_(
+        parameter,
+        P.div(mean, divisor),
+        varying(() => -group.lr / (1 - betas[0] ** step())),
+      );
     } else {
       executeInPlace(
         P.table.adamStep,
-        [parameter, mean, square, maximize ? P.neg(grad) : grad, lr, step],
+        [parameter, mean, square, maximize ? P.neg(grad) : grad, varying(() => group.lr), varying(step)],
         [betas[0], betas[1], eps, weightDecay, this.decoupled],
       );
     }
-    this.stepCounts.set(parameter, step);
+    repeated(
+      () => this.stepCounts.set(parameter, step()),
+      () => this.stepCounts.set(parameter, step() - 2),
+    );
   }
 }
 
@@ -239,6 +267,12 @@ export class RMSprop extends BaseOptimizer<RMSpropSettings> {
     }
     let change = P.div(direction, callInPlace(P.table.add, [P.sqrt(spread), group.eps]));
     if (momentum !== 0) change = addScaled_(scale_(bufferOf(this.#momenta, parameter), momentum), change, 1);
-    addScaled_(parameter, change, -group.lr);
+    addScaled_(
+      parameter,
+      change,
+      varying(() => -group.lr),
+    );
   }
 }
+
+for (const { prototype } of [SGD, Adam, RMSprop]) replayable.add(Reflect.get(prototype, "update"));

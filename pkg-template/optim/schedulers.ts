@@ -1,6 +1,8 @@
 // Learning-rate schedules. As in PyTorch, the constructor sets the rate of epoch 0, and `step` changes the rate that it
 // finds, so two schedulers on one optimiser combine and a rate that was set by hand persists.
+
 import { showValue, ValueError } from "../errors.js";
+import { repeated, tracing } from "../graph/state.js";
 import { type Arguments, bind } from "../nn/arguments.js";
 
 interface Rated {
@@ -35,6 +37,7 @@ export abstract class BaseScheduler {
     if (typeof optimizer?.lr !== "number" || !Array.isArray(optimizer.paramGroups)) {
       this.refuse(`expected an optimiser with an lr, not ${showValue(optimizer)}`);
     }
+    tracing.current?.spend();
     this.optimizer = optimizer;
     const rates = this.rates();
     for (const [at, holder] of this.holders().entries()) holder.initialLr ??= rates[at];
@@ -96,8 +99,10 @@ export abstract class BaseScheduler {
   /** Goes to the next epoch. Call it after the optimiser's `step`. */
   step(...none: []): void {
     this.requireNone(none);
-    const epoch = ++this.lastEpoch;
-    this.change((lr, base, group) => this.nextRate(epoch, lr, base, group));
+    repeated(() => {
+      const epoch = ++this.lastEpoch;
+      this.change((lr, base, group) => this.nextRate(epoch, lr, base, group));
+    });
   }
 
   /** Each group's rate. */
@@ -324,9 +329,11 @@ export class SequentialLR extends BaseScheduler {
 
   override step(...none: []): void {
     this.requireNone(none);
-    const [scheduler, own] = this.turnOf(++this.lastEpoch);
-    if (own === 0) scheduler.seek(0);
-    else scheduler.step();
+    repeated(() => {
+      const [scheduler, own] = this.turnOf(++this.lastEpoch);
+      if (own === 0) scheduler.seek(0);
+      else scheduler.step();
+    });
   }
 
   override stateDict(): SchedulerState {

@@ -22,6 +22,11 @@ export function openScope(): number {
   return made.length;
 }
 
+/** The tensors in the scope that a mark opened. */
+export function madeSince(mark: number): Tensor[] {
+  return made.slice(mark);
+}
+
 /** Every tensor that can be reached from a value through properties, maps and sets. */
 export function tensorsIn(root: unknown): Set<Tensor> {
   const tensors = new Set<Tensor>();

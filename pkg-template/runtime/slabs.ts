@@ -2,7 +2,7 @@
 import { Block, clock } from "./block.js";
 import { allocateRaw } from "./heap.js";
 
-/** The slabs of each pool that stay in wasm memory: far more than one op can be using. */
+/** The slabs of each pool that stay in wasm memory, unless a graph uses more than these at once. */
 const RESIDENT_SLABS = 64;
 
 export class Slab extends Block {
@@ -49,8 +49,9 @@ class Pool {
 
   /** Takes the place of the oldest slab that the op in progress is not using. */
   private advance(): Slab {
-    let position = this.position;
-    do position = (position + 1) % RESIDENT_SLABS;
+    const count = Math.max(RESIDENT_SLABS, this.ring.length);
+    let [position, left] = [this.position, count];
+    do position = left-- === 0 ? count : (position + 1) % count;
     while (this.ring[position]?.used === clock.now);
     const old: Slab | undefined = this.ring[position];
     const address = old?.address ?? allocateRaw(this.slabBytes);

@@ -1,6 +1,8 @@
 // From tensors to JavaScript data.
+
 import { blame, showShape, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
 import { copyOut } from "../runtime/block.js";
 import { execute } from "../runtime/dispatch.js";
 import type { Storage } from "../runtime/storage.js";
@@ -42,6 +44,7 @@ function isDense({ _layout: layout, _offset: offset }: Tensor): boolean {
 export function exposeValue(tensor: Tensor): TypedArray {
   try {
     const storage = storageOf(tensor);
+    tracing.current?.checkRead(tensor);
     if (!isDense(tensor)) {
       throw new ValueError(
         `shape ${showShape(tensor.shape)} with strides ${showShape(tensor.strides)} and offset ${tensor.offset} is not ` +
@@ -58,6 +61,7 @@ export function exposeValue(tensor: Tensor): TypedArray {
 
 /** Lends the elements, row-major and in `dtype`, to a function that neither keeps them nor runs an op. */
 export function withElements<T>(tensor: Tensor, dtype: DType, read: (elements: TypedArray) => T): T {
+  tracing.current?.checkRead(tensor);
   const dense = isDense(tensor) && tensor.dtype === dtype ? tensor : execute(table.cast, [tensor], [dtype]);
   try {
     return read(elementsIn(storageOf(dense).view(), dense._layout, dense._offset));

@@ -1,11 +1,12 @@
 // Losses that compare an input with a target element by element.
+
 import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
 import { ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { isFloat, promoteAll } from "../../ops/dims.js";
-import { item } from "../../ops/read.js";
 import { sum } from "../../ops/reduce.js";
+import { requireAll } from "../../ops/require.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { chosenReduction, type Reduction, reduced } from "./reduction.js";
 import { requireShape, widened } from "./shared.js";
@@ -109,9 +110,7 @@ const BINARY_CROSS_ENTROPY = each<undefined>(
 );
 
 function requireProbabilities(name: string, values: Tensor): void {
-  if (item(sum(P.logicalAnd(P.ge(values, 0), P.le(values, 1)))) !== values.numel) {
-    throw new ValueError(`every element of the ${name} must be between 0 and 1`);
-  }
+  requireAll(P.logicalAnd(P.ge(values, 0), P.le(values, 1)), `every element of the ${name} must be between 0 and 1`);
 }
 
 /**

@@ -1,0 +1,21 @@
+// Errors that depend on elements. As a primitive, a check is part of a graph, and a replay makes it again.
+import { ValueError } from "../errors.js";
+import { execute } from "../runtime/dispatch.js";
+import { scripted } from "../runtime/primitive.js";
+import { contiguousLayout } from "../tensor/layout.js";
+import { flatValues } from "../tensor/output.js";
+import type { Tensor } from "../tensor/tensor.js";
+import { all } from "./reduce.js";
+
+/** Its result means nothing. Under `vmap` its input has an element for each sample. */
+export const CHECK = scripted<[complaint: string]>("check", {
+  plan: ([holds]) => [contiguousLayout((holds as Tensor)._layout.info, (holds as Tensor).shape)],
+  run([holds], _, [complaint]) {
+    if (flatValues(holds as Tensor).includes(0)) throw new ValueError(complaint);
+  },
+});
+
+/** Throws a `ValueError` unless every element is set. */
+export function requireAll(holds: Tensor, complaint: string): void {
+  execute(CHECK, [all(holds)], [complaint]);
+}
