@@ -36,7 +36,7 @@ function alongDims(call: BatchedCall): Tensor[] {
 }
 
 /** For an op on the slices at a 1-D index. With an index for each sample, it is `byElement` instead. */
-function slicing(byElement: Primitive, ...settings: unknown[]): BatchingRule {
+function slicing(byElement: "gather" | "scatter", ...settings: unknown[]): BatchingRule {
   return (call) => {
     const [input, index, ...source] = rows(call);
     const dim = wrapDim(call.attributes[0] as number, call.ranks[0]) + 1;
@@ -48,7 +48,7 @@ function slicing(byElement: Primitive, ...settings: unknown[]): BatchingRule {
     }
     const placed = P.reshape(index, [size, ...shapeAlong(input.ndim - 1, dim - 1, count)]);
     const spread = P.expand(placed, spliced(input.shape, dim, dim + 1, [count]));
-    return run({ ...call, op: byElement }, [input, spread, ...source], [dim, ...settings]);
+    return run({ ...call, op: P.table[byElement] }, [input, spread, ...source], [dim, ...settings]);
   };
 }
 
@@ -69,8 +69,11 @@ function searchSorted(call: BatchedCall): Tensor[] {
   return run(call, call.batched[0] ? [sorted, P.reshape(values, [call.level.size, -1])] : call.inputs);
 }
 
-/** The rate and the step number are shared. */
-const adamStep: BatchingRule = (call) => run(call, [...allBatched(call).slice(0, 4), ...call.inputs.slice(4)]);
+/** For an op whose first `count` inputs take leading dims, and whose others broadcast against them. */
+const leadingUpTo =
+  (count: number): BatchingRule =>
+  (call) =>
+    run(call, [...allBatched(call).slice(0, count), ...aligned(call, call.ranks[0]).slice(count)]);
 
 function nonzero(): never {
   throw new ValueError("vmap cannot run an op whose result's shape depends on the values; use where");
@@ -85,9 +88,9 @@ export const RULES: { readonly [name in keyof typeof P.table]?: BatchingRule } =
   arange,
   gather: alongDims,
   scatter: alongDims,
-  indexSelect: (call) => slicing(P.table.gather)(call),
-  indexAdd: (call) => slicing(P.table.scatter, "sum")(call),
-  indexCopy: (call) => slicing(P.table.scatter, "replace")(call),
+  indexSelect: slicing("gather"),
+  indexAdd: slicing("scatter", "sum"),
+  indexCopy: slicing("scatter", "replace"),
   wrapIndex: leading,
   argsort: alongDims,
   searchSorted,
@@ -106,7 +109,10 @@ export const RULES: { readonly [name in keyof typeof P.table]?: BatchingRule } =
   recurrence: alongDims,
   softmax: alongDims,
   softmaxGrad: alongDims,
-  adamStep,
+  attention: leadingUpTo(3),
+  attentionGrad: leadingUpTo(6),
+  rotary: leadingUpTo(1),
+  adamStep: leadingUpTo(4),
   matmul: layers.matmul,
   conv: layers.conv,
   convInputGrad: layers.conv,

@@ -136,6 +136,46 @@ test("ops with integer results, and indices for each sample", () => {
   for (const op of ops) assertLikeLoop(op, x, index);
 });
 
+test("the fused float32 kernels, with each input mapped by itself", () => {
+  m.manualSeed(0);
+  const calls = [
+    [
+      (q, k, v, attnMask) => F.scaledDotProductAttention(q, k, v, { attnMask, enableGqa: true }),
+      [4, 3, 8],
+      [2, 5, 8],
+      [2, 5, 6],
+      [3, 5],
+    ],
+    [(q, k, v) => F.scaledDotProductAttention(q, k, v, { isCausal: true }), [3, 8], [3, 8], [3, 6]],
+    [(x, cos, sin) => F.rotaryEmbedding(x, cos, sin), [2, 3, 8], [3, 4], [3, 4]],
+  ];
+  const ran = new Set();
+  for (const [fn, ...shapes] of calls) {
+    const inputs = shapes.map((shape) => m.randn(shape));
+    for (const [at, shape] of shapes.entries()) {
+      const [batch, one] = [m.randn([2, ...shape]), (x) => fn(...inputs.with(at, x))];
+      const slope = (x) =>
+        m.grad((first) =>
+          fn(...inputs.with(at, x).with(0, first))
+            .square()
+            .sum(),
+        )(at === 0 ? x : inputs[0]);
+      for (const { name } of m.profile(() => [m.vmap(one)(batch), m.vmap(slope)(batch)]).ops) ran.add(name);
+      assertLikeLoop(one, batch);
+      assertLikeLoop(slope, batch);
+      const outer = (map) => m.grad((x) => map(x).square().sum())(batch);
+      assertClose(
+        outer(m.vmap(one)),
+        outer((x) => loop(one, x)),
+        { atol: 1e-5 },
+      );
+      const [y, pushed] = m.jvp(one, [inputs[at]], [batch.select(0, 0)]);
+      assertClose(pushed.mul(y).sum(), m.vjp(one, inputs[at])[1](y)[0].mul(batch.select(0, 0)).sum(), { atol: 1e-4 });
+    }
+  }
+  assert.ok(["attention", "attentionGrad", "rotary"].every((name) => ran.has(name)));
+});
+
 test("writes in place reach arguments, views and tensors made inside", () => {
   const x = m.arange(6).view(2, 3).float();
   m.vmap((column) => column.narrow(0, 1, 1).mul_(10), 1)(x);
