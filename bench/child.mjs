@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CASES, CHECK_STEPS, makeInputs } from "./cases.mjs";
 import { checksum, lossTrace, moments } from "./checksum.mjs";
+import { MODEL_CASES } from "./models/cases.mjs";
 
 let library, job, batch;
 
@@ -36,7 +37,7 @@ const handlers = {
     return { version: library.version };
   },
   async prepare({ name }) {
-    const spec = CASES[name];
+    const spec = CASES[name] ?? MODEL_CASES[name];
     job = undefined;
     job = await library.prepare(spec, makeInputs(spec));
     if (!job) return { unsupported: true };

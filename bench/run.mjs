@@ -6,7 +6,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { CASES } from "./cases.mjs";
-import { relativeError, TOLERANCE } from "./checksum.mjs";
+import { checksum, relativeError, TOLERANCE } from "./checksum.mjs";
+import { MODEL_CASES, measurePeak } from "./models/cases.mjs";
 import { referenceChecksum } from "./reference.mjs";
 import { measureStartup } from "./startup.mjs";
 import { formatReport, median } from "./table.mjs";
@@ -23,17 +24,21 @@ const LIBS = {
   margay: ["margay", "eager"],
   "margay-tidy": ["margay", "tidy"],
 };
+/** The same for the model rows, whose adapters are in `models`. */
+const MODEL_LIBS = { margay: ["margay"], ort: ["ort"], "llama.cpp": ["llama-cpp"], wllama: ["wllama"] };
+const ALL_CASES = [...Object.keys({ ...CASES, ...MODEL_CASES }), "peak", "startup"];
 const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
   options: {
     libs: text("margay,margay-tidy,tfjs,ort,jax,jax-jit,numpy-ts"),
-    cases: text([...Object.keys(CASES), "startup"].join()),
+    "model-libs": text(Object.keys(MODEL_LIBS).join()),
+    cases: text(ALL_CASES.join()),
     threads: text("1"),
     rounds: text("5"),
     "round-ms": text("100"),
     "warm-ms": text("400"),
-    "timeout-s": text("60"),
+    "timeout-s": text("120"),
     json: { type: "boolean", default: false },
   },
 });
@@ -45,18 +50,18 @@ function refuse(message) {
 const [threads, rounds, roundMs, warmMs, timeoutS] = ["threads", "rounds", "round-ms", "warm-ms", "timeout-s"].map(
   (key) => (/^[1-9]\d*$/.test(args[key]) ? Number(args[key]) : refuse(`--${key} must be a positive integer`)),
 );
-const caseNames = args.cases.split(",").filter((name) => name !== "startup");
+const caseNames = args.cases.split(",");
 for (const name of caseNames)
-  if (!CASES[name]) refuse(`unknown case ${name}; choose from ${Object.keys(CASES).join(", ")}`);
+  if (!ALL_CASES.includes(name)) refuse(`unknown case ${name}; choose from ${ALL_CASES.join(", ")}`);
 
 /** A library's process, started again after a crash or a time-out. */
 class Host {
-  constructor(lib) {
-    if (!LIBS[lib] && !lib.endsWith(".mjs"))
-      refuse(`unknown library ${lib}; choose from ${Object.keys(LIBS).join(", ")}, or give an adapter's path`);
+  constructor(lib, libs, folder) {
+    if (!libs[lib] && !lib.endsWith(".mjs"))
+      refuse(`unknown library ${lib}; choose from ${Object.keys(libs).join(", ")}, or give an adapter's path`);
     this.name = basename(lib, ".mjs");
-    this.adapter = pathToFileURL(LIBS[lib] ? resolve(here, "adapters", `${LIBS[lib][0]}.mjs`) : resolve(lib)).href;
-    this.variant = LIBS[lib]?.[1];
+    this.adapter = pathToFileURL(libs[lib] ? resolve(here, folder, `${libs[lib][0]}.mjs`) : resolve(lib)).href;
+    this.variant = libs[lib]?.[1];
   }
   async start() {
     if (this.child) return {};
@@ -89,9 +94,11 @@ class Host {
   }
 }
 
-async function runCase(name, hosts) {
-  const spec = CASES[name],
-    want = referenceChecksum(spec, resolve(here, "../target/bench-answers")),
+async function runCase(name, spec, hosts) {
+  await spec.fetch?.();
+  const want = spec.expected
+      ? checksum(spec.expected)
+      : referenceChecksum(spec, resolve(here, "../target/bench-answers")),
     row = {},
     live = new Map();
   const failed = (host, { error }) => {
@@ -138,28 +145,33 @@ async function runCase(name, hosts) {
   return row;
 }
 
-const hosts = args.libs.split(",").map((lib) => new Host(lib));
-const results = {};
-for (const name of caseNames) results[name] = await runCase(name, hosts);
-for (const host of hosts) host.stop();
+/** Runs those of `cases` that were asked for. */
+async function runTable(cases, hosts) {
+  const results = {};
+  for (const name of caseNames) if (cases[name]) results[name] = await runCase(name, cases[name], hosts);
+  for (const host of hosts) host.stop();
+  return { libs: Object.fromEntries(hosts.map((host) => [host.name, host.version ?? null])), results };
+}
 
-const startup = args.cases.split(",").includes("startup") ? measureStartup(rounds) : undefined;
+const hostsOf = (names, libs, folder) => names.split(",").map((lib) => new Host(lib, libs, folder));
+const [hosts, modelHosts] = [hostsOf(args.libs, LIBS, "adapters"), hostsOf(args["model-libs"], MODEL_LIBS, "models")];
 const report = {
   cpu: cpus()[0].model,
   node: process.version,
   threads,
   rounds,
-  libs: Object.fromEntries(hosts.map((host) => [host.name, host.version ?? null])),
-  results,
-  startup,
+  ...(await runTable(CASES, hosts)),
+  models: await runTable(MODEL_CASES, modelHosts),
+  peak: caseNames.includes("peak") ? await measurePeak(threads) : undefined,
+  startup: caseNames.includes("startup") ? measureStartup(rounds) : undefined,
 };
 // With --json the table moves to stderr, so that stdout holds the JSON alone.
 (args.json ? console.error : console.log)(formatReport(report));
 if (args.json) console.log(JSON.stringify(report));
 // Failure: any wrong answer, any margay error, or a library that never loaded.
 const bad = ([lib, { status }]) => status === "wrong" || (status === "error" && lib.startsWith("margay"));
-if (
-  (caseNames.length > 0 && hosts.some((host) => !host.version)) ||
-  Object.values(results).flatMap(Object.entries).some(bad)
-)
-  process.exitCode = 1;
+function hasFailed({ libs, results }) {
+  const cells = Object.values(results).flatMap(Object.entries);
+  return cells.length > 0 && (Object.values(libs).includes(null) || cells.some(bad));
+}
+if ([report, report.models].some(hasFailed)) process.exitCode = 1;

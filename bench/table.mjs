@@ -7,7 +7,7 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 export const speedUp = (peer, ours) => median(ours.roundsMs.map((ms, i) => (peer.roundsMs[i] ?? peer.ms) / ms));
 const isOurs = (lib) => lib.startsWith("margay");
 
-export function formatReport({ cpu, node, threads, libs, results, startup }) {
+function resultsTable({ libs, results }, threads, heading) {
   const names = Object.keys(libs),
     ours = names.filter(isOurs),
     notes = [];
@@ -26,14 +26,22 @@ export function formatReport({ cpu, node, threads, libs, results, startup }) {
     const speedUps = ours.map((lib) => (best && row[lib].ms ? `${speedUp(row[best], row[lib]).toFixed(2)}x` : "-"));
     return [name, ...cells, best ? best + rate : "-", ...speedUps];
   });
-  const head = ["case", ...names, "best peer", ...ours.map((lib) => `${lib} speed-up`)];
+  const head = [heading, ...names, "best peer", ...ours.map((lib) => `${lib} speed-up`)];
+  return rows.length > 0 ? [...table(head, rows), ...notes] : [];
+}
+
+export function formatReport({ cpu, node, threads, libs, results, models, peak, startup }) {
   const title = `${cpu}, Node ${node}, ${threads} thread(s)${threads > 1 ? "; in brackets: CPU time / wall time" : ""}`;
+  const megabytes = (bytes) => `${Math.round(bytes / 1e6)} MB`;
   return [
     title,
     "",
-    ...(rows.length > 0 ? table(head, rows) : []),
+    ...resultsTable({ libs, results }, threads, "case"),
+    ...resultsTable(models, threads, "a text, or a token"),
+    ...(peak
+      ? [`The Q4_0 model peaks at ${megabytes(peak.bytes)} resident; its file has ${megabytes(peak.fileBytes)}.`, ""]
+      : []),
     ...(startup ? startupTable(startup) : []),
-    ...notes,
   ].join("\n");
 }
 

@@ -11,6 +11,8 @@ import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
 const ENTRIES = { index: "index", core: "core/index", catniff: "catniff/index" };
+/** The entry points that use only the main one's exports. Each is a bundle of its own, and adds nothing to that one. */
+const ADD_ONS = { models: "models/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
 const common = {
@@ -43,30 +45,36 @@ async function bundleForNode() {
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
   const bundle = createRequire(import.meta.url)(inRoot("dist/node/margay.cjs"));
   for (const name of Object.keys(ENTRIES)) {
-    const names = Object.keys(bundle[name]());
-    const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
     // Node scans a CommonJS module that is imported for its exports, and follows a `require` in `module.exports`.
     // Neither wrapper leads it to the bundle, whose scan would triple the start-up time.
     writeFile(
       `dist/node/${name}.cjs`,
       `const bundle = require("./margay.cjs");\nmodule.exports = { ...bundle.${name}() };\n`,
     );
-    writeFile(
-      `dist/node/${name}.mjs`,
-      `import entry from "./${name}.cjs";\nconst { ${bindings.join(", ")} } = entry;\nexport { ${exports.join(", ")} };\n`,
-    );
+    writeModuleFace(name, bundle[name]());
   }
 }
 
+/** The ES module that hands on what `<name>.cjs` exports. */
+function writeModuleFace(name, entry) {
+  const names = Object.keys(entry);
+  const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
+  writeFile(
+    `dist/node/${name}.mjs`,
+    `import entry from "./${name}.cjs";\nconst { ${bindings.join(", ")} } = entry;\nexport { ${exports.join(", ")} };\n`,
+  );
+}
+
+/** Each `host.ts` has a `host.browser.ts` beside it. */
+const browserHost = {
+  name: "browser-host",
+  setup: (plugin) =>
+    plugin.onResolve({ filter: /\/host\.js$/ }, ({ path, resolveDir }) => ({
+      path: join(resolveDir, path.replace(/js$/, "browser.ts")),
+    })),
+};
+
 async function bundleForBrowsers(worker) {
-  // Each `host.ts` has a `host.browser.ts` beside it.
-  const browserHost = {
-    name: "browser-host",
-    setup: (plugin) =>
-      plugin.onResolve({ filter: /\/host\.js$/ }, ({ path, resolveDir }) => ({
-        path: join(resolveDir, path.replace(/js$/, "browser.ts")),
-      })),
-  };
   await build({
     ...common,
     entryPoints: Object.fromEntries(
@@ -82,6 +90,23 @@ async function bundleForBrowsers(worker) {
   });
 }
 
+/** Leaves imports of the main entry's source as imports of its built `file`. */
+const mainEntryAs = (file) => ({
+  name: "main-entry",
+  setup: (plugin) =>
+    plugin.onResolve({ filter: /\/index\.js$/ }, ({ path, resolveDir }) =>
+      join(resolveDir, path) === inRoot("pkg-template/index.js") ? { path: file, external: true } : undefined,
+    ),
+});
+
+async function bundleAddOn(name, source) {
+  const own = { ...common, entryPoints: [`pkg-template/${source}.ts`], packages: "external" };
+  await build({ ...own, platform: "node", plugins: [mainEntryAs("./index.cjs")], outfile: `dist/node/${name}.cjs` });
+  const plugins = [browserHost, mainEntryAs("./index.js")];
+  await build({ ...own, format: "esm", plugins, outfile: `dist/browser/${name}.js` });
+  writeModuleFace(name, createRequire(import.meta.url)(inRoot(`dist/node/${name}.cjs`)));
+}
+
 /** Checks the source, and writes declarations: CommonJS ones like the Node bundle, with an ES module face. */
 function emitTypes() {
   runSetUp(process.execPath, [inRoot("node_modules/typescript/bin/tsc")]);
@@ -91,7 +116,7 @@ function emitTypes() {
     writeFile(file, `/// <reference lib="esnext.disposable" />\n${readFileSync(inRoot(file), "utf8")}`);
   }
   writeFile("dist/types/package.json", '{ "type": "commonjs" }\n');
-  for (const [name, source] of Object.entries(ENTRIES))
+  for (const [name, source] of Object.entries({ ...ENTRIES, ...ADD_ONS }))
     writeFile(`dist/types/${name}.d.mts`, `export * from "./${source}.js";\n`);
 }
 
@@ -103,4 +128,5 @@ export async function buildPackage({ quick }) {
   if (!quick) emitTypes();
   await bundleForNode();
   await bundleForBrowsers(buildWorkers());
+  for (const [name, source] of Object.entries(ADD_ONS)) await bundleAddOn(name, source);
 }

@@ -1,0 +1,58 @@
+// The model workloads. Each is timed from text to result, and its time is for one text or for one token.
+import { execFileSync } from "node:child_process";
+import { statSync } from "node:fs";
+import { answers, CACHE, hubFile, MINILM, q4File } from "../../tests/full/models/files.mjs";
+
+export const ONNX = "Xenova/all-MiniLM-L6-v2";
+/** The tokens that the language-model peers make room for. */
+export const CONTEXT = 512;
+
+/** Text as numbers, for a checksum. */
+export const codes = (text) => Array.from(text, (letter) => letter.charCodeAt(0));
+
+const embedding = (at) => ({
+  op: "embed",
+  inputs: [],
+  text: answers.embeddings.texts[at],
+  expected: answers.embeddings.rows[at].split(" ").map(Number),
+  // Downloads take no part in a library's time limit.
+  async fetch() {
+    for (const name of ["onnx/model.onnx", "tokenizer.json"]) await hubFile(ONNX, name);
+    const { embedder } = await import("../../dist/node/models.mjs");
+    (await embedder(MINILM, { cacheDir: CACHE })).dispose();
+  },
+});
+
+/** SmolLM2 gives each character of this a token of its own, and any faithful engine goes on counting. */
+const COUNTING = Array.from({ length: 60 }, (_, at) => `${at + 10},`).join("");
+const counting = (op, length, newTokens, per) => ({
+  op,
+  inputs: [],
+  prompt: COUNTING.slice(0, length),
+  newTokens,
+  per,
+  expected: codes(COUNTING.slice(length, length + newTokens)),
+  fetch: q4File,
+});
+
+export const MODEL_CASES = {
+  minilm16: embedding(0),
+  minilm128: embedding(1),
+  // Greedy steps after a prompt that the engine has kept.
+  q4Decode: counting("decode", 48, 32, 32),
+  // A prompt that the engine has not kept, up to the first new token.
+  q4Prompt: counting("prompt", 128, 1, 128),
+};
+
+/** The peak resident bytes of a new process that loads the Q4_0 file, reads 128 tokens and writes 64. */
+export async function measurePeak(threads) {
+  const file = await q4File();
+  const script = `const [m, { languageModel }] = [await import("margay"), await import("margay/models")];
+    m.setNumThreads(${threads});
+    const model = await languageModel(process.argv[1]);
+    for await (const _ of model.generate("${MODEL_CASES.q4Prompt.prompt}", { maxNewTokens: 64 }));
+    console.log(process.resourceUsage().maxRSS * 1024);`;
+  const options = { cwd: new URL("../..", import.meta.url), encoding: "utf8" };
+  const bytes = Number(execFileSync(process.execPath, ["--input-type=module", "--eval", script, file], options));
+  return { bytes, fileBytes: statSync(file).size };
+}

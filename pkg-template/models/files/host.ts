@@ -1,0 +1,105 @@
+// Node, Bun and Deno: the environment, the disk, and a cache on it. The browser build takes `host.browser.ts`.
+import { createHash, randomUUID } from "node:crypto";
+import { constants, createReadStream, statSync } from "node:fs";
+import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Draft, Slot, Stored } from "./types.js";
+
+export { setImmediate as nextTask } from "node:timers/promises";
+export { send } from "./http.js";
+
+export const variable = (name: string): string | undefined => process.env[name] || undefined;
+
+/** What relative URLs start from. */
+export const baseUrl = (): string | undefined => undefined;
+
+/** What is on the disk at a path or a `file:` URL. */
+export function findLocal(place: string): { path: string; isFolder: boolean } | undefined {
+  try {
+    const path = place.startsWith("file:") ? fileURLToPath(place) : place;
+    return { path, isFolder: statSync(path).isDirectory() };
+  } catch {
+    return undefined;
+  }
+}
+
+export const readText = (file: Stored): Promise<string> =>
+  typeof file === "string" ? readFile(file, "utf8") : file.text();
+
+export async function sha256(file: Stored): Promise<string | undefined> {
+  const hash = createHash("sha256");
+  for await (const chunk of createReadStream(file as string, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  return hash.digest("hex");
+}
+
+/** Redraws one line on a terminal, or with `""` clears it. */
+export function showStatus(line: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`\r${line}\x1b[K`);
+}
+
+/**
+ * Each write names its offset, and a draft's name holds its version. So processes that download one file at the same
+ * time write the same bytes to the same places, and need no lock.
+ */
+async function openDraft(target: string, version: string | undefined): Promise<Draft> {
+  const path = `${target}.${version === undefined ? `${randomUUID()}.tmp` : `${Buffer.from(version).toString("hex")}.part`}`;
+  const file = await open(path, constants.O_WRONLY | constants.O_CREAT);
+  const draft = {
+    version,
+    size: (await file.stat()).size,
+    async append(chunk: Uint8Array) {
+      for (let done = 0; done < chunk.length; ) {
+        const { bytesWritten } = await file.write(chunk, done, chunk.length - done, draft.size);
+        done += bytesWritten;
+        draft.size += bytesWritten;
+      }
+    },
+    async finish() {
+      await file.close();
+      // Another process may have finished it first. A third may then have begun a new draft under this name.
+      if (findLocal(target) === undefined) {
+        await rename(path, target).catch((error) => findLocal(target) ?? Promise.reject(error));
+      }
+      await rm(path, { force: true });
+      return target;
+    },
+    async close(discard: boolean) {
+      await file.close();
+      if (discard) await rm(path, { force: true });
+    },
+  };
+  return draft;
+}
+
+const asName = (text: string, length: number): string => text.replace(/[^\w.-]+/g, "--").slice(-length);
+
+export async function slotFor(url: URL, cacheDir: string | undefined): Promise<Slot> {
+  const root =
+    cacheDir ?? variable("MARGAY_CACHE") ?? join(variable("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "margay");
+  const [, above, last] = /^(.*)\/(.*)$/.exec(url.pathname) as string[];
+  const folder = join(root, `${asName(url.hostname, 60)}--${url.port}${asName(above, 160)}`.replace("----", "--"));
+  const name = `${createHash("sha256").update(url.href).digest("hex").slice(0, 12)}-${asName(last, 50)}`;
+  const [target, absent] = [join(folder, name), join(folder, `${name}.absent`)];
+  const entries = async () => (await readdir(folder).catch(() => [])).filter((entry) => entry.startsWith(name));
+  return {
+    find: async () => (findLocal(target) ? target : findLocal(absent) ? null : undefined),
+    async resume() {
+      const part = (await entries()).find((entry) => entry.endsWith(".part"))?.slice(name.length + 1, -5);
+      return part === undefined ? undefined : openDraft(target, Buffer.from(part, "hex").toString());
+    },
+    async begin(version) {
+      await mkdir(folder, { recursive: true });
+      // A name has 255 bytes at most.
+      return openDraft(target, version !== undefined && version.length <= 90 ? version : undefined);
+    },
+    async markAbsent() {
+      await mkdir(folder, { recursive: true });
+      await writeFile(absent, "");
+    },
+    async clear() {
+      for (const entry of await entries()) await rm(join(folder, entry), { force: true });
+    },
+  };
+}

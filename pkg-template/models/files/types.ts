@@ -1,0 +1,34 @@
+// What downloading needs from its host. `host.ts` and `host.browser.ts` each supply it.
+
+/** A whole file on this machine: a path, or a `Blob` in a page. */
+export type Stored = string | Blob;
+
+/** The answer to one request. */
+export interface Reply {
+  readonly status: number;
+  header(name: string): string | undefined;
+  readonly body: AsyncIterable<Uint8Array>;
+}
+
+/** A download that is under way. */
+export interface Draft {
+  /** The server's tag for these contents. A draft with none cannot be resumed. */
+  readonly version: string | undefined;
+  readonly size: number;
+  append(chunk: Uint8Array): Promise<void>;
+  /** Makes it the cached file. */
+  finish(): Promise<Stored>;
+  /** Lets go of it, and with `discard` deletes it. */
+  close(discard: boolean): Promise<void>;
+}
+
+/** One URL's place in the cache. */
+export interface Slot {
+  /** The file; `null` if the server is known not to have it; `undefined` if it has to be asked. */
+  find(): Promise<Stored | null | undefined>;
+  /** What an interrupted download left. */
+  resume(): Promise<Draft | undefined>;
+  begin(version: string | undefined): Promise<Draft>;
+  markAbsent(): Promise<void>;
+  clear(): Promise<void>;
+}

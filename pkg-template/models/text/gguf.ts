@@ -1,0 +1,91 @@
+// A GGUF file's vocabulary, restated as the `tokenizer.json` that it was made from.
+import { Settings } from "../files/settings.js";
+import { type Rule, rule, SWITCH, TEXT, wholeFrom } from "../options.js";
+import type { CodecClass } from "./peers.js";
+import { Tokenizer } from "./tokenizer.js";
+
+const listOf = <T>(type: string): Rule<T[]> =>
+  rule(`a list of ${type}s`, (value) => Array.isArray(value) && value.every((item) => typeof item === type));
+const [STRINGS, NUMBERS] = [listOf<string>("string"), listOf<number>("number")];
+
+/** The values of `token_type` for tokens that are matched whole, before any splitting. */
+const [UNKNOWN, CONTROL, USER_DEFINED] = [2, 3, 4];
+
+const split = (Regex: string) => ({ type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false });
+const bytes = (splitsWords: boolean) => ({ type: "ByteLevel", add_prefix_space: false, use_regex: splitsWords });
+const words = (digits: string) =>
+  split(
+    String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`,
+  );
+
+/** GGUF names the way that text is cut into words, and does not spell it out. */
+const PRE_TOKENIZERS: Record<string, () => object[]> = {
+  "gpt-2": () => [bytes(true)],
+  smollm: () => [split(String.raw`\p{N}`), bytes(true)],
+  "llama-bpe": () => [words(String.raw`\p{N}{1,3}`), bytes(false)],
+  qwen2: () => [words(String.raw`\p{N}`), bytes(false)],
+};
+
+function byteLevel(metadata: Settings, vocab: object): object {
+  const name = metadata.choice("tokenizer.ggml.pre", "pre-tokenizer", Object.keys(PRE_TOKENIZERS), "gpt-2");
+  const merges = metadata.required("tokenizer.ggml.merges", STRINGS);
+  return {
+    normalizer: name === "qwen2" ? { type: "NFC" } : null,
+    pre_tokenizer: { type: "Sequence", pretokenizers: PRE_TOKENIZERS[name]() },
+    model: { type: "BPE", vocab, merges, ignore_merges: name === "llama-bpe" },
+    decoder: { type: "ByteLevel" },
+  };
+}
+
+/** SentencePiece joins the pair whose result scores highest, so the scores give the order of the merges. */
+function sentencePiece(metadata: Settings, vocab: object, tokens: string[], unknown: string | undefined): object {
+  const scores = metadata.required("tokenizer.ggml.scores", NUMBERS);
+  const merges: [string, string][] = [];
+  for (const id of [...tokens.keys()].sort((a, b) => scores[b] - scores[a])) {
+    for (let cut = 1; cut < tokens[id].length; cut++) {
+      const [left, right] = [tokens[id].slice(0, cut), tokens[id].slice(cut)];
+      if (left in vocab && right in vocab) merges.push([left, right]);
+    }
+  }
+  const hasPrefix = metadata.optional("tokenizer.ggml.add_space_prefix", SWITCH) ?? true;
+  const replace = (from: string, content: string) => ({ type: "Replace", pattern: { String: from }, content });
+  const strip = { type: "Strip", content: " ", start: Number(hasPrefix), stop: 0 };
+  return {
+    normalizer: {
+      type: "Sequence",
+      normalizers: [...(hasPrefix ? [{ type: "Prepend", prepend: "▁" }] : []), replace(" ", "▁")],
+    },
+    pre_tokenizer: null,
+    model: { type: "BPE", vocab, merges, byte_fallback: true, unk_token: unknown },
+    decoder: { type: "Sequence", decoders: [replace("▁", " "), { type: "ByteFallback" }, { type: "Fuse" }, strip] },
+  };
+}
+
+export function ggufTokenizer(Class: CodecClass, metadata: Settings): Tokenizer {
+  const kind = metadata.choice("tokenizer.ggml.model", "tokenizer", ["gpt2", "llama"]);
+  const tokens = metadata.required("tokenizer.ggml.tokens", STRINGS);
+  const types = metadata.optional("tokenizer.ggml.token_type", NUMBERS) ?? [];
+  const special = (name: string): string | undefined =>
+    tokens[metadata.optional(`tokenizer.ggml.${name}_token_id`, wholeFrom(0)) ?? -1];
+  const vocab: Record<string, number> = Object.create(null);
+  const added: object[] = [];
+  for (const [id, content] of tokens.entries()) {
+    vocab[content] = id;
+    const isSpecial = types[id] === UNKNOWN || types[id] === CONTROL;
+    if (isSpecial || types[id] === USER_DEFINED) added.push({ id, content, special: isSpecial, normalized: false });
+  }
+  const usuallyStarts = kind === "llama" || metadata.values["tokenizer.ggml.pre"] === "llama-bpe";
+  const start =
+    (metadata.optional("tokenizer.ggml.add_bos_token", SWITCH) ?? usuallyStarts) ? special("bos") : undefined;
+  const single = [{ SpecialToken: { id: start, type_id: 0 } }, { Sequence: { id: "A", type_id: 0 } }];
+  const definition = {
+    ...(kind === "gpt2" ? byteLevel(metadata, vocab) : sentencePiece(metadata, vocab, tokens, special("unknown"))),
+    added_tokens: added,
+    post_processor: start === undefined ? null : { type: "TemplateProcessing", single },
+  };
+  return new Tokenizer(Class, new Settings(metadata.file, definition), {
+    bos_token: special("bos"),
+    eos_token: special("eos"),
+    chat_template: metadata.optional("tokenizer.chat_template", TEXT),
+  });
+}

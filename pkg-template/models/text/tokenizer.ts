@@ -1,0 +1,135 @@
+// Text to token ids and back, and chat templates.
+import { ValueError } from "../../index.js";
+import type { Settings } from "../files/settings.js";
+import type { Files } from "../files/source.js";
+import { checkOptions, isRecord, messageOf, SWITCH, show } from "../options.js";
+import { type Codec, type CodecClass, codecClass, type TemplateClass, templateClass } from "./peers.js";
+
+export interface ChatMessage {
+  /** `"system"`, `"user"`, `"assistant"`, or another that the model's template knows. */
+  role: string;
+  content: string;
+}
+
+/** Tokens near the cut of a text may differ from those of the whole. No word gives more tokens than this. */
+const CUT_MARGIN = 128;
+
+/** Older files give a special token as an object. */
+const contentOf = (token: unknown): unknown => (isRecord(token) ? token.content : token);
+
+export class Tokenizer {
+  readonly #codec: Codec;
+  readonly #chatTemplate: unknown;
+  /** `bos_token` and its like, as templates name them. */
+  readonly #specials: Record<string, unknown>;
+  #template: InstanceType<TemplateClass> | undefined;
+
+  /** @internal From what `tokenizer.json` and `tokenizer_config.json` hold. */
+  constructor(Class: CodecClass, definition: Settings, config: Readonly<Record<string, unknown>>) {
+    try {
+      this.#codec = new Class(definition.values, config);
+    } catch (error) {
+      throw definition.fault(`the tokenizer cannot be read: ${messageOf(error)}`);
+    }
+    const { chat_template: given } = config;
+    this.#chatTemplate = Array.isArray(given) ? given.find((named) => named?.name === "default")?.template : given;
+    const names = Object.keys(config).filter((name) => name.endsWith("_token"));
+    this.#specials = Object.fromEntries(names.map((name) => [name, contentOf(config[name])]));
+  }
+
+  /** @internal */
+  static async from(files: Files, wantsChat: boolean): Promise<Tokenizer> {
+    const Class = await codecClass();
+    const { values } = await files.settings("tokenizer_config.json", true);
+    const template = values.chat_template ?? (wantsChat ? await files.text("chat_template.jinja") : undefined);
+    return new Tokenizer(Class, await files.settings("tokenizer.json"), { ...values, chat_template: template });
+  }
+
+  /** The ids of a text, with the special tokens that the model expects around it unless told otherwise. */
+  encode(text: string, options: { addSpecialTokens?: boolean | undefined } = {}): number[] {
+    if (typeof text !== "string") throw new ValueError(`expected a string, not ${show(text)}`, "encode");
+    checkOptions("encode", options, { addSpecialTokens: SWITCH });
+    return this.#codec.encode(text, { add_special_tokens: options.addSpecialTokens ?? true }).ids;
+  }
+
+  /** @internal All the ids, or more than `limit` of which the first `limit` are right. A huge text costs no more. */
+  encodeStart(text: string, limit: number, addSpecialTokens: boolean): number[] {
+    for (let length = 4 * (limit + CUT_MARGIN); ; length *= 2) {
+      const ids = this.encode(text.slice(0, length), { addSpecialTokens });
+      if (length >= text.length || ids.length > limit + CUT_MARGIN) return ids;
+    }
+  }
+
+  decode(ids: ArrayLike<number>, options: { skipSpecialTokens?: boolean | undefined } = {}): string {
+    checkOptions("decode", options, { skipSpecialTokens: SWITCH });
+    const list = Array.isArray(ids) || ArrayBuffer.isView(ids) ? Array.from(ids, Number) : undefined;
+    if (!list?.every((id) => Number.isInteger(id) && id >= 0)) {
+      throw new ValueError("expected an array of whole numbers from 0 up", "decode");
+    }
+    // A model's table may have spare rows past the last token.
+    const known = list.filter((id) => this.#codec.model.vocab[id] !== undefined);
+    const settings = { skip_special_tokens: options.skipSpecialTokens ?? false, clean_up_tokenization_spaces: false };
+    return known.length === 0 ? "" : this.#codec.decode(known, settings);
+  }
+
+  /** @internal The id of the token that ends a reply, if there is one. */
+  get endId(): number | undefined {
+    const token = this.#specials.eos_token;
+    return typeof token === "string" ? this.#codec.token_to_id(token) : undefined;
+  }
+
+  /** A conversation as the text that the model was trained on, ending where the assistant's next reply starts. */
+  async applyChatTemplate(
+    messages: readonly ChatMessage[],
+    options: { addGenerationPrompt?: boolean | undefined } = {},
+  ): Promise<string> {
+    const op = "applyChatTemplate";
+    checkOptions(op, options, { addGenerationPrompt: SWITCH });
+    const isMessage = (item: unknown) =>
+      isRecord(item) && typeof item.role === "string" && typeof item.content === "string";
+    if (!Array.isArray(messages) || messages.length === 0 || !Array.from(messages).every(isMessage)) {
+      throw new ValueError("expected an array of one or more { role, content }, both strings", op);
+    }
+    if (typeof this.#chatTemplate !== "string")
+      throw new ValueError("this model has no chat template; give it a string", op);
+    const Template = await templateClass();
+    try {
+      this.#template ??= new Template(this.#chatTemplate);
+      const prompts = options.addGenerationPrompt ?? true;
+      return this.#template.render({ ...this.#specials, messages, add_generation_prompt: prompts });
+    } catch (cause) {
+      throw new ValueError(`the model's chat template failed: ${messageOf(cause)}`, op, { cause });
+    }
+  }
+}
+
+/** Turns tokens into text as they come. A character whose bytes span several tokens comes whole, with the last. */
+export class TextStream {
+  /** Tokens whose text is out, then those whose text is not. The former decide whether a word keeps its space. */
+  private ids: number[];
+  private shown: number;
+
+  constructor(
+    private readonly tokenizer: Tokenizer,
+    before: readonly number[],
+  ) {
+    this.ids = [...before];
+    this.shown = before.length;
+  }
+
+  push(id: number): string {
+    this.ids.push(id);
+    const text = this.pending();
+    // A character has four bytes at most, so a longer wait would be for bytes that are no text.
+    if (text === "" || (text.endsWith("\uFFFD") && this.ids.length - this.shown < 16)) return "";
+    this.ids = this.ids.slice(this.shown);
+    this.shown = this.ids.length;
+    return text;
+  }
+
+  /** The text that has not been given out. */
+  pending(): string {
+    const decode = (ids: number[]) => this.tokenizer.decode(ids, { skipSpecialTokens: true });
+    return decode(this.ids).slice(decode(this.ids.slice(0, this.shown)).length);
+  }
+}

@@ -1,0 +1,43 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { join } from "node:path";
+import { test } from "node:test";
+import * as m from "margay";
+import { compileExample } from "../../../scripts/lib/compile-example.mjs";
+import { newFolder, writeFolder } from "../../quick/models/tiny.mjs";
+import { CACHE, q4File, TEXT } from "./files.mjs";
+
+async function run(name, values, input = "") {
+  const env = { ...process.env, MARGAY_CACHE: CACHE };
+  return execFileSync(process.execPath, [await compileExample(name), ...values], {
+    env,
+    input,
+    encoding: "utf8",
+    stdio: "pipe",
+  });
+}
+
+test("embed finds passages by meaning", async () => {
+  const folder = writeFolder({ "notes/town.txt": TEXT, "other.md": "# Chess\n\nThe bishop moves along diagonals.\n" });
+  const output = await run("embed", [folder], "wild felines\nbaking\nrules of a board game\n");
+  const firsts = Array.from(output.matchAll(/^\w.*\n {2}0\.\d\d {2}(\S+)/gm), ([, place]) => place);
+  assert.deepEqual(firsts, ["notes/town.txt:11", "notes/town.txt:5", "other.md:3"], output);
+  await assert.rejects(run("embed", [newFolder()]), /There is no text/);
+});
+
+test("chat answers, and remembers the turn before", async () => {
+  const output = await run(
+    "chat",
+    ["--temperature=0"],
+    "What is the capital of France?\nWhich river flows through that city?\n",
+  );
+  assert.match(output, /Paris[\s\S]*tokens a second[\s\S]*Seine/);
+});
+
+test("LoRA teaches the Q4_0 model its text", async () => {
+  const saved = join(newFolder(), "adapters.safetensors");
+  const output = await run("lora", ["--model", await q4File(), "--save", saved]);
+  assert.doesNotMatch(output.match(/before: .*/)[0], /Marzipan/);
+  assert.match(output, /after: .* is called Marzipan\. She has one green eye, sleeps in a brass bucket/);
+  assert.deepEqual(m.load(saved)["layers.0.mlp.downProj.down.weight"].shape, [4, 1536]);
+});
