@@ -18,9 +18,13 @@ export const utf8 = (text: string): Uint8Array => new TextEncoder().encode(text)
 
 /** Little-endian whole numbers of the given widths. */
 function fields(...pairs: (readonly [width: number, value: number])[]): Uint8Array {
-  return Uint8Array.from(
-    pairs.flatMap(([width, value]) => Array.from({ length: width }, (_, at) => Math.floor(value / 256 ** at) % 256)),
-  );
+  const bytes = new Uint8Array(pairs.reduce((sum, [width]) => sum + width, 0));
+  let start = 0;
+  for (const [width, value] of pairs) {
+    for (let at = start, rest = value; rest > 0; rest = Math.floor(rest / 256)) bytes[at++] = rest % 256;
+    start += width;
+  }
+  return bytes;
 }
 
 function writeElements(tensor: Tensor, write: Write): void {

@@ -75,8 +75,11 @@ pub fn detect(head: &[u8]) -> Result<&'static str> {
     let text = head.strip_prefix(b"\xef\xbb\xbf").unwrap_or(head).trim_ascii_start();
     let cause = match text {
         _ if has_length && matches!(header.trim_ascii_start(), [] | [b'{', ..]) => return Ok("safetensors"),
-        _ if header.starts_with(b"{\"") && !length.iter().all(|&byte| byte >= b'\t') => return Ok("safetensors"),
         [b'{', ..] if !has_length => return Ok("index"),
+        // Its parser says what is wrong with the length.
+        _ if header.starts_with(b"{") && length.iter().any(|byte| !(b'\t'..=b'~').contains(byte)) => {
+            return Ok("safetensors");
+        }
         _ if text.starts_with(b"version https://git-lfs") => {
             "a Git LFS pointer, not the weights that it stands for; fetch them with `git lfs pull`"
         }

@@ -2,8 +2,11 @@
 
 use super::cursor::Cursor;
 use super::scanner::Scanner;
-use super::{Entry, Header, Parsed, check_header_end};
+use super::{Entry, Header, Parsed, check_header_end, short};
 use crate::error::{Result, ensure};
+
+/// Lower than the other formats' limit, as an archive may hold many headers, each compressed a thousandfold.
+const MAX_NPY_HEADER: u64 = 1_000_000;
 
 /// NumPy's kind and width, its one-letter code, margay's name, and the bytes of an element.
 const DTYPES: &[(&str, &str, &str, u8)] = &[
@@ -49,7 +52,7 @@ fn describe(entry: &mut Entry) -> Result<()> {
         [b'M' | b'm', ..] => "time",
         _ => "other",
     };
-    entry.dtype = format!("{kind} ({descr})");
+    entry.dtype = format!("{kind} ({})", short(descr));
     Ok(())
 }
 
@@ -61,6 +64,7 @@ pub fn parse(head: &[u8], size: u64) -> Result<Parsed<Header<'_>>> {
     ensure!(matches!((major, minor), (1..=3, 0)), Value, ".npy version {major}.{minor} is not among 1.0, 2.0 and 3.0");
     let length = cursor.number(if major == 1 { 2 } else { 4 })?;
     let offset = cursor.at as u64 + length;
+    ensure!(length <= MAX_NPY_HEADER, Value, "a header of {length} bytes is past the limit of {MAX_NPY_HEADER}");
     check_header_end(offset, size)?;
     let Ok(text) = cursor.take(length) else { return Ok(Parsed::Needs(offset)) };
 
