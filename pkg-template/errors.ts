@@ -50,6 +50,11 @@ export class FileError extends MargayError {
   override name = "FileError";
 }
 
+/** A device that is missing or lost, that dropped some work, or that is not the one a tensor is on. */
+export class DeviceError extends MargayError {
+  override name = "DeviceError";
+}
+
 const FROM_RUST: Record<string, typeof MargayError> = {
   ShapeError,
   DTypeError,

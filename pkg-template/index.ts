@@ -6,6 +6,7 @@ export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";
 export {
   AutogradError,
+  DeviceError,
   DisposedError,
   DTypeError,
   FileError,
@@ -16,7 +17,7 @@ export {
   ValueError,
 } from "./errors.js";
 export * from "./generated/namespaces/root.js";
-export { type Info, info, init, setNumThreads, synchronize, version } from "./info.js";
+export { type GpuInfo, type Info, type InitOptions, info, init, setNumThreads, synchronize, version } from "./info.js";
 export * from "./io/index.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";

@@ -6,7 +6,7 @@ export type { UntypedStorage } from "./tensor/untyped-storage.js";
 export type { DType, NumberArray, TypedArray };
 
 /** Any other name is refused at run time, but by `margay/catniff`, where users register devices. */
-export type Device = "cpu" | (string & {});
+export type Device = "cpu" | "webgpu" | (string & {});
 
 /** A plain value. A whole number acts as a Python `int`, and any other as a `float`. */
 export type Scalar = number | bigint | boolean;
@@ -111,3 +111,7 @@ export interface IntegerLimits {
   readonly min: number | bigint;
   readonly max: number | bigint;
 }
+
+/** An instance of one of the host's classes, where the project's types know that class, and else any object. */
+export type HostObject<Name extends string> =
+  typeof globalThis extends Record<Name, { prototype: infer T }> ? T : object;

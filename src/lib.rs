@@ -1,12 +1,13 @@
 //! The tensor core of margay.
 //!
-//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`] ← `bindings`.
+//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`], [`gpu`] ← `bindings`.
 
 pub mod error;
 
 pub mod cpu;
 pub mod dtype;
 pub mod formats;
+pub mod gpu;
 pub mod layout;
 pub mod ops;
 pub mod tensor;

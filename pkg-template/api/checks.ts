@@ -70,7 +70,7 @@ const CHECKS: Record<string, Check> = {
   },
   boolean: when((value) => typeof value === "boolean", "true or false"),
   string: when((value) => typeof value === "string", "a string"),
-  Device: when((value) => value === "cpu", '"cpu"'),
+  Device: when((value) => value === "cpu" || value === "webgpu", '"cpu" or "webgpu"'),
   DType: { convert: (value) => (typeof value === "string" ? dtypeInfo(value).name : undefined), wanted: "a dtype" },
   function: when((value) => typeof value === "function", "a function"),
   unchecked: when(() => true, "any value"),

@@ -1,14 +1,16 @@
 // Turns an op's plain function into its public forms: keyword options, checked arguments, a scope for its temporaries,
 // and its name on errors. `generated/ops.ts` calls this for every function that is tagged `@op`.
+
 import { applyInPlace, callInPlace, writeResult } from "../autograd/call.js";
 import { mode } from "../autograd/mode.js";
 import { blame, ValueError } from "../errors.js";
 import type { Inputs } from "../runtime/frame.js";
+import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { closeScope, openScope } from "../runtime/scope.js";
-import { applyOptions } from "../tensor/input.js";
+import { applyOptions, checkDevice } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { CreationOptions } from "../types.js";
+import type { CreationOptions, Device } from "../types.js";
 import { type Check, checkFor, refuseArgument } from "./checks.js";
 
 type Body = (...values: never[]) => unknown;
@@ -130,9 +132,14 @@ export class Op {
 
   invoke(values: unknown[]): unknown {
     const mark = openScope();
+    const outer = placement.device;
     let result: unknown;
     try {
       const options = this.bind(values);
+      if (placement.varies)
+        placement.device = checkDevice(
+          (this.extra === "creation" ? options?.device : undefined) ?? deviceAmong(values) ?? outer,
+        );
       const { watcher } = mode;
       const value = watcher === null ? this.body.apply(undefined, values) : watcher(this.name, this.body, values);
       result = options === undefined ? value : this.finish(value, options);
@@ -140,6 +147,7 @@ export class Op {
     } catch (error) {
       throw blame(error, this.name, labelsOf(values));
     } finally {
+      placement.device = outer;
       // Only a tensor, or a list of them, is searched for what must outlive the scope; nested numbers may be huge.
       closeScope(
         mark,
@@ -181,6 +189,22 @@ export class Op {
     Object.defineProperty(Tensor, this.name, { value: this.asFunction(), writable: true, configurable: true });
     return this;
   }
+}
+
+/** The device on which an op makes its own tensors: the GPU if any argument is there. */
+function deviceAmong(values: readonly unknown[]): Device | undefined {
+  let found: Device | undefined;
+  for (const value of values) {
+    const device =
+      value instanceof Tensor
+        ? value._storage?.device
+        : Array.isArray(value) && holdsTensor(value)
+          ? deviceAmong(value)
+          : undefined;
+    if (device === "webgpu") return device;
+    found ??= device;
+  }
+  return found;
 }
 
 /** The names of the tensors among some arguments, and in their lists. */

@@ -1,8 +1,11 @@
 // The backward pass. It is iterative, so a graph of any depth works, and it frees each gradient once it has been used.
+
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { move } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, scoped, unscoped } from "../runtime/scope.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
@@ -80,8 +83,10 @@ function addGrad({ node, grads }: Visit, slot: number, raw: Tensor): void {
 }
 
 /** Adds one of the engine's gradients to a tensor's `grad`, without a copy where it can. */
-export function accumulateGrad(tensor: Tensor, grad: Tensor): void {
-  const old = peekGrad(tensor);
+export function accumulateGrad(tensor: Tensor, given: Tensor): void {
+  // A single value on the CPU may have met tensors on the GPU.
+  const { device } = tensor._storage ?? storageOf(given);
+  const [old, grad] = [peekGrad(tensor), device === storageOf(given).device ? given : move(given, device)];
   if (old === undefined) storeGrad(tensor, isExclusive(grad) ? detachedAlias(grad) : P.cast(grad, grad.dtype));
   else if (!mode.recording && old._layout.contiguous) callInPlace(P.table.add, [old, grad]);
   else storeGrad(tensor, P.add(old, grad));
@@ -123,6 +128,7 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
 export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor[], pass: Pass): void {
   const nodes = roots.map((root) => edgeOf(root) as Node);
   const [order, visits] = findNodes(nodes, pass);
+  const outer = placement.device;
   const around = order.find((visit) => visit.node.aroundPass !== undefined && isNeeded(visit))?.node.aroundPass;
   const run = (): void =>
     withRecording(pass.createGraph, () => {
@@ -135,8 +141,11 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
           if (visit.grads.length === 0) continue;
           const mark = openScope();
           try {
+            if (placement.varies)
+              placement.device = visit.grads.find((grad) => grad !== undefined)?._storage?.device ?? outer;
             step(visit, visits, pass);
           } finally {
+            placement.device = outer;
             closeScope(mark);
           }
           for (const grad of visit.grads) grad?.dispose();
@@ -158,7 +167,7 @@ export function startingGrad(root: Tensor, given: unknown): Tensor {
     );
   }
   if (given == null) {
-    if (root.numel === 1) return full(root.shape, 1, root.dtype);
+    if (root.numel === 1) return onDevice(storageOf(root).device, () => full(root.shape, 1, root.dtype));
     throw new AutogradError(
       `a tensor of shape ${showShape(root.shape)} needs a starting gradient; pass one, or reduce it to one number`,
     );

@@ -121,12 +121,14 @@ export function loadInto(
 /** @internal Moves tensors and their gradients in place, given `to`'s arguments. Only floats change their dtype. */
 export function convertAll(tensors: readonly Found<Tensor>[], args: readonly unknown[]): void {
   const { device, dtype } = bind("to", "device?:Device|DType|Tensor, dtype?:DType", args);
+  const place = device instanceof Tensor ? device.device : device === "cpu" || device === "webgpu" ? device : undefined;
   for (const { value } of tensors) {
     for (const tensor of [value, peekGrad(value)]) {
-      if (tensor === undefined || !isFloat(tensor)) continue;
+      if (tensor === undefined) continue;
       scoped(() => {
-        const converted = withRecording(false, () => to(tensor, device, dtype));
-        if (!isFloat(converted)) throw new DTypeError(`a model's dtype must be a float, not ${converted.dtype}`, "to");
+        const converted = withRecording(false, () => (isFloat(tensor) ? to(tensor, device, dtype) : to(tensor, place)));
+        if (isFloat(tensor) && !isFloat(converted))
+          throw new DTypeError(`a model's dtype must be a float, not ${converted.dtype}`, "to");
         if (converted !== tensor) rebind(tensor, converted);
       });
     }

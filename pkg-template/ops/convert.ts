@@ -1,8 +1,11 @@
 // Copies, casts and plain writes.
+
 import { assign } from "../autograd/call.js";
+import { joint, record } from "../autograd/derivative.js";
 import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { Tensor } from "../tensor/tensor.js";
+import { copyTo } from "../tensor/input.js";
+import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, DType, Operand } from "../types.js";
 import { rebind } from "./rebind.js";
 
@@ -47,8 +50,20 @@ export function to(
   copy = false,
 ): Tensor {
   void nonBlocking;
-  const wanted = dtype ?? (device instanceof Tensor ? device.dtype : device === "cpu" ? undefined : (device as DType));
-  return (copy ? P.cast : cast)(input, wanted ?? input.dtype);
+  const isDevice = device === "cpu" || device === "webgpu";
+  const wanted =
+    dtype ?? (device instanceof Tensor ? device.dtype : isDevice ? undefined : (device as DType)) ?? input.dtype;
+  const there = device instanceof Tensor ? storageOf(device).device : isDevice ? device : undefined;
+  if (there === undefined || there === storageOf(input).device) return (copy ? P.cast : cast)(input, wanted);
+  // The CPU does the cast, as it can do them all.
+  return there === "cpu" ? cast(move(input, there), wanted) : move(cast(input, wanted), there);
+}
+
+const MOVE = joint<Device>("", (g, { attributes: back }) => [move(g, back)]);
+
+/** A copy on another device, which stays in the graph. */
+export function move(input: Tensor, device: Device): Tensor {
+  return record("to", MOVE, [input], storageOf(input).device, copyTo(input, device));
 }
 
 /**

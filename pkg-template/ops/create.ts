@@ -1,11 +1,14 @@
 // Ops that make a tensor.
+
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { executeInPlace } from "../runtime/dispatch.js";
+import { placement } from "../runtime/placement.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, NumberArray, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
+import { cat } from "./join.js";
 import { numberOf } from "./read.js";
 
 /** A tensor from a number, nested arrays or a TypedArray. The data is copied, unless it came from `allocate`. */
@@ -163,9 +166,10 @@ export function linspace(start: number | Tensor, end: number | Tensor, steps: In
   if (steps < 0) throw new ValueError(`steps must not be negative, but is ${steps}`);
   const [first, last] = endsOf(start, end, dtype);
   const step = steps > 1 ? (last - first) / (steps - 1) : 0;
-  const at = P.arange(0, 1, steps, "float64");
-  const fromStart = P.lt(at, Math.max(1, Math.floor(steps / 2)));
-  return P.cast(P.where(fromStart, P.addScaled(first, at, step), P.addScaled(last, P.sub(at, steps - 1), step)), dtype);
+  // Each half counts from its own end.
+  const half = Math.min(steps, Math.max(1, Math.floor(steps / 2)));
+  const [rising, falling] = [P.arange(first, step, half, dtype), P.arange(last, -step, steps - half, dtype)];
+  return cat([rising, P.slice(falling, 0, undefined, undefined, -1)]);
 }
 
 /**
@@ -193,5 +197,6 @@ export function logspace(
   base = 10,
   dtype: DType = "float32",
 ): Tensor {
-  return P.cast(P.pow(base, linspace(...endsOf(start, end, dtype), steps, "float64")), dtype);
+  const isNarrow = placement.device !== "cpu" && dtypeInfo(dtype).isFloat && dtype !== "float64";
+  return P.cast(P.pow(base, linspace(...endsOf(start, end, dtype), steps, isNarrow ? "float32" : "float64")), dtype);
 }

@@ -5,7 +5,14 @@ import { blame, IndexError, ShapeError, showShape, showValue, ValueError } from 
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
 import { contiguousLayout } from "../tensor/layout.js";
-import { copyElements, flatValues, nestedValues, plainNumber, readableDType, withElements } from "../tensor/output.js";
+import {
+  copyElementsLater,
+  flatValues,
+  nestedValues,
+  plainNumber,
+  readableDType,
+  withElements,
+} from "../tensor/output.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Int, NestedNumbers, NumberArray, TypedArray } from "../types.js";
 import { requireRank, wrapDim } from "./dims.js";
@@ -77,7 +84,7 @@ export function item(input: Tensor): number {
  */
 export async function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<T> {
   try {
-    return copyElements(input) as T;
+    return (await copyElementsLater(input)) as T;
   } catch (error) {
     throw blame(error, "data");
   }

@@ -108,6 +108,14 @@ export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown
   return count;
 }
 
+/** How many numbers the planned call's attributes took. */
+export const plannedAttributes = (): number => attributeCount;
+
+/** Says where the storage of the planned call's input number `at` is. */
+export function setAddress(at: number, address: number): void {
+  words[at * SLOT + BASE] = address;
+}
+
 function plannedLayout(at: number): Layout {
   const slot = RESULTS + at * SLOT;
   return internLayout(DTYPE_INFOS[words[slot + DTYPE]], words[slot + RANK], words, slot + SHAPE, -1);

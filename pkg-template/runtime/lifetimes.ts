@@ -1,5 +1,7 @@
 // The public face of memory management. None of it is ever required.
+
 import { blame, ValueError } from "../errors.js";
+import { current } from "../gpu/context.js";
 import { checkOptions } from "../tensor/input.js";
 import { liveLabels } from "../tensor/labels.js";
 import type { DType } from "../types.js";
@@ -39,6 +41,8 @@ export interface MemoryFigures {
   spilled: number;
   /** How far `live` may grow before margay next looks for dead tensors. */
   budget: number;
+  /** Once WebGPU is set up: its buffers of tensors that are not known to be dead, and those ready for reuse. */
+  gpu?: { live: number; cached: number };
 }
 
 export interface MemoryOptions {
@@ -58,8 +62,15 @@ export interface NamedTensor {
   bytes: number;
 }
 
-/** Frees the memory of dropped tensors now, where the host allows. Wasm memory never shrinks, so it is kept for reuse. */
+/** Frees the memory of dropped tensors now, where the host allows. Wasm memory never shrinks, so it is kept for reuse; GPU buffers are given back. */
 export function emptyCache(): void {
+  collectAll();
+  current.context?.pool.trim();
+  current.context?.queue.release(true);
+}
+
+function collectAll(): void {
+  current.context?.pool.collect();
   collect();
 }
 
@@ -82,8 +93,11 @@ export function memory(options: MemoryOptions = {}): MemoryFigures & { tensors?:
     }));
     return { ...memory({ collect: false }), tensors };
   }
-  if (options.collect !== false) collect();
+  if (options.collect !== false) collectAll();
   const { resident, spilled, budget } = heapFigures();
   const live = resident + residentSlabBytes();
-  return { live, cached: wasmMemory.buffer.byteLength - live, spilled, budget: Math.round(budget) };
+  const figures = { live, cached: wasmMemory.buffer.byteLength - live, spilled, budget: Math.round(budget) };
+  if (current.context === null) return figures;
+  const { pool, queue } = current.context;
+  return { ...figures, gpu: { live: pool.live, cached: pool.cached + queue.scratchBytes() } };
 }

@@ -12,6 +12,8 @@ export class Storage {
   /** In elements. */
   readonly length: number;
   readonly bytes: number;
+  /** The device that it belongs to, which for float64 is not where the bytes are. */
+  home: Device = "cpu";
   /** Counts in-place writes. */
   version = 0;
   /** The handles that have not been disposed. Dropped ones stay counted, and are left to the garbage collector. */
@@ -31,7 +33,7 @@ export class Storage {
   }
 
   get device(): Device {
-    return "cpu";
+    return this.home;
   }
 
   protected allocate(): void {
@@ -79,6 +81,16 @@ export class Storage {
   /** The bytes where they lie, valid until the next allocation. */
   view(): Uint8Array {
     return this.external ?? this.blockView(this.block as Slab | HeapBlock);
+  }
+
+  /** Some of the bytes, to be read before the next allocation. */
+  read(start: number, length: number): Uint8Array {
+    return this.view().subarray(start, start + length);
+  }
+
+  /** A copy of some of the bytes as they are now, from a device that cannot be waited for. */
+  async readLater(start: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
+    return copyOut(this.read(start, length));
   }
 
   /** Whether the bytes will never move. */

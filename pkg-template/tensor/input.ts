@@ -1,11 +1,13 @@
 // From JavaScript data to tensors.
+
 import { setRequiresGrad } from "../autograd/graph.js";
-import { OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { DeviceError, OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
-import { cpu, create, execute } from "../runtime/dispatch.js";
+import { cpu, create, execute, executeInPlace } from "../runtime/dispatch.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
-import type { CreationOptions, TensorData, TensorOptions } from "../types.js";
+import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, type TypedArray } from "./dtypes.js";
 import { contiguousLayout, type Layout } from "./layout.js";
 import { arrayOver, nestedValues, ownerOf } from "./output.js";
@@ -194,7 +196,7 @@ export function checkOptions(options: unknown, names: readonly string[]): void {
   }
 }
 
-/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. */
+/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. It is on the CPU, unless the data is a tensor that is not. */
 export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
   checkOptions(options, OPTION_NAMES);
   const [shape, dtype] = [options.shape ?? undefined, options.dtype ?? undefined];
@@ -205,13 +207,31 @@ export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
     return copy;
   }
   const own = dtypeOfArray(data);
-  return own === undefined ? fromNested(data, shape, dtype) : fromTypedArray(data as TypedArray, own, shape, dtype);
+  return onDevice("cpu", () =>
+    own === undefined ? fromNested(data, shape, dtype) : fromTypedArray(data as TypedArray, own, shape, dtype),
+  );
 }
 
-/** Applies the options that every way of making a tensor has. */
-export function applyOptions(tensor: Tensor, { device, requiresGrad, name }: CreationOptions = {}): Tensor {
-  if (device != null && device !== "cpu")
-    throw new ValueError(`there is no device ${showValue(device)}; there is "cpu"`);
+export function checkDevice(device: unknown): Device {
+  if (device === "cpu") return device;
+  if (device !== "webgpu")
+    throw new ValueError(`there is no device ${showValue(device)}; there are "cpu" and "webgpu"`);
+  if (!placement.varies) throw new DeviceError('WebGPU has not been set up: await init({ device: "webgpu" }) first');
+  return device;
+}
+
+/** A row-major copy on a device, outside the graph. */
+export function copyTo(tensor: Tensor, device: Device): Tensor {
+  const copy = onDevice(checkDevice(device), () => uninitialised(tensor.shape, tensor.dtype));
+  executeInPlace(table.assign, [copy, tensor], []);
+  return copy;
+}
+
+/** Applies the options that every way of making a tensor has, to one that nobody else has seen. */
+export function applyOptions(made: Tensor, { device, requiresGrad, name }: CreationOptions = {}): Tensor {
+  const wanted = device ?? placement.device;
+  const tensor = wanted === storageOf(made).device ? made : copyTo(made, wanted);
+  if (tensor !== made) made.dispose();
   if (requiresGrad) setRequiresGrad(tensor, true);
   if (name != null) tensor.name = name;
   return tensor;

@@ -59,26 +59,44 @@ export function exposeValue(tensor: Tensor): TypedArray {
   }
 }
 
-/** Lends the elements, row-major and in `dtype`, to a function that neither keeps them nor runs an op. */
-export function withElements<T>(tensor: Tensor, dtype: DType, read: (elements: TypedArray) => T): T {
+/** Gives `use` a storage, and the run of its bytes that holds the elements, row-major and in `dtype`. */
+function withRun<T>(tensor: Tensor, dtype: DType, use: (storage: Storage, start: number, layout: Layout) => T): T {
   tracing.current?.checkRead(tensor);
   const dense = isDense(tensor) && tensor.dtype === dtype ? tensor : execute(table.cast, [tensor], [dtype]);
   try {
-    return read(elementsIn(storageOf(dense).view(), dense._layout, dense._offset));
+    const layout = dense._layout;
+    return use(storageOf(dense), layout.bytes === 0 ? 0 : (dense._offset * layout.info.bits) / 8, layout);
   } finally {
     if (dense !== tensor) dense.dispose();
   }
 }
 
+/** Lends the elements, row-major and in `dtype`, to a function that neither keeps them nor runs an op. */
+export function withElements<T>(tensor: Tensor, dtype: DType, read: (elements: TypedArray) => T): T {
+  return withRun(tensor, dtype, (storage, start, layout) =>
+    read(elementsIn(storage.read(start, layout.bytes), layout, 0)),
+  );
+}
+
+function ownedElements(bytes: Uint8Array, layout: Layout): TypedArray {
+  // The bits after the last packed element belong to other elements, or to none.
+  const spare = 8 * bytes.length - layout.numel * layout.info.bits;
+  if (spare > 0) bytes[bytes.length - 1] &= 0xff >> spare;
+  return elementsIn(bytes, layout, 0);
+}
+
 /** The elements, row-major, in an array that the caller owns; raw bits for half and packed types. */
 export function copyElements(tensor: Tensor): TypedArray {
-  return withElements(tensor, tensor.dtype, ({ buffer, byteOffset, byteLength }) => {
-    const bytes = copyOut(new Uint8Array(buffer, byteOffset, byteLength));
-    // The bits after the last packed element belong to other elements, or to none.
-    const spare = 8 * byteLength - tensor.numel * tensor._layout.info.bits;
-    if (spare > 0) bytes[byteLength - 1] &= 0xff >> spare;
-    return elementsIn(bytes, tensor._layout, 0);
-  });
+  return withRun(tensor, tensor.dtype, (storage, start, layout) =>
+    ownedElements(copyOut(storage.read(start, layout.bytes)), layout),
+  );
+}
+
+/** As `copyElements`, without waiting for the device. Later writes do not reach the copy. */
+export function copyElementsLater(tensor: Tensor): Promise<TypedArray> {
+  return withRun(tensor, tensor.dtype, async (storage, start, layout) =>
+    ownedElements(await storage.readLater(start, layout.bytes), layout),
+  );
 }
 
 /** The dtype in which a tensor's elements are JavaScript numbers. */

@@ -1,6 +1,9 @@
 // A tensor as text, in PyTorch's layout.
+
 import { gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { ValueError } from "../errors.js";
+import { canReadNow } from "../gpu/read.js";
+import { GpuStorage } from "../gpu/storage.js";
 import type { Int } from "../types.js";
 import type { DTypeInfo } from "./dtypes.js";
 import { Layout } from "./layout.js";
@@ -124,6 +127,7 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   const notes: string[] = [];
   if (showsElements ? settings.edgeitems === 0 : shape.length !== 1 || shape[0] !== 0)
     notes.push(`size=(${shape.join(", ")}${shape.length === 1 ? "," : ""})`);
+  if (tensor._storage?.device === "webgpu") notes.push("device=webgpu");
   if (dtype !== "float32" && !(showsElements && (dtype === "int64" || dtype === "bool"))) notes.push(`dtype=${dtype}`);
   const node = gradFnOf(tensor);
   if (node !== undefined) notes.push(`grad_fn=<${node.name}>`);
@@ -134,8 +138,9 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
 
 export function printed(tensor: Tensor): string {
   const isDisposed = tensor._storage === null;
-  const showsElements = !isDisposed && tensor.numel > 0;
-  let text = OPENING + (showsElements ? elementsText(tensor) : isDisposed ? "<disposed>" : "[]");
+  const isUnread = tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null);
+  const showsElements = !isDisposed && !isUnread && tensor.numel > 0;
+  let text = OPENING + (showsElements ? elementsText(tensor) : isDisposed ? "<disposed>" : isUnread ? "..." : "[]");
   let column = text.length - text.lastIndexOf("\n") + 1;
   for (const note of notesOn(tensor, showsElements)) {
     const fits = column + note.length + 2 <= settings.linewidth;

@@ -311,7 +311,11 @@ function* rowsOf(tensor: Tensor): IterableIterator<Tensor> {
 
 function construct(data: TensorData, options: TensorOptions | undefined): Tensor {
   try {
-    return applyOptions(upload(data, options), options);
+    const made = upload(data, options);
+    return applyOptions(
+      made,
+      data instanceof Tensor ? { ...options, device: options?.device ?? made.device } : options,
+    );
   } catch (error) {
     throw blame(error, "tensor");
   }

@@ -40,7 +40,7 @@ export function buildWasm({ quick }) {
     // The flags are set here in full, so that a RUSTFLAGS in the environment cannot turn SIMD off. Paths in panic
     // messages are made relative, so that the package does not tell where it was built.
     const home = process.env.CARGO_HOME ?? `${process.env.HOME ?? process.env.USERPROFILE}/.cargo`;
-    const flags = ["-Ctarget-feature=+simd128", `--remap-path-prefix=${home}=cargo`];
+    const flags = ["-Ctarget-feature=+simd128", "--cfg=web_sys_unstable_apis", `--remap-path-prefix=${home}=cargo`];
     const compile = [
       "rustc",
       "--locked",

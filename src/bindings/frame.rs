@@ -168,6 +168,38 @@ pub unsafe fn plan(op: usize, inputs: usize, attributes: usize, in_place: bool) 
 /// `plan` accepts the call and gives these results, and every operand's address is filled in.
 #[wasm_bindgen]
 pub unsafe fn run(op: usize, inputs: usize, attributes: usize, results: usize) -> i32 {
+    // SAFETY: the same contract.
+    unsafe {
+        with_planned(inputs, attributes, results, |&Planned { inputs, attributes, results }| {
+            match &Op::parse(op, attributes)? {
+                Op::Pointwise(op) => cpu::run_pointwise(*op, inputs, results.first().unwrap_or(&inputs[0]))?,
+                Op::Compute(op) => cpu::run(op, inputs, results)?,
+                Op::View(_) => {}
+            }
+            Ok(0)
+        })
+    }
+}
+
+/// A call that has been planned.
+pub(super) struct Planned<'a> {
+    pub inputs: &'a [Operand<'a>],
+    pub attributes: &'a [f64],
+    /// Their shapes and dtypes are the plan's; the rest is valid once JavaScript has filled it in.
+    pub results: &'a [Operand<'a>],
+}
+
+/// Gives `then` the call in the frame. Returns its answer, or −1 for an error.
+///
+/// # Safety
+/// `plan` has accepted the call and gave this many results, and `then` touches only operands whose address is filled in.
+#[inline(always)]
+pub(super) unsafe fn with_planned(
+    inputs: usize,
+    attributes: usize,
+    results: usize,
+    then: impl FnOnce(&Planned) -> Result<usize>,
+) -> i32 {
     // SAFETY: see `Global`; the caller vouches for the contents.
     let frame = unsafe { (*FRAME.0.get()).assume_init_ref() };
     let (mut input_space, mut result_space) =
@@ -176,10 +208,5 @@ pub unsafe fn run(op: usize, inputs: usize, attributes: usize, results: usize) -
     let (inputs, results) = unsafe {
         (operands(&frame.inputs[..inputs], &mut input_space), operands(&frame.results[..results], &mut result_space))
     };
-    let outcome = Op::parse(op, &frame.attributes[..attributes]).and_then(|op| match &op {
-        Op::Pointwise(op) => cpu::run_pointwise(*op, inputs, results.first().unwrap_or(&inputs[0])),
-        Op::Compute(op) => cpu::run(op, inputs, results),
-        Op::View(_) => Ok(()),
-    });
-    report(outcome.map(|()| 0))
+    report(then(&Planned { inputs, attributes: &frame.attributes[..attributes], results }))
 }

@@ -5,6 +5,7 @@
 mod dense;
 mod formats;
 mod frame;
+mod gpu;
 mod host;
 mod table;
 mod tensor;

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use super::simd::arch::*;
 use super::simd::{F32x4, Vector};
 use super::{Kernel, dense};
-use crate::dtype::{DType, Encoding};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::ops::create::{Distribution, Random};
 use crate::ops::pointwise::Real;
@@ -87,16 +87,6 @@ fn gaussians<V: Real>(u: V, v: V) -> [V; 2] {
     [radius * angle.cos(), radius * angle.sin()]
 }
 
-/// The bits of a dtype's significand. A uniform draw has no more, so that it cannot round up to 1.
-fn precision(dtype: DType) -> u32 {
-    match (dtype, dtype.encoding()) {
-        (_, Encoding::Mini(format)) => u32::from(format.mantissa_bits) + u32::from(format.bias > 1),
-        (DType::BF16, _) => 8,
-        (DType::F16, _) => 11,
-        _ => 24,
-    }
-}
-
 impl Kernel for Random {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let stream = Stream::new(dense::read_scalar(&inputs[0])?, dense::read_scalar(&inputs[1])?);
@@ -116,8 +106,8 @@ impl Kernel for Random {
                     pair.iter_mut().zip(values).for_each(|(slot, value)| *slot = value.to_array()[0]);
                 }
             }
-            (Distribution::Uniform, dtype) => {
-                let bits = precision(dtype);
+            (Distribution::Uniform, _) => {
+                let bits = self.precision();
                 stream.fill(&mut dense::write(&results[0])?, |[a, b]| [fraction(a, bits), fraction(b, bits)]);
             }
             (Distribution::Normal, _) => {

@@ -3,7 +3,7 @@
 use super::attributes::choice;
 use super::declare::op;
 use super::{Emit, Ints, Rule};
-use crate::dtype::DType;
+use crate::dtype::{DType, Encoding};
 use crate::error::{Result, ensure};
 use crate::layout::shape_from;
 use crate::tensor::Operand;
@@ -32,6 +32,18 @@ impl Rule for Arange {
     fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
         require_scalars(inputs)?;
         emit(&shape_from(&[self.length])?, self.dtype)
+    }
+}
+
+impl Random {
+    /// The bits of the dtype's significand. A uniform draw has no more, so that it cannot round up to 1.
+    pub fn precision(&self) -> u32 {
+        match (self.dtype, self.dtype.encoding()) {
+            (_, Encoding::Mini(format)) => u32::from(format.mantissa_bits) + u32::from(format.bias > 1),
+            (DType::BF16, _) => 8,
+            (DType::F16, _) => 11,
+            _ => 24,
+        }
     }
 }
 

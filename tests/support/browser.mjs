@@ -5,7 +5,7 @@ import { chromium } from "playwright-core";
 import { createServer } from "vite";
 import { inRoot } from "../../scripts/lib/steps.mjs";
 
-function findChromium() {
+export function findChromium() {
   const candidates = process.env.PATH.split(delimiter).flatMap((folder) =>
     ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
   );
@@ -14,10 +14,19 @@ function findChromium() {
   return path;
 }
 
-/** Opens a URL, and gives the page to `use`. A console error or an uncaught one fails the test. */
-export async function withPage(url, use) {
+/** WebGPU on Chromium's software adapter. Without the Vulkan flags, a WebGPU canvas loses the device. */
+export const SOFTWARE_WEBGPU = [
+  "--enable-unsafe-webgpu",
+  "--enable-features=Vulkan",
+  "--use-vulkan=swiftshader",
+  "--use-angle=swiftshader",
+  "--use-webgpu-adapter=swiftshader",
+];
+
+/** Opens a URL, and gives the page to `use`. With `gpu` it has WebGPU. A console error or an uncaught one fails the test. */
+export async function withPage(url, use, { gpu = false } = {}) {
   const args = [
-    "--disable-gpu",
+    ...(gpu ? SOFTWARE_WEBGPU : ["--disable-gpu"]),
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",

@@ -1,0 +1,177 @@
+// One `GPUDevice` in use: its queue, its buffers, and what has gone wrong on it.
+import { DeviceError, IndexError, type MargayError, OutOfMemoryError, typedError, ValueError } from "../errors.js";
+import { GpuQueue } from "../generated/margay.js";
+import { table } from "../generated/primitives.js";
+import { BUFFER } from "./flags.js";
+import { Pool, type Supplier } from "./pool.js";
+
+/** The status buffer's words: see `src/gpu/wgsl/storage.wgsl`. */
+export const STATUS_BYTES = 32;
+const FAULT_BYTES = 20;
+const LAST_GOOD = 5;
+
+/** Submissions that did not run, or that ran after one that did not. */
+interface Failure {
+  readonly after: number;
+  readonly upTo: number;
+  readonly error: () => MargayError;
+}
+
+export function isSoftware(info: GPUAdapterInfo | undefined): boolean {
+  const text = `${info?.vendor} ${info?.architecture} ${info?.device} ${info?.description}`;
+  return info?.isFallbackAdapter === true || /swiftshader|llvmpipe|lavapipe|software|basic render/i.test(text);
+}
+
+export class Context implements Supplier {
+  readonly device: GPUDevice;
+  readonly queue: GpuQueue;
+  readonly pool: Pool;
+  readonly status: GPUBuffer;
+  /** The largest buffer that a kernel can bind. */
+  readonly maxBytes: number;
+  readonly software: boolean;
+  /** How often each op ran on the CPU for tensors of this device. */
+  readonly fallbacks = new Map<string, number>();
+  /** Why the device can no longer be used. */
+  lost: string | null = null;
+  /** Error scopes that have not been answered yet. */
+  readonly pending = new Set<Promise<unknown>>();
+  private readonly failures: Failure[] = [];
+  /** The first error since the last failure. */
+  private reported: GPUError | null = null;
+  private verified = 0;
+  private isScheduled = false;
+
+  constructor(device: GPUDevice) {
+    const { limits, features } = device;
+    this.device = device;
+    this.maxBytes = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, 2 ** 31 - 16) & ~15;
+    this.software = isSoftware(device.adapterInfo);
+    this.pool = new Pool(this);
+    this.status = this.createBuffer(STATUS_BYTES);
+    const traits = [this.software, features.has("subgroups"), features.has("shader-f16")];
+    this.queue = new GpuQueue(
+      device,
+      this.status,
+      traits.reduce((bits, has, at) => bits | (Number(has) << at), 0),
+      Math.min(limits.maxStorageBuffersPerShaderStage, 30),
+      this.maxBytes,
+      (scope: Promise<GPUError | null>) => this.watch(scope),
+    );
+    // Weakly, as the promise of a device that the application owns lasts as long as that does.
+    const self = new WeakRef(this);
+    void device.lost.then(({ reason, message }) => {
+      const context = self.deref();
+      if (context !== undefined) context.lost ??= message || reason;
+    });
+  }
+
+  private watch(scope: Promise<GPUError | null>): void {
+    const answered = scope
+      .catch(() => null)
+      .then((error) => {
+        this.reported ??= error;
+        this.pending.delete(answered);
+      });
+    this.pending.add(answered);
+  }
+
+  /** Runs WebGPU calls so that their errors are reported to us, and not to the application. */
+  watched<T>(filter: GPUErrorFilter, calls: () => T): T {
+    this.device.pushErrorScope(filter);
+    try {
+      return calls();
+    } finally {
+      this.watch(this.device.popErrorScope());
+    }
+  }
+
+  createBuffer(size: number, usage: number = BUFFER.STORAGE | BUFFER.COPY_SRC | BUFFER.COPY_DST): GPUBuffer {
+    return this.watched("out-of-memory", () => this.device.createBuffer({ size, usage }));
+  }
+
+  forgetBuffers(): void {
+    this.queue.submit();
+    this.queue.release(false);
+  }
+
+  /** The open submission's encoder, for commands that follow all that is queued. */
+  encoder(): GPUCommandEncoder {
+    this.schedule();
+    try {
+      return this.queue.encoder() as GPUCommandEncoder;
+    } catch (error) {
+      throw typedError(error);
+    }
+  }
+
+  /** Sees to it that what this job queues is submitted, even if nothing reads it. */
+  schedule(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    setTimeout(() => {
+      this.isScheduled = false;
+      this.queue.submit();
+      this.pool.afterJob();
+    });
+  }
+
+  lostError(): MargayError {
+    return new DeviceError(`the GPU was lost (${this.lost}), and its tensors with it; await init() to start again`);
+  }
+
+  /** Why the bytes that a submission wrote are gone, if they are. */
+  damageAt(submission: number): MargayError | undefined {
+    if (this.lost !== null) return this.lostError();
+    if (this.failures.length === 0) return undefined;
+    return this.failures.find(({ after, upTo }) => after < submission && submission <= upTo)?.error();
+  }
+
+  /** Throws what a submission's copy of the status tells of. It is zeros, or an older copy, if that did not run. */
+  verify(status: Uint8Array, submission: number): void {
+    if (this.lost !== null) throw this.lostError();
+    const words = new Uint32Array(status.slice(0, STATUS_BYTES).buffer);
+    if (words[LAST_GOOD] !== submission) throw this.damageAt(submission) ?? this.fail(words[LAST_GOOD]);
+    this.verified = Math.max(this.verified, submission);
+    if (words[0] === 0) return;
+    const op = Object.values(table).find(({ id }) => id === words[1])?.name ?? "an op";
+    const [where, index] = [`in an earlier ${op} on the GPU`, new BigInt64Array(words.buffer)[1]];
+    if (words[4] === 2 ** 32 - 1) throw new ValueError(`${where}: integer division by zero`);
+    throw new IndexError(`${where}: index ${index} is out of range for a dim of size ${words[4]}`);
+  }
+
+  /** Copies the status for `verify`, and clears its fault, which is reported once. */
+  copyStatus(encoder: GPUCommandEncoder, target: GPUBuffer): void {
+    encoder.copyBufferToBuffer(this.status, 0, target, 0, STATUS_BYTES);
+    encoder.clearBuffer(this.status, 0, FAULT_BYTES);
+  }
+
+  /** Writes off all that was computed since the last submission that ran, and starts afresh. */
+  private fail(lastGood: number): MargayError {
+    this.pool.trim();
+    this.queue.release(true);
+    const [after, upTo] = [Math.max(lastGood, this.verified), this.queue.submission() - 1];
+    this.device.queue.writeBuffer(this.status, 4 * LAST_GOOD, Uint32Array.of(upTo));
+    const { reported } = this;
+    this.reported = null;
+    this.verified = upTo;
+    const cause = reported?.message ?? "it is out of memory or lost";
+    const Class = reported?.constructor.name === "GPUOutOfMemoryError" ? OutOfMemoryError : DeviceError;
+    const error = (): MargayError =>
+      new Class(
+        `the GPU dropped some work (${cause}); the tensors written since then are gone, and older ones are whole`,
+      );
+    this.failures.push({ after, upTo, error });
+    return error();
+  }
+}
+
+/** The device that "webgpu" names. */
+export const current = { context: null as Context | null };
+
+export function requireContext(): Context {
+  const { context } = current;
+  if (context === null) throw new DeviceError('WebGPU has not been set up: await init({ device: "webgpu" }) first');
+  if (context.lost !== null) throw context.lostError();
+  return context;
+}

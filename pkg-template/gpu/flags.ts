@@ -1,0 +1,7 @@
+// WebGPU's constants, which Node does not have as globals.
+export const BUFFER = { MAP_READ: 1, COPY_SRC: 4, COPY_DST: 8, STORAGE: 128 } as const;
+export const TEXTURE = { COPY_SRC: 1, COPY_DST: 2, RENDER_ATTACHMENT: 16 } as const;
+/** The rows of a copy between a buffer and a texture start on multiples of this many bytes. */
+export const ROW_ALIGNMENT = 256;
+
+export const roundUp = (value: number, step: number): number => Math.ceil(value / step) * step;

@@ -1,0 +1,63 @@
+// Finds an adapter, and makes its device the one that "webgpu" names.
+import { DeviceError } from "../errors.js";
+import { intercept } from "../runtime/dispatch.js";
+import { placement } from "../runtime/placement.js";
+import { Context, current, isSoftware } from "./context.js";
+import { gpuInterceptor } from "./execute.js";
+import { findGpu } from "./host.js";
+
+export const WANTED_FEATURES = ["shader-f16", "subgroups"] as const;
+/** A device has WebGPU's low defaults unless it asks for its adapter's limits. */
+const WANTED_LIMITS = [
+  "maxBufferSize",
+  "maxStorageBufferBindingSize",
+  "maxStorageBuffersPerShaderStage",
+  "maxComputeWorkgroupStorageSize",
+] as const;
+
+/** Dawn crashes if its instance is collected while a device of it is in use. */
+const instances = new WeakMap<GPUDevice, GPU>();
+
+async function requestDevice(takesSoftware: boolean): Promise<GPUDevice> {
+  const gpu = await findGpu();
+  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  if (adapter === null) throw new Error("WebGPU offers no adapter");
+  if (!takesSoftware && isSoftware(adapter.info))
+    throw new Error("WebGPU offers only a software adapter, which is slower than the CPU");
+  const device = await adapter.requestDevice({
+    requiredFeatures: WANTED_FEATURES.filter((feature) => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(WANTED_LIMITS.map((limit) => [limit, adapter.limits[limit]])),
+  });
+  instances.set(device, gpu);
+  return device;
+}
+
+/** Whether a context's device still answers. A loss that a read has met may not have been announced yet. */
+async function isAlive(context: Context): Promise<boolean> {
+  await context.device.queue.onSubmittedWorkDone().catch(() => {});
+  return context.lost === null;
+}
+
+let starting: Promise<unknown> = Promise.resolve();
+
+/** Sets WebGPU up, on the application's device if there is one, or rejects with the reason. A working set-up stays. */
+export function startGpu(takesSoftware: boolean, given?: GPUDevice): Promise<Context> {
+  const start = async (): Promise<Context> => {
+    const old = current.context;
+    if (old !== null && (given ?? old.device) === old.device && (await isAlive(old))) return old;
+    try {
+      const context = new Context(given ?? (await requestDevice(takesSoftware)));
+      if (!(await isAlive(context))) throw new Error(`the device is lost (${context.lost})`);
+      current.context = context;
+    } catch (cause) {
+      throw new DeviceError((cause as Error).message, undefined, { cause });
+    }
+    placement.varies = true;
+    intercept("device", gpuInterceptor);
+    return current.context;
+  };
+  // One at a time, so that calls which overlap share one device.
+  const started = starting.then(start);
+  starting = started.catch(() => {});
+  return started;
+}

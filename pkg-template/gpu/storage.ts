@@ -1,0 +1,84 @@
+import { DeviceError, OutOfMemoryError, ValueError } from "../errors.js";
+import { Storage } from "../runtime/storage.js";
+import type { Context } from "./context.js";
+import type { Lease, Owner, Slot } from "./pool.js";
+import { readLater, readNow } from "./read.js";
+
+/** Elements in a `GPUBuffer`, laid out as on the CPU. */
+export class GpuStorage extends Storage implements Owner {
+  readonly context: Context;
+  ballast: ArrayBuffer | null = null;
+  /** The last submission that wrote it. */
+  private written: number;
+  private readonly lease: Lease;
+
+  /** With `contents` it is a copy of those. */
+  constructor(context: Context, length: number, bytes: number, contents?: Uint8Array) {
+    super(length, bytes);
+    if (bytes > context.maxBytes)
+      throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: this GPU's limit is ${context.maxBytes} a tensor`);
+    this.home = "webgpu";
+    this.context = context;
+    this.written = context.queue.submission();
+    // An upload overtakes the open submission, so it needs a buffer that this does not use.
+    this.lease = context.pool.lease(bytes, this, contents === undefined ? Infinity : this.written);
+    context.schedule();
+    if (contents !== undefined) this.upload(contents);
+  }
+
+  protected override allocate(): void {}
+
+  protected override free(): void {
+    this.context.pool.release(this.lease, this.context.damageAt(this.written) === undefined);
+  }
+
+  /** The buffer, unless its contents are gone. */
+  slot(): Slot {
+    const damage = this.context.damageAt(this.written);
+    if (damage !== undefined) throw damage;
+    return this.lease.slot;
+  }
+
+  /** Notes that a submission uses it. */
+  touch(submission: number, writes: boolean): void {
+    this.lease.slot.used = submission;
+    if (writes) this.written = submission;
+  }
+
+  /** Replaces all the bytes. */
+  upload(contents: Uint8Array): void {
+    const { context } = this;
+    const { buffer, used } = this.slot();
+    if (used >= context.queue.submission()) context.queue.submit();
+    const whole = contents.length & ~3;
+    const tail = new Uint8Array(4);
+    tail.set(contents.subarray(whole));
+    context.watched("validation", () => {
+      const { queue } = context.device;
+      if (whole > 0) queue.writeBuffer(buffer, 0, contents as Uint8Array<ArrayBuffer>, 0, whole);
+      if (whole < contents.length) queue.writeBuffer(buffer, whole, tail);
+    });
+    this.written = context.queue.submission();
+  }
+
+  override read(start: number, length: number): Uint8Array {
+    return readNow(this.context, this.slot().buffer, start, length);
+  }
+
+  /** A copy of some bytes, as they are once all that is queued has run. */
+  override readLater(start: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
+    return readLater(this.context, this.slot().buffer, start, length);
+  }
+
+  override view(): Uint8Array {
+    return this.read(0, this.bytes);
+  }
+
+  override address(): number {
+    throw new DeviceError("the tensor is on the GPU, and this needs it on the CPU");
+  }
+
+  override expose(): Uint8Array {
+    throw new ValueError("the tensor is on the GPU: await data() for a copy of its elements");
+  }
+}

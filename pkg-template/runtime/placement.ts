@@ -1,0 +1,20 @@
+// Where new tensors go.
+import type { Device } from "../types.js";
+
+export const placement = {
+  /** The default device, or inside an op the device of its arguments. */
+  device: "cpu" as Device,
+  /** Whether a GPU has ever been set up. Until then ops need not look at their arguments' devices. */
+  varies: false,
+};
+
+/** Runs `body` with new tensors going to a device. */
+export function onDevice<T>(device: Device, body: () => T): T {
+  const outer = placement.device;
+  placement.device = device;
+  try {
+    return body();
+  } finally {
+    placement.device = outer;
+  }
+}

@@ -1,0 +1,49 @@
+//! Each op's dispatches. A file here prepares the kernels of the file of its name under `wgsl/`.
+
+mod create;
+mod index;
+mod normalize;
+mod optimize;
+mod order;
+pub mod pointwise;
+mod pool;
+mod product;
+mod reduce;
+mod scan;
+
+use super::{Program, View};
+use crate::error::Result;
+use crate::ops::{Compute, Op};
+
+/// An op's GPU implementation. The inputs have passed the op's rule, and the results are as the rule emitted them. An
+/// input that is written overlaps no other.
+trait Lower {
+    fn lower(&self, program: &mut Program, inputs: &[View], results: &[View]) -> Result<()>;
+}
+
+pub fn lower(program: &mut Program, op: &Op, inputs: &[View], results: &[View]) -> Result<()> {
+    macro_rules! dispatch {
+        ($($op:ident),*) => {
+            match op {
+                Op::Pointwise(op) => program.pointwise(*op, inputs, results.first().unwrap_or(&inputs[0])),
+                $(Op::Compute(Compute::$op(op)) => op.lower(program, inputs, results),)*
+                _ => {
+                    program.supported = false;
+                    Ok(())
+                }
+            }
+        };
+    }
+    dispatch! {
+        Cast, Assign, StridedSum,
+        Arange, Random,
+        Gather, Scatter, IndexSelect, IndexAdd, IndexCopy, WrapIndex,
+        Matmul,
+        Softmax, SoftmaxGrad, LayerNorm, LayerNormGrad, CrossEntropy, CrossEntropyGrad,
+        AdamStep,
+        Argsort, SearchSorted, Nonzero,
+        MaxPool, AvgPool, AvgPoolGrad,
+        Sum, Mean, Prod, Amax, Amin, Argmax, Argmin,
+        Cumsum, Cumprod, Logcumsumexp, RunningIndex, Recurrence
+    }
+}

@@ -1,0 +1,110 @@
+//! A tensor as a program sees it: a layout over a buffer that is named only by its position in a call.
+
+use crate::dtype::DType;
+use crate::layout::{Layout, is_contiguous, numel, reach};
+use crate::tensor::{Operand, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// One of the caller's buffers. Views of one buffer have the same number.
+    Buffer(usize),
+    /// A buffer of the queue's, whose contents last for one op.
+    Scratch(usize),
+    /// One of the caller's single values, which travels with the uniforms.
+    Immediate(usize),
+    /// Where kernels report a bad index or a division by zero.
+    Status,
+}
+
+#[derive(Clone, Debug)]
+pub struct View {
+    pub place: Place,
+    pub dtype: DType,
+    pub layout: Layout,
+    /// The elements in the storage. The buffer goes on to a multiple of 16 bytes.
+    pub capacity: usize,
+    pub role: Role,
+}
+
+impl View {
+    /// A row-major view of a whole storage.
+    pub fn whole(place: Place, shape: &[usize], dtype: DType) -> Self {
+        Self { place, dtype, layout: Layout::contiguous(shape), capacity: numel(shape), role: Role::Tensor }
+    }
+
+    pub fn of(operand: &Operand, place: Place) -> Self {
+        Self {
+            place,
+            dtype: operand.dtype(),
+            layout: operand.layout(),
+            capacity: operand.capacity(),
+            role: operand.role(),
+        }
+    }
+
+    /// An operand for shape and dtype rules. It has no elements to read.
+    pub fn operand(&self) -> Operand<'_> {
+        let Layout { shape, strides, offset } = &self.layout;
+        // SAFETY: it goes only to rules, which may have any base.
+        let operand = unsafe {
+            Operand::from_raw_parts(std::ptr::null_mut(), self.capacity, self.dtype, shape, strides, *offset)
+        };
+        match self.role {
+            Role::Tensor => operand,
+            Role::Number(category) => operand.into_number(category),
+            Role::Absent => Operand::ABSENT,
+        }
+    }
+
+    pub fn with(&self, layout: Layout) -> Self {
+        Self { layout, ..*self }
+    }
+
+    /// The same bits as an integer, for kernels that only move elements.
+    pub fn raw(&self) -> Self {
+        let dtype = match self.dtype.bits() {
+            _ if matches!(self.place, Place::Immediate(_)) => self.dtype,
+            8 => DType::U8,
+            16 => DType::U16,
+            32 => DType::I32,
+            _ => self.dtype,
+        };
+        Self { dtype, ..self.clone() }
+    }
+
+    pub fn is_present(&self) -> bool {
+        self.role != Role::Absent
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+
+    pub fn numel(&self) -> usize {
+        numel(self.shape())
+    }
+
+    /// The size of a valid dim; 1 for a 0-d tensor.
+    pub fn size(&self, dim: usize) -> usize {
+        self.shape().get(dim).copied().unwrap_or(1)
+    }
+
+    /// The stride of a valid dim; 0 for a 0-d tensor.
+    pub fn stride(&self, dim: usize) -> isize {
+        self.layout.strides.get(dim).copied().unwrap_or(0)
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        is_contiguous(self.shape(), &self.layout.strides)
+    }
+
+    /// Whether the two may have elements in common.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|view| reach(view.shape(), &view.layout.strides, view.layout.offset));
+        self.place == other.place && (self.dtype != other.dtype || (ours.0 <= theirs.1 && theirs.0 <= ours.1))
+    }
+}
