@@ -16,13 +16,6 @@ interface Pass {
   readonly cache: KVCache | undefined;
 }
 
-/** Turns each pair of elements in `[heads, tokens, headSize]` by its token's angle. */
-function rotated(x: m.Tensor, { cos, sin }: Pass, interleaved: boolean): m.Tensor {
-  const dim = interleaved ? -1 : -2;
-  const [a, b] = x.unflatten(-1, interleaved ? [-1, 2] : [2, -1]).unbind(dim);
-  return m.stack([a.mul(cos).sub(b.mul(sin)), a.mul(sin).add(b.mul(cos))], dim).view(x.shape);
-}
-
 class Attention extends m.nn.Module {
   qProj: Linear;
   kProj: Linear;
@@ -43,13 +36,16 @@ class Attention extends m.nn.Module {
   forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
     const [tokens, { headSize, interleaved }] = [x.shape[0], this.config];
     const split = (projection: Linear) => projection.forward(x).view([tokens, -1, headSize]).transpose(0, 1);
-    const rotate = (heads: m.Tensor) => rotated(heads, pass, interleaved);
+    const rotate = (heads: m.Tensor) => F.rotaryEmbedding(heads, pass.cos, pass.sin, { interleaved });
     const query = rotate(split(this.qProj));
     let [keys, values] = [rotate(split(this.kProj)), split(this.vProj)];
     if (pass.cache !== undefined) [keys, values] = pass.cache.extend(layer, keys, values);
     const causalOffset = keys.shape[1] - tokens;
-    const visible = m.ones([tokens, keys.shape[1]], { dtype: "bool" }).tril(causalOffset);
-    const attended = F.scaledDotProductAttention(query, keys, values, visible, { enableGqa: true });
+    const attended = F.scaledDotProductAttention(query, keys, values, {
+      isCausal: true,
+      causalOffset,
+      enableGqa: true,
+    });
     return this.oProj.forward(attended.transpose(0, 1).reshape([tokens, -1]));
   }
 }
