@@ -67,7 +67,7 @@ export function callWithVjp(
  */
 export function customVjp<Args extends unknown[], R>(
   fn: (...args: Args) => R,
-  vjp: (grad: R, inputs: Args, output: R) => GradientOf<Args> | Tensor,
+  vjp: (grad: R, inputs: Args, output: R) => readonly GradientOf<Args[number]>[] | Tensor,
 ): (...args: Args) => R {
   requireFunction("customVjp", fn);
   requireFunction("customVjp", vjp);

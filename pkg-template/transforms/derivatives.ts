@@ -56,17 +56,29 @@ function differentiate(op: string, fn: Transformable, given: unknown[], withValu
  */
 export function grad<Args extends unknown[], R extends Loss, const N extends Argnums = 0, Aux extends boolean = false>(
   fn: (...args: Args) => R,
-  ...settings: [options?: GradOptions<N, Aux>] | [argnums: N, hasAux?: Aux]
-): (...args: Args) => WithAux<Chosen<Args, N>, R, Aux> {
-  return differentiate("grad", fn as never, settings, false) as never;
+  options?: GradOptions<N, Aux>,
+): (...args: Args) => WithAux<Chosen<Args, N>, R, Aux>;
+export function grad<Args extends unknown[], R extends Loss, const N extends Argnums = 0, Aux extends boolean = false>(
+  fn: (...args: Args) => R,
+  argnums: N,
+  hasAux?: Aux,
+): (...args: Args) => WithAux<Chosen<Args, N>, R, Aux>;
+export function grad(fn: Transformable, ...settings: unknown[]): Transformable {
+  return differentiate("grad", fn, settings, false);
 }
 
 /** As `grad`, but the function gives `[value, gradient]`; with `hasAux`, `[[value, aux], gradient]`. */
 export function valueAndGrad<Args extends unknown[], R extends Loss, const N extends Argnums = 0>(
   fn: (...args: Args) => R,
-  ...settings: [options?: GradOptions<N>] | [argnums: N, hasAux?: boolean]
-): (...args: Args) => [R, Chosen<Args, N>] {
-  return differentiate("valueAndGrad", fn as never, settings, true) as never;
+  options?: GradOptions<N>,
+): (...args: Args) => [R, Chosen<Args, N>];
+export function valueAndGrad<Args extends unknown[], R extends Loss, const N extends Argnums = 0>(
+  fn: (...args: Args) => R,
+  argnums: N,
+  hasAux?: boolean,
+): (...args: Args) => [R, Chosen<Args, N>];
+export function valueAndGrad(fn: Transformable, ...settings: unknown[]): Transformable {
+  return differentiate("valueAndGrad", fn, settings, true);
 }
 
 /**
@@ -75,7 +87,7 @@ export function valueAndGrad<Args extends unknown[], R extends Loss, const N ext
  */
 export function vjp<Args extends unknown[], Output, Aux>(
   fn: (...args: Args) => readonly [Output, Aux],
-  ...primals: [...NoInfer<Args>, { hasAux: true }]
+  ...primals: [...Args, { hasAux: true }]
 ): [Output, (cotangents: Output) => Args, Aux];
 export function vjp<Args extends unknown[], R>(
   fn: (...args: Args) => R,

@@ -17,8 +17,6 @@ export interface JacobianOptions<N extends Argnums = Argnums, Aux extends boolea
 
 /** A nested value with `Leaf` in the place of each tensor. */
 type Nested<T, Leaf> = T extends Tensor ? Leaf : { [K in keyof T]: Nested<T[K], Leaf> };
-type Settings<N extends Argnums, Aux extends boolean> =
-  [options?: JacobianOptions<N, Aux>] | [argnums: N, hasAux?: Aux];
 
 /** The derivatives of one output by each input. */
 function blocksOf({ inputs, isNested }: Tape, output: Tensor, chunkSize: number | undefined): Tensor[] {
@@ -53,16 +51,28 @@ const NAMES = ["argnums", "hasAux", "chunkSize"];
  */
 export function jacobian<Args extends unknown[], R, const N extends Argnums = 0, Aux extends boolean = false>(
   fn: (...args: Args) => R,
-  ...settings: Settings<N, Aux>
-): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Chosen<Args, N>>, R, Aux> {
-  return jacobianOf("jacobian", fn as never, settingsOf("jacobian", fn, settings, NAMES)) as never;
+  options?: JacobianOptions<N, Aux>,
+): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Chosen<Args, N>>, R, Aux>;
+export function jacobian<Args extends unknown[], R, const N extends Argnums = 0, Aux extends boolean = false>(
+  fn: (...args: Args) => R,
+  argnums: N,
+  hasAux?: Aux,
+): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Chosen<Args, N>>, R, Aux>;
+export function jacobian(fn: Transformable, ...settings: unknown[]): Transformable {
+  return jacobianOf("jacobian", fn, settingsOf("jacobian", fn, settings, NAMES));
 }
 
 /** The `jacobian` of the `jacobian`: for a 0-d output, the matrix of second derivatives. */
 export function hessian<Args extends unknown[], R, const N extends Argnums = 0, Aux extends boolean = false>(
   fn: (...args: Args) => R,
-  ...settings: Settings<N, Aux>
-): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Nested<Chosen<Args, N>, Chosen<Args, N>>>, R, Aux> {
+  options?: JacobianOptions<N, Aux>,
+): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Nested<Chosen<Args, N>, Chosen<Args, N>>>, R, Aux>;
+export function hessian<Args extends unknown[], R, const N extends Argnums = 0, Aux extends boolean = false>(
+  fn: (...args: Args) => R,
+  argnums: N,
+  hasAux?: Aux,
+): (...args: Args) => WithAux<Nested<OutputOf<R, Aux>, Nested<Chosen<Args, N>, Chosen<Args, N>>>, R, Aux>;
+export function hessian(fn: Transformable, ...settings: unknown[]): Transformable {
   const checked = settingsOf("hessian", fn, settings, NAMES);
-  return jacobianOf("hessian", jacobianOf("hessian", fn as never, checked), checked) as never;
+  return jacobianOf("hessian", jacobianOf("hessian", fn, checked), checked);
 }
