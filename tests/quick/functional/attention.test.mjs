@@ -156,3 +156,16 @@ test("rotaryEmbedding turns pairs, in either order", () => {
     for (const twice of [false, true]) assertAgrees((input) => call(input).square(), [m.randn([5, 3, 22])], twice);
   }
 });
+
+test("vmap runs the fused kernels, with shared or batched keys and masks", () => {
+  m.manualSeed(6);
+  const [queries, keys, masks] = [m.randn([3, 4, 5, 8]), m.randn([2, 6, 8]), m.randn([3, 6])];
+  const loss = (query, attnMask) => {
+    const turned = F.rotaryEmbedding(query, attnMask.narrow(0, 0, 4), attnMask.narrow(0, 2, 4));
+    return attend(turned, keys, keys, { attnMask, enableGqa: true }).square().sum();
+  };
+  for (const call of [loss, m.grad(loss)]) {
+    const each = [0, 1, 2].map((at) => call(queries.select(0, at), masks.select(0, at)));
+    assertClose(m.vmap(call)(queries, masks), m.stack(each));
+  }
+});
