@@ -8,6 +8,9 @@ use crate::cpu::simd::{F32x4, Vector};
 use crate::dtype::blocks::GROUP;
 use crate::dtype::{DType, widen_half};
 
+/// A block's factors as float32: each group's scale and then each group's offset, or a scale for each half of a group.
+pub type Factors = [f32; 16];
+
 /// Two halves of 16 elements. An element is `scale * (level - Format::ZERO) + offset`.
 pub struct Group {
     pub levels: [v128; 2],
@@ -23,16 +26,34 @@ pub trait Format {
     const HAS_OFFSET: bool = false;
     /// Whether the levels are signed bytes, and not at most 7 bits.
     const IS_SIGNED: bool = false;
-    /// Whether the two scales may differ.
+    /// Whether the two scales of a group may differ.
     const SPLITS_SCALE: bool = false;
 
-    /// One group of a block, given what turns a float16 into a float32.
-    fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group;
+    fn levels(block: &[u8], at: usize) -> [v128; 2];
+
+    /// Given what turns a float16 into a float32. A block of one group starts with its scale and any offset.
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        let mut factors = [0.0; 16];
+        factors[0] = widen(half(block, 0));
+        if Self::HAS_OFFSET {
+            factors[8] = widen(half(block, 2));
+        }
+        factors
+    }
+
+    #[inline(always)]
+    fn group(block: &[u8], factors: &Factors, at: usize) -> Group {
+        let scales = if Self::SPLITS_SCALE { [factors[2 * at], factors[2 * at + 1]] } else { [factors[at]; 2] };
+        // Adding −0 changes no number, not even −0.
+        Group { levels: Self::levels(block, at), scales, offset: if Self::HAS_OFFSET { factors[8 + at] } else { -0.0 } }
+    }
 }
 
 #[inline(always)]
 fn half(block: &[u8], at: usize) -> u16 {
-    u16::from_le_bytes([block[at], block[at + 1]])
+    // SAFETY: the slice was just cut to two bytes.
+    u16::from_le(unsafe { block[at..at + 2].as_ptr().cast::<u16>().read_unaligned() })
 }
 
 /// The bits under `mask` of each byte, after a shift down.
@@ -72,8 +93,8 @@ impl Format for Q4_0 {
     const ZERO: u8 = 8;
 
     #[inline(always)]
-    fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
-        Group { levels: nibbles(&block[2..]), scales: [widen(half(block, 0)); 2], offset: 0.0 }
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        nibbles(&block[2..])
     }
 }
 
@@ -85,8 +106,8 @@ impl Format for Q4_1 {
     const HAS_OFFSET: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
-        Group { levels: nibbles(&block[4..]), scales: [widen(half(block, 0)); 2], offset: widen(half(block, 2)) }
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        nibbles(&block[4..])
     }
 }
 
@@ -98,8 +119,8 @@ impl Format for Q5_0 {
     const ZERO: u8 = 16;
 
     #[inline(always)]
-    fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
-        Group { levels: five_bits(&block[2..]), scales: [widen(half(block, 0)); 2], offset: 0.0 }
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        five_bits(&block[2..])
     }
 }
 
@@ -111,8 +132,8 @@ impl Format for Q5_1 {
     const HAS_OFFSET: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
-        Group { levels: five_bits(&block[4..]), scales: [widen(half(block, 0)); 2], offset: widen(half(block, 2)) }
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        five_bits(&block[4..])
     }
 }
 
@@ -124,28 +145,45 @@ impl Format for Q8_0 {
     const IS_SIGNED: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], _: usize, widen: impl Fn(u16) -> f32) -> Group {
-        Group { levels: [load(&block[2..]), load(&block[18..])], scales: [widen(half(block, 0)); 2], offset: 0.0 }
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        [load(&block[2..]), load(&block[18..])]
     }
 }
 
-/// A group of q4_k or q5_k, with the low four bits of its levels, of which each 32 bytes of `low` hold two groups.
-///
-/// The block starts with a unit for the scales and one for the negated offsets. 12 bytes then hold a 6-bit multiple of
-/// each unit for each group: the last four groups keep their top two bits in the bytes of the first four.
+/// Sixteen signed bytes, the first eight times one unit and the others times another.
 #[inline(always)]
-fn k_group(block: &[u8], low: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group {
-    let multiple = |kind: usize| {
-        let (front, back) = (block[4 + 4 * kind + at % 4], block[12 + at % 4]);
-        f32::from(if at < 4 { front & 63 } else { ((back >> (4 * kind)) & 15) | (front >> 6 << 4) })
-    };
-    Group {
-        levels: from_fn(|half| field(load(&low[at / 2 * 32 + 16 * half..]), at % 2 * 4, 15)),
-        scales: [widen(half(block, 0)) * multiple(0); 2],
-        offset: -(widen(half(block, 2)) * multiple(1)),
+fn multiples(bytes: v128, units: [f32; 2]) -> Factors {
+    let mut factors = [0.0; 16];
+    for (at, four) in widen(bytes).into_iter().enumerate() {
+        (F32x4(four) * F32x4::splat(units[at / 2])).store(&mut factors[4 * at..]);
     }
+    factors
 }
 
+/// A block of q4_k or q5_k starts with a unit for the scales and one for the negated offsets. 12 bytes then hold a 6-bit
+/// multiple of each unit for each group: the last four groups keep their top two bits in the bytes of the first four.
+#[inline(always)]
+fn k_factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+    let words = load(block);
+    let (front, back) = (i32x4_shuffle::<1, 1, 2, 2>(words, words), i32x4_shuffle::<3, 3, 3, 3>(words, words));
+    let low = i32x4_shuffle::<0, 1, 4, 5>(field(back, 0, 15), field(back, 4, 15));
+    let last_four = with_high_bits(low, field(front, 6, 3));
+    let bytes = i32x4_shuffle::<0, 5, 2, 7>(field(front, 0, 63), last_four);
+    multiples(bytes, [widen(half(block, 0)), -widen(half(block, 2))])
+}
+
+/// The same bits of 32 bytes.
+#[inline(always)]
+fn fields(bytes: &[u8], shift: usize, mask: u8) -> [v128; 2] {
+    [field(load(bytes), shift, mask), field(load(&bytes[16..]), shift, mask)]
+}
+
+#[inline(always)]
+fn joined(low: [v128; 2], high: [v128; 2]) -> [v128; 2] {
+    [with_high_bits(low[0], high[0]), with_high_bits(low[1], high[1])]
+}
+
+/// After the factors, each 32 bytes hold the nibbles of two groups.
 pub struct Q4K;
 
 impl Format for Q4K {
@@ -154,8 +192,13 @@ impl Format for Q4K {
     const HAS_OFFSET: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group {
-        k_group(block, &block[16..], at, widen)
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        fields(&block[16 + at / 2 % 4 * 32..], at % 2 * 4, 15)
+    }
+
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        k_factors(block, widen)
     }
 }
 
@@ -168,10 +211,13 @@ impl Format for Q5K {
     const HAS_OFFSET: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group {
-        let group = k_group(block, &block[48..], at, widen);
-        let levels = from_fn(|half| with_high_bits(group.levels[half], field(load(&block[16 + 16 * half..]), at, 1)));
-        Group { levels, ..group }
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        joined(Q4K::levels(&block[32..], at), fields(&block[16..], at, 1))
+    }
+
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        k_factors(block, widen)
     }
 }
 
@@ -185,13 +231,15 @@ impl Format for Q6K {
     const SPLITS_SCALE: bool = true;
 
     #[inline(always)]
-    fn group(block: &[u8], at: usize, widen: impl Fn(u16) -> f32) -> Group {
-        let (side, quarter, unit) = (at / 4, at % 4, widen(half(block, 208)));
-        let levels = from_fn(|half| {
-            let low = field(load(&block[64 * side + quarter % 2 * 32 + 16 * half..]), quarter / 2 * 4, 15);
-            with_high_bits(low, field(load(&block[128 + 32 * side + 16 * half..]), 2 * quarter, 3))
-        });
-        Group { levels, scales: from_fn(|half| unit * f32::from(block[192 + 2 * at + half] as i8)), offset: 0.0 }
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        let (side, quarter) = (at / 4 % 2, at % 4);
+        let low = fields(&block[64 * side + quarter % 2 * 32..], quarter / 2 * 4, 15);
+        joined(low, fields(&block[128 + 32 * side..], 2 * quarter, 3))
+    }
+
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        multiples(load(&block[192..]), [widen(half(block, 208)); 2])
     }
 }
 
@@ -220,13 +268,11 @@ pub fn widened_halves() -> &'static [f32; 1 << 16] {
     TABLE.get_or_init(|| (0..1 << 16).map(|bits| widen_half(bits as u16)).collect()).first_chunk().expect("all bits")
 }
 
-/// A group of a storage or a row.
-#[inline(always)]
+/// A group of a storage, with its levels counted from zero.
 fn group_at<F: Format>(bytes: &[u8], at: usize) -> Group {
-    let mut group = F::group(&bytes[at / F::GROUPS * F::BYTES..][..F::BYTES], at % F::GROUPS, widen_half);
-    group.levels = from_fn(|half| i8x16_sub(group.levels[half], u8x16_splat(F::ZERO)));
-    // Adding −0 changes no number, not even −0.
-    Group { offset: if F::HAS_OFFSET { group.offset } else { -0.0 }, ..group }
+    let block = &bytes[at / F::GROUPS * F::BYTES..][..F::BYTES];
+    let group = F::group(block, &F::factors(block, widen_half), at % F::GROUPS);
+    Group { levels: from_fn(|half| i8x16_sub(group.levels[half], u8x16_splat(F::ZERO))), ..group }
 }
 
 /// Fills `values`, a whole number of groups, from group `first` of a storage on.

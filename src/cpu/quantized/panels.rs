@@ -57,22 +57,29 @@ const MIDDLE: i16 = 16;
 #[inline(never)]
 fn unpack<F: Format>(panel: &mut [Unpacked], weight: &Lines, first: usize, last: usize) {
     let halves = widened_halves();
-    for side in 0..2 {
-        let lines: [_; 4] = from_fn(|line| weight.line(last.min(first + 4 * side + line)));
-        for (at, unpacked) in panel.iter_mut().enumerate() {
-            let mut levels = [[i32x4_splat(0); 4]; 2];
-            for (line, bytes) in lines.iter().enumerate() {
-                let block = &bytes[at / F::GROUPS * F::BYTES..][..F::BYTES];
-                let group = F::group(block, at % F::GROUPS, |bits| halves[usize::from(bits)]);
-                (levels[0][line], levels[1][line]) = (group.levels[0], group.levels[1]);
-                unpacked.scales[side][line] = group.scales[0];
+    for line in 0..WIDTH {
+        let blocks = weight.line(last.min(first + line)).chunks_exact(F::BYTES);
+        for (groups, block) in panel.chunks_exact_mut(F::GROUPS).zip(blocks) {
+            let factors = F::factors(block, |bits| halves[usize::from(bits)]);
+            for (at, unpacked) in groups.iter_mut().enumerate() {
+                let (group, side, lane) = (F::group(block, &factors, at), line / 4, line % 4);
+                (unpacked.levels[lane][side], unpacked.levels[4 + lane][side]) = (group.levels[0], group.levels[1]);
+                unpacked.scales[side][lane] = group.scales[0];
                 if F::HAS_OFFSET {
-                    unpacked.offsets[side][line] = group.offset + group.scales[0] * f32::from(MIDDLE);
+                    unpacked.offsets[side][lane] = group.offset + group.scales[0] * f32::from(MIDDLE);
                 }
             }
-            for (steps, levels) in unpacked.levels.chunks_exact_mut(4).zip(levels) {
-                steps.iter_mut().zip(transpose(levels)).for_each(|(step, levels)| step[side] = levels);
-            }
+        }
+    }
+    turn_lines_to_lanes(panel);
+}
+
+#[inline(never)]
+fn turn_lines_to_lanes(panel: &mut [Unpacked]) {
+    for steps in panel.iter_mut().flat_map(|unpacked| unpacked.levels.as_chunks_mut::<4>().0) {
+        for side in 0..2 {
+            let lanes = transpose(from_fn(|line| steps[line][side]));
+            steps.iter_mut().zip(lanes).for_each(|(step, lanes)| step[side] = lanes);
         }
     }
 }
@@ -91,22 +98,20 @@ fn put_row(strip: &mut [Tile], place: usize, row: &[f32], zero: i16) {
     });
 }
 
-/// Adds the products of a strip and a panel to `sums`. `steps` is 8: were it a constant, the loop would be unrolled,
-/// and V8 would then load more at once than it has registers for.
+/// Adds the products of a strip and a panel to `sums`.
 #[inline(never)]
-fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[Unpacked], steps: usize) {
+fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[Unpacked]) {
+    let stepper = Stepper::new();
     for (tile, unpacked) in strip.iter().zip(panel) {
         let mut pairs: [_; HEIGHT] = from_fn(|row| [f32x4_splat(tile.starts[row]); 2]);
-        let (mut weights, mut words) = (unpacked.levels.as_ptr(), tile.levels.as_ptr().cast::<f32>());
-        for _ in 0..steps {
-            // SAFETY: both have eight steps.
-            unsafe {
-                pairs = from_fn(|row| {
-                    let four = f32x4_splat(words.add(row * GROUP / 4).read());
-                    from_fn(|side| i16x8_add(pairs[row][side], dot_i8_i7(four, (*weights)[side])))
-                });
-                (weights, words) = (weights.add(1), words.add(1));
-            }
+        let (mut weights, mut words) = (unpacked.levels.as_ptr_range(), tile.levels.as_ptr().cast::<f32>());
+        while weights.start != weights.end {
+            // SAFETY: a row of the tile has a word for each of the panel's pairs of vectors.
+            pairs = from_fn(|row| unsafe {
+                let four = f32x4_splat(words.add(row * GROUP / 4).read());
+                from_fn(|side| i16x8_add(pairs[row][side], dot_i8_i7(four, (*weights.start)[side])))
+            });
+            (weights.start, words) = (stepper.step(weights.start, 1), stepper.step(words, 1));
         }
         let scales: [_; 2] = from_fn(|side| F32x4::load(&unpacked.scales[side]).0);
         for (row, sums) in sums.iter_mut().enumerate() {
@@ -128,7 +133,7 @@ fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[U
 /// What depends on a format.
 pub struct Kernels {
     unpack: fn(&mut [Unpacked], &Lines, usize, usize),
-    add: fn(&mut Sums, &[Tile], &[Unpacked], usize),
+    add: fn(&mut Sums, &[Tile], &[Unpacked]),
     zero: i16,
 }
 
@@ -164,7 +169,7 @@ impl Kernels {
             }
         });
         widened_halves();
-        let (room, steps) = (groups * size_of::<Unpacked>(), std::hint::black_box(GROUP / 4));
+        let room = groups * size_of::<Unpacked>();
         let job = Job::with_scratch(0.5 * (rows * groups) as f64 * columns as f64, room + 16)?;
         job.blocks(c, columns, [rows, columns], [256, job.share(columns, 2 * WIDTH)], &|mut block, scratch| {
             let (panel, lines) = (Unpacked::all_in(scratch.take(room)), block.columns.clone());
@@ -172,7 +177,7 @@ impl Kernels {
                 (self.unpack)(panel, &weight, first, lines.end - 1);
                 for top in block.rows.clone().step_by(HEIGHT) {
                     let (strip, mut sums) = (&tiles[top / HEIGHT * groups..][..groups], [[i32x4_splat(0); 2]; HEIGHT]);
-                    (self.add)(&mut sums, strip, panel, steps);
+                    (self.add)(&mut sums, strip, panel);
                     for (row, (sums, unit)) in (top..block.rows.end).zip(sums.iter().zip(strip[0].units)) {
                         for (target, &sum) in block.row(row)[first - lines.start..].chunks_mut(4).zip(sums) {
                             put(target, F32x4(sum) * F32x4::splat(unit), accumulate);

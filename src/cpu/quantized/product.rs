@@ -27,13 +27,15 @@ struct Weight<'a> {
 
 /// The most rows of activations that each read a half-precision weight for themselves.
 const FEW_ROWS: usize = 6;
+/// The same for a quantised weight whose levels are too wide for `panels`.
+const FEW_ROWS_OF_BLOCKS: usize = 32;
 
 /// Dense runs of `length` items, `stride` apart.
 #[derive(Clone, Copy)]
 pub struct Lines<'a, T = u8> {
     data: &'a [T],
     start: usize,
-    stride: isize,
+    pub stride: isize,
     pub length: usize,
 }
 
@@ -41,6 +43,13 @@ impl<'a, T> Lines<'a, T> {
     #[inline(always)]
     pub fn line(&self, at: usize) -> &'a [T] {
         &self.data[self.start.wrapping_add_signed(at as isize * self.stride)..][..self.length]
+    }
+
+    /// Where the first of some lines starts, after a check that they all lie in the data.
+    #[inline(never)]
+    pub fn start(&self, first: usize, count: usize) -> *const T {
+        self.line(first + count - 1);
+        self.line(first).as_ptr()
     }
 }
 
@@ -99,7 +108,8 @@ fn multiply_expanded(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate:
 fn multiply_matrix(c: &mut [f32], activations: Lines<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
     let (dtype, [depth, columns]) = (weight.operand.dtype(), weight.shape);
     let rows = c.len() / columns;
-    let Some(weight) = weight.lines().filter(|_| dtype.is_quantized() || rows <= FEW_ROWS) else {
+    let (kernels, few) = (Kernels::of(dtype), if dtype.is_quantized() { FEW_ROWS_OF_BLOCKS } else { FEW_ROWS });
+    let Some(weight) = weight.lines().filter(|_| kernels.is_some() || rows <= few) else {
         let a = Matrix::new(activations.data, activations.start, [rows, depth], [activations.stride, 1]);
         return multiply_expanded(c, a, weight, accumulate);
     };
@@ -108,7 +118,7 @@ fn multiply_matrix(c: &mut [f32], activations: Lines<f32>, weight: &Weight, accu
         rows::multiply_halves(product);
         return Ok(());
     }
-    match Kernels::of(dtype).filter(|_| rows >= HEIGHT) {
+    match kernels.filter(|_| rows >= HEIGHT) {
         Some(kernels) => kernels.multiply(product),
         None => rows::multiply_blocks(product),
     }

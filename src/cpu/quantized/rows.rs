@@ -1,9 +1,11 @@
 //! Products of a few rows of activations with a weight that is read once, straight from memory.
 
 use std::array::from_fn;
+use std::mem::MaybeUninit;
+use std::slice::from_raw_parts;
 
 use super::activations::{Rounded, round};
-use super::formats::{Format, for_format, widened_halves};
+use super::formats::{Format, Group, Q4_0, for_format, widened_halves};
 use super::lanes::*;
 use super::product::{Lines, Product};
 use crate::cpu::parallel::Job;
@@ -14,8 +16,6 @@ use crate::dtype::{DType, widen_half};
 use crate::error::Result;
 use crate::tensor::Buffer;
 
-/// The lines of the weight that are read side by side. More would not fit the registers.
-const STREAMS: usize = 2;
 /// The bytes of the weight that stay in L1 while each row of activations passes over them.
 const CACHED_BYTES: usize = 12 * 1024;
 
@@ -53,8 +53,7 @@ fn step<F: Format>(group: Rounded) -> Step {
 
 /// Adds the products of one group to `sum`.
 #[inline(always)]
-fn add_group<F: Format>(sum: v128, block: &[u8], at: usize, step: &Step, halves: &[f32; 1 << 16]) -> v128 {
-    let group = F::group(block, at, |bits| halves[usize::from(bits)]);
+fn add_group<F: Format>(sum: v128, group: Group, step: &Step) -> v128 {
     let widened = |pairs| i32x4_dot_i16x8(pairs, step.multiple);
     let add = |sum, whole, half: usize| mul_add_f32(f32x4_convert_i32x4(whole), f32x4_splat(group.scales[half]), sum);
     if F::IS_SIGNED {
@@ -73,37 +72,67 @@ fn add_group<F: Format>(sum: v128, block: &[u8], at: usize, step: &Step, halves:
     add(sum, widened(i16x8_add(pairs, step.start)), 0)
 }
 
-/// Adds `dots` of the lines from `first` on to `sums`. Lines that are read together lie far apart, so that each is
-/// part of a long run for the prefetcher.
+/// Adds `dots` of the lines from `first` on to `sums`, `N` lines at a time. They lie far apart, so that each is part of
+/// a long run for the prefetcher. `dots` gets where the first starts, and how far each is from it.
 #[inline(always)]
-fn add_dots(sums: &mut [f32], weight: &Lines, first: usize, dots: impl Fn([&[u8]; STREAMS]) -> [f32; STREAMS]) {
-    let share = sums.len().div_ceil(STREAMS);
+fn add_dots<const N: usize>(
+    sums: &mut [f32],
+    weight: &Lines,
+    first: usize,
+    dots: impl Fn(*const u8, [isize; N]) -> [f32; N],
+) {
+    let (start, share) = (weight.start(first, sums.len()), sums.len().div_ceil(N));
+    // The last streams may overlap the ones before them.
+    let firsts: [_; N] = from_fn(|stream| (stream * share).min(sums.len() - share));
+    let distances = from_fn(|stream| if stream == 0 { 0 } else { firsts[stream] as isize * weight.stride });
     for at in 0..share {
-        let dots = dots(from_fn(|stream| weight.line(first + (at + stream * share).min(sums.len() - 1))));
-        for (stream, dot) in dots.into_iter().enumerate() {
-            if let Some(sum) = sums.get_mut(at + stream * share) {
-                *sum += dot;
+        for (stream, dot) in dots(start.wrapping_offset(at as isize * weight.stride), distances).into_iter().enumerate()
+        {
+            if firsts[stream] + at >= stream * share {
+                sums[firsts[stream] + at] += dot;
             }
         }
     }
 }
 
+#[inline(always)]
+fn add_streams<F: Format, const N: usize>(sums: &mut [f32], weight: &Lines, first: usize, steps: &[Step], unit: f32) {
+    let (halves, stepper) = (widened_halves(), Stepper::new());
+    assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.length * F::GROUPS);
+    add_dots::<N>(sums, weight, first, |mut blocks, distances| {
+        let (mut sums, mut steps) = ([f32x4_splat(0.0); N], steps.as_ptr_range());
+        loop {
+            // SAFETY: each line has a block for each `F::GROUPS` steps, by the check above.
+            let lines: [_; N] =
+                from_fn(|at| unsafe { from_raw_parts(blocks.wrapping_offset(distances[at]), F::BYTES) });
+            let mut factors = [MaybeUninit::uninit(); N];
+            for (factors, block) in factors.iter_mut().zip(lines) {
+                factors.write(F::factors(block, |bits| halves[usize::from(bits)]));
+            }
+            for at in 0..F::GROUPS {
+                for stream in 0..N {
+                    // SAFETY: the factors were just written, and the loop ends with the steps.
+                    let (factors, step) = unsafe { (factors[stream].assume_init_ref(), &*steps.start) };
+                    sums[stream] = add_group::<F>(sums[stream], F::group(lines[stream], factors, at), step);
+                }
+                steps.start = stepper.step(steps.start, 1);
+            }
+            if steps.start == steps.end {
+                return from_fn(|stream| total(sums[stream]) * unit);
+            }
+            blocks = stepper.step(blocks, F::BYTES);
+        }
+    });
+}
+
+/// Only the simplest formats leave registers for four lines.
 #[inline(never)]
 fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Lines, first: usize, steps: &[Step], unit: f32) {
-    let halves = widened_halves();
-    assert_eq!(steps.len() / F::GROUPS * F::BYTES, weight.length);
-    add_dots(sums, weight, first, |lines| {
-        let (mut sums, mut blocks) = ([f32x4_splat(0.0); STREAMS], lines.map(<[u8]>::as_ptr));
-        for steps in steps.chunks_exact(F::GROUPS) {
-            for (at, step) in steps.iter().enumerate() {
-                // SAFETY: a line has a block for each chunk of steps, by the check above.
-                let block = |stream: usize| unsafe { std::slice::from_raw_parts(blocks[stream], F::BYTES) };
-                sums = from_fn(|stream| add_group::<F>(sums[stream], block(stream), at, step, halves));
-            }
-            blocks = from_fn(|stream| blocks[stream].wrapping_add(F::BYTES));
-        }
-        from_fn(|stream| total(sums[stream]) * unit)
-    });
+    if F::BYTES == Q4_0::BYTES || F::IS_SIGNED {
+        add_streams::<F, 4>(sums, weight, first, steps, unit);
+    } else {
+        add_streams::<F, 2>(sums, weight, first, steps, unit);
+    }
 }
 
 /// Eight float16 or bfloat16 numbers as float32.
@@ -122,22 +151,25 @@ fn widen_halves<const BRAIN: bool>(bits: v128) -> [v128; 2] {
 fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Lines, first: usize, row: &[f32]) {
     let (eights, rest) = row.as_chunks::<8>();
     assert_eq!(2 * row.len(), weight.length);
-    add_dots(sums, weight, first, |lines| {
-        let mut sums = [[f32x4_splat(0.0); 2]; STREAMS];
+    add_dots::<4>(sums, weight, first, |start, distances| {
+        let line = |stream: usize| start.wrapping_offset(distances[stream]);
+        let mut sums = [f32x4_splat(0.0); 4];
         for (at, eight) in eights.iter().enumerate() {
-            sums = from_fn(|stream| {
+            for (stream, sum) in sums.iter_mut().enumerate() {
                 // SAFETY: a line has two bytes for each element of the row, by the check above.
-                let values = widen_halves::<BRAIN>(load(unsafe { lines[stream].get_unchecked(16 * at..16 * at + 16) }));
-                from_fn(|half| mul_add_f32(values[half], F32x4::load(&eight[4 * half..]).0, sums[stream][half]))
-            });
+                let [low, high] =
+                    widen_halves::<BRAIN>(unsafe { line(stream).cast::<v128>().add(at).read_unaligned() });
+                *sum = mul_add_f32(high, F32x4::load(&eight[4..]).0, mul_add_f32(low, F32x4::load(eight).0, *sum));
+            }
         }
-        from_fn(|stream| {
-            let tail = lines[stream][16 * eights.len()..].as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes));
-            let widen = |bits| if BRAIN { f32::from_bits(u32::from(bits) << 16) } else { widen_half(bits) };
-            let head = total(f32x4_add(sums[stream][0], sums[stream][1]));
-            tail.zip(rest).fold(head, |sum, (bits, x)| sum + widen(bits) * x)
-        })
+        from_fn(|stream| total(sums[stream]))
     });
+    for (at, x) in (8 * eights.len()..).zip(rest) {
+        for (line, sum) in (first..).zip(sums.iter_mut()) {
+            let bits = u16::from_le_bytes(weight.line(line).as_chunks().0[at]);
+            *sum += x * if BRAIN { f32::from_bits(u32::from(bits) << 16) } else { widen_half(bits) };
+        }
+    }
 }
 
 /// Adds the products of one row of activations with the weight's lines from an index on.
@@ -147,7 +179,7 @@ fn for_each_run(product: Product, add: AddRow) {
     let Product { c, rows, columns, weight, accumulate, .. } = product;
     let job = Job::new(0.06 * rows as f64 * columns as f64 * weight.length as f64);
     let width = job.share(columns, 16);
-    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.length).max(1).next_multiple_of(STREAMS) };
+    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.length).max(1).next_multiple_of(4) };
     job.blocks(c, columns, [rows, columns], [128, width], &|mut block, _| {
         let (first, count) = (block.columns.start, block.columns.len());
         for start in (0..count).step_by(run) {
