@@ -1,6 +1,6 @@
 // The ways to read a file: at once, or as it arrives.
 import { blame, showValue, ValueError } from "../errors.js";
-import { checkOptions } from "../tensor/input.js";
+import { checkDevice, checkOptions } from "../tensor/input.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Bytes } from "../types.js";
 import { headerOf, visitFiles } from "./catalogue.js";
@@ -26,7 +26,8 @@ function checkLoadOptions(options: LoadFromOptions, names: readonly string[]): v
   for (const name of ["onHeader", "filter", "transform", "onProgress", "fetch"] as const) {
     if (options[name] !== undefined && typeof options[name] !== "function") refuse(name, "a function");
   }
-  const { maxBytes = 0, signal } = options;
+  const { device, maxBytes = 0, signal } = options;
+  if (device !== undefined) checkDevice(device);
   if (typeof maxBytes !== "number" || !(maxBytes >= 0)) refuse("maxBytes", "a number from 0 up");
   if (signal !== undefined && typeof signal?.throwIfAborted !== "function") refuse("signal", "an AbortSignal");
 }

@@ -99,9 +99,10 @@ function saveShards(path: string, tensors: Named, state: unknown, options: SaveO
 /** Runs a writer twice, first to count, so that the file is held once. */
 function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
   let size = 0;
-  produce(({ length }) => {
+  const count = (length: number): void => {
     size += length;
-  });
+  };
+  produce(Object.assign((bytes: Uint8Array) => count(bytes.length), { count }));
   let file: Uint8Array<ArrayBuffer>;
   try {
     file = new Uint8Array(size);

@@ -2,10 +2,11 @@
 import { DTypeError, MargayError, OutOfMemoryError, showShape, showValue, ValueError } from "../errors.js";
 import { swapBytes } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
-import { cpu } from "../runtime/dispatch.js";
+import { cpu, create } from "../runtime/dispatch.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
-import { applyOptions, checkedLayout, convert } from "../tensor/input.js";
+import { checkedLayout, convert, copyTo } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { headerOf, MAX_ARCHIVE_BYTES, storedTensor, type Visitor, visitFiles } from "./catalogue.js";
@@ -54,7 +55,8 @@ function settle(raw: Tensor, { dtype, swap, columnMajor }: Entry): Tensor {
 }
 
 function* readTensor(file: Source, entry: Entry, layout: Layout, { transform, device }: LoadOptions): Task<Tensor> {
-  const raw = cpu.create(layout);
+  // The CPU's own `create` gives real storage even inside a trace, but only the dispatcher knows complex numbers.
+  const raw = entry.dtype.startsWith("complex") ? onDevice("cpu", () => create(layout)) : cpu.create(layout);
   const source = entry.open?.() ?? file;
   let result: Tensor | undefined;
   try {
@@ -64,11 +66,14 @@ function* readTensor(file: Source, entry: Entry, layout: Layout, { transform, de
       throw source.error(`the file is truncated: it ends inside tensor ${quoted(entry.name)}, before byte ${end}`);
     }
     result = scoped(() => {
-      const tensor = settle(raw, entry);
-      const kept: unknown = transform === undefined ? tensor : transform(tensor, entry.name);
+      const kept: unknown = onDevice("cpu", () => {
+        const tensor = settle(raw, entry);
+        return transform === undefined ? tensor : transform(tensor, entry.name);
+      });
       if (!(kept instanceof Tensor)) throw new ValueError(`transform must return a tensor, not ${showValue(kept)}`);
-      storageOf(kept);
-      return applyOptions(kept, { device });
+      const found = storageOf(kept).device;
+      const wanted = device ?? (found === "cpu" ? placement.device : found);
+      return found === wanted ? kept : copyTo(kept, wanted);
     });
     return result;
   } finally {

@@ -10,8 +10,12 @@ import { deflate } from "./host.js";
 import { type Notes, writeNotes } from "./notes.js";
 import { PIECE } from "./source.js";
 
-/** Takes the next bytes of a file, which are valid only during the call. */
-export type Write = (bytes: Uint8Array) => void;
+export interface Write {
+  /** Takes the next bytes of a file, which are valid only during the call. */
+  (bytes: Uint8Array): void;
+  /** Set by one that only measures, to spare a tensor from being copied or read back from its device. */
+  count?: (length: number) => void;
+}
 export type Named = readonly (readonly [name: string, tensor: Tensor])[];
 
 export const utf8 = (text: string): Uint8Array => new TextEncoder().encode(text);
@@ -29,7 +33,8 @@ function fields(...pairs: (readonly [width: number, value: number])[]): Uint8Arr
 
 function writeElements(tensor: Tensor, write: Write): void {
   const { numel, info, bytes } = tensor._layout;
-  if (numel * info.bits !== 8 * bytes) write(toBytes(tensor));
+  if (write.count !== undefined) write.count(bytes);
+  else if (numel * info.bits !== 8 * bytes) write(toBytes(tensor));
   else withElements(tensor, tensor.dtype, (array) => write(new Uint8Array(array.buffer, array.byteOffset, bytes)));
 }
 

@@ -4,7 +4,7 @@ import { readFileSync, statSync } from "node:fs";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertHolds, describe, STORED, scratch, withServer } from "../quick/io/support.mjs";
-import { inChromium } from "../support/browser.mjs";
+import { inChromium, withDevServer, withPage } from "../support/browser.mjs";
 import { runScript } from "../support/process.mjs";
 import { python } from "../support/python.mjs";
 
@@ -147,4 +147,21 @@ test("a page loads URLs, Blobs and bytes, and saves to bytes", async () => {
     Object.values(expected).map(({ tensors }) => [tensors, tensors, tensors]),
   );
   assert.deepEqual([errors, sums], [["FileError", "ValueError"], Array(20).fill(2_000_000)]);
+});
+
+test("tensors load onto the default device or a named one, and are saved from the GPU", async () => {
+  const inPage = async () => {
+    const m = globalThis.margay;
+    const file = m.save({ x: m.tensor([1, 2]), q: m.quantize(m.ones([2, 32]), "q8_0"), flag: m.tensor([true]) });
+    await m.init({ device: "webgpu" });
+    const transform = (tensor, name) => (name === "x" ? tensor.mul(m.tensor([3, 4])) : tensor);
+    const [placed, kept] = [await m.loadFrom(file, { transform }), m.load(file, { device: "cpu" })];
+    const back = m.load(m.save(placed), { device: "cpu" });
+    const devices = [placed, kept].map((tensors) => Object.values(tensors).map(({ device }) => device));
+    return [devices, back.x.val(), back.q.dtype, m.dequantize(back.q).sum().round().item(), back.flag.dtype];
+  };
+  const result = await withDevServer(".", (url) =>
+    withPage(`${url}tests/support/page.html`, (page) => page.evaluate(inPage), { gpu: true }),
+  );
+  assert.deepEqual(result, [[Array(3).fill("webgpu"), Array(3).fill("cpu")], [3, 8], "q8_0", 64, "bool"]);
 });
