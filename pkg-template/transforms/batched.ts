@@ -1,10 +1,10 @@
 // A batched tensor is one sample to all that sees it: its layout is the first sample's. Its storage knows the step from
 // each sample to the next, so views, composites and autograd work on it unchanged.
-import { ValueError } from "../errors.js";
+import { ShapeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
-import { contiguousLayout, Layout } from "../tensor/layout.js";
+import { contiguousLayout, internLayout } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
@@ -23,14 +23,8 @@ export interface Level {
   sum: "wanted" | "done" | null;
 }
 
-/** For each level, the step between samples in elements. None is negative. */
+/** For each level, the step between samples in the storage. None is negative. */
 type Steps = ReadonlyMap<Level, number>;
-
-const SHARED_VERSION: PropertyDescriptor = {
-  get(this: BatchedStorage) {
-    return this.inner.version;
-  },
-};
 
 /** The elements that one sample may reach, so that a view which is in bounds for the first is so for all. */
 function reach(inner: Storage, steps: Steps): number {
@@ -52,7 +46,6 @@ class BatchedStorage extends Storage {
     inner.holders++;
     this.inner = inner;
     this.steps = steps;
-    Object.defineProperty(this, "version", SHARED_VERSION);
   }
 
   override get device(): Device {
@@ -82,6 +75,16 @@ class BatchedStorage extends Storage {
   }
 }
 
+// A write through any storage over the same bytes has to be seen by all that saved them.
+Object.defineProperty(BatchedStorage.prototype, "version", {
+  get(this: BatchedStorage) {
+    return this.inner.version;
+  },
+  set(this: BatchedStorage, version: number) {
+    if (this.inner !== undefined) this.inner.version = version;
+  },
+});
+
 const NO_STEPS: Steps = new Map();
 
 function stepsOf(value: unknown): Steps {
@@ -93,16 +96,30 @@ const innerOf = (storage: Storage): Storage => (storage instanceof BatchedStorag
 export const levelsOf = (value: unknown): Level[] => [...stepsOf(value).keys()];
 export const isBatched = (value: unknown, level: Level): boolean => stepsOf(value).has(level);
 
+/** The storage's elements in each of a tensor's: a complex number takes two. */
+const widthOf = ({ dtype }: Tensor): number => (dtype.startsWith("complex") ? 2 : 1);
+
+/** Whether the samples lie a whole number of elements apart, as they may not in a complex view of real numbers. */
+export const hasWholeStep = (tensor: Tensor, level: Level): boolean =>
+  (stepsOf(tensor).get(level) as number) % widthOf(tensor) === 0;
+
+const words = new Int32Array(128);
+
 function over(tensor: Tensor, steps: Steps, shape: number[], strides: number[]): Tensor {
   const [inner, { info }] = [innerOf(storageOf(tensor)), tensor._layout];
-  const layout = new Layout(info, shape, strides);
+  if (shape.length > 64) throw new ShapeError("a batch of these samples has more than the limit of 64 dims");
+  words.set(shape);
+  words.set(strides, 64);
   const storage = steps.size === 0 ? inner : new BatchedStorage(inner, steps);
-  return track(handle(storage, layout.canonical ? contiguousLayout(info, shape) : layout, tensor._offset));
+  return track(handle(storage, internLayout(info, shape.length, words, 0, 64), tensor._offset));
 }
 
 /** A tensor's dim 0, whose stride is not negative, as the samples of a level. Nothing is copied or recorded. */
 export function hideDim(tensor: Tensor, level: Level): Tensor {
-  const steps = new Map(stepsOf(tensor)).set(level, tensor.numel === 0 ? 0 : Math.abs(tensor.strides[0]));
+  const steps = new Map(stepsOf(tensor)).set(
+    level,
+    tensor.numel === 0 ? 0 : Math.abs(tensor.strides[0]) * widthOf(tensor),
+  );
   return over(tensor, steps, tensor.shape.slice(1), tensor.strides.slice(1));
 }
 
@@ -111,7 +128,7 @@ export function showDim(tensor: Tensor, level: Level): Tensor {
   const steps = new Map(stepsOf(tensor));
   const step = steps.get(level) as number;
   steps.delete(level);
-  return over(tensor, steps, [level.size, ...tensor.shape], [step, ...tensor.strides]);
+  return over(tensor, steps, [level.size, ...tensor.shape], [step / widthOf(tensor), ...tensor.strides]);
 }
 
 /** Gives each sample its own copy of a tensor's storage. The object stays, so every view of it follows. */
@@ -128,5 +145,6 @@ export function batchStorage(tensor: Tensor, level: Level): void {
   storage.holders = 1;
   storage.release();
   storage.holders = holders;
+  Reflect.deleteProperty(storage, "version");
   (Object.setPrototypeOf(storage, BatchedStorage.prototype) as BatchedStorage).hold(copies, steps);
 }

@@ -5,6 +5,7 @@ import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
+import { onDevice } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { scoped } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
@@ -106,7 +107,10 @@ function draw(next: Executor, inputs: Inputs, [shape, ...others]: readonly unkno
   return scoped(() => levels.reduce(hideDim, next.execute(P.table.random, inputs, [whole, ...others])));
 }
 
-const unrecorded = <T>(body: () => T): T => withRecording(false, () => scoped(body));
+function unrecorded<T>(inputs: Inputs, body: () => T): T {
+  const { device } = inputs.find((input) => levelsOf(input).length > 0) as Tensor;
+  return withRecording(false, () => onDevice(device, () => scoped(body)));
+}
 
 const batching = (next: Executor): Executor => ({
   execute(op, inputs, attributes, rest) {
@@ -117,14 +121,14 @@ const batching = (next: Executor): Executor => ({
       rest?.forEach(noted);
       return noted(first);
     }
-    const [first, ...others] = unrecorded(() => compute(level, op, inputs, attributes)).map(noted);
+    const [first, ...others] = unrecorded(inputs, () => compute(level, op, inputs, attributes)).map(noted);
     rest?.push(...others);
     return first;
   },
   executeInPlace(op, inputs, attributes) {
     const levels = [...new Set(inputs.flatMap(levelsOf))];
     if (levels.length === 0) next.executeInPlace(op, inputs, attributes);
-    else unrecorded(() => write(levels, op, inputs, attributes));
+    else unrecorded(inputs, () => write(levels, op, inputs, attributes));
   },
   create: (layout, bytes) => noted(next.create(layout, bytes)),
 });

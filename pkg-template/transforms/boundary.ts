@@ -7,7 +7,7 @@ import { AutogradError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { clone } from "../ops/convert.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { hideDim, isBatched, type Level, levelsOf, showDim } from "./batched.js";
+import { hasWholeStep, hideDim, isBatched, type Level, levelsOf, showDim } from "./batched.js";
 import { enclosingLevels, withBatching } from "./batching.js";
 
 class Boundary extends Node {
@@ -41,6 +41,7 @@ export function enter(batch: Tensor, level: Level): Tensor {
 /** The samples of a level along a new dim 0. */
 export function leave(sample: Tensor, level: Level): Tensor {
   if (!isBatched(sample, level)) return P.expand(sample, [level.size, ...sample.shape]);
+  if (!hasWholeStep(sample, level)) return leave(clone(sample), level);
   return crossed(sample, showDim(sample, level), level, enter);
 }
 

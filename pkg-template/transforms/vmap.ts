@@ -9,6 +9,7 @@ import { wrapDim } from "../ops/dims.js";
 import { cat } from "../ops/join.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { movedim } from "../ops/views.js";
+import { onDevice } from "../runtime/placement.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { named, requireTensor, settingsOf, type Transformable } from "./arguments.js";
 import { isBatched, type Randomness } from "./batched.js";
@@ -132,7 +133,7 @@ export function vmap(fn: Transformable, ...given: unknown[]): Transformable {
       });
       const joined = chunks[0].dims.map((dim, at) => {
         const parts = chunks.map(({ leaves }) => leaves[at] as Tensor);
-        return dim === null ? parts[0] : cat(parts, dim);
+        return dim === null ? parts[0] : onDevice(parts[0].device, () => cat(parts, dim));
       });
       return unflatten(chunks[0].structure, joined);
     });
