@@ -1,10 +1,11 @@
 //! Copies and casts.
 
 use super::grid;
+use super::parallel::Job;
 use super::tiles::Tiling;
 use super::{Kernel, run_pointwise};
 use crate::dtype::DType;
-use crate::dtype::convert::{Block, convert, is_direct};
+use crate::dtype::convert::{BLOCK, Block, convert, is_direct};
 use crate::error::Result;
 use crate::layout::{broadcasts_to, may_overlap_itself};
 use crate::ops::Pointwise;
@@ -21,14 +22,29 @@ pub fn assign(target: &Operand, source: &Operand) {
         return super::quantized::assign(target, source);
     }
     let (dtype, count) = (target.dtype(), target.numel());
+    let nanos_each = if dtype == source.dtype() { 0.03 * dtype.width() as f64 } else { 0.25 };
     if is_direct(source.dtype(), dtype) && source.numel() == count && source.is_contiguous() && target.is_contiguous() {
-        // SAFETY: both are `count` dense elements.
-        return unsafe { convert(source.start(), source.dtype(), target.start(), dtype, count) };
+        // SAFETY: both are `count` dense elements, and each task has its own.
+        return unsafe {
+            Job::new(count as f64 * nanos_each).ranges_unchecked(count, 64, &|range, _| {
+                let [from, to] = [source, target].map(|side| side.start().add(range.start * side.dtype().width()));
+                convert(from, source.dtype(), to, dtype, range.len());
+            })
+        };
     }
     let tiling = Tiling::new(target, std::slice::from_ref(source));
-    if dtype == source.dtype() && !tiling.transposed {
+    let nanos_each = if tiling.transposed { 0.6 } else { nanos_each };
+    // SAFETY: a part writes its own elements of the target, and reads only the source.
+    unsafe { tiling.share(target, nanos_each, &|part| assign_part(part, dtype, source)) }
+}
+
+fn assign_part(tiling: &Tiling, dtype: DType, source: &Operand) {
+    if dtype == source.dtype() && !(tiling.transposed && dtype.is_packed()) {
         // SAFETY: a tiling's grids lie in their operands.
-        return tiling.for_each_plane(&mut |grids, size| unsafe { grid::copy(grids[0], grids[1], size) });
+        return tiling.for_each_plane(&mut |grids, size| unsafe {
+            let is_large = tiling.transposed && size.0 * size.1 > BLOCK;
+            if is_large { grid::copy_across(grids[0], grids[1], size) } else { grid::copy(grids[0], grids[1], size) }
+        });
     }
     let mut block = Block::uninit();
     if source.rank() == 0 {

@@ -29,8 +29,14 @@ impl Grid {
         Self { base: start.cast_mut(), dtype, offset: 0, row_stride: columns as isize, column_stride: 1 }
     }
 
+    /// The rectangle from one of its elements on.
     #[inline]
-    fn start(&self) -> *mut u8 {
+    pub fn from(self, row: usize, column: usize) -> Self {
+        Self { offset: self.offset + row as isize * self.row_stride + column as isize * self.column_stride, ..self }
+    }
+
+    #[inline]
+    pub fn start(&self) -> *mut u8 {
         self.base.wrapping_offset(self.offset * self.dtype.width() as isize)
     }
 
@@ -101,15 +107,48 @@ unsafe fn copy_rows(target: Grid, source: Grid, (rows, columns): Size) {
 /// For 32-bit elements, at least 4 by 4, from contiguous columns to contiguous rows. Edge tiles overlap the last.
 #[inline(never)]
 unsafe fn copy_transposing(target: Grid, source: Grid, (rows, columns): Size) {
+    let (to_step, from_step) = (target.row_stride, source.column_stride);
     for column in (0..columns).step_by(4).map(|column| column.min(columns - 4)) {
-        for row in (0..rows).step_by(4).map(|row| row.min(rows - 4)) {
-            let (to, from) = (target.at::<u32>(row, column), source.at::<u32>(row, column));
-            // SAFETY: the 4 by 4 tile lies in both rectangles.
+        let (to, from) = (target.at::<u32>(0, column), source.at::<u32>(0, column));
+        // SAFETY: the 4 by 4 tile lies in both rectangles.
+        let tile = |row: isize| unsafe {
+            let load = |at: usize| from.offset(row + at as isize * from_step).cast::<v128>().read_unaligned();
+            for (at, vector) in (row..).zip(transpose(from_fn(load))) {
+                to.offset(at * to_step).cast::<v128>().write_unaligned(vector);
+            }
+        };
+        (0..rows as isize / 4).for_each(|quad| tile(4 * quad));
+        if !rows.is_multiple_of(4) {
+            tile(rows as isize - 4);
+        }
+    }
+}
+
+/// For large rectangles whose memory orders cross. A tile passes through a buffer, so that both sides are touched in
+/// runs of several cache lines, however their strides fall in the caches.
+///
+/// # Safety
+/// As for [`copy`]; the dtype is not packed.
+#[inline(never)]
+pub unsafe fn copy_across(target: Grid, source: Grid, (rows, columns): Size) {
+    const ROWS: usize = 128;
+    const ROW_BYTES: usize = 512;
+    // One more cache line to a row spreads the buffer's columns over the cache.
+    const PITCH: usize = ROW_BYTES + 64;
+    let mut buffer = std::mem::MaybeUninit::<[v128; ROWS * PITCH / 16]>::uninit();
+    let width = source.dtype.width();
+    let staged = Grid::dense(buffer.as_mut_ptr().cast(), source.dtype, PITCH / width);
+    for row in (0..rows).step_by(ROWS) {
+        for column in (0..columns).step_by(ROW_BYTES / width) {
+            let size = (ROWS.min(rows - row), (ROW_BYTES / width).min(columns - column));
+            // SAFETY: the tile lies in both rectangles, and fits the buffer.
             unsafe {
-                let load = |at: usize| from.offset(at as isize * source.column_stride).cast::<v128>().read_unaligned();
-                for (at, vector) in transpose(from_fn(load)).into_iter().enumerate() {
-                    to.offset(at as isize * target.row_stride).cast::<v128>().write_unaligned(vector);
+                if width == 4 {
+                    copy(staged, source.from(row, column), size);
+                } else {
+                    copy(staged.transposed(), source.from(row, column).transposed(), (size.1, size.0));
                 }
+                copy(target.from(row, column), staged, size);
             }
         }
     }

@@ -1,7 +1,8 @@
 //! Batched and broadcast matrix products, on top of GEMM.
 
 use super::copy::{assign, copy_as, fill};
-use super::gemm::{Gemm, Matrix, Target};
+use super::gemm::{self, Matrix};
+use super::parallel::{Block, Job, Scratch};
 use super::simd::Vector;
 use super::{Kernel, dense, quantized, with_vector};
 use crate::dtype::DType;
@@ -10,6 +11,9 @@ use crate::layout::walk::Axes;
 use crate::layout::{Layout, Shape, broadcast_into};
 use crate::ops::matmul::{Matmul, batch_dims, is_mixed};
 use crate::tensor::{Operand, Tensor};
+
+/// Computes one pair's product, given their offsets.
+type Task<'a, T> = &'a (dyn Fn([isize; 2], &mut [T], &mut Scratch) + Sync);
 
 /// The matrices of a product: where each pair starts, and the sizes and strides that all share.
 pub(super) struct Batch {
@@ -51,17 +55,32 @@ impl Batch {
         let mut products = c.chunks_exact_mut(self.shapes[0][0] * self.shapes[1][1]);
         self.axes.for_each(self.start, &mut |at| visit(at, products.next().expect("one product a pair")));
     }
+
+    /// As [`Batch::for_each`], with the pairs shared among threads where there are enough of them. Else each product is
+    /// free to use the threads itself.
+    fn share<T: Send>(&self, c: &mut [T], nanos_each: f64, scratch: usize, visit: Task<T>) -> Result<()> {
+        let (count, size) = (self.axes.count(), self.shapes[0][0] * self.shapes[1][1]);
+        let job = Job::new(if count > 1 { nanos_each * count as f64 } else { 0.0 });
+        let is_even = count >= 4 * job.threads() || count.is_multiple_of(job.threads()) || nanos_each < 5e4;
+        let job = if is_even { job } else { Job::new(0.0) };
+        job.reserving(scratch)?.rows(c, size, &|first, products, scratch| {
+            for (at, product) in (first..).zip(products.chunks_exact_mut(size)) {
+                visit(self.axes.at(self.start, at), product, &mut scratch.again());
+            }
+        });
+        Ok(())
+    }
 }
 
 fn multiply_floats<V: Vector>(a: &Operand, b: &Operand, c: &Operand, accumulate: bool) -> Result<()> {
-    let (batch, mut gemm) = (Batch::new(a, b)?, Gemm::<V>::new()?);
-    let data = [dense::storage(a), dense::storage(b)];
-    batch.for_each(&mut dense::update(c)?, &mut |at, product| {
-        let [a, b] =
-            [0, 1].map(|side| Matrix::new(data[side], at[side] as usize, batch.shapes[side], batch.strides[side]));
-        gemm.multiply(Target { data: product, stride: b.columns(), accumulate }, a, b);
-    });
-    Ok(())
+    let (batch, data, space) = (Batch::new(a, b)?, [dense::storage(a), dense::storage(b)], gemm::space::<V>());
+    let [[rows, depth], [_, columns]] = batch.shapes;
+    let nanos = gemm::nanos::<V>(rows, depth, columns);
+    batch.share(&mut dense::update(c)?, nanos, space * size_of::<V::Lane>(), &|at, product, scratch| {
+        let matrix = |side: usize| Matrix::new(data[side], at[side] as usize, batch.shapes[side], batch.strides[side]);
+        let (a, b) = (matrix(0), matrix(1));
+        gemm::multiply::<V>(scratch.take(space), Block::new(product, columns, [rows, columns]), accumulate, a, b);
+    })
 }
 
 /// For contiguous operands, adding to `c`. Narrower integers wrap when the result is stored.
@@ -69,11 +88,16 @@ fn multiply_integers(a: &Operand, b: &Operand, c: &Operand) -> Result<()> {
     let batch = Batch::new(a, b)?;
     let (a, b, [depth, columns]) = (dense::storage::<i64>(a), dense::storage::<i64>(b), batch.shapes[1]);
     batch.for_each(&mut dense::update::<i64>(c)?, &mut |at, product| {
-        for (sums, row) in product.chunks_exact_mut(columns).zip(a[at[0] as usize..].chunks_exact(depth)) {
-            for (&scale, terms) in row.iter().zip(b[at[1] as usize..].chunks_exact(columns)) {
-                sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.wrapping_add(term.wrapping_mul(scale)));
+        Job::new(0.5 * product.len() as f64 * depth as f64).rows(product, columns, &|first, product, _| {
+            let rows = a[at[0] as usize + first * depth..].chunks_exact(depth);
+            for (sums, row) in product.chunks_exact_mut(columns).zip(rows) {
+                for (&scale, terms) in row.iter().zip(b[at[1] as usize..].chunks_exact(columns)) {
+                    sums.iter_mut()
+                        .zip(terms)
+                        .for_each(|(sum, term)| *sum = sum.wrapping_add(term.wrapping_mul(scale)));
+                }
             }
-        }
+        });
     });
     Ok(())
 }

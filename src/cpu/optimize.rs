@@ -1,5 +1,6 @@
 //! Fused optimiser steps.
 
+use super::parallel::{Disjoint, Job};
 use super::simd::Vector;
 use super::{Kernel, dense, with_vector};
 use crate::error::Result;
@@ -40,7 +41,12 @@ fn adam<V: Vector>(op: &AdamStep, inputs: &[Operand]) -> Result<()> {
     let (grad, lr, step) = (dense::read(&inputs[3])?, dense::read_scalar(&inputs[4])?, dense::read_scalar(&inputs[5])?);
     let (mut parameter, mut mean, mut square) =
         (dense::update(&inputs[0])?, dense::update(&inputs[1])?, dense::update(&inputs[2])?);
-    adam_loop::<V>(op, lr, step, [&mut parameter, &mut mean, &mut square], &grad);
+    let (state, grad) = ([&mut *parameter, &mut mean, &mut square].map(Disjoint::new), &*grad);
+    Job::new(0.8 * grad.len() as f64).ranges(grad.len(), 64, &|range, _| {
+        // SAFETY: each task has its own range.
+        let state = state.each_ref().map(|values| unsafe { values.slice(range.clone()) });
+        adam_loop::<V>(op, lr, step, state, &grad[range]);
+    });
     Ok(())
 }
 

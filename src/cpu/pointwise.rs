@@ -4,9 +4,10 @@
 use std::array::from_fn;
 
 use super::copy::copy_as;
+use super::parallel::Job;
 use super::simd::arch::v128;
 use super::simd::{F32x4, F64x2, Vector};
-use super::tiles::Tiling;
+use super::tiles::{SLOTS, Tiling};
 use super::{dense, grid, with_copy_of};
 use crate::dtype::convert::{BLOCK, Block};
 use crate::dtype::{Category, DType};
@@ -16,6 +17,9 @@ use crate::ops::pointwise::{Form, Formula, Integer, MAX_ARITY, Typing, Visitor};
 use crate::tensor::{Operand, Role};
 
 pub type Pointers = [*const u8; MAX_ARITY];
+
+/// Fewer elements than this are never worth sharing among threads.
+const FEW: usize = 4096;
 
 /// A dense loop takes its elements in groups of this many, which is whole vectors in every type.
 const GROUP: usize = 4;
@@ -176,14 +180,26 @@ pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
     let body = Loop::new(op, compute_type(common, inputs)?);
     let is_dense =
         |operand: &Operand| operand.dtype() == body.dtype && operand.numel() == count && operand.is_contiguous();
-    if is_dense(result) && inputs.iter().all(is_dense) {
+    if count < FEW && is_dense(result) && inputs.iter().all(is_dense) {
         let starts = from_fn(|at| inputs.get(at).unwrap_or(result).start().cast_const());
         // SAFETY: every operand is `count` dense elements, and partial overlaps were copied above.
         unsafe { body.run(result.start(), &starts, count) };
     } else {
-        run_tiled(body, inputs, result);
+        let tiling = Tiling::new(result, inputs);
+        let nanos_each = nanos_each(op, body.dtype) + if tiling.transposed { 0.5 } else { 0.0 };
+        // SAFETY: an input is apart from the result, or is the same view of it.
+        unsafe { tiling.share(result, nanos_each, &|part| run_tiled(body, part, inputs.len())) };
     }
     Ok(())
+}
+
+/// Roughly what one element costs.
+fn nanos_each(op: Pointwise, compute: DType) -> f64 {
+    match (op.typing(), compute) {
+        (Typing::Float, DType::F32) => 0.6,
+        (Typing::Float | Typing::Division, _) => 3.0,
+        _ => 0.04 * compute.width() as f64,
+    }
 }
 
 /// Whether an op has at most two inputs, and gives float32 for float32 through a loop of its own.
@@ -201,10 +217,26 @@ pub unsafe fn run_dense(
     dtype: DType,
     count: usize,
     result: *mut u8,
-    [a, b]: [*const u8; 2],
+    inputs: [*const u8; 2],
     number: f64,
 ) {
     let body = Loop::new(op, dtype);
+    // SAFETY: the same contract, and each task has its own elements.
+    unsafe {
+        if count < FEW {
+            return run_dense_part(body, count, result, inputs, number);
+        }
+        Job::new(count as f64 * nanos_each(op, dtype)).ranges_unchecked(count, 64, &|range, _| {
+            let skipped = range.start * dtype.width();
+            let inputs = inputs.map(|input| if input.is_null() { input } else { input.add(skipped) });
+            run_dense_part(body, range.len(), result.add(skipped), inputs, number);
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn run_dense_part(body: Loop, count: usize, result: *mut u8, [a, b]: [*const u8; 2], number: f64) {
+    let dtype = body.dtype;
     if !a.is_null() && !b.is_null() {
         // SAFETY: the same contract.
         return unsafe { body.run(result, &[a, b, b, b], count) };
@@ -223,22 +255,33 @@ pub unsafe fn run_dense(
 }
 
 #[inline(never)]
-fn run_tiled(body: Loop, inputs: &[Operand], result: &Operand) {
+fn run_tiled(body: Loop, tiling: &Tiling, inputs: usize) {
+    if tiling.has_dense_rows(1 + inputs, body.dtype) {
+        return tiling.for_each_plane(&mut |grids, (rows, columns)| {
+            let mut starts = from_fn::<_, SLOTS, _>(|slot| grids[slot].start());
+            let steps = grids.map(|grid| grid.row_stride * body.dtype.width() as isize);
+            for _ in 0..rows {
+                // SAFETY: a tiling's grids lie in their operands.
+                unsafe { body.run(starts[0], &from_fn(|at| starts[at + 1].cast_const()), columns) };
+                starts = from_fn(|slot| starts[slot].wrapping_offset(steps[slot]));
+            }
+        });
+    }
     let mut blocks = [const { Block::uninit() }; MAX_ARITY];
     let mut staging = Block::uninit();
     let mut starts: Pointers = [std::ptr::null(); MAX_ARITY];
     // The tile that each block holds. A broadcast input asks for the same one again and again.
     let mut held = [(0, (0, 0)); MAX_ARITY];
-    Tiling::new(result, inputs).for_each_block(&mut |grids, size| {
+    tiling.for_each_block(&mut |grids, size| {
         // SAFETY: a tiling's grids lie in their operands, and these fit a block.
         unsafe {
-            for at in 0..inputs.len() {
+            for at in 0..inputs {
                 let tile = (grids[at + 1].offset, size);
                 if std::mem::replace(&mut held[at], tile) != tile {
                     starts[at] = grid::load(grids[at + 1], size, body.dtype, &mut blocks[at]);
                 }
             }
-            let direct = grids[0].as_dense(size).filter(|_| result.dtype() == body.dtype);
+            let direct = grids[0].as_dense(size).filter(|_| grids[0].dtype == body.dtype);
             body.run(direct.unwrap_or(staging.as_mut_ptr()), &starts, size.0 * size.1);
             if direct.is_none() {
                 grid::store(grids[0], size, body.dtype, staging.as_mut_ptr());

@@ -1,5 +1,8 @@
 //! Pooling. Each lane of a vector holds another channel, so any window vectorises and no comparison branches.
 
+use std::ops::Range;
+
+use super::parallel::{Disjoint, Job};
 use super::simd::{F32x4, F64x2, Float, Vector};
 use super::{Kernel, dense, with_vector};
 use crate::dtype::DType;
@@ -31,8 +34,8 @@ impl Windows {
     }
 }
 
-/// Lists every window once, in batches, for `visit` to apply to all channels.
-fn for_each_batch(window: &Window, visit: &mut dyn FnMut(&Windows)) {
+/// Lists every window once, in batches, for `visit` to apply to ranges of the channels on any threads.
+fn for_each_batch(window: &Window, channels: usize, visit: &(dyn Fn(&Windows, Range<usize>) + Sync)) {
     let [depth, height, width] = window.slides;
     let mut batch = Windows::default();
     for position in 0..window.output_size() {
@@ -48,7 +51,8 @@ fn for_each_batch(window: &Window, visit: &mut dyn FnMut(&Windows)) {
             .map(|(slide, at)| slide.kernel.min(slide.input + 2 * slide.padding - at * slide.stride));
         batch.ends.push((batch.taps.len(), padded.iter().fold(1, |size, &side| side.saturating_mul(size))));
         if batch.taps.len().max(batch.ends.len()) >= TAPS_A_BATCH || position + 1 == window.output_size() {
-            visit(&batch);
+            let nanos = channels as f64 * (0.7 * batch.taps.len() as f64 + batch.ends.len() as f64);
+            Job::new(nanos).ranges(channels, 4, &|channels, _| visit(&batch, channels));
             batch.taps.clear();
             batch.ends.clear();
             batch.first = position + 1;
@@ -93,7 +97,14 @@ fn max_batch<V: Vector>(
 fn max_pool<V: Vector>(window: &Window, input: &Operand, results: &[Operand]) -> Result<()> {
     let (input, mut values, mut indices) =
         (dense::read(input)?, dense::write(&results[0])?, dense::write(&results[1])?);
-    for_each_batch(window, &mut |windows| max_batch::<V>(windows, window, &input, &mut values, &mut indices));
+    let (input, size, outputs) = (&*input, window.input_size(), window.output_size());
+    let (count, values, indices) = (values.len() / outputs, Disjoint::new(&mut values), Disjoint::new(&mut indices));
+    for_each_batch(window, count, &|windows, channels| {
+        let input = &input[channels.start * size..channels.end * size];
+        // SAFETY: each task has its own channels.
+        let (values, indices) = unsafe { (values.rows(channels.clone(), outputs), indices.rows(channels, outputs)) };
+        max_batch::<V>(windows, window, input, values, indices);
+    });
     Ok(())
 }
 
@@ -106,7 +117,11 @@ impl AvgPool {
 fn avg_pool<V: Vector>(op: &AvgPool, window: &Window, input: &Operand, result: &Operand) -> Result<()> {
     let (input, mut output) = (dense::read::<V::Lane>(input)?, dense::write(result)?);
     let (size, outputs) = (window.input_size(), window.output_size());
-    for_each_batch(window, &mut |windows| {
+    let (input, count, output) = (&*input, output.len() / outputs, Disjoint::new(&mut output));
+    for_each_batch(window, count, &|windows, channels| {
+        // SAFETY: each task has its own channels.
+        let (input, output) =
+            (&input[channels.start * size..channels.end * size], unsafe { output.rows(channels, outputs) });
         for first in (0..input.len() / size).step_by(V::LANES) {
             let channels = lane_channels(first, input.len() / size);
             let planes = channels.map(|channel| &input[channel * size..][..size]);
@@ -126,8 +141,11 @@ fn avg_pool<V: Vector>(op: &AvgPool, window: &Window, input: &Operand, result: &
 fn avg_pool_grad<V: Vector>(op: &AvgPool, window: &Window, grad: &Operand, result: &Operand) -> Result<()> {
     let (grad, mut output) = (dense::read::<V::Lane>(grad)?, dense::write::<V::Lane>(result)?);
     output.fill(Default::default());
-    for_each_batch(window, &mut |windows| {
-        for (plane, grad) in output.chunks_exact_mut(window.input_size()).zip(grad.chunks_exact(window.output_size())) {
+    let (grad, output, size, outputs) = (&*grad, Disjoint::new(&mut output), window.input_size(), window.output_size());
+    for_each_batch(window, grad.len() / outputs, &|windows, channels| {
+        // SAFETY: each task has its own channels.
+        let (grad, output) = (&grad[channels.start * outputs..], unsafe { output.rows(channels, size) });
+        for (plane, grad) in output.chunks_exact_mut(size).zip(grad.chunks_exact(outputs)) {
             for (position, taps, padded) in windows.iter() {
                 let share = Float::from_f64(grad[position].into() / op.divisor_of(taps, padded));
                 taps.iter().for_each(|&tap| plane[tap as usize] += share);

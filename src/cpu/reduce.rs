@@ -6,6 +6,7 @@
 use super::Kernel;
 use super::copy::fill;
 use super::grid::{self, Grid};
+use super::parallel::Job;
 use super::pointwise::Loop;
 use super::simd::{F32x4, F64x2, Float, Vector, slices};
 use crate::dtype::DType;
@@ -16,10 +17,14 @@ use crate::layout::{Layout, Shape, dim_mask};
 use crate::ops::Pointwise;
 use crate::ops::pointwise::{Formula, Integer, formulas};
 use crate::ops::reduce::{Amax, Amin, Mean, Prod, Sum};
-use crate::tensor::Operand;
+use crate::tensor::{Buffer, Operand};
 
 /// Rows combined in the compute type before their total moves to the wide one.
 const ROWS_A_PARTIAL: usize = 64;
+/// A reduction with fewer independent pieces than this is also cut along a reduced axis, into at most as many parts.
+const PARTS: usize = 16;
+/// The least elements in such a part, and the least for each output.
+const LEAST_PART: [usize; 2] = [64 * 1024, 128];
 
 /// Combines a dense run, which is not empty, into a total of the wide type; or starts the total, if told to.
 type Fold = unsafe fn(run: *const u8, count: usize, total: *mut u8, starts: bool);
@@ -124,30 +129,7 @@ impl Reduction {
             if runs_are_denser { run.size >= outputs.size.min(32) } else { outputs.size < run.size.min(8) };
         let widens = self.compute.is_float() && (along_runs || self.averages || count > ROWS_A_PARTIAL);
         let wide = if widens { DType::F64 } else { self.compute };
-        let pass = Pass { reduction: self, input, wide, reduced, run, outputs };
-
-        let mut totals = Block::uninit();
-        let totals = totals.as_mut_ptr();
-        kept.for_each([input.offset() as isize, 0], &mut |start| {
-            for first in (0..outputs.size).step_by(BLOCK) {
-                let width = BLOCK.min(outputs.size - first);
-                let [from, to] = [0, 1].map(|side| start[side] + first as isize * outputs.strides[side]);
-                // SAFETY: the axes come from the operands' layouts, and `width` totals fit a block.
-                unsafe {
-                    if along_runs {
-                        pass.fold_runs(from, width, totals);
-                    } else {
-                        pass.combine_rows(from, width, totals);
-                    }
-                    if self.averages {
-                        let totals = std::slice::from_raw_parts_mut(totals.cast::<f64>(), width);
-                        totals.iter_mut().for_each(|total| *total /= count as f64);
-                    }
-                    grid::store(row(result, to, outputs.strides[1]), (1, width), wide, totals);
-                }
-            }
-        });
-        Ok(())
+        Pass { reduction: self, input, wide, along_runs, reduced, run, outputs }.run(&kept, result)
     }
 }
 
@@ -156,10 +138,12 @@ fn row(operand: &Operand, offset: isize, stride: isize) -> Grid {
 }
 
 /// How the totals of neighbouring outputs are computed.
+#[derive(Clone)]
 struct Pass<'a> {
     reduction: &'a Reduction,
     input: &'a Operand<'a>,
     wide: DType,
+    along_runs: bool,
     /// The reduced axes but the innermost, which is `run`.
     reduced: Axes<2>,
     run: Axis<2>,
@@ -167,6 +151,83 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Fills the result. Its outputs are taken in groups: some neighbours along `outputs`, at one position of `kept`.
+    fn run(&self, kept: &Axes<2>, result: &Operand) -> Result<()> {
+        let (elements, size, outputs) = (self.input.numel(), result.numel(), self.outputs);
+        let count = elements / size;
+        // Packed results share bytes.
+        let job = Job::new(if result.dtype().is_packed() { 0.0 } else { 0.12 * elements as f64 + 2.0 * size as f64 });
+        let width = if self.along_runs { job.share(size, 1).min(BLOCK) } else { BLOCK };
+        let across = outputs.size.div_ceil(width);
+        let groups = kept.count() * across;
+        // A group's offsets in the input and the result, its place among all the outputs, and its width.
+        let group = |at: usize| {
+            let (position, first) = (at / across, at % across * width);
+            let start = kept.at([self.input.offset() as isize, 0], position);
+            let [from, to] = [0, 1].map(|side| start[side] + first as isize * outputs.strides[side]);
+            (from, to, position * outputs.size + first, width.min(outputs.size - first))
+        };
+        // SAFETY: the caller passes a group's offset and its totals.
+        let store = |to: isize, width: usize, totals: *mut u8| unsafe {
+            if self.reduction.averages {
+                let totals = std::slice::from_raw_parts_mut(totals.cast::<f64>(), width);
+                totals.iter_mut().for_each(|total| *total /= count as f64);
+            }
+            grid::store(row(result, to, outputs.strides[1]), (1, width), self.wide, totals);
+        };
+
+        // The parts follow from the shape alone, since they decide the order of a sum.
+        let has_pieces = if self.along_runs { size } else { groups } >= PARTS;
+        let cut = self.reduced.0.iter().position(|axis| axis.size >= PARTS);
+        let length = cut.map_or(self.run.size, |at| self.reduced.0[at].size);
+        let parts = if has_pieces { 1 } else { PARTS.min(elements / LEAST_PART[0]).min(count / LEAST_PART[1]) };
+        if parts <= 1 {
+            // SAFETY: the axes come from the operands' layouts, a group's totals fit a block, and it has its own outputs.
+            unsafe {
+                job.ranges_unchecked(groups, 1, &|groups, _| {
+                    let mut totals = Block::uninit();
+                    for (from, to, _, width) in groups.map(group) {
+                        self.totals(from, width, totals.as_mut_ptr());
+                        store(to, width, totals.as_mut_ptr());
+                    }
+                });
+            }
+            return Ok(());
+        }
+
+        let each = length.div_ceil(parts);
+        let parts = length.div_ceil(each);
+        let partials = Buffer::new(self.wide.bytes_for(parts * size))?;
+        let partial =
+            |part: usize, place: usize| partials.as_ptr().wrapping_add((part * size + place) * self.wide.width());
+        // SAFETY: as above, and each part of each group has its own place among the partial results.
+        unsafe {
+            job.run_unchecked(parts * groups, &|task, _| {
+                let (part, (from, _, place, width), mut pass) = (task / groups, group(task % groups), self.clone());
+                let axis = cut.map_or(&mut pass.run, |at| &mut pass.reduced.0[at]);
+                axis.size = each.min(length - part * each);
+                let from = from + (part * each) as isize * axis.strides[0];
+                pass.totals(from, width, partial(part, place));
+            });
+            let (combine, totals) = (Loop::new(self.reduction.op, self.wide), partial(0, 0));
+            for more in (1..parts).map(|part| partial(part, 0).cast_const()) {
+                combine.run(totals, &[totals, more, more, more], size);
+            }
+            (0..groups).map(group).for_each(|(_, to, place, width)| store(to, width, partial(0, place)));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `width` outputs, at most a block, start at the offset `from`, and `totals` has room for them.
+    #[inline(never)]
+    unsafe fn totals(&self, from: isize, width: usize, totals: *mut u8) {
+        // SAFETY: the same contract.
+        unsafe {
+            if self.along_runs { self.fold_runs(from, width, totals) } else { self.combine_rows(from, width, totals) }
+        }
+    }
+
     /// One output after another, with vectors along the reduced axis.
     unsafe fn fold_runs(&self, from: isize, width: usize, totals: *mut u8) {
         let (Reduction { fold, compute, .. }, step) = (*self.reduction, self.run.strides[0]);

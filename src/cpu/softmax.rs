@@ -1,11 +1,12 @@
 //! Softmax and cross-entropy, with their gradients, a row at a time.
 
+use super::parallel::Job;
 use super::simd::{Float, Vector, slices};
 use super::{Kernel, dense, with_vector};
 use crate::error::{Result, ensure};
 use crate::layout::wrap_dim;
 use crate::ops::normalize::{CrossEntropy, CrossEntropyGrad, Softmax, SoftmaxGrad};
-use crate::tensor::{Buffer, Operand};
+use crate::tensor::Operand;
 
 /// Writes `exp(row - top)`, and returns `top`, the row's largest element, with the sum. A NaN reaches the sum.
 #[inline(never)]
@@ -24,19 +25,27 @@ pub fn scale<V: Vector>(row: &mut [V::Lane], factor: f64) {
     slices::update(row, [], |x: V, []| x * factor);
 }
 
+/// About how long rows of `length` take, with `elements` in all.
+fn nanos<V: Vector>(elements: usize, length: usize) -> f64 {
+    elements as f64 * (if V::LANES == 4 { 1.0 } else { 6.0 } + 30.0 / length.max(1) as f64)
+}
+
 fn softmax<V: Vector>(op: &Softmax, input: &Operand, result: &Operand) -> Result<()> {
     let dim = wrap_dim(op.dim, input.rank())?;
     let (length, rows, mut output) =
         (input.size(dim).max(1), dense::read_rows(input, dim)?, dense::write_rows(result, dim)?);
-    for (target, row) in output.chunks_exact_mut(length).zip(rows.chunks_exact(length)) {
-        let (top, sum) = shifted_exp::<V>(target, row);
-        if op.log {
-            let (top, log) = (V::from(top), V::from(libm::log(sum)));
-            slices::update(target, [row], |_, [x]: [V; 1]| x - top - log);
-        } else {
-            scale::<V>(target, 1.0 / sum);
+    let rows = &*rows;
+    Job::new(nanos::<V>(rows.len(), length)).rows(&mut output, length, &|first, output, _| {
+        for (target, row) in output.chunks_exact_mut(length).zip(rows[first * length..].chunks_exact(length)) {
+            let (top, sum) = shifted_exp::<V>(target, row);
+            if op.log {
+                let (top, log) = (V::from(top), V::from(libm::log(sum)));
+                slices::update(target, [row], |_, [x]: [V; 1]| x - top - log);
+            } else {
+                scale::<V>(target, 1.0 / sum);
+            }
         }
-    }
+    });
     Ok(())
 }
 
@@ -44,60 +53,68 @@ fn softmax_grad<V: Vector>(op: &SoftmaxGrad, inputs: &[Operand], result: &Operan
     let dim = wrap_dim(op.dim, result.rank())?;
     let (grads, outputs) = (dense::read_rows(&inputs[0], dim)?, dense::read_rows(&inputs[1], dim)?);
     let (length, mut targets) = (result.size(dim).max(1), dense::write_rows(result, dim)?);
-    for ((target, grad), output) in
-        targets.chunks_exact_mut(length).zip(grads.chunks_exact(length)).zip(outputs.chunks_exact(length))
-    {
-        if op.log {
-            let sum = V::from(slices::total::<V>(grad));
-            slices::update(target, [grad, output], |_, [g, y]: [V; 2]| g - y.exp() * sum);
-        } else {
-            let mean = V::from(slices::dot::<V>(grad, output));
-            slices::update(target, [grad, output], |_, [g, y]: [V; 2]| y * (g - mean));
+    let (grads, outputs) = (&*grads, &*outputs);
+    Job::new(0.5 * nanos::<V>(grads.len(), length)).rows(&mut targets, length, &|first, targets, _| {
+        for (at, target) in (first..).zip(targets.chunks_exact_mut(length)) {
+            let (grad, output) = (&grads[at * length..][..length], &outputs[at * length..][..length]);
+            if op.log {
+                let sum = V::from(slices::total::<V>(grad));
+                slices::update(target, [grad, output], |_, [g, y]: [V; 2]| g - y.exp() * sum);
+            } else {
+                let mean = V::from(slices::dot::<V>(grad, output));
+                slices::update(target, [grad, output], |_, [g, y]: [V; 2]| y * (g - mean));
+            }
         }
-    }
+    });
     Ok(())
 }
 
-/// A row's class, or `None` if the row is ignored.
-fn class_of(target: i64, classes: usize, ignore_index: isize) -> Result<Option<usize>> {
-    if target == ignore_index as i64 {
-        return Ok(None);
-    }
-    ensure!((0..classes as i64).contains(&target), Index, "target {target} is out of range for {classes} classes");
-    Ok(Some(target as usize))
+/// Checks that each target is a class or is ignored, and counts those that are classes.
+fn count_classes(targets: &[i64], classes: usize, ignore_index: isize) -> Result<usize> {
+    targets.iter().filter(|&&target| target != ignore_index as i64).try_fold(0, |count, target| {
+        ensure!((0..classes as i64).contains(target), Index, "target {target} is out of range for {classes} classes");
+        Ok(count + 1)
+    })
 }
 
 fn cross_entropy<V: Vector>(op: &CrossEntropy, inputs: &[Operand], results: &[Operand]) -> Result<()> {
     let (classes, logits, targets) = (inputs[0].size(1), dense::read::<V::Lane>(&inputs[0])?, dense::read(&inputs[1])?);
-    let (mut losses, mut scratch) = (dense::write::<V::Lane>(&results[0])?, Buffer::of::<V::Lane>(classes)?);
-    let mut counted = 0.0;
-    for (at, (loss, &target)) in losses.iter_mut().zip(targets.iter()).enumerate() {
-        *loss = Default::default();
-        if let Some(class) = class_of(target, classes, op.ignore_index)? {
-            let row = &logits[at * classes..][..classes];
-            let (top, sum) = shifted_exp::<V>(scratch.as_mut_slice(), row);
-            *loss = Float::from_f64(top - row[class].into() + libm::log(sum));
-            counted += 1.0;
+    let (logits, targets) = (&*logits, &*targets);
+    let counted = count_classes(targets, classes, op.ignore_index)?;
+    let job = Job::with_scratch(nanos::<V>(logits.len(), classes), classes.saturating_mul(size_of::<V::Lane>()))?;
+    job.rows(&mut dense::write::<V::Lane>(&results[0])?, 1, &|first, losses, scratch| {
+        let scratch = scratch.take(classes);
+        for (at, loss) in (first..).zip(losses) {
+            *loss = Default::default();
+            if targets[at] != op.ignore_index as i64 {
+                let row = &logits[at * classes..][..classes];
+                let (top, sum) = shifted_exp::<V>(scratch, row);
+                *loss = Float::from_f64(top - row[targets[at] as usize].into() + libm::log(sum));
+            }
         }
-    }
-    dense::write::<V::Lane>(&results[1])?[0] = Float::from_f64(counted);
+    });
+    dense::write::<V::Lane>(&results[1])?[0] = Float::from_f64(counted as f64);
     Ok(())
 }
 
 fn cross_entropy_grad<V: Vector>(op: &CrossEntropyGrad, inputs: &[Operand], result: &Operand) -> Result<()> {
     let (grads, logits) = (dense::read::<V::Lane>(&inputs[0])?, dense::read::<V::Lane>(&inputs[1])?);
-    let (classes, targets, mut output) = (result.size(1), dense::read(&inputs[2])?, dense::write(result)?);
-    for (at, (&grad, &target)) in grads.iter().zip(targets.iter()).enumerate() {
-        let (row, grad): (_, f64) = (&mut output[at * classes..][..classes], grad.into());
-        let Some(class) = class_of(target, classes, op.ignore_index)? else {
-            row.fill(Default::default());
-            continue;
-        };
-        let (_, sum) = shifted_exp::<V>(row, &logits[at * classes..][..classes]);
-        let own = (row[class].into() / sum - 1.0) * grad;
-        scale::<V>(row, grad / sum);
-        row[class] = Float::from_f64(own);
-    }
+    let (classes, targets) = (result.size(1), dense::read(&inputs[2])?);
+    let (grads, logits, targets) = (&*grads, &*logits, &*targets);
+    count_classes(targets, classes, op.ignore_index)?;
+    Job::new(nanos::<V>(logits.len(), classes)).rows(&mut dense::write(result)?, classes, &|first, output, _| {
+        for (at, row) in (first..).zip(output.chunks_exact_mut(classes)) {
+            if targets[at] == op.ignore_index as i64 {
+                row.fill(Default::default());
+                continue;
+            }
+            let (class, grad): (_, f64) = (targets[at] as usize, grads[at].into());
+            let (_, sum) = shifted_exp::<V>(row, &logits[at * classes..][..classes]);
+            let own = (row[class].into() / sum - 1.0) * grad;
+            scale::<V>(row, grad / sum);
+            row[class] = Float::from_f64(own);
+        }
+    });
     Ok(())
 }
 

@@ -3,7 +3,10 @@
 use std::array::from_fn;
 
 use super::grid::{Grid, Size};
+use super::parallel::Job;
+use crate::dtype::DType;
 use crate::dtype::convert::BLOCK;
+use crate::layout::may_overlap_itself;
 use crate::layout::walk::{Axes, Axis};
 use crate::ops::pointwise::MAX_ARITY;
 use crate::tensor::Operand;
@@ -18,6 +21,7 @@ const TRANSPOSED_SIDE: usize = 32;
 /// The columns that such tiles cover before they move down. Each is a page of the input, and the TLB holds only so many.
 const TRANSPOSED_BAND: usize = 128;
 
+#[derive(Clone)]
 pub struct Tiling {
     outer: Axes<SLOTS>,
     rows: Axis<SLOTS>,
@@ -51,6 +55,41 @@ impl Tiling {
             }
         });
         Self { outer, rows, columns, grids, transposed: across.is_some() }
+    }
+
+    /// Cuts the tiling of `result` along one axis, and visits the parts on any threads.
+    ///
+    /// # Safety
+    /// `visit` writes only its part of the result, and reads no other part.
+    pub unsafe fn share(&self, result: &Operand, nanos_each: f64, visit: &dyn Fn(&Tiling)) {
+        let nanos = result.numel() as f64 * nanos_each;
+        // Packed elements share bytes.
+        if Job::is_short(nanos) || result.dtype().is_packed() || may_overlap_itself(result.shape(), result.strides()) {
+            return visit(self);
+        }
+        let job = Job::new(nanos);
+        let sizes = self.outer.0.iter().chain([&self.rows, &self.columns]).map(|axis| axis.size);
+        let enough = sizes.clone().max().unwrap_or(1).min(8 * job.threads());
+        let Some((cut, size)) = sizes.enumerate().find(|&(_, size)| size >= enough) else { return };
+        let unit = if cut > self.outer.0.len() || (cut == self.outer.0.len() && self.transposed) { 16 } else { 1 };
+        let task = |range: std::ops::Range<usize>| {
+            let mut part = self.clone();
+            if let Some(axis) = part.outer.0.iter_mut().chain([&mut part.rows, &mut part.columns]).nth(cut) {
+                axis.size = range.len();
+                part.grids
+                    .iter_mut()
+                    .zip(axis.strides)
+                    .for_each(|(grid, step)| grid.offset += range.start as isize * step);
+            }
+            visit(&part);
+        };
+        // SAFETY: the parts have no element of the result in common.
+        unsafe { job.ranges_unchecked(size, unit, &|range, _| task(range)) }
+    }
+
+    /// Whether the first `slots` operands all have long, dense rows of `dtype`.
+    pub fn has_dense_rows(&self, slots: usize, dtype: DType) -> bool {
+        self.columns.size >= 16 && self.grids[..slots].iter().all(|grid| grid.dtype == dtype && grid.column_stride == 1)
     }
 
     /// Visits tiles of at most a block's elements. Every grid, at the size given, lies in its operand.

@@ -75,6 +75,17 @@ impl<const N: usize> Axes<N> {
         self.0.iter().map(|axis| axis.size).product()
     }
 
+    /// Each operand's offset at one position, counted in row-major order.
+    pub fn at(&self, mut start: [isize; N], mut position: usize) -> [isize; N] {
+        for axis in self.0.iter().rev() {
+            let index = (position % axis.size) as isize;
+            start =
+                std::array::from_fn(|operand| start[operand].wrapping_add(index.wrapping_mul(axis.strides[operand])));
+            position /= axis.size;
+        }
+        start
+    }
+
     /// Calls `visit` with each operand's offset at every position, in row-major order.
     pub fn for_each(&self, start: [isize; N], visit: &mut dyn FnMut([isize; N])) {
         fn descend<const N: usize>(axes: &[Axis<N>], mut at: [isize; N], visit: &mut dyn FnMut([isize; N])) {

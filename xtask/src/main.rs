@@ -2,9 +2,10 @@
 //!
 //! - `xtask bind <module.wasm> <out-dir>` readies the compiled core for threads and relaxed SIMD, and runs wasm-bindgen on it. Linking the
 //!   generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
-//! - `xtask plain <module.wasm>` rewrites its relaxed SIMD as plain SIMD that the loader can patch back. It comes last,
-//!   as it records offsets.
+//! - `xtask plain <module.wasm>` hoists its vector constants, and rewrites its relaxed SIMD as plain SIMD that the loader
+//!   can patch back. It comes last, since wasm-opt would undo the one and move the other.
 
+mod constants;
 mod relaxed;
 mod threads;
 
@@ -26,11 +27,17 @@ fn bind(input: &str, out_dir: &str) -> Result<()> {
         .generate(out_dir)
 }
 
+fn finish(file: &str) -> Result<()> {
+    let mut module = Module::from_file(file).with_context(|| format!("cannot read {file}"))?;
+    constants::hoist(&mut module);
+    Ok(std::fs::write(file, relaxed::make_plain(&module.emit_wasm())?)?)
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bind", input, out_dir] => bind(input, out_dir),
-        ["plain", file] => Ok(std::fs::write(file, relaxed::make_plain(&std::fs::read(file)?)?)?),
+        ["plain", file] => finish(file),
         _ => bail!("usage: xtask bind <module.wasm> <out-dir> | xtask plain <module.wasm>"),
     }
 }

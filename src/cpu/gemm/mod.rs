@@ -1,33 +1,21 @@
-//! Matrix multiplication for any strides, blocked for the caches.
+//! Matrix multiplication for any strides, in one of three ways.
 //!
-//! A block of B is packed into panels a tile wide, and stays in L2 while strips of A, read where they lie, pass over
-//! it from L1. Products with a thin side take dot products instead, and read their large operand once.
+//! The way, and so the order of every sum, follows from the whole product's shapes and strides. Threads then take
+//! blocks of the result, which changes no element.
 
-mod micro;
+mod dots;
+mod matrix;
+mod outer;
+mod stream;
 
 use std::marker::PhantomData;
 
-pub use micro::Matrix;
-use micro::{STRIP_ROWS, TILE_VECTORS, dots, multiply_strip};
+pub use matrix::Matrix;
 
+use super::parallel::{Block, Job};
 use super::simd::Vector;
 use crate::error::Result;
 use crate::tensor::Buffer;
-
-/// The rows of a block of B.
-const BLOCK_DEPTH: usize = 256;
-/// The panels across a block of B, which is then 192 KB.
-const BLOCK_PANELS: usize = 16;
-/// With no more rows of A than this, packing B costs more than it saves.
-const FEW_ROWS: usize = 8;
-/// The depth of a block of B that is read in place from memory: as many rows as the prefetcher follows.
-const STREAMED_DEPTH: usize = 16;
-/// The bytes of B, gaps included, that are read in place as fast as packed ones.
-const COMPACT_BYTES: usize = 128 * 1024;
-/// With no more rows or columns than this, dot products win.
-const THIN: usize = 3;
-/// The length of one dot product's run.
-const DOT_DEPTH: usize = 4096;
 
 /// Where a product goes: row-major, with rows `stride` apart.
 pub struct Target<'a, T> {
@@ -50,130 +38,117 @@ impl<V: Vector> Gemm<V> {
 
     /// The product of two matrices that have elements.
     pub fn multiply(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-        multiply_alone::<V>(self.scratch.as_mut_slice(), c, a, b);
+        let block = Block::new(c.data, c.stride, [a.rows(), b.columns()]);
+        multiply::<V>(self.scratch.as_mut_slice(), block, c.accumulate, a, b);
     }
 }
 
-/// The elements of scratch space that [`multiply_alone`] needs.
+/// The elements of scratch space that a product needs.
 pub const fn space<V: Vector>() -> usize {
-    Alone::<V>::STRIP_SIZE + BLOCK_DEPTH * BLOCK_PANELS * Alone::<V>::PANEL
+    outer::space::<V>()
 }
 
-/// As [`Gemm::multiply`], on this thread.
-pub fn multiply_alone<V: Vector>(scratch: &mut [V::Lane], c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-    Alone::<V> { scratch }.multiply(c, a, b);
+/// About how long a product takes on one thread: its arithmetic, and reading its operands.
+pub fn nanos<V: Vector>(rows: usize, depth: usize, columns: usize) -> f64 {
+    let (rows, depth, columns) = (rows as f64, depth as f64, columns as f64);
+    (0.2 * rows * depth * columns + 0.3 * (depth * (rows + columns) + rows * columns)) / V::LANES as f64 + 60.0
 }
 
-struct Alone<'a, V: Vector> {
-    scratch: &'a mut [V::Lane],
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    /// Rows of A, which are few, with dense columns of B.
+    Dots,
+    /// Columns of B, which are few, with dense rows of A.
+    FlippedDots,
+    /// Dense rows of B, scaled and added to the few rows of the result.
+    Stream,
+    /// Outer products, a register tile at a time.
+    Outer,
 }
 
-impl<V: Vector> Alone<'_, V> {
-    const PANEL: usize = TILE_VECTORS * V::LANES;
-    const STRIP_SIZE: usize = STRIP_ROWS * BLOCK_DEPTH;
-
-    fn multiply(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-        assert_eq!(a.columns(), b.rows());
-        let deep = a.columns() >= 4 * V::LANES;
-        if deep && b.columns() <= THIN && a.has_dense_rows() && a.rows() > b.columns() {
-            self.multiply_by_dots([1, c.stride], c, b.t(), a);
-        } else if deep && a.rows() <= THIN && b.t().has_dense_rows() {
-            self.multiply_by_dots([c.stride, 1], c, a, b.t());
-        } else if b.columns() == 1 && c.stride == 1 {
-            self.multiply_by_tiles(c, b.t(), a.t());
-        } else {
-            self.multiply_by_tiles(c, a, b);
-        }
-    }
-
-    /// Each of a few rows with each of many dense ones. `strides` step through C for those two.
-    fn multiply_by_dots(
-        &mut self,
-        strides: [usize; 2],
-        c: Target<V::Lane>,
-        few: Matrix<V::Lane>,
-        many: Matrix<V::Lane>,
-    ) {
-        for k in (0..few.columns()).step_by(DOT_DEPTH) {
-            let few = few.block(0, k, THIN, DOT_DEPTH);
-            let few = if few.has_dense_rows() { few } else { few.pack(self.scratch, few.columns()) };
-            let mut first = 0;
-            while first < many.rows() {
-                let group = many.block(first, k, if many.rows() - first >= 4 { 4 } else { 1 }, DOT_DEPTH);
-                for row in 0..few.rows() {
-                    let one = few.block(row, 0, 1, DOT_DEPTH);
-                    let sums =
-                        if group.rows() == 4 { dots::<V, 4>(one, group) } else { [dots::<V, 1>(one, group)[0]; 4] };
-                    for (at, &sum) in sums[..group.rows()].iter().enumerate() {
-                        let target = &mut c.data[row * strides[0] + (first + at) * strides[1]];
-                        *target = if c.accumulate || k > 0 { *target + sum } else { sum };
-                    }
-                }
-                first += group.rows();
-            }
-        }
-    }
-
-    fn multiply_by_tiles(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-        let (strip_space, block_space) = self.scratch.split_at_mut(Self::STRIP_SIZE);
-        let span = (b.row_stride().unsigned_abs() * size_of::<V::Lane>()).saturating_mul(b.rows().min(BLOCK_DEPTH));
-        let in_place = b.has_dense_rows() && (span <= COMPACT_BYTES || a.rows() <= FEW_ROWS);
-        let deepest = if in_place && span > 2 * COMPACT_BYTES { STREAMED_DEPTH } else { BLOCK_DEPTH };
-        let depth = b.rows().div_ceil(b.rows().div_ceil(deepest));
-        let width = if in_place { b.columns() } else { BLOCK_PANELS * Self::PANEL };
-
-        for column in (0..b.columns()).step_by(width) {
-            for k in (0..b.rows()).step_by(depth) {
-                let block = b.block(k, column, depth, width);
-                let panels = Panels::<V>::new(block, in_place, block_space);
-                for row in (0..a.rows()).step_by(STRIP_ROWS) {
-                    let strip = a.block(row, k, STRIP_ROWS, depth);
-                    let strip = if strip.has_dense_rows() { strip } else { strip.pack(strip_space, depth) };
-                    for first in (0..block.columns()).step_by(Self::PANEL) {
-                        let target = &mut c.data[row * c.stride + column + first..];
-                        let columns = Self::PANEL.min(block.columns() - first);
-                        multiply_strip::<V>(target, c.stride, strip, panels.get(first), columns, c.accumulate || k > 0);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// A block of B as panels of whole vectors.
-struct Panels<'a, V: Vector> {
-    block: Matrix<'a, V::Lane>,
-    /// Columns from this one on are in `packed`, and those before it are read in place.
-    first_packed: usize,
-    packed: &'a [V::Lane],
-}
-
-impl<'a, V: Vector> Panels<'a, V> {
-    fn new(block: Matrix<'a, V::Lane>, in_place: bool, space: &'a mut [V::Lane]) -> Self {
-        let (panel, columns) = (Alone::<V>::PANEL, block.columns());
-        let first_packed = match in_place {
-            false => 0,
-            true if columns.is_multiple_of(V::LANES) => columns,
-            true => columns / panel * panel,
-        };
-        for (first, space) in (first_packed..columns).step_by(panel).zip(space.chunks_mut(panel * block.rows())) {
-            let source = block.block(0, first, block.rows(), panel);
-            let width = source.columns().next_multiple_of(V::LANES);
-            if width != source.columns() {
-                // Stale lanes could be subnormal, which is slow to multiply.
-                space.fill(Default::default());
-            }
-            source.pack(space, width);
-        }
-        Self { block, first_packed, packed: space }
-    }
-
-    /// The panel that starts at a column.
+impl Way {
     #[inline]
-    fn get(&self, first: usize) -> Matrix<'a, V::Lane> {
-        let (depth, panel) = (self.block.rows(), self.block.block(0, first, usize::MAX, Alone::<V>::PANEL));
-        let Some(before) = first.checked_sub(self.first_packed) else { return panel };
-        let width = panel.columns().next_multiple_of(V::LANES);
-        Matrix::row_major(&self.packed[before * depth..], depth, width, width)
+    fn choose<V: Vector>(a: &Matrix<V::Lane>, b: &Matrix<V::Lane>) -> Self {
+        let (rows, vectors, columns) = (a.rows(), a.columns() / V::LANES, b.columns());
+        // A dot product ends with a sum across lanes, and an outer product starts by transposing such a B.
+        let dots_win = rows <= dots::THIN || (rows <= vectors.min(dots::MOST_ROWS) && a.has_dense_rows());
+        let streams = rows <= if outer::is_compact::<V>(b) { 1 } else { stream::MOST_ROWS };
+        if vectors >= 4 && columns <= dots::THIN && a.has_dense_rows() && rows > columns {
+            Self::FlippedDots
+        } else if vectors >= 4 && dots_win && b.t().has_dense_rows() {
+            Self::Dots
+        } else if streams && columns >= 16 * V::LANES && b.has_dense_rows() {
+            Self::Stream
+        } else {
+            Self::Outer
+        }
     }
+
+    #[inline(never)]
+    fn run<V: Vector>(
+        self,
+        scratch: &mut [V::Lane],
+        c: Block<V::Lane>,
+        accumulate: bool,
+        a: Matrix<V::Lane>,
+        b: Matrix<V::Lane>,
+    ) {
+        match self {
+            Self::Dots => dots::multiply::<V>(scratch, c, false, accumulate, a, b.t()),
+            Self::FlippedDots => dots::multiply::<V>(scratch, c, true, accumulate, b.t(), a),
+            Self::Stream => stream::multiply::<V>(c, accumulate, a, b),
+            Self::Outer => outer::multiply::<V>(scratch, c, accumulate, a, b),
+        }
+    }
+
+    /// The size of a task's block.
+    fn cut<V: Vector>(self, job: &Job, [rows, columns]: [usize; 2]) -> [usize; 2] {
+        let threads = job.threads();
+        match self {
+            Self::Dots => [rows, job.share(columns, 16)],
+            Self::FlippedDots => [job.share(rows, 16), columns],
+            Self::Stream => [rows, columns.div_ceil(threads).next_multiple_of(16)],
+            // Each block packs its own columns of B and reads its own rows of A, so neither side is cut thin.
+            Self::Outer => {
+                let (tasks, panel) = ((rows * columns).div_ceil(job.share(rows * columns, 1)), outer::panel::<V>());
+                let rounded = |count: usize| if count > threads { count / threads * threads } else { count.max(1) };
+                let across = rounded((columns / (4 * panel)).min(tasks));
+                let least = threads.div_ceil(across);
+                let down = (rows / 96).min(tasks / across).max(least);
+                let down = if across % threads == 0 { down } else { rounded(down) };
+                [
+                    rows.div_ceil(down).next_multiple_of(outer::STRIP_ROWS),
+                    columns.div_ceil(across).next_multiple_of(panel),
+                ]
+            }
+        }
+    }
+}
+
+/// `c = a b` or `c += a b`, for matrices that have elements, on as many threads as are free.
+#[inline(never)]
+pub fn multiply<V: Vector>(
+    scratch: &mut [V::Lane],
+    mut c: Block<V::Lane>,
+    accumulate: bool,
+    a: Matrix<V::Lane>,
+    b: Matrix<V::Lane>,
+) {
+    let (shape, depth) = ([a.rows(), b.columns()], a.columns());
+    assert!(depth == b.rows() && shape == c.raw_parts().2);
+    let way = Way::choose::<V>(&a, &b);
+    if way == Way::Outer && shape[1] == 1 && shape[0] > 1 && c.raw_parts().1 == 1 {
+        return multiply::<V>(scratch, c.into_row(), accumulate, b.t(), a.t());
+    }
+    let job = Job::new(nanos::<V>(shape[0], depth, shape[1]));
+    // Without room for every thread's scratch space, one thread does it all.
+    let Some(Ok(job)) = (job.threads() > 1).then(|| job.reserving(space::<V>() * size_of::<V::Lane>())) else {
+        return way.run::<V>(scratch, c, accumulate, a, b);
+    };
+    let (top, left) = (c.rows.start, c.columns.start);
+    job.cut(c, way.cut::<V>(&job, shape), &|c, scratch| {
+        let a = a.block(c.rows.start - top, 0, c.rows.len(), depth);
+        let b = b.block(0, c.columns.start - left, depth, c.columns.len());
+        way.run::<V>(scratch.take(space::<V>()), c, accumulate, a, b);
+    });
 }

@@ -15,6 +15,8 @@ mod parts;
 #[cfg_attr(not(target_arch = "wasm32"), path = "portable.rs")]
 pub mod team;
 
+use std::ops::Range;
+
 pub use parts::{Block, Disjoint, Scratch};
 
 use crate::error::Result;
@@ -56,6 +58,7 @@ impl Job {
     }
 
     /// Gives each thread `bytes` of scratch space.
+    #[inline(never)]
     pub fn reserving(self, bytes: usize) -> Result<Self> {
         let room = (bytes as u64).next_multiple_of(LINE as u64) + LINE as u64;
         Ok(Self { scratch: Some(Buffer::new(room * self.threads as u64)?), room: room as usize, ..self })
@@ -66,10 +69,13 @@ impl Job {
     }
 
     /// How many of `count` like items to give a task: a multiple of `unit`, and never 0.
+    #[inline(never)]
     pub fn share(&self, count: usize, unit: usize) -> usize {
+        if self.threads == 1 {
+            return count.max(1).next_multiple_of(unit);
+        }
         let each = (self.nanos / NANOS_A_THREAD / self.threads as f64).clamp(1.0, TASKS_A_THREAD) as usize;
-        let tasks = if self.threads == 1 { 1 } else { self.threads * each };
-        count.div_ceil(tasks).max(1).next_multiple_of(unit)
+        count.div_ceil(self.threads * each).max(1).next_multiple_of(unit)
     }
 
     /// Calls `task` with each number below `tasks`, in any order. Neighbours tend to run on one thread.
@@ -94,15 +100,32 @@ impl Job {
         }
     }
 
+    /// Cuts `0..count` into ranges that start at multiples of `unit`.
+    ///
+    /// # Safety
+    /// As for [`Job::run_unchecked`].
+    #[inline(never)]
+    pub unsafe fn ranges_unchecked(&self, count: usize, unit: usize, task: &dyn Fn(Range<usize>, &mut Scratch)) {
+        let each = self.share(count, unit);
+        // SAFETY: the same contract.
+        unsafe {
+            self.run_unchecked(count.div_ceil(each), &|at, scratch| {
+                task(at * each..count.min(at * each + each), scratch)
+            })
+        }
+    }
+
+    /// Cuts `0..count` into ranges that start at multiples of `unit`.
+    pub fn ranges(&self, count: usize, unit: usize, task: &(dyn Fn(Range<usize>, &mut Scratch) + Sync)) {
+        // SAFETY: the closure is `Sync`.
+        unsafe { self.ranges_unchecked(count, unit, task) }
+    }
+
     /// Cuts `data`, which is rows of `width`, into runs of whole rows. `task` gets a run and the index of its first row.
     pub fn rows<T: Send>(&self, data: &mut [T], width: usize, task: &(dyn Fn(usize, &mut [T], &mut Scratch) + Sync)) {
-        let rows = data.len().checked_div(width).unwrap_or(0);
-        let (each, data) = (self.share(rows, 1), Disjoint::new(data));
-        self.run(rows.div_ceil(each), &|at, scratch| {
-            let first = at * each;
-            // SAFETY: each task has its own rows.
-            task(first, unsafe { data.slice(first * width..rows.min(first + each) * width) }, scratch)
-        });
+        let (rows, data) = (data.len().checked_div(width).unwrap_or(0), Disjoint::new(data));
+        // SAFETY: each task has its own rows.
+        self.ranges(rows, 1, &|rows, scratch| task(rows.start, unsafe { data.rows(rows, width) }, scratch));
     }
 
     /// Cuts a matrix of `shape`, whose rows are `stride` apart in `data`, into blocks of at most `size`.
@@ -114,7 +137,13 @@ impl Job {
         size: [usize; 2],
         task: &(dyn Fn(Block<T>, &mut Scratch) + Sync),
     ) {
-        let (whole, across) = (Block::new(data, stride, shape), shape[1].div_ceil(size[1]));
+        self.cut(Block::new(data, stride, shape), size, task);
+    }
+
+    /// Cuts a block into smaller ones of at most `size`.
+    pub fn cut<T: Send>(&self, whole: Block<T>, size: [usize; 2], task: &(dyn Fn(Block<T>, &mut Scratch) + Sync)) {
+        let shape = [whole.rows.len(), whole.columns.len()];
+        let across = shape[1].div_ceil(size[1]);
         self.run(shape[0].div_ceil(size[0]) * across, &|at, scratch| {
             // SAFETY: each task has its own block.
             task(unsafe { whole.part([at / across * size[0], at % across * size[1]], size) }, scratch)

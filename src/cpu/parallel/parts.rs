@@ -19,6 +19,11 @@ impl<'a> Scratch<'a> {
         Self { next: start, left: bytes, space: PhantomData }
     }
 
+    /// What is left of the space, for a while; afterwards it is all free again.
+    pub fn again(&mut self) -> Scratch<'_> {
+        Scratch { ..*self }
+    }
+
     /// The next `count` elements. Each call uses up a multiple of 16 bytes.
     pub fn take<T: Element>(&mut self, count: usize) -> &'a mut [T] {
         if count == 0 {
@@ -53,6 +58,15 @@ impl<'a, T> Disjoint<'a, T> {
         assert!(range.start <= range.end && range.end <= self.length);
         // SAFETY: the range was just checked.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(range.start), range.len()) }
+    }
+
+    /// Some rows of `width` elements.
+    ///
+    /// # Safety
+    /// As for [`Disjoint::slice`].
+    pub unsafe fn rows(&self, rows: Range<usize>, width: usize) -> &'a mut [T] {
+        // SAFETY: the same contract.
+        unsafe { self.slice(rows.start * width..rows.end * width) }
     }
 }
 
@@ -95,6 +109,12 @@ impl<'a, T> Block<'a, T> {
     #[inline]
     pub fn raw_parts(&mut self) -> (*mut T, usize, [usize; 2]) {
         (self.start, self.stride, self.shape)
+    }
+
+    /// A dense column as a row.
+    pub fn into_row(self) -> Self {
+        assert!(self.shape[1] == 1 && self.stride == 1);
+        Self { rows: 0..1, columns: 0..self.shape[0], shape: [1, self.shape[0]], ..self }
     }
 
     /// At most `size` of the block, from one of its elements on, counted from its corner.

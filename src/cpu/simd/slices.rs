@@ -87,7 +87,7 @@ pub fn dot<V: Vector>(a: &[V::Lane], b: &[V::Lane]) -> f64 {
 }
 
 /// `target += source`.
-#[inline]
+#[inline(never)]
 pub fn add_to<V: Vector>(target: &mut [V::Lane], source: &[V::Lane]) {
     update(target, [source], |old: V, [x]| old + x);
 }
