@@ -41,8 +41,10 @@ const handlers = {
     job = undefined;
     job = await library.prepare(spec, makeInputs(spec));
     if (!job) return { unsupported: true };
-    if (spec.random) return { checksum: checksum(moments(await job.result())) };
-    if (!spec.lr) return { checksum: checksum(await job.result()) };
+    if (!spec.lr) {
+      const result = await job.result();
+      return { checksum: checksum(spec.random ? moments(result) : result), resultLength: result.length };
+    }
     const losses = [];
     while (losses.length < CHECK_STEPS) losses.push(await job.run());
     return { checksum: checksum(lossTrace(losses)) };

@@ -7,10 +7,11 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { CASES } from "./cases.mjs";
 import { checksum, relativeError, TOLERANCE } from "./checksum.mjs";
+import { floorOf, Limits, trafficOf } from "./limits.mjs";
 import { MODEL_CASES, measurePeak } from "./models/cases.mjs";
 import { referenceChecksum } from "./reference.mjs";
 import { measureStartup } from "./startup.mjs";
-import { formatReport, median } from "./table.mjs";
+import { formatReport, formatScaling, median } from "./table.mjs";
 
 /** name: [adapter file, variant] */
 const LIBS = {
@@ -34,7 +35,7 @@ const { values: args } = parseArgs({
     libs: text("margay,margay-tidy,tfjs,ort,jax,jax-jit,numpy-ts"),
     "model-libs": text(Object.keys(MODEL_LIBS).join()),
     cases: text(ALL_CASES.join()),
-    threads: text("1"),
+    threads: text("1,2"),
     rounds: text("5"),
     "round-ms": text("100"),
     "warm-ms": text("400"),
@@ -47,26 +48,28 @@ function refuse(message) {
   console.error(message);
   process.exit(2);
 }
-const [threads, rounds, roundMs, warmMs, timeoutS] = ["threads", "rounds", "round-ms", "warm-ms", "timeout-s"].map(
-  (key) => (/^[1-9]\d*$/.test(args[key]) ? Number(args[key]) : refuse(`--${key} must be a positive integer`)),
-);
+const positive = (key, value = args[key]) =>
+  /^[1-9]\d*$/.test(value) ? Number(value) : refuse(`--${key} must be a positive integer`);
+const [rounds, roundMs, warmMs, timeoutS] = ["rounds", "round-ms", "warm-ms", "timeout-s"].map((key) => positive(key));
+const threadCounts = [...new Set(args.threads.split(",").map((count) => positive("threads", count)))];
 const caseNames = args.cases.split(",");
 for (const name of caseNames)
   if (!ALL_CASES.includes(name)) refuse(`unknown case ${name}; choose from ${ALL_CASES.join(", ")}`);
 
 /** A library's process, started again after a crash or a time-out. */
 class Host {
-  constructor(lib, libs, folder) {
+  constructor(lib, libs, folder, threads) {
     if (!libs[lib] && !lib.endsWith(".mjs"))
       refuse(`unknown library ${lib}; choose from ${Object.keys(libs).join(", ")}, or give an adapter's path`);
     this.name = basename(lib, ".mjs");
     this.adapter = pathToFileURL(libs[lib] ? resolve(here, folder, `${libs[lib][0]}.mjs`) : resolve(lib)).href;
     this.variant = libs[lib]?.[1];
+    this.threads = threads;
   }
   async start() {
     if (this.child) return {};
     this.child = fork(resolve(here, "child.mjs"), { stdio: ["ignore", 2, 2, "ipc"], serialization: "advanced" });
-    const reply = await this.ask({ type: "open", adapter: this.adapter, variant: this.variant, threads });
+    const reply = await this.ask({ type: "open", adapter: this.adapter, variant: this.variant, threads: this.threads });
     if (reply.error) this.stop();
     else this.version = reply.version;
     return reply;
@@ -94,16 +97,19 @@ class Host {
   }
 }
 
+/** Gives a row for each thread count. The counts are interleaved too, so that they can be compared. */
 async function runCase(name, spec, hosts) {
   await spec.fetch?.();
   const want = spec.expected
       ? checksum(spec.expected)
       : referenceChecksum(spec, resolve(here, "../target/bench-answers")),
-    row = {},
-    live = new Map();
+    rows = Object.fromEntries(threadCounts.map((threads) => [threads, {}])),
+    live = new Map(),
+    measured = threadCounts.map(() => []);
+  let resultLength;
   const failed = (host, { error }) => {
     if (!error) return false;
-    row[host.name] = { status: "error", error };
+    rows[host.threads][host.name] = { status: "error", error };
     live.delete(host);
     host.stop();
     return true;
@@ -113,11 +119,12 @@ async function runCase(name, spec, hosts) {
     const reply = await host.ask({ type: "prepare", name });
     if (failed(host, reply)) continue;
     if (reply.unsupported) {
-      row[host.name] = { status: "unsupported" };
+      rows[host.threads][host.name] = { status: "unsupported" };
       continue;
     }
+    resultLength ??= reply.resultLength;
     const relError = relativeError(reply.checksum, want);
-    row[host.name] = { status: relError <= TOLERANCE ? "ok" : "wrong", relError };
+    rows[host.threads][host.name] = { status: relError <= TOLERANCE ? "ok" : "wrong", relError };
     if (relError <= TOLERANCE && !failed(host, await host.ask({ type: "warm", ms: warmMs }))) live.set(host, []);
   }
   for (let round = 0; round < rounds; round++) {
@@ -125,53 +132,75 @@ async function runCase(name, spec, hosts) {
     const order = [...live.keys()].filter((host) => !(live.get(host)[0]?.samples[0] > 2000));
     for (let i = 0; i < order.length; i++) {
       const host = order[(i + round) % order.length];
-      if (threads > 1) await sleep(50); // lets the last library's workers stop spinning
+      if (threadCounts.some((threads) => threads > 1)) await sleep(50); // lets the last library's workers stop spinning
       const reply = await host.ask({ type: "round", ms: roundMs });
       if (!failed(host, reply)) live.get(host).push(reply);
+    }
+    if (!CASES[name] || resultLength === undefined || spec.per) continue;
+    await sleep(50);
+    const bytes = trafficOf(spec, resultLength);
+    for (const [at, limit] of limits.entries()) {
+      const rates = await limit.measure(bytes);
+      measured[at].push({ ...rates, ms: floorOf(spec, bytes, rates) });
     }
   }
   for (const [host, replies] of live) {
     const roundsMs = replies.map(({ samples }) => median(samples) / (spec.per ?? 1)),
       ms = median(roundsMs);
-    Object.assign(row[host.name], {
+    Object.assign(rows[host.threads][host.name], {
       ms,
       bestMs: Math.min(...roundsMs),
       roundsMs,
       cores: median(replies.map((r) => r.cores)),
+      limit: measured[threadCounts.indexOf(host.threads)].toSorted((a, b) => a.ms - b.ms)[0],
       gflops: spec.flops && spec.flops / ms / 1e6,
     });
   }
   for (const host of hosts) if (host.child) failed(host, await host.ask({ type: "close" }));
-  return row;
+  return rows;
 }
 
-/** Runs those of `cases` that were asked for. */
-async function runTable(cases, hosts) {
-  const results = {};
-  for (const name of caseNames) if (cases[name]) results[name] = await runCase(name, cases[name], hosts);
+/** Runs those of `cases` that were asked for, and gives a table for each thread count. */
+async function runTables(cases, hosts) {
+  const results = [];
+  for (const name of caseNames) if (cases[name]) results.push([name, await runCase(name, cases[name], hosts)]);
   for (const host of hosts) host.stop();
-  return { libs: Object.fromEntries(hosts.map((host) => [host.name, host.version ?? null])), results };
+  return threadCounts.map((threads) => ({
+    libs: Object.fromEntries(
+      hosts.filter((host) => host.threads === threads).map((host) => [host.name, host.version ?? null]),
+    ),
+    results: Object.fromEntries(results.map(([name, rows]) => [name, rows[threads]])),
+  }));
 }
 
-const hostsOf = (names, libs, folder) => names.split(",").map((lib) => new Host(lib, libs, folder));
+const hostsOf = (names, libs, folder) =>
+  names.split(",").flatMap((lib) => threadCounts.map((threads) => new Host(lib, libs, folder, threads)));
 const [hosts, modelHosts] = [hostsOf(args.libs, LIBS, "adapters"), hostsOf(args["model-libs"], MODEL_LIBS, "models")];
-const report = {
-  cpu: cpus()[0].model,
-  node: process.version,
-  threads,
-  rounds,
-  ...(await runTable(CASES, hosts)),
-  models: await runTable(MODEL_CASES, modelHosts),
-  peak: caseNames.includes("peak") ? await measurePeak(threads) : undefined,
-  startup: caseNames.includes("startup") ? measureStartup(rounds) : undefined,
-};
-// With --json the table moves to stderr, so that stdout holds the JSON alone.
-(args.json ? console.error : console.log)(formatReport(report));
-if (args.json) console.log(JSON.stringify(report));
+const limits = threadCounts.map((threads) => new Limits(threads));
+const kernels = await runTables(CASES, hosts);
+await Promise.all(limits.map((limit) => limit.close()));
+const models = await runTables(MODEL_CASES, modelHosts);
+const reports = [];
+for (const [at, threads] of threadCounts.entries()) {
+  reports.push({
+    cpu: cpus()[0].model,
+    node: process.version,
+    threads,
+    rounds,
+    ...kernels[at],
+    models: models[at],
+    peak: caseNames.includes("peak") ? await measurePeak(threads) : undefined,
+    startup: at === 0 && caseNames.includes("startup") ? measureStartup(rounds) : undefined,
+  });
+}
+// With --json the tables move to stderr, so that stdout holds the JSON alone: a line for each thread count.
+const scalings = reports.slice(1).map((report) => formatScaling(reports[0], report));
+(args.json ? console.error : console.log)([...reports.map(formatReport), ...scalings].join("\n"));
+if (args.json) for (const report of reports) console.log(JSON.stringify(report));
 // Failure: any wrong answer, any margay error, or a library that never loaded.
 const bad = ([lib, { status }]) => status === "wrong" || (status === "error" && lib.startsWith("margay"));
 function hasFailed({ libs, results }) {
   const cells = Object.values(results).flatMap(Object.entries);
   return cells.length > 0 && (Object.values(libs).includes(null) || cells.some(bad));
 }
-if ([report, report.models].some(hasFailed)) process.exitCode = 1;
+if ([...kernels, ...models].some(hasFailed)) process.exitCode = 1;

@@ -24,9 +24,9 @@ function resultsTable({ libs, results }, threads, heading) {
       .sort((a, b) => row[a].ms - row[b].ms);
     const rate = row[best]?.gflops ? ` ${row[best].gflops.toFixed(1)} GFLOP/s` : "";
     const speedUps = ours.map((lib) => (best && row[lib].ms ? `${speedUp(row[best], row[lib]).toFixed(2)}x` : "-"));
-    return [name, ...cells, best ? best + rate : "-", ...speedUps];
+    return [name, ...cells, best ? best + rate : "-", ...speedUps, shareOfLimit(ours.map((lib) => row[lib]))];
   });
-  const head = [heading, ...names, "best peer", ...ours.map((lib) => `${lib} speed-up`)];
+  const head = [heading, ...names, "best peer", ...ours.map((lib) => `${lib} speed-up`), "share of the limit"];
   return rows.length > 0 ? [...table(head, rows), ...notes] : [];
 }
 
@@ -45,7 +45,30 @@ export function formatReport({ cpu, node, threads, libs, results, models, peak, 
   ].join("\n");
 }
 
-function table(head, rows) {
+/** How much faster each library runs with the threads of `more` than with those of `fewer`. */
+export function formatScaling(fewer, more) {
+  const tableOf = (before, after) => {
+    const names = Object.keys(after.libs);
+    const gain = (a, b) => (a.ms && b.ms ? `${speedUp(a, b).toFixed(2)}x` : "-");
+    const rows = Object.entries(after.results).map(([name, row]) => [
+      name,
+      ...names.map((lib) => gain(before.results[name][lib], row[lib])),
+    ]);
+    return rows.length > 0 ? table([`${more.threads} threads over ${fewer.threads}`, ...names], rows) : [];
+  };
+  return [...tableOf(fewer, more), ...tableOf(fewer.models, more.models)].join("\n");
+}
+
+/** Our best time as a share of the limit that was measured beside it, and that limit. */
+function shareOfLimit(cells) {
+  const [{ bestMs, limit, gflops, ms } = {}] = cells.filter((cell) => cell.limit).sort((a, b) => a.bestMs - b.bestMs);
+  if (!limit) return "-";
+  const computes = gflops && (gflops * 1e6 * ms) / limit.flopsPerMs >= 0.999 * limit.ms;
+  const rate = computes ? `${round3(limit.flopsPerMs / 1e6)} GFLOP/s` : `${round3(limit.bytesPerMs / 1e6)} GB/s`;
+  return `${Math.round((100 * limit.ms) / bestMs)}% of ${rate}`;
+}
+
+export function table(head, rows) {
   const widths = head.map((_, i) => Math.max(...[head, ...rows].map((row) => row[i].length)));
   const line = (row) => `| ${row.map((cell, i) => cell.padEnd(widths[i])).join(" | ")} |`;
   return [line(head), line(widths.map((width) => "-".repeat(width))), ...rows.map(line), ""];

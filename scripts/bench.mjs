@@ -1,8 +1,10 @@
 // `npm run bench [-- options]`: builds margay, installs the peers under `bench/`, and runs them side by side.
+// With `--sweep` it looks for shapes and dtypes on which margay itself is slow.
 import { build } from "./lib/build.mjs";
 import { installPackages } from "./lib/prerequisites.mjs";
 import { run } from "./lib/steps.mjs";
 
 await build();
-installPackages("bench", "The peers");
-run(process.execPath, ["bench/run.mjs", ...process.argv.slice(2)]);
+const sweeps = process.argv.includes("--sweep");
+if (!sweeps) installPackages("bench", "The peers");
+run(process.execPath, [sweeps ? "bench/sweep.mjs" : "bench/run.mjs", ...process.argv.slice(2)]);
