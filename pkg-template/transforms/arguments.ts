@@ -1,7 +1,9 @@
 // The checks that the transforms share.
 import { flatten, isPlainObject, unflatten } from "../api/tree.js";
-import { blame, showValue, ValueError } from "../errors.js";
+import { blame, DTypeError, showValue, ValueError } from "../errors.js";
 import { requireFunction } from "../nn/arguments.js";
+import { onDevice, placement } from "../runtime/placement.js";
+import { scoped } from "../runtime/scope.js";
 import { checkOptions } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 
@@ -50,6 +52,12 @@ export function requireTensor(what: string, value: unknown): Tensor {
   throw new ValueError(`${what} must be made of tensors, but has ${showValue(value)}`);
 }
 
+/** One pullback of a complex output would differentiate only its real part. */
+export function requireReal({ dtype }: Tensor): void {
+  if (dtype.startsWith("complex"))
+    throw new DTypeError(`the output must be real, not ${dtype}; use viewAsReal, vjp or jvp`);
+}
+
 /** A nested value with each tensor replaced. */
 export function mapTensors(value: unknown, change: (tensor: Tensor) => Tensor): unknown {
   const [leaves, structure] = flatten(value);
@@ -57,4 +65,10 @@ export function mapTensors(value: unknown, change: (tensor: Tensor) => Tensor): 
     structure,
     leaves.map((leaf) => (leaf instanceof Tensor ? change(leaf) : leaf)),
   );
+}
+
+/** Runs `body` in a scope, with new tensors going to the device of the first tensor in a nested value. */
+export function scopedBeside<T>(value: unknown, body: () => T): T {
+  const first = flatten(value)[0].find((leaf) => leaf instanceof Tensor);
+  return onDevice(first?.device ?? placement.device, () => scoped(body));
 }

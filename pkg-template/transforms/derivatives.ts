@@ -5,9 +5,8 @@ import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { ones, zeros } from "../ops/create.js";
-import { scoped } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, settingsOf, type Transformable } from "./arguments.js";
+import { named, requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
 import { matching, pull, Tape, watched } from "./tape.js";
 
 /** The position of an argument, or a list of positions. */
@@ -42,7 +41,8 @@ function differentiate(op: string, fn: Transformable, given: unknown[], withValu
       if (shape.length > 0) {
         throw new ShapeError(`the function must give a 0-d tensor, not ${showShape(shape)}; use sum, vjp or jacobian`);
       }
-      const grads = scoped(() => pull(outputs, inputs, [ones([], dtype)], isNested, isNested));
+      requireReal(outputs[0]);
+      const grads = scopedBeside(value, () => pull(outputs, inputs, [ones([], dtype)], isNested, isNested));
       if (!isNested) tape.release();
       const nested = unflatten(inputStructure, grads);
       if (withValue) return [hasAux ? [value, aux] : value, nested];
@@ -101,7 +101,8 @@ export function vjp(fn: Transformable, ...primals: unknown[]): unknown[] {
   const pullback = (cotangents: unknown): unknown =>
     named("vjp", () => {
       const starts = matching("cotangents", cotangents, tape.outputStructure, tape.outputs);
-      return unflatten(tape.inputStructure, pull(tape.outputs, tape.inputs, starts, tape.needsGraph(starts)));
+      const grads = scopedBeside(starts, () => pull(tape.outputs, tape.inputs, starts, tape.needsGraph(starts)));
+      return unflatten(tape.inputStructure, grads);
     });
   return hasAux ? [tape.value, pullback, tape.aux] : [tape.value, pullback];
 }
@@ -123,7 +124,7 @@ export function jvp<Args extends unknown[], R, Aux extends boolean = false>(
     const directions = matching("tangents", tangents, tape.inputStructure, tape.inputs);
     const create = tape.needsGraph(directions);
     // The pullback is linear in its cotangents, and its own pullback is the derivative that is wanted.
-    const derivatives = scoped(() => {
+    const derivatives = scopedBeside(tape.value, () => {
       const cotangents = tape.outputs.map((output) => {
         const zero = P.expand(zeros([], output.dtype), output.shape);
         return requiresGrad(output) ? withRecording(false, () => watched(zero)) : zero;

@@ -2,9 +2,8 @@
 import { unflatten } from "../api/tree.js";
 import * as P from "../generated/primitives.js";
 import { contiguous } from "../ops/convert.js";
-import { scoped } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, settingsOf, type Transformable } from "./arguments.js";
+import { named, requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
 import type { Argnums, Chosen, GradOptions, OutputOf, WithAux } from "./derivatives.js";
 import { pull, Tape } from "./tape.js";
 import { vmap } from "./vmap.js";
@@ -33,7 +32,8 @@ function jacobianOf(op: string, fn: Transformable, settings: unknown[]): Transfo
   return (...args) =>
     named(op, () => {
       const tape = new Tape(fn, args, argnums, hasAux);
-      const blocks = tape.outputs.map((output) => scoped(() => blocksOf(tape, output, chunkSize)));
+      tape.outputs.forEach(requireReal);
+      const blocks = tape.outputs.map((output) => scopedBeside(tape.value, () => blocksOf(tape, output, chunkSize)));
       if (!tape.isNested) tape.release();
       const nested = unflatten(
         tape.outputStructure,
