@@ -1,7 +1,7 @@
 // Seeded damage to files of each format. `MARGAY_FUZZ_SECONDS` runs each parser for that long in place of the quick
 // count, and `MARGAY_FUZZ_SEED` picks another stream.
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import * as m from "margay";
 import { describe, scratch, stored, streamOf, u64 } from "./support.mjs";
@@ -86,6 +86,8 @@ const SEEDS = {
 for (const [format, seeds] of Object.entries(SEEDS)) {
   const load = (file) => {
     if (format !== "index") return m.load(file);
+    // Some file systems flush a file that is overwritten.
+    rmSync(at("damaged.json"), { force: true });
     writeFileSync(at("damaged.json"), file);
     return m.load(at("damaged.json"));
   };
