@@ -16,9 +16,11 @@ export {
   ShapeError,
   ValueError,
 } from "./errors.js";
+export * as fft from "./generated/namespaces/fft.js";
 export * from "./generated/namespaces/root.js";
 export { type GpuInfo, type Info, type InitOptions, info, init, setNumThreads, synchronize, version } from "./info.js";
 export * from "./io/index.js";
+export * as linalg from "./linalg/namespace.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";
@@ -31,6 +33,7 @@ export {
   type NamedTensor,
   tidy,
 } from "./runtime/lifetimes.js";
+export * as special from "./special/namespace.js";
 export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
 export * from "./training.js";

@@ -45,6 +45,15 @@ export interface TensorOptions extends CreationOptions {
 /** An op's two results, by position and by name. */
 export type ValuesAndIndices = [values: Tensor, indices: Tensor] & { values: Tensor; indices: Tensor };
 
+/** An op's results, by position and by these names. */
+export type TensorTuple<Names extends readonly string[]> = { -readonly [At in keyof Names]: Tensor } & Record<
+  Names[number],
+  Tensor
+>;
+
+/** Which direction of a Fourier transform divides by the length. With `"ortho"`, each divides by its square root. */
+export type FftNorm = "backward" | "forward" | "ortho";
+
 /** A recorded op. */
 export interface GradFn {
   readonly name: string;

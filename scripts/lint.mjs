@@ -10,7 +10,14 @@ requireRust();
 run("cargo", ["fmt", "--all", ...(fix ? [] : ["--check"])]);
 const clippy = ["clippy", "--locked", "--quiet", "--all-targets"];
 run("cargo", [...clippy, "--workspace", "--", "--deny=warnings"]);
-run("cargo", [...clippy, `--target=${WASM_TARGET}`, "--", "--deny=warnings"]);
+run("cargo", [
+  ...clippy,
+  `--target=${WASM_TARGET}`,
+  "--package=margay",
+  "--package=margay-linalg",
+  "--",
+  "--deny=warnings",
+]);
 const tool = (path, ...args) => run(process.execPath, [inRoot("node_modules", path), ...args]);
 tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--write"] : []));
 tool("typescript/bin/tsc", "--project", "examples");

@@ -59,14 +59,16 @@ pub fn fft<T: Sample>([rows, ..]: &mut Slots, _: usize, length: usize, inverse: 
     rescale::<T>(rows.elements(), scale)
 }
 
-/// Real rows; the first `length / 2 + 1` terms of their transforms.
-pub fn rfft<T: Sample>([rows, spectra, ..]: &mut Slots, _: usize, length: usize, scale: f64) -> Outcome {
+/// Real rows; the first `terms` of their transforms, which are `length / 2 + 1` or all.
+pub fn rfft<T: Sample>([rows, spectra, ..]: &mut Slots, _: usize, length: usize, terms: usize, scale: f64) -> Outcome {
     T::planners().with_borrow_mut(|Planners { real, scratch, .. }| {
         let plan = real.plan_fft_forward(length);
         let scratch = at_least(scratch, plan.get_scratch_len());
-        let spectra = spectra.elements().chunks_exact_mut(length / 2 + 1);
+        let spectra = spectra.elements::<Complex<T>>().chunks_exact_mut(terms);
         for (row, spectrum) in rows.elements().chunks_exact_mut(length).zip(spectra) {
-            plan.process_with_scratch(row, spectrum, scratch).expect("the lengths fit the plan");
+            let (half, mirrored) = spectrum.split_at_mut(length / 2 + 1);
+            plan.process_with_scratch(row, half, scratch).expect("the lengths fit the plan");
+            mirrored.iter_mut().rev().zip(&half[1..]).for_each(|(to, from)| *to = from.conj());
         }
     });
     rescale::<T>(spectra.elements(), scale)

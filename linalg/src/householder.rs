@@ -28,7 +28,7 @@ fn apply<T: Scalar>(x: &mut [T], tau: T, tail: &[T]) {
 }
 
 /// Turns `x` into the real number that its reflection leaves, and the reflection's tail. Returns `tau`.
-fn annihilate<T: Scalar>(x: &mut [T]) -> T {
+pub fn annihilate<T: Scalar>(x: &mut [T]) -> T {
     let (head, below) = (x[0], length(&x[1..]));
     if below == 0.0 && head.widen().im == 0.0 {
         return T::ZERO;

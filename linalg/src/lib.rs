@@ -10,6 +10,7 @@ mod factor;
 mod fourier;
 mod householder;
 mod matrix;
+mod schur;
 mod special;
 mod spectral;
 
@@ -97,7 +98,7 @@ macro_rules! export {
     )*};
 }
 
-// faer's iterative routines are large, so they exist in double precision alone.
+// The iterative routines are large, so they exist in double precision alone.
 export! {
     factor::lu(rows: usize, columns: usize) for 0 f32, 1 f64, 2 c32, 3 c64;
     factor::lu_solve(size: usize, columns: usize, adjoint: bool) for 0 f32, 1 f64, 2 c32, 3 c64;
@@ -110,9 +111,9 @@ export! {
     exponential::exponential(size: usize) for 1 f64, 3 c64;
     spectral::svd(rows: usize, columns: usize, left: usize, right: usize) for 1 f64, 3 c64;
     spectral::eigh(size: usize, vectors: bool) for 1 f64, 3 c64;
-    spectral::eig(size: usize, vectors: bool) for 1 f64, 3 c64;
+    schur::eig(size: usize, vectors: bool) for 1 f64, 3 c64;
     fourier::fft(length: usize, inverse: bool, scale: f64) for 0 f32, 1 f64;
-    fourier::rfft(length: usize, scale: f64) for 0 f32, 1 f64;
+    fourier::rfft(length: usize, terms: usize, scale: f64) for 0 f32, 1 f64;
     fourier::irfft(length: usize, scale: f64) for 0 f32, 1 f64;
     special::special(function: u32) for 0 f32, 1 f64;
 }

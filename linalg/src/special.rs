@@ -113,6 +113,9 @@ fn zeta(x: f64, mut q: f64) -> f64 {
         }
         return zeta(x, fraction) + pow(-1.0, x) * (zeta(x, 1.0 - fraction) - zeta(x, 1.0 - q));
     }
+    if q == f64::INFINITY || (x == f64::INFINITY && q > 1.0) {
+        return f64::NAN;
+    }
     let mut sum = 0.0;
     while q < 12.0 + x {
         let term = pow(q, -x);

@@ -1,15 +1,15 @@
-//! Singular values and eigenvalues, by faer.
+//! Singular values and the eigenvalues of Hermitian matrices, by faer.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd::{self, ComputeEigenvectors, EvdError};
+use faer::linalg::evd::{self, ComputeEigenvectors};
 use faer::linalg::svd::{self, ComputeSvdVectors};
-use faer::{ColMut, Mat, MatMut, MatRef, Par, c64};
+use faer::{ColMut, Mat, Par};
 
 use crate::matrix::*;
 use crate::{Failure, Outcome, Slots};
 
 /// Scales a matrix by a power of two, so that no square of an element overflows. Returns what undoes that.
-fn balance<T: Scalar>(a: &mut [T]) -> Result<f64, Failure> {
+pub fn balance<T: Scalar>(a: &mut [T]) -> Result<f64, Failure> {
     let size = largest(a);
     if !size.is_finite() {
         return Err(Failure::NotFinite);
@@ -22,10 +22,6 @@ fn balance<T: Scalar>(a: &mut [T]) -> Result<f64, Failure> {
 fn write_values<T: Scalar>(target: &mut [f64], values: &[T], scale: f64) -> Outcome {
     target.iter_mut().zip(values).for_each(|(to, value)| *to = value.widen().re * scale);
     if target.iter().any(|value| value.is_nan()) { Err(Failure::NoConvergence) } else { Ok(()) }
-}
-
-fn eigenvectors(wanted: bool) -> ComputeEigenvectors {
-    if wanted { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No }
 }
 
 /// The matrix; U with `left` columns; the singular values; Vᴴ with `right` rows.
@@ -73,7 +69,8 @@ pub fn eigh<T: Scalar>([a, values_out, vectors_out, _]: &mut Slots, at: usize, s
     }
     let scale = balance(a)?;
     let (mut values, mut v) = (vec![T::ZERO; size], vectors.then(|| Mat::<T>::zeros(size, size)));
-    let needs = evd::self_adjoint_evd_scratch::<T>(size, eigenvectors(vectors), Par::Seq, Default::default());
+    let wanted = if vectors { ComputeEigenvectors::Yes } else { ComputeEigenvectors::No };
+    let needs = evd::self_adjoint_evd_scratch::<T>(size, wanted, Par::Seq, Default::default());
     evd::self_adjoint_evd(
         view(a, size, size),
         ColMut::from_slice_mut(&mut values).as_diagonal_mut(),
@@ -87,71 +84,4 @@ pub fn eigh<T: Scalar>([a, values_out, vectors_out, _]: &mut Slots, at: usize, s
         view_mut(vectors_out.entry::<T>(at, size * size), size, size).copy_from(&v);
     }
     write_values(values_out.entry(at, size), &values, scale)
-}
-
-type Solved = Result<(), EvdError>;
-
-/// A type whose general matrices have eigenvalues, and eigenvectors of any length.
-pub trait General: Scalar {
-    fn solve(a: MatRef<Self>, values: &mut [c64], vectors: Option<MatMut<c64>>, stack: &mut MemStack) -> Solved;
-}
-
-impl General for c64 {
-    fn solve(a: MatRef<Self>, values: &mut [c64], vectors: Option<MatMut<c64>>, stack: &mut MemStack) -> Solved {
-        let values = ColMut::from_slice_mut(values).as_diagonal_mut();
-        evd::evd_cplx(a, values, None, vectors, Par::Seq, stack, Default::default())
-    }
-}
-
-impl General for f64 {
-    fn solve(a: MatRef<Self>, values: &mut [c64], vectors: Option<MatMut<c64>>, stack: &mut MemStack) -> Solved {
-        let size = values.len();
-        let (mut re, mut im) = (vec![0.0; size], vec![0.0; size]);
-        let mut packed = vectors.is_some().then(|| Mat::zeros(size, size));
-        let [re_out, im_out] = [&mut re, &mut im].map(|part| ColMut::from_slice_mut(part).as_diagonal_mut());
-        evd::evd_real(a, re_out, im_out, None, packed.as_mut().map(Mat::as_mut), Par::Seq, stack, Default::default())?;
-        // A conjugate pair shares two columns: the real and the imaginary part of the first one's vector.
-        let (mut columns, mut first) = (vectors.zip(packed), 0);
-        while first < size {
-            let last = first + usize::from(im[first] != 0.0);
-            values[last] = c64::new(re[first], -im[first].abs());
-            values[first] = c64::new(re[first], im[first].abs());
-            if let Some((vectors, packed)) = &mut columns {
-                let sign = if last == first { 0.0 } else { im[first].signum() };
-                for row in 0..size {
-                    let element = c64::new(packed[(row, first)], sign * packed[(row, last)]);
-                    (vectors[(row, last)], vectors[(row, first)]) = (element.conj(), element);
-                }
-            }
-            first = last + 1;
-        }
-        Ok(())
-    }
-}
-
-/// The matrix; its complex eigenvalues; if wanted, eigenvectors of length 1 whose largest elements are real.
-pub fn eig<T: General>([a, values, vectors_out, _]: &mut Slots, at: usize, size: usize, vectors: bool) -> Outcome {
-    if size == 0 {
-        return Ok(());
-    }
-    let (a, values) = (a.entry::<T>(at, size * size), values.entry::<c64>(at, size));
-    let scale = balance(a)?;
-    let needs = evd::evd_scratch::<T>(size, eigenvectors(false), eigenvectors(vectors), Par::Seq, Default::default());
-    let mut v = vectors.then(|| Mat::<c64>::identity(size, size));
-    if largest(a) == 0.0 {
-        values.fill(c64::ZERO);
-    } else {
-        T::solve(view(a, size, size), values, v.as_mut().map(Mat::as_mut), MemStack::new(&mut MemBuffer::new(needs)))
-            .map_err(|_| Failure::NoConvergence)?;
-    }
-    values.iter_mut().for_each(|value| *value *= scale);
-    if let Some(mut v) = v {
-        for column in 0..size {
-            let column = v.col_as_slice_mut(column);
-            let top = column.iter().fold(c64::ZERO, |a, &b| if length(&[b]) > length(&[a]) { b } else { a });
-            divide(column, top.scale(length(column) / length(&[top])));
-        }
-        view_mut(vectors_out.entry::<c64>(at, size * size), size, size).copy_from(&v);
-    }
-    if largest(values).is_nan() { Err(Failure::NoConvergence) } else { Ok(()) }
 }

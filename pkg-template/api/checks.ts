@@ -26,7 +26,8 @@ function toTensor(value: unknown, first: unknown): Tensor | undefined {
   if (!isList(value) && !isScalar(value)) return undefined;
   const kind = first instanceof Tensor && first._layout.info.blockSize === 1 ? first._layout.info.kind : "bool";
   const adopts =
-    kind !== "bool" && leavesAre(value, kind === "float" ? (leaf) => typeof leaf === "number" : Number.isInteger);
+    kind !== "bool" &&
+    leavesAre(value, kind === "float" || kind === "complex" ? (leaf) => typeof leaf === "number" : Number.isInteger);
   return upload(value as TensorData, adopts ? { dtype: (first as Tensor).dtype } : {});
 }
 

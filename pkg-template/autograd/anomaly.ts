@@ -16,7 +16,7 @@ const tensorsAmong = (value: unknown): Tensor[] =>
   isTensor(value) ? [value] : Array.isArray(value) ? value.filter(isTensor) : [];
 
 function hasNaN(tensor: Tensor | undefined): boolean {
-  if (tensor === undefined || tensor._storage === null || !tensor._layout.info.isFloat) return false;
+  if (tensor === undefined || tensor._storage === null || !tensor._layout.info.isInexact) return false;
   return withRecording(false, () => scoped(() => item(sum(P.ne(tensor, tensor))) > 0));
 }
 

@@ -18,8 +18,10 @@ const MISSING = joint<never>("", () => {
   throw new AutogradError("an op in the graph has no derivative");
 });
 
+type Recorded<A extends readonly unknown[]> = Pick<Primitive<A>, "name" | "derivative">;
+
 function recordOp<A extends readonly unknown[]>(
-  op: Primitive<A>,
+  op: Recorded<A>,
   inputs: Inputs,
   attributes: A,
   result: Tensor,
@@ -52,6 +54,16 @@ export function callMany<A extends readonly unknown[]>(op: Primitive<A>, inputs:
 export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: Tensor, attributes: A): Tensor {
   const view = executeView(op, input, attributes);
   if (view === undefined) return callView(op, call(table.cast, [input], [input.dtype]), attributes);
+  return recordView(op, input, attributes, view);
+}
+
+/** Ties a new view to the tensor that it was taken from. */
+export function recordView<A extends readonly unknown[]>(
+  op: Recorded<A>,
+  input: Tensor,
+  attributes: A,
+  view: Tensor,
+): Tensor {
   // A view that is taken from the graph with recording off stays outside it, as `detach` does.
   if (!mode.recording && requiresGrad(input)) return view;
   if (op === (table.asStrided as Primitive) && requiresGrad(input)) attach(view, new StridedViewNode(view, input));
@@ -63,7 +75,7 @@ export function callView<A extends readonly unknown[]>(op: Primitive<A>, input: 
 
 /** Whether a write to `target` from `inputs`, which include it, has to be recorded. Refuses one to a leaf. */
 export function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolean {
-  if (!target._layout.info.isFloat || !shouldRecord(inputs)) return false;
+  if (!target._layout.info.isInexact || !shouldRecord(inputs)) return false;
   const base = baseOf(target) ?? target;
   if (requiresGrad(base) && gradFnOf(base) === undefined) {
     const what = base === target ? "a leaf" : "a view of a leaf";

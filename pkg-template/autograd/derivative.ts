@@ -1,4 +1,5 @@
 // How a derivative is declared, and the node that applies one.
+import { conj } from "../complex/ops.js";
 import type { Inputs } from "../runtime/frame.js";
 import { scalarTensor } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
@@ -143,7 +144,10 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
   }
 
   backward(grads: Grads, needs: readonly boolean[]): Grads {
-    return this.derivative.backward(grads[0] as Tensor, this, needs);
+    const grad = grads[0] as Tensor;
+    if (grad._layout.info.part === null || this.saved === null) return this.derivative.backward(grad, this, needs);
+    // A formula multiplies by an analytic function's slope, and a complex gradient takes that slope's conjugate.
+    return this.derivative.backward(conj(grad), this, needs).map((result) => result && conj(result));
   }
 
   override release(): void {
@@ -168,7 +172,7 @@ export function record<Attributes>(
   result: Tensor,
   second?: Tensor,
 ): Tensor {
-  if (result._layout.info.isFloat && shouldRecord(inputs)) {
+  if (result._layout.info.isInexact && shouldRecord(inputs)) {
     const node = new OpNode(op, derivative, inputs, attributes);
     attach(result, node);
     node.save(inputs, result, second);

@@ -167,6 +167,8 @@ export function startingGrad(root: Tensor, given: unknown): Tensor {
     );
   }
   if (given == null) {
+    if (root._layout.info.part !== null)
+      throw new AutogradError(`a ${root.dtype} tensor needs a starting gradient; pass one, or make a real loss of it`);
     if (root.numel === 1) return onDevice(storageOf(root).device, () => full(root.shape, 1, root.dtype));
     throw new AutogradError(
       `a tensor of shape ${showShape(root.shape)} needs a starting gradient; pass one, or reduce it to one number`,

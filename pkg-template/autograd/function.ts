@@ -89,7 +89,7 @@ class FunctionNode extends Node {
         return result;
       }
       const output = track(detachedAlias(result));
-      const isDifferentiable = result._layout.info.isFloat && !this.constants.has(result);
+      const isDifferentiable = result._layout.info.isInexact && !this.constants.has(result);
       if (isDifferentiable) attach(output, this);
       this.outputs.push({ layout: output._layout, slot: isDifferentiable ? output._slot : undefined });
       return output;

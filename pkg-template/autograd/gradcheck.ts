@@ -1,4 +1,5 @@
 // Checks gradients against finite differences.
+import { isComplexTensor, realOf, withPairs } from "../complex/parts.js";
 import { AutogradError, blame, showValue, ValueError } from "../errors.js";
 import { randn } from "../ops/random.js";
 import { tidy } from "../runtime/lifetimes.js";
@@ -24,14 +25,16 @@ export type Checked<Inputs extends readonly unknown[]> = (...inputs: Inputs) => 
 type AnyChecked = (...inputs: unknown[]) => Tensor | readonly Tensor[];
 
 const elements = (tensor: Tensor): Float64Array =>
-  withElements(tensor, "float64", (values) => (values as Float64Array).slice());
+  withPairs(tensor, (real) => withElements(real, "float64", (values) => (values as Float64Array).slice()));
+/** A complex element counts as two. */
+const countOf = (tensor: Tensor): number => tensor.numel * (isComplexTensor(tensor) ? 2 : 1);
 const variablesOf = (inputs: readonly unknown[]): Tensor[] =>
   [...new Set(inputs)].filter((input): input is Tensor => input instanceof Tensor && input.requiresGrad);
 
 function floatResults(fn: AnyChecked, inputs: readonly unknown[]): Tensor[] {
   if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
   return [fn(...inputs)].flat().filter((result) => {
-    if (result instanceof Tensor) return result._layout.info.isFloat;
+    if (result instanceof Tensor) return result._layout.info.isInexact;
     throw new ValueError(`the function must return tensors, not ${showValue(result)}`);
   });
 }
@@ -39,16 +42,16 @@ function floatResults(fn: AnyChecked, inputs: readonly unknown[]): Tensor[] {
 /** For each element of each result, its gradient with respect to each variable. */
 function analyticRows(results: Tensor[], variables: Tensor[]): Float64Array[][] {
   return results.flatMap((result) =>
-    Array.from({ length: result.numel }, (_, at) =>
+    Array.from({ length: countOf(result) }, (_, at) =>
       tidy(() => {
-        const seed = new Float64Array(result.numel).fill(1, at, at + 1);
-        const start = fromBytes(seed, result.shape, "float64");
+        const seed = new Float64Array(countOf(result)).fill(1, at, at + 1);
+        const start = fromBytes(seed, result.shape, isComplexTensor(result) ? "complex128" : "float64");
         const grads: (Tensor | null)[] = result.requiresGrad
           ? grad([result], variables, [start], true, false, true)
           : [];
         return variables.map((variable, which) => {
           const found = grads[which];
-          return found ? elements(found) : new Float64Array(variable.numel);
+          return found ? elements(found) : new Float64Array(countOf(variable));
         });
       }),
     ),
@@ -83,7 +86,9 @@ function findMismatch(fn: AnyChecked, inputs: readonly unknown[], options: Gradc
         const [numerical, analytic] = [(above[row] - below[row]) / (2 * eps), gradients[which][at]];
         if (Math.abs(analytic - numerical) <= atol + rtol * Math.abs(numerical)) continue;
         const hint =
-          variable.dtype === "float64" ? "" : `; ${variable.dtype} may be too coarse for this check, so use float64`;
+          realOf(variable.dtype) === "float64"
+            ? ""
+            : `; ${variable.dtype} may be too coarse for this check, so use float64`;
         return `result element ${row} by element ${at} of input ${inputs.indexOf(variable)} is ${analytic}, but finite differences give ${numerical}${hint}`;
       }
     }

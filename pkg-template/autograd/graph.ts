@@ -80,8 +80,11 @@ export function setRequiresGrad(tensor: Tensor, wanted: boolean): void {
     tensor._flags &= ~REQUIRES_GRAD;
     return;
   }
-  if (!tensor._layout.info.isFloat) {
-    throw new DTypeError(`only floating-point tensors can have gradients, not ${tensor.dtype}`, "requiresGrad");
+  if (!tensor._layout.info.isInexact) {
+    throw new DTypeError(
+      `only floating-point and complex tensors can have gradients, not ${tensor.dtype}`,
+      "requiresGrad",
+    );
   }
   if (tensor._layout.info.blockSize > 1)
     throw new DTypeError(`a ${tensor.dtype} tensor is frozen; call dequantize() to train it`, "requiresGrad");

@@ -1,4 +1,6 @@
 // Gradients through shared storage: writes into a tensor or a view of it, and views whose base has been written.
+import { viewAsComplex, viewAsReal } from "../complex/ops.js";
+import { isComplexTensor, pairsLayout } from "../complex/parts.js";
 import * as P from "../generated/primitives.js";
 import { full, zeros } from "../ops/create.js";
 import type { Layout } from "../tensor/layout.js";
@@ -16,6 +18,10 @@ export interface Geometry {
 
 export const geometryOf = (tensor: Tensor): Geometry => ({ layout: tensor._layout, offset: tensor._offset });
 
+/** A geometry in the units of its storage, which for a complex tensor are its parts. */
+const inStorage = (geometry: Geometry): Geometry =>
+  geometry.layout.info.part === null ? geometry : { layout: pairsLayout(geometry.layout), offset: 2 * geometry.offset };
+
 /** The part of a storage that two tensors with elements cover, as a flat tensor of gradients. */
 class Span {
   private readonly first: number;
@@ -23,27 +29,39 @@ class Span {
 
   constructor(...geometries: Geometry[]) {
     const ends = (side: (a: number, b: number) => number): number[] =>
-      geometries.map(({ layout, offset }) =>
-        layout.shape.reduce((end, size, dim) => end + side((size - 1) * layout.strides[dim], 0), offset),
-      );
+      geometries
+        .map(inStorage)
+        .map(({ layout, offset }) =>
+          layout.shape.reduce((end, size, dim) => end + side((size - 1) * layout.strides[dim], 0), offset),
+        );
     this.first = Math.min(...ends(Math.min));
     this.length = Math.max(...ends(Math.max)) - this.first + 1;
   }
 
   /** Adds up `values` where a geometry puts them. */
-  spread(values: Tensor, { layout, offset }: Geometry): Tensor {
-    return P.stridedSum(values, this.length, layout.strides, offset - this.first);
+  spread(values: Tensor, geometry: Geometry): Tensor {
+    const { layout, offset } = inStorage(geometry);
+    return P.stridedSum(
+      isComplexTensor(values) ? viewAsReal(values) : values,
+      this.length,
+      layout.strides,
+      offset - this.first,
+    );
   }
 
-  pick(flat: Tensor, { layout, offset }: Geometry): Tensor {
-    return P.asStrided(flat, layout.shape, layout.strides, offset - this.first);
+  pick(flat: Tensor, geometry: Geometry): Tensor {
+    const { layout, offset } = inStorage(geometry);
+    const picked = P.asStrided(flat, layout.shape, layout.strides, offset - this.first);
+    return layout === geometry.layout ? picked : viewAsComplex(picked);
   }
 
   /** As `pick`, but elements that share memory share its gradient evenly. */
   share(flat: Tensor, geometry: Geometry): Tensor {
     if (geometry.layout.contiguous) return this.pick(flat, geometry);
-    const counts = this.spread(full(geometry.layout.shape, 1, flat.dtype), geometry);
-    return P.div(this.pick(flat, geometry), this.pick(counts, geometry));
+    const real = inStorage(geometry);
+    const counts = this.spread(full(real.layout.shape, 1, flat.dtype), real);
+    const shares = P.div(this.pick(flat, real), this.pick(counts, real));
+    return real === geometry ? shares : viewAsComplex(shares);
   }
 }
 
@@ -96,7 +114,7 @@ class WriteNode extends Node {
     if (view.layout.numel === 0) return [grad, zeros(view.layout.shape, grad.dtype)];
     const span = new Span(base, view);
     const flat = span.spread(grad, base);
-    const sourceGrad = needs[1] ? P.cast(span.share(flat, view), grad.dtype) : undefined;
+    const sourceGrad = needs[1] ? P.cast(span.share(flat, view), view.layout.info.name) : undefined;
     if (!needs[0]) return [undefined, sourceGrad];
     assign(span.pick(flat, view), 0);
     return [span.share(flat, base), sourceGrad];

@@ -3,7 +3,7 @@ import { setRequiresGrad } from "../autograd/graph.js";
 import { showValue, ValueError } from "../errors.js";
 import { tracing } from "../graph/state.js";
 import { clone } from "../ops/convert.js";
-import { isFloat } from "../ops/dims.js";
+import { isInexact } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, DType, HookHandle } from "../types.js";
@@ -239,7 +239,7 @@ export class Module {
 
   /** Freezes or thaws every floating-point parameter. */
   requiresGrad_(requiresGrad = true): this {
-    for (const parameter of this.parameters()) if (isFloat(parameter)) setRequiresGrad(parameter, requiresGrad);
+    for (const parameter of this.parameters()) if (isInexact(parameter)) setRequiresGrad(parameter, requiresGrad);
     return this;
   }
 

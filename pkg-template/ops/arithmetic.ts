@@ -7,13 +7,13 @@ import { Tensor } from "../tensor/tensor.js";
 import type { Int, Operand, Scalar } from "../types.js";
 import { nonzero } from "./advanced-index.js";
 import { cast, clone } from "./convert.js";
-import { isFloat } from "./dims.js";
+import { isFloat, isInexact, workingDType } from "./dims.js";
 
 /** `call` or `callInPlace`, so that an op and its in-place form share one definition. */
 type Run = (op: Primitive<readonly []>, inputs: readonly Operand[]) => Tensor;
 
 export const isFloatOperand = (operand: Operand): boolean =>
-  operand instanceof Tensor ? isFloat(operand) : typeof operand === "number" && !Number.isInteger(operand);
+  operand instanceof Tensor ? isInexact(operand) : typeof operand === "number" && !Number.isInteger(operand);
 const isBoolOperand = (operand: Operand): boolean =>
   operand instanceof Tensor ? operand.dtype === "bool" : typeof operand === "boolean";
 
@@ -122,10 +122,10 @@ const POWERS = new Map<Operand, (input: Tensor) => Tensor>([
  */
 export function pow(input: Operand, exponent: Operand): Tensor {
   if (input instanceof Tensor && !(exponent instanceof Tensor)) {
-    if (!isFloat(input) && !isFloatOperand(exponent) && Number(exponent) < 0) {
+    if (!isInexact(input) && !isFloatOperand(exponent) && Number(exponent) < 0) {
       throw new ValueError(`an integer tensor cannot be raised to the negative power ${exponent}; cast it first`);
     }
-    const power = input.dtype === "float32" || input.dtype === "float64" ? POWERS.get(exponent) : undefined;
+    const power = input.dtype === workingDType(input) ? POWERS.get(exponent) : undefined;
     if (power !== undefined) return power(input);
   }
   return P.pow(input, exponent);

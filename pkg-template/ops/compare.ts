@@ -1,13 +1,15 @@
 // Tests of each element, and comparisons of whole tensors.
+
 import { detach } from "../autograd/backward.js";
+import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { cast } from "./convert.js";
-import { isFloat, requireSameDType, workingDType } from "./dims.js";
+import { isFloat, isInexact, requireSameDType, workingDType } from "./dims.js";
 import { item } from "./read.js";
-import { all } from "./reduce.js";
+import { all, any } from "./reduce.js";
 
 /**
  * Whether each element is NaN.
@@ -27,6 +29,7 @@ const widened = (input: Tensor): Tensor => cast(detach(input), workingDType(inpu
  * @op
  */
 export function isinf(input: Tensor): Tensor {
+  if (isComplexTensor(input)) return any(isinf(pairsOf(input)), -1);
   return P.eq(P.abs(widened(input)), Infinity);
 }
 
@@ -54,6 +57,7 @@ export function isneginf(input: Tensor): Tensor {
  * @op
  */
 export function isfinite(input: Tensor): Tensor {
+  if (isComplexTensor(input)) return all(isfinite(pairsOf(input)), -1);
   return P.lt(P.abs(widened(input)), Infinity);
 }
 
@@ -78,7 +82,7 @@ export function isclose(input: Tensor, other: Tensor, rtol = 1e-5, atol = 1e-8, 
   const same = P.eq(input, other);
   const close = equalNan ? P.logicalOr(same, P.logicalAnd(isnan(input), isnan(other))) : same;
   if (rtol === 0 && atol === 0) return close;
-  const [a, b] = [input, other].map((x) => (isFloat(x) ? widened(x) : cast(x, "float64")));
+  const [a, b] = [input, other].map((x) => (isInexact(x) ? widened(x) : cast(x, "float64")));
   const gap = P.abs(P.sub(a, b));
   return P.logicalOr(close, P.logicalAnd(P.lt(gap, Infinity), P.le(gap, P.addScaled(atol, P.abs(b), rtol))));
 }

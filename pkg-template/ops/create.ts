@@ -135,7 +135,7 @@ export function arange(start: Scalar = 0, end?: Scalar, step: Scalar = 1, dtype?
     throw new ValueError(`cannot go from ${first} to ${last} in steps of ${stride}`);
   if (dtype === "bool") throw new DTypeError("cannot count in bool");
   const counted = dtype ?? dtypeOfScalars(first, last, Number(stride));
-  const [from, by] = dtypeInfo(counted).isFloat ? [first, stride] : [first, stride].map(truncated);
+  const [from, by] = dtypeInfo(counted).isInexact ? [first, stride] : [first, stride].map(truncated);
   return P.arange(from, by, Math.ceil(steps), counted);
 }
 
@@ -153,7 +153,7 @@ export function arangeStatic(start: number, end?: number, step = 1, dtype: DType
 /** The ends of a range as numbers, cut toward zero for an integer dtype. */
 function endsOf(start: number | Tensor, end: number | Tensor, dtype: DType): [number, number] {
   const [first, last] = [numberOf("start", start), numberOf("end", end)];
-  return dtypeInfo(dtype).isFloat ? [first, last] : [Math.trunc(first), Math.trunc(last)];
+  return dtypeInfo(dtype).isInexact ? [first, last] : [Math.trunc(first), Math.trunc(last)];
 }
 
 /**

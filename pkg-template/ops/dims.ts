@@ -1,4 +1,5 @@
 // Helpers for the dims and shapes that composite ops take.
+import { complexOf } from "../complex/parts.js";
 import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import { promoteTypes } from "../generated/margay.js";
 import { DTYPE_INFOS, type DType, dtypeInfo } from "../tensor/dtypes.js";
@@ -30,10 +31,16 @@ export function perDim(name: string, value: Dims, rank: number): readonly number
 
 /** The dtype that several promote to. */
 export function promoteAll(dtypes: readonly DType[]): DType {
-  return dtypes.reduce((a, b) => (a === b ? a : DTYPE_INFOS[promoteTypes(dtypeInfo(a).id, dtypeInfo(b).id)].name));
+  return dtypes.reduce((a, b) => {
+    if (a === b) return a;
+    const [first, second] = [dtypeInfo(a), dtypeInfo(b)];
+    const { name } = DTYPE_INFOS[promoteTypes((first.part ?? first).id, (second.part ?? second).id)];
+    return (first.part ?? second.part) === null ? name : complexOf(name);
+  });
 }
 
 export const isFloat = (input: Tensor): boolean => input._layout.info.isFloat;
+export const isInexact = (input: Tensor): boolean => input._layout.info.isInexact;
 
 export function requireFloat(input: Tensor): void {
   if (!isFloat(input)) throw new DTypeError(`expected a floating-point tensor, not ${input.dtype}`);
@@ -90,10 +97,11 @@ export function requireSameDType(a: Tensor, b: Tensor): void {
 }
 
 /** The dtype in which the steps of a floating-point composite lose nothing that its result would keep. */
-export const workingDType = ({ dtype }: Tensor): DType => (dtype === "float64" ? dtype : "float32");
+export const workingDType = ({ dtype, _layout }: Tensor): DType =>
+  dtype === "float64" || _layout.info.part !== null ? dtype : "float32";
 
 /** The dtype of a floating-point function's result. */
-export const floatDType = (input: Tensor): DType => (isFloat(input) ? input.dtype : "float32");
+export const floatDType = (input: Tensor): DType => (isInexact(input) ? input.dtype : "float32");
 
 export function requireInteger(name: string, input: Tensor): void {
   if (input._layout.info.category !== 1) throw new DTypeError(`${name} must have an integer dtype, not ${input.dtype}`);

@@ -1,6 +1,9 @@
 // Pointwise ops that are made of several primitives.
+
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
+import { imag, real, viewAsComplex, viewAsReal } from "../complex/ops.js";
+import { isComplexTensor } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -8,7 +11,7 @@ import type { DType, Int, Operand, Scalar } from "../types.js";
 import { add, clamp, square } from "./arithmetic.js";
 import { isnan, isneginf, isposinf } from "./compare.js";
 import { cast, clone } from "./convert.js";
-import { floatDType, isFloat, workingDType } from "./dims.js";
+import { floatDType, isFloat, isInexact, workingDType } from "./dims.js";
 
 /** Applies a floating-point formula, rounding only its result to a narrow dtype. */
 const inFloat = (input: Tensor, formula: (x: Tensor) => Tensor): Tensor =>
@@ -37,7 +40,7 @@ export function addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: 
  * @inplace
  */
 export function addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Scalar = 1): Tensor {
-  if (!isFloat(tensor1) && !isFloat(tensor2))
+  if (!isInexact(tensor1) && !isInexact(tensor2))
     throw new DTypeError(`cannot divide ${tensor1.dtype} by ${tensor2.dtype}; cast one to a floating-point dtype`);
   return addCombined(P.div, input, tensor1, tensor2, value);
 }
@@ -108,6 +111,7 @@ const LARGEST: Partial<Record<DType, number>> = {
  * @inplace
  */
 export function nanToNum(input: Tensor, nan = 0, posinf?: number, neginf?: number): Tensor {
+  if (isComplexTensor(input)) return viewAsComplex(nanToNum(viewAsReal(input), nan, posinf, neginf));
   if (!isFloat(input)) return clone(input);
   const largest = LARGEST[input.dtype] ?? 0;
   const finite = P.where(isposinf(input), posinf ?? largest, P.where(isneginf(input), neginf ?? -largest, input));
@@ -205,38 +209,11 @@ export function polygammaMethod(input: Tensor, n: Int): Tensor {
 }
 
 /**
- * Each element over its absolute value, and 0 for 0. For real numbers it is `sign`.
- *
- * @op
- * @inplace
- */
-export function sgn(input: Tensor): Tensor {
-  return P.sign(input);
-}
-
-/**
- * The angle in the complex plane: π for a negative number, and 0 for any other. NaN stays.
+ * The angle in the complex plane, from −π to π: for a real number, π if it is negative and else 0. NaN stays.
  *
  * @op
  */
 export function angle(input: Tensor): Tensor {
+  if (isComplexTensor(input)) return P.atan2(imag(input), real(input));
   return inFloat(input, (x) => P.where(isnan(x), Number.NaN, P.mul(P.relu(P.sign(P.neg(x))), Math.PI)));
-}
-
-/**
- * The real part, which for a real tensor is the tensor itself.
- *
- * @op
- */
-export function real(input: Tensor): Tensor {
-  return input;
-}
-
-/**
- * The complex conjugate, which for a real tensor is the tensor itself.
- *
- * @op
- */
-export function conj(input: Tensor): Tensor {
-  return input;
 }

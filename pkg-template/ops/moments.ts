@@ -2,8 +2,11 @@
 
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
+import { absSquared, adjoint, real, viewAsComplex, viewAsReal } from "../complex/ops.js";
+import { isComplexTensor, realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { deferred } from "../linalg/deferred.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Indices, Int } from "../types.js";
 import { pow, square } from "./arithmetic.js";
@@ -55,7 +58,7 @@ type Spread = (
 const spread =
   (exponent: number): Spread =>
   (input, dim, unbiased, keepdim = false, correction = undefined) => {
-    requireFloat(input);
+    if (!isComplexTensor(input)) requireFloat(input);
     const corrects = typeof dim === "boolean" ? dim : unbiased;
     if (corrects !== undefined && correction !== undefined)
       throw new ValueError("give unbiased or correction, not both");
@@ -68,8 +71,11 @@ const spread =
       product(dims.map((along) => sizeAlong(x, along))) - (correction ?? Number(corrects ?? true)),
       0,
     );
-    const variance = P.div(P.sum(square(P.sub(x, mean)), dims, keepdim, undefined), freedom);
-    return [cast(powFlatAtZero(variance, exponent), input.dtype), cast(P.view(mean, variance.shape), input.dtype)];
+    const variance = P.div(P.sum(absSquared(P.sub(x, mean)), dims, keepdim, undefined), freedom);
+    return [
+      cast(powFlatAtZero(variance, exponent), realOf(input.dtype)),
+      cast(P.view(mean, variance.shape), input.dtype),
+    ];
   };
 const [varianceAndMean, deviationAndMean] = [spread(1), spread(0.5)];
 
@@ -144,20 +150,22 @@ function vectorNorm(x: Tensor, p: number, dims: readonly number[], keepdim: bool
 
 /**
  * The `p`-norm of the elements along some dims, or of all. `p` may be infinite; 0 counts the non-zero elements, and
- * `"fro"` is 2. The gradient at zero is zero.
+ * `"fro"` is 2, and `"nuc"` is that of `linalg.matrixNorm`. The gradient at zero is zero.
  *
  * @op
  */
 export function norm(
   input: Tensor,
-  p: number | "fro" = 2,
+  p: number | "fro" | "nuc" = 2,
   dim?: Dims,
   keepdim = false,
   dtype: DType = input.dtype,
 ): Tensor {
-  const x = cast(input, dtype);
+  const given = cast(input, dtype);
+  if (p === "nuc") return deferred("norm")(given, p, dim, keepdim) as Tensor;
+  const x = isComplexTensor(given) ? P.abs(given) : given;
   requireFloat(x);
-  return cast(vectorNorm(cast(x, workingDType(x)), p === "fro" ? 2 : p, reducedDims(x, dim), keepdim), dtype);
+  return cast(vectorNorm(cast(x, workingDType(x)), p === "fro" ? 2 : p, reducedDims(x, dim), keepdim), x.dtype);
 }
 
 /**
@@ -220,8 +228,8 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
   const x = cast(input.ndim === 2 ? promoted : P.view(promoted, [1, input.numel]), workingDType(promoted));
   const [frequency, importance] = [fweights, aweights].map((given, at) =>
     given === undefined
-      ? P.expand(P.cast(1, x.dtype), [x.shape[1]])
-      : checkedWeights(at === 0 ? "fweights" : "aweights", given, x.shape[1], x.dtype),
+      ? P.expand(P.cast(1, realOf(x.dtype)), [x.shape[1]])
+      : checkedWeights(at === 0 ? "fweights" : "aweights", given, x.shape[1], realOf(x.dtype)),
   );
   const total = (terms: Tensor): Tensor => P.sum(terms, [-1], terms.ndim === 2, undefined);
   const weights = P.mul(frequency, importance);
@@ -231,7 +239,7 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
   const freedom = P.relu(
     P.addScaled(mass, aweights === undefined ? 1 : P.div(total(P.mul(weights, importance)), mass), -correction),
   );
-  const result = P.div(P.matmul(centred, P.transpose(P.mul(centred, weights), 0, 1), undefined), freedom);
+  const result = P.div(P.matmul(centred, adjoint(P.mul(centred, weights)), undefined), freedom);
   return cast(P.squeeze(result, [0, 1]), floatDType(promoted));
 }
 
@@ -243,6 +251,8 @@ export function cov(input: Tensor, correction: Int = 1, fweights?: Indices, awei
 export function corrcoef(input: Tensor): Tensor {
   const covariance = cov(isFloat(input) ? cast(input, workingDType(input)) : input);
   if (covariance.ndim === 0) return cast(P.div(covariance, covariance), floatDType(input));
-  const deviations = P.sqrt(P.diagonal(covariance, 0, 0, 1));
-  return cast(P.clamp(P.div(P.div(covariance, P.unsqueeze(deviations, 1)), deviations), -1, 1), floatDType(input));
+  const deviations = P.sqrt(real(P.diagonal(covariance, 0, 0, 1)));
+  const ratios = P.div(P.div(covariance, P.unsqueeze(deviations, 1)), deviations);
+  if (isComplexTensor(ratios)) return viewAsComplex(P.clamp(viewAsReal(ratios), -1, 1));
+  return cast(P.clamp(ratios, -1, 1), floatDType(input));
 }

@@ -5,7 +5,7 @@ import type { Tensor } from "../tensor/tensor.js";
 import type { Int, Scalar } from "../types.js";
 import { add, isFloatOperand } from "./arithmetic.js";
 import { cast } from "./convert.js";
-import { isFloat, requireSameDType, sizeAlong, workingDType } from "./dims.js";
+import { isFloat, isInexact, requireSameDType, sizeAlong, workingDType } from "./dims.js";
 import { tensordot } from "./einsum.js";
 import { stack } from "./join.js";
 import { unbind } from "./split.js";
@@ -150,7 +150,7 @@ export function cross(input: Tensor, other: Tensor, dim: Int = input.shape.index
  */
 function addProduct(input: Tensor, product: Tensor, beta: Scalar, alpha: Scalar): Tensor {
   requireSameDType(input, product);
-  if (!isFloat(input) && (isFloatOperand(beta) || isFloatOperand(alpha))) {
+  if (!isInexact(input) && (isFloatOperand(beta) || isFloatOperand(alpha))) {
     if (!Number.isFinite(Number(beta) + Number(alpha)))
       throw new DTypeError(`beta ${beta} and alpha ${alpha} must be finite for integer operands`);
     return addProduct(input, product, Math.trunc(Number(beta)), Math.trunc(Number(alpha)));

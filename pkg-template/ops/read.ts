@@ -1,6 +1,7 @@
 // Reading a tensor's elements and layout.
 
 import { detachedAlias } from "../autograd/graph.js";
+import { withPairs } from "../complex/parts.js";
 import { blame, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
@@ -25,7 +26,7 @@ import { requireRank, wrapDim } from "./dims.js";
  * @alias tolist
  */
 export function val<T extends NestedNumbers = NestedNumbers>(input: Tensor): T {
-  return nestedValues(input) as T;
+  return withPairs(input, nestedValues) as T;
 }
 
 /**
@@ -34,7 +35,7 @@ export function val<T extends NestedNumbers = NestedNumbers>(input: Tensor): T {
  * @op method
  */
 export function toFlatArray(input: Tensor): number[] {
-  return flatValues(input);
+  return withPairs(input, flatValues);
 }
 
 /**
@@ -61,7 +62,13 @@ export function get(input: Tensor, ...indices: Int[]): number {
  * @op method
  */
 export function magnitude(input: Tensor): number {
-  const flat = P.reshape(P.cast(track(detachedAlias(input)), "float64"), [input.numel]);
+  const flat = P.reshape(
+    P.cast(
+      withPairs(input, (real) => track(detachedAlias(real))),
+      "float64",
+    ),
+    [-1],
+  );
   return Math.sqrt(item(P.sum(P.mul(flat, flat), [0], false, undefined)));
 }
 

@@ -40,7 +40,7 @@ export function rebind(target: Tensor, source: Tensor): Tensor {
 export function replace(input: Tensor, other: Tensor): Tensor {
   if (!sameShape(input.shape, other.shape))
     throw new ShapeError(`cannot replace a tensor of shape ${showShape(input.shape)} by ${showShape(other.shape)}`);
-  if (requiresGrad(input) && (!other._layout.info.isFloat || other._layout.info.blockSize > 1))
+  if (requiresGrad(input) && (!other._layout.info.isInexact || other._layout.info.blockSize > 1))
     throw new DTypeError(`a tensor that requires a gradient cannot become ${other.dtype}`);
   return rebind(input, other);
 }
@@ -63,9 +63,11 @@ function sourceView({ _layout: { info } }: Tensor, source: unknown): Tensor {
   }
   if (!(source instanceof UntypedStorage))
     throw new ValueError(`source must be a tensor or a storage, not ${showValue(source)}`);
-  if (source._bits !== info.bits || source._storage.length % info.blockSize !== 0)
+  if (source._bits !== (info.part ?? info).bits || source._storage.length % info.blockSize !== 0)
     throw new DTypeError(`cannot bind ${info.name} to a storage of ${source._bits}-bit elements`);
-  return track(handle(source._storage, checkedLayout(info, [source._storage.length]), 0));
+  return track(
+    handle(source._storage, checkedLayout(info, [source._storage.length >>> (info.part === null ? 0 : 1)]), 0),
+  );
 }
 
 /**

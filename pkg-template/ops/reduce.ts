@@ -1,12 +1,14 @@
 // Reductions. `dim` is one dim or several; without it, all are reduced.
+
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
+import { real } from "../complex/ops.js";
 import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Sizes, ValuesAndIndices } from "../types.js";
 import { cast } from "./convert.js";
-import { floatDType, isFloat, reducedDims, requireFloat, valuesAndIndices, workingDType } from "./dims.js";
+import { floatDType, isInexact, reducedDims, requireFloat, valuesAndIndices, workingDType } from "./dims.js";
 
 /** With a `dtype`, PyTorch casts first. Kernels widen as they read, so only a narrowing cast has to be made. */
 function narrowed(input: Tensor, dtype: DType | undefined): Tensor {
@@ -221,7 +223,7 @@ export function countNonzero(input: Tensor, dim?: Dims): Tensor {
  * @op
  */
 export function nansum(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): Tensor {
-  return sum(isFloat(input) ? P.where(P.eq(input, input), input, 0) : input, dim, keepdim, dtype);
+  return sum(isInexact(input) ? P.where(P.eq(input, input), input, 0) : input, dim, keepdim, dtype);
 }
 
 /**
@@ -248,7 +250,7 @@ export function logsumexp(input: Tensor, dim?: Dims, keepdim = false): Tensor {
   const [x, dims] = [cast(input, workingDType(input)), reducedDims(input, dim)];
   if (x.numel === 0) return cast(P.log(P.sum(P.exp(x), dims, keepdim, undefined)), floatDType(input));
   const shift = withRecording(false, () => {
-    const top = P.amax(x, dims, true);
+    const top = P.amax(real(x), dims, true);
     return P.where(P.eq(P.abs(top), Infinity), 0, top);
   });
   const result = P.add(P.log(P.sum(P.exp(P.sub(x, shift)), dims, true, undefined)), shift);

@@ -12,7 +12,7 @@ import { cast, clone } from "./convert.js";
 import { full } from "./create.js";
 import {
   commonShape,
-  isFloat,
+  isInexact,
   requireMask,
   requireRank,
   requireSameDType,
@@ -181,7 +181,7 @@ export function scatterReduce(
     const total = scatterAdd(startingFrom(0), dim, index, src);
     if (reduce === "sum") return total;
     const counts = P.maximum(scatter_(full(input.shape, Number(includeSelf), "int32"), dim, index, 1, "add"), 1);
-    if (!isFloat(input)) return cast(P.floorDivide(total, counts), input.dtype);
+    if (!isInexact(input)) return cast(P.floorDivide(total, counts), input.dtype);
     return cast(P.div(cast(total, workingDType(input)), counts), input.dtype);
   }
   const source = usedPart(src, index);
@@ -198,7 +198,7 @@ export function scatterReduce(
 }
 
 function addSlices(run: Run, input: Tensor, dim: number, index: Tensor, source: Tensor, alpha: Scalar): Tensor {
-  const scaled = alpha === 1 ? source : P.mul(source, isFloat(source) ? alpha : fillValue(source, alpha));
+  const scaled = alpha === 1 ? source : P.mul(source, isInexact(source) ? alpha : fillValue(source, alpha));
   return run(P.table.indexAdd, [input, index, scaled], [dim]);
 }
 

@@ -1,6 +1,7 @@
 // The optimisers. Their update rules and defaults are PyTorch's.
 
 import { callInPlace } from "../autograd/call.js";
+import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { repeated, tracing, untraced, varying } from "../graph/state.js";
@@ -95,6 +96,9 @@ function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
   return buffer;
 }
 
+/** The rules that square a gradient treat a complex number as two real ones, as PyTorch's do. */
+const parts = (tensor: Tensor): Tensor => (isComplexTensor(tensor) ? pairsOf(tensor) : tensor);
+
 const addScaled_ = (target: Tensor, other: Operand, alpha: Operand): Tensor =>
   callInPlace(P.table.addScaled, [target, other, alpha]);
 const scale_ = (target: Tensor, factor: Operand): Tensor => callInPlace(P.table.mul, [target, factor]);
@@ -180,10 +184,11 @@ export class Adam extends BaseOptimizer<AdamSettings> {
     requireRange("betas[1]", settings.betas?.[1], 1);
   }
 
-  protected override update(parameter: Tensor, grad: Tensor, group: AdamSettings): void {
+  protected override update(key: Tensor, wholeGrad: Tensor, group: AdamSettings): void {
+    const [parameter, grad] = [parts(key), parts(wholeGrad)];
     const { betas, eps, weightDecay, maximize } = group;
-    const [mean, square] = [bufferOf(this.momentumBuffers, parameter), bufferOf(this.velocityBuffers, parameter)];
-    const step = (): number => (this.stepCounts.get(parameter) ?? 0) + 1;
+    const [mean, square] = [parts(bufferOf(this.momentumBuffers, key)), parts(bufferOf(this.velocityBuffers, key))];
+    const step = (): number => (this.stepCounts.get(key) ?? 0) + 1;
     if (group.amsgrad) {
       const direction = penalised(parameter, grad, maximize, this.decoupled ? 0 : weightDecay);
       if (this.decoupled)
@@ -193,7 +198,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
         );
       average_(mean, direction, betas[0]);
       average_(square, P.mul(direction, direction), betas[1]);
-      const peak = callInPlace(P.table.maximum, [bufferOf(this.#peaks, parameter), square]);
+      const peak = callInPlace(P.table.maximum, [parts(bufferOf(this.#peaks, key)), square]);
       const divisor = P.addScaled(
         eps,
         P.sqrt(peak),
@@ -212,8 +217,8 @@ export class Adam extends BaseOptimizer<AdamSettings> {
       );
     }
     repeated(
-      () => this.stepCounts.set(parameter, step()),
-      () => this.stepCounts.set(parameter, step() - 2),
+      () => this.stepCounts.set(key, step()),
+      () => this.stepCounts.set(key, step() - 2),
     );
   }
 }
@@ -259,16 +264,16 @@ export class RMSprop extends BaseOptimizer<RMSpropSettings> {
 
   protected override update(parameter: Tensor, grad: Tensor, group: RMSpropSettings): void {
     const { alpha, momentum } = group;
-    const direction = penalised(parameter, grad, group.maximize, group.weightDecay);
-    let spread = average_(bufferOf(this.#squares, parameter), P.mul(direction, direction), alpha);
+    const direction = parts(penalised(parameter, grad, group.maximize, group.weightDecay));
+    let spread = average_(parts(bufferOf(this.#squares, parameter)), P.mul(direction, direction), alpha);
     if (group.centered) {
-      const mean = average_(bufferOf(this.#means, parameter), direction, alpha);
+      const mean = average_(parts(bufferOf(this.#means, parameter)), direction, alpha);
       spread = P.sub(spread, P.mul(mean, mean));
     }
     let change = P.div(direction, callInPlace(P.table.add, [P.sqrt(spread), group.eps]));
-    if (momentum !== 0) change = addScaled_(scale_(bufferOf(this.#momenta, parameter), momentum), change, 1);
+    if (momentum !== 0) change = addScaled_(scale_(parts(bufferOf(this.#momenta, parameter)), momentum), change, 1);
     addScaled_(
-      parameter,
+      parts(parameter),
       change,
       varying(() => -group.lr),
     );

@@ -49,12 +49,14 @@ const written: (Layout | null)[] = new Array(INPUT_SLOTS).fill(null);
 function writeTensor(at: number, tensor: Tensor): void {
   const slot = at * SLOT;
   const layout = tensor._layout;
-  words[slot + CAPACITY] = storageOf(tensor).length;
+  // The core sees a complex tensor only to plan for it, as a real one with half the storage.
+  const { part } = layout.info;
+  words[slot + CAPACITY] = storageOf(tensor).length >>> (part === null ? 0 : 1);
   words[slot + OFFSET] = tensor._offset;
   if (written[at] === layout) return;
   const { dims, rank } = layout;
   words[slot + ROLE] = TENSOR;
-  words[slot + DTYPE] = layout.info.id;
+  words[slot + DTYPE] = (part ?? layout.info).id;
   words[slot + RANK] = rank;
   for (let dim = 0; dim < rank; dim++) {
     words[slot + SHAPE + dim] = dims[dim];

@@ -76,3 +76,6 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
     },
   };
 }
+
+/** A page imports `margay/linalg` itself, so that other pages do not download it. */
+export function loadLinalg(): void {}

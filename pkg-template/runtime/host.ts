@@ -73,3 +73,8 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
   worker.unref();
   return worker;
 }
+
+/** Runs the entry point `margay/linalg`. */
+export function loadLinalg(): void {
+  require("../linalg/index.js");
+}

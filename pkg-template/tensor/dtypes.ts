@@ -23,9 +23,13 @@ export interface DTypeInfo {
   readonly bits: number;
   /** The elements that can only be stored together: more than 1 for a quantised dtype. */
   readonly blockSize: number;
-  readonly kind: "bool" | "int" | "uint" | "float";
+  readonly kind: "bool" | "int" | "uint" | "float" | "complex";
   readonly isFloat: boolean;
-  /** 0 for bool, 1 for integers and 2 for floats: a result may be written only into its own category or a higher. */
+  /** Whether it is a float or complex, and so can have a gradient. */
+  readonly isInexact: boolean;
+  /** For a complex dtype, that of its real and imaginary parts, in which its storage is counted. */
+  readonly part: DTypeInfo | null;
+  /** From 0: bool, integers, floats, complex. A result may be written only into its own category or a higher. */
   readonly category: number;
   /** The array that holds the storage. */
   readonly Array: ArrayClass;
@@ -55,17 +59,28 @@ export const DTYPE_INFOS: readonly DTypeInfo[] = DTYPES.map(([name, bits, kind, 
   blockSize,
   kind,
   isFloat: kind === "float",
-  category: kind === "bool" ? 0 : kind === "float" ? 2 : 1,
+  isInexact: kind === "float" || kind === "complex",
+  part: null,
+  category: kind === "bool" ? 0 : kind === "float" ? 2 : kind === "complex" ? 3 : 1,
   Array: NATIVE[name] ?? (bits === 16 ? Uint16Array : Uint8Array),
   isNative: name in NATIVE,
 }));
 
 const BY_NAME = new Map<unknown, DTypeInfo>(DTYPE_INFOS.map((info) => [info.name, info]));
 
+for (const bits of [32, 64]) {
+  const part = BY_NAME.get(`float${bits}`) as DTypeInfo;
+  Object.assign(BY_NAME.get(`complex${2 * bits}`) as DTypeInfo, { part, Array: part.Array });
+}
+
+/** @internal What has to run before there is a complex tensor. */
+export const firstUse: { ofComplex: (() => void) | undefined } = { ofComplex: undefined };
+
 /** @internal */
 export function dtypeInfo(name: unknown): DTypeInfo {
   const info = BY_NAME.get(name);
   if (info === undefined) throw new DTypeError(`there is no dtype ${showValue(name)}`);
+  if (info.part !== null) firstUse.ofComplex?.();
   return info;
 }
 

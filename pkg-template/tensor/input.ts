@@ -1,6 +1,7 @@
 // From JavaScript data to tensors.
 
 import { setRequiresGrad } from "../autograd/graph.js";
+import { complexOf, pairsLayout } from "../complex/parts.js";
 import { DeviceError, OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { cpu, create, execute, executeInPlace } from "../runtime/dispatch.js";
@@ -60,11 +61,12 @@ const allocated = new WeakMap<object, { info: DTypeInfo; storage: Storage }>();
 
 /** A zero-filled TypedArray in wasm memory, to fill and then pass to `tensor`, which wraps it without a copy. */
 export function allocate(dtype: DType, length: number): TypedArray {
-  const tensor = cpu.create(checkedLayout(dtypeInfo(dtype), [length]));
+  const layout = checkedLayout(dtypeInfo(dtype), [length]);
+  const tensor = cpu.create(layout.info.part === null ? layout : pairsLayout(layout));
   const storage = storageOf(tensor);
   storage.expose(true).fill(0);
-  const array = arrayOver(storage, tensor._layout, 0);
-  allocated.set(array, { info: tensor._layout.info, storage });
+  const array = arrayOver(storage, layout, 0);
+  allocated.set(array, { info: layout.info, storage });
   tensor.dispose();
   return array;
 }
@@ -93,15 +95,16 @@ function fromTypedArray(
   dtype: DType | undefined,
 ): Tensor {
   const allocation = allocated.get(data);
-  if (allocation !== undefined) {
-    const { info, storage } = allocation;
-    return convert(
-      track(handle(storage, requireCount(storage.length, shape ?? [storage.length], info), 0)),
-      dtype ?? info.name,
+  const isInterleaved = dtype !== undefined && dtypeInfo(dtype).part !== null && /^float(32|64)/.test(own);
+  if (isInterleaved && data.length % 2 !== 0)
+    throw new ShapeError(
+      `${dtype} data is pairs of a real and an imaginary part, but there are ${data.length} numbers`,
     );
-  }
-  const layout = requireCount(data.length, shape ?? [data.length], dtypeInfo(own));
-  const tensor = fromBytes(data, layout.shape, own);
+  const stored = isInterleaved ? dtypeInfo(complexOf(own)) : (allocation?.info ?? dtypeInfo(own));
+  const count = (allocation?.storage.length ?? data.length) / (stored.part === null ? 1 : 2);
+  const layout = requireCount(count, shape ?? [count], stored);
+  if (allocation !== undefined) return convert(track(handle(allocation.storage, layout, 0)), dtype ?? stored.name);
+  const tensor = fromBytes(data, layout.shape, stored.name);
   // Using the array once more keeps its storage alive through the allocation, if it is another tensor's `value`.
   ownerOf(data);
   return convert(tensor, dtype ?? own);

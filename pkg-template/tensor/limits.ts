@@ -30,6 +30,8 @@ const bitsOf = (dtype: DType): number => Number(/\d+/.exec(dtype));
  * @op root
  */
 export function finfo(dtype: DType = "float32"): FloatLimits {
+  const { part } = dtypeInfo(dtype);
+  if (part !== null) return finfo(part.name);
   const format = FLOATS[dtype];
   if (dtypeInfo(dtype).blockSize > 1) throw new DTypeError(`the range of ${dtype} depends on each block's scale`);
   if (format === undefined) throw new DTypeError(`${dtype} is not a floating-point dtype; see iinfo`);
@@ -45,8 +47,8 @@ export function finfo(dtype: DType = "float32"): FloatLimits {
  * @op root
  */
 export function iinfo(dtype: DType): IntegerLimits {
-  const { isFloat, kind } = dtypeInfo(dtype);
-  if (isFloat || kind === "bool") throw new DTypeError(`${dtype} is not an integer dtype; see finfo`);
+  const { isInexact, kind } = dtypeInfo(dtype);
+  if (isInexact || kind === "bool") throw new DTypeError(`${dtype} is not an integer dtype; see finfo`);
   const bits = bitsOf(dtype);
   const min = dtype.startsWith("u") ? 0n : -(1n << BigInt(bits - 1));
   const shown = (limit: bigint): number | bigint => (Number.isSafeInteger(Number(limit)) ? Number(limit) : limit);

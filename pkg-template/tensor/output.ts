@@ -1,6 +1,6 @@
 // From tensors to JavaScript data.
 
-import { blame, showShape, ValueError } from "../errors.js";
+import { blame, DTypeError, showShape, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { copyOut } from "../runtime/block.js";
@@ -101,6 +101,8 @@ export function copyElementsLater(tensor: Tensor): Promise<TypedArray> {
 
 /** The dtype in which a tensor's elements are JavaScript numbers. */
 export function readableDType({ _layout: { info } }: Tensor): DType {
+  if (info.part !== null)
+    throw new DTypeError(`a ${info.name} element is two numbers; use val(), or take real() and imag()`);
   return info.isNative ? info.name : info.isFloat ? "float32" : "int32";
 }
 

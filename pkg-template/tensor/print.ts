@@ -1,6 +1,7 @@
 // A tensor as text, in PyTorch's layout.
 
 import { gradFnOf, requiresGrad } from "../autograd/graph.js";
+import { withPairs } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import { canReadNow } from "../gpu/read.js";
 import { GpuStorage } from "../gpu/storage.js";
@@ -69,7 +70,19 @@ function notationFor(magnitudes: number[]): (magnitude: number) => string {
 }
 
 /** Each element's text, and the width of a column. As in PyTorch, a zero, a NaN or an infinity may overhang it. */
-function cellsOf(values: number[], { kind }: DTypeInfo): [cells: string[], width: number] {
+function cellsOf(values: number[], { kind, part }: DTypeInfo): [cells: string[], width: number] {
+  if (part !== null) {
+    const [[re, reWidth], [im, imWidth]] = [0, 1].map((which) =>
+      cellsOf(
+        values.filter((_, at) => at % 2 === which),
+        part,
+      ),
+    );
+    return [
+      re.map((cell, at) => `${cell.padStart(reWidth)}${im[at][0] === "-" ? "" : "+"}${im[at]}j`),
+      reWidth + imWidth + 1,
+    ];
+  }
   const isOrdinary = (value: number): boolean => kind !== "float" || (value !== 0 && Number.isFinite(value));
   const notation = kind === "float" ? notationFor(values.filter(isOrdinary).map(Math.abs)) : undefined;
   const cells = values.map((value) => {
@@ -96,7 +109,7 @@ function shownValues(tensor: Tensor, elided: readonly boolean[]): number[] {
   const [shape, strides] = [dims.map(({ size }) => size), dims.map(({ stride }) => stride)];
   const ends = handle(storageOf(tensor), new Layout(tensor._layout.info, shape, strides), tensor._offset);
   try {
-    return flatValues(ends);
+    return withPairs(ends, flatValues);
   } finally {
     ends.dispose();
   }
@@ -109,7 +122,7 @@ function elementsText(tensor: Tensor): string {
   const [cells, width] = cellsOf(shownValues(tensor, elided), tensor._layout.info);
   let next = 0;
   const block = (dim: number): string => {
-    if (dim === ndim) return cells[next++].padStart(width);
+    if (dim === ndim) return cells[next++].padStart(tensor._layout.info.part === null ? width : 0);
     const isRow = dim === ndim - 1;
     const items = Array.from({ length: elided[dim] ? 2 * edgeitems : shape[dim] }, () => block(dim + 1));
     if (elided[dim]) items.splice(edgeitems, 0, isRow && edgeitems > 0 ? " ..." : "...");
@@ -128,7 +141,8 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   if (showsElements ? settings.edgeitems === 0 : shape.length !== 1 || shape[0] !== 0)
     notes.push(`size=(${shape.join(", ")}${shape.length === 1 ? "," : ""})`);
   if (tensor._storage?.device === "webgpu") notes.push("device=webgpu");
-  if (dtype !== "float32" && !(showsElements && (dtype === "int64" || dtype === "bool"))) notes.push(`dtype=${dtype}`);
+  if (dtype !== "float32" && !(showsElements && ["int64", "bool", "complex64"].includes(dtype)))
+    notes.push(`dtype=${dtype}`);
   const node = gradFnOf(tensor);
   if (node !== undefined) notes.push(`grad_fn=<${node.name}>`);
   else if (requiresGrad(tensor)) notes.push("requires_grad=True");

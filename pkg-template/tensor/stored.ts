@@ -1,4 +1,5 @@
 // The stored forms of a tensor. `docs/serialization.md` defines them; every version that was ever written stays readable.
+import { withPairs } from "../complex/parts.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import type { Bytes, CreationOptions, DType, Int, TensorJSON } from "../types.js";
 import { type DTypeInfo, dtypeInfo } from "./dtypes.js";
@@ -127,7 +128,8 @@ function unspell(value: unknown, at: number, { isFloat, name }: DTypeInfo): numb
 export function jsonOf(tensor: Tensor): TensorJSON {
   const { dtype, shape } = tensor;
   // Quantised elements would not give their blocks back.
-  const data = tensor._layout.info.blockSize > 1 ? Array.from(toBytes(tensor)) : flatValues(tensor).map(spell);
+  const data =
+    tensor._layout.info.blockSize > 1 ? Array.from(toBytes(tensor)) : withPairs(tensor, flatValues).map(spell);
   return { format: JSON_FORMAT, version: VERSION, dtype, shape: [...shape], data };
 }
 
@@ -145,7 +147,9 @@ export function fromJSON(object: TensorJSON, options: CreationOptions = {}): Ten
         throw new ValueError(`the data of ${info.name} of shape ${showShape(shape)} must be ${bytes} bytes`);
       return applyOptions(fromBytes(Uint8Array.from(object.data, Number), shape, info.name), options);
     }
-    const values = object.data.map((value, at) => unspell(value, at, info));
+    const values = object.data.map((value, at) => unspell(value, at, info.part ?? info));
+    if (info.part !== null)
+      return applyOptions(upload(Float64Array.from(values, Number), { shape, dtype: info.name }), options);
     return applyOptions(upload(values, { shape, dtype: info.name }), options);
   } catch (error) {
     throw blame(error, "fromJSON");

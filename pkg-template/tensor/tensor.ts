@@ -1,6 +1,7 @@
 import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
 import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
 import type { Node } from "../autograd/node.js";
+import { adjoint } from "../complex/ops.js";
 import { blame, DisposedError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
@@ -133,6 +134,11 @@ export class Tensor {
   /** A view with the last two dims swapped. */
   get mT(): Tensor {
     return asOp("mT", () => P.transpose(requireRank(this, 2), -2, -1));
+  }
+
+  /** `adjoint()`: `mT`, conjugated. */
+  get mH(): Tensor {
+    return asOp("mH", () => adjoint(this));
   }
 
   /** A number that no other tensor in the process has. */

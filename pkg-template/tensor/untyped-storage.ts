@@ -15,7 +15,7 @@ export class UntypedStorage {
   private constructor(tensor: Tensor) {
     this._storage = storageOf(tensor);
     this._storage.holders++;
-    this._bits = tensor._layout.info.bits;
+    this._bits = (tensor._layout.info.part ?? tensor._layout.info).bits;
     shown.set(this._storage, this);
   }
 

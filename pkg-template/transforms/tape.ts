@@ -8,7 +8,7 @@ import { mode, withRecording } from "../autograd/mode.js";
 import { Accumulator, type Grads, Node, nextAge } from "../autograd/node.js";
 import { AutogradError, DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { zeros } from "../ops/create.js";
-import { isFloat } from "../ops/dims.js";
+import { isInexact } from "../ops/dims.js";
 import { scoped } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -83,7 +83,7 @@ export class Tape {
     const [leaves, structure] = flatten(positions.map((position) => args[position]));
     const inputs = leaves.map((leaf) => {
       const tensor = requireTensor("an argument that is differentiated", leaf);
-      if (isFloat(tensor)) return watched(tensor);
+      if (isInexact(tensor)) return watched(tensor);
       throw new DTypeError(`only floating-point tensors can have gradients, not ${tensor.dtype}`);
     });
     this.inputs = inputs.map(placeOf);

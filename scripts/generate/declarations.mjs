@@ -3,6 +3,9 @@ import { readFileSync } from "node:fs";
 import ts from "typescript";
 import { filesUnder, inRoot } from "../lib/steps.mjs";
 
+/** The namespaces whose ops are not methods, which are also the folders of `margay/linalg`. */
+const SEPARATE = ["linalg", "fft", "special"];
+
 const parse = (file) => ts.createSourceFile(file, readFileSync(inRoot(file), "utf8"), ts.ScriptTarget.Latest, true);
 
 /** A parameter's declared type, or that of its default value. */
@@ -39,8 +42,11 @@ function declarationsIn(file) {
     const forms = functions.filter((other) => other.name.text === node.name.text).map(signatureOf);
     const places = tags.op.length > 0 ? tags.op : ["root"];
     const takesTensor = /^(Tensor|Operand|Indices)$/.test(forms.at(-1).parameters[0]?.type);
+    const isSeparate = places.every((place) => SEPARATE.includes(place));
     return {
       file,
+      /** Whether its code is in `margay/linalg`, and only its declaration in the main entry. */
+      isDeferred: SEPARATE.includes(file.split("/")[1]),
       implementation: node.name.text,
       name: tags.name?.[0] ?? node.name.text,
       aliases: tags.alias ?? [],
@@ -48,7 +54,7 @@ function declarationsIn(file) {
       /** `root`, or the path of a namespace. */
       namespaces: places.filter((place) => place !== "method" && place !== "Tensor"),
       isStatic: places.includes("Tensor"),
-      isMethod: places.includes("method") || (takesTensor && !tags.nomethod && !tags.factory),
+      isMethod: places.includes("method") || (takesTensor && !tags.nomethod && !isSeparate && !tags.factory),
       isFactory: Boolean(tags.factory),
       /** Whether there is an in-place method, and the primitive that does it without a temporary. */
       inPlace: tags.inplace && { primitive: tags.inplace[0] },

@@ -109,10 +109,12 @@ function refuseDuplicates(ops) {
   }
 }
 
+const fromGenerated = (file) => file.replace("pkg-template", "..").replace(/\.ts$/, ".js");
+
 export function generateOps() {
   const [ops, aliases] = [findDeclarations(), findPublicTypes()];
   refuseDuplicates(ops);
-  const files = [...new Set(ops.map(({ file }) => file))];
+  const files = [...new Set(ops.flatMap(({ file, isDeferred }) => (isDeferred ? [] : file)))];
   const [definitions, methods, statics, namespaces] = [[], [], [], new Map()];
   for (const op of ops) {
     const names = [op.name, ...op.aliases];
@@ -122,7 +124,9 @@ export function generateOps() {
       ({ name, optional, type }, at) =>
         `${at === spread ? "..." : ""}${name}${optional ? "?" : ""}:${checkOf(type, aliases)}`,
     );
-    const implementation = `source${files.indexOf(op.file)}.${op.implementation}`;
+    const implementation = op.isDeferred
+      ? `deferred("${op.implementation}")`
+      : `source${files.indexOf(op.file)}.${op.implementation}`;
     let chain = `new Op("${op.name}", ${implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
     if (op.isMethod) {
       chain = isVariadic(op.signature)
@@ -158,13 +162,15 @@ export function generateOps() {
   const types = [...aliases.keys(), "DType", "NumberArray", "TypedArray", "UntypedStorage"].filter((name) =>
     new RegExp(`\\b${name}\\b`).test(code),
   );
-  const imports = files.map(
-    (file, at) => `import * as source${at} from "${file.replace("pkg-template", "..").replace(/\.ts$/, ".js")}";\n`,
-  );
+  const imports = files.map((file, at) => `import * as source${at} from "${fromGenerated(file)}";\n`);
   writeFile(
     "pkg-template/generated/ops.ts",
-    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
+    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport { deferred } from "../linalg/deferred.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
   );
+  const bodies = ops
+    .filter(({ isDeferred }) => isDeferred)
+    .map((op) => `export { ${op.implementation} } from "${fromGenerated(op.file)}";\n`);
+  writeFile("pkg-template/generated/deferred.ts", HEADER + bodies.join(""));
   rmSync(inRoot("pkg-template/generated/namespaces"), { recursive: true, force: true });
   for (const [place, exports] of namespaces) {
     writeFile(

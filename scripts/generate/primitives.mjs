@@ -101,14 +101,16 @@ function coreMethod(op) {
 }
 
 export async function generatePrimitives() {
-  const { ops, dtypes } = await readTables();
+  const { ops, dtypes: real } = await readTables();
+  // The core knows nothing of these two: see `pkg-template/complex/lower.ts`.
+  const dtypes = [...real, ...[64, 128].map((bits) => ({ name: `complex${bits}`, bits, kind: "complex", block: 1 }))];
   const rows = dtypes.map(({ name, bits, kind, block }) => `  ["${name}", ${bits}, "${kind}", ${block}],`);
   writeFile(
     "pkg-template/generated/dtypes.ts",
     `${HEADER}export type DType = ${dtypes.map(({ name }) => `"${name}"`).join(" | ")};
 
 /** @internal The name, the bits in storage, the kind and the block size of each dtype, by id. */
-export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float", number][] = [\n${rows.join("\n")}\n];\n`,
+export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float" | "complex", number][] = [\n${rows.join("\n")}\n];\n`,
   );
   writeFile(
     "pkg-template/generated/primitives.ts",

@@ -1,16 +1,18 @@
 // The TypeScript, joined with the wasm, as the published `dist` folder.
+
 import { copyFileSync, readFileSync, rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
+import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
-const ENTRIES = { index: "index", core: "core/index", catniff: "catniff/index" };
+const ENTRIES = { index: "index", core: "core/index", catniff: "catniff/index", linalg: "linalg/index" };
 /** The entry points that use only the main one's exports. Each is a bundle of its own, and adds nothing to that one. */
 const ADD_ONS = { models: "models/index" };
 
@@ -43,6 +45,7 @@ async function bundleForNode() {
     outfile: "dist/node/margay.cjs",
   });
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
+  copyFileSync(inRoot(LINALG_FILE), inRoot("dist/node/linalg.wasm"));
   const bundle = createRequire(import.meta.url)(inRoot("dist/node/margay.cjs"));
   for (const name of Object.keys(ENTRIES)) {
     // Node scans a CommonJS module that is imported for its exports, and follows a `require` in `module.exports`.

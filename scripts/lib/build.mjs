@@ -1,3 +1,4 @@
+import { buildLinalg, LINALG_FILE } from "./build-linalg.mjs";
 import { buildWasm, WASM_FILE } from "./build-wasm.mjs";
 import { installPackages, requireNode } from "./prerequisites.mjs";
 import { filesUnder, step } from "./steps.mjs";
@@ -7,10 +8,12 @@ export async function build({ quick = false } = {}) {
   requireNode();
   installPackages(".", "npm packages");
   await buildWasm({ quick });
+  await buildLinalg({ quick });
   const sources = filesUnder("pkg-template").filter((file) => !file.includes("/generated/"));
   const inputs = [
     ...sources,
     WASM_FILE,
+    LINALG_FILE,
     "scripts/generate",
     "scripts/lib/build-package.mjs",
     "package.json",

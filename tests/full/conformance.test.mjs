@@ -13,21 +13,20 @@ const skip = !existsSync(folder) && !process.env.CI && "set MARGAY_CONFORMANCE t
 /** Cases that are wrong, or that contradict the documented API: each id with its reason. */
 const disputed = JSON.parse(readFileSync(new URL("conformance-disputed.json", import.meta.url), "utf8"));
 
-for (const group of ["core", "nn"]) {
-  test(`the ${group} cases with real tensors`, { skip }, async (t) => {
+for (const group of ["core", "nn", "linalg", "fft", "special"]) {
+  test(`the ${group} cases`, { skip }, async (t) => {
     const { parseCases, report, runCases } = await import(pathToFileURL(join(folder, "run.mjs")));
     const cases = parseCases(gunzipSync(readFileSync(join(folder, "cases.jsonl.gz"))).toString());
-    const real = cases.filter((testCase) => !/"(complex(64|128)?|polar)"/.test(JSON.stringify(testCase)));
     const outcome = await runCases(
       m,
-      real.filter(({ id }) => !(id in disputed)),
+      cases.filter(({ id }) => !(id in disputed)),
       { group },
     );
     t.diagnostic(`${outcome.passed} cases pass`);
     assert.ok(outcome.passed > 0 && outcome.failed === 0, report(outcome));
     const settled = await runCases(
       m,
-      real.filter(({ id }) => id in disputed),
+      cases.filter(({ id }) => id in disputed),
       { group },
     );
     assert.equal(settled.passed, 0, "a disputed case passes: take it off the list");

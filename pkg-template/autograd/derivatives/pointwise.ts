@@ -1,3 +1,5 @@
+import { real, sgn } from "../../complex/ops.js";
+import { isComplexTensor } from "../../complex/parts.js";
 import * as P from "../../generated/primitives.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { type Context, each, type Partial, wrt } from "../derivative.js";
@@ -75,10 +77,15 @@ const RULES: { [name in keyof typeof table]?: (Rule | null)[] } = {
   fmod: [same, times("a b", ({ a, b }) => P.neg(P.truncDivide(a, b)))],
   pow: [
     wrt("a b", (g, { a, b }) => masked(P.ne(b, 0), P.mul(g, P.mul(b, P.pow(a, P.sub(b, 1)))))),
-    times("a b out", ({ a, b, out }) => P.mul(out, P.log(P.where(P.logicalAnd(P.eq(a, 0), P.ge(b, 0)), 1, a)))),
+    times("a b out", ({ a, b, out }) =>
+      P.mul(
+        out,
+        P.log(P.where(P.logicalAnd(P.eq(a, 0), P.ge(real(b), 0)), 1, isComplexTensor(out) ? P.cast(a, out.dtype) : a)),
+      ),
+    ),
   ],
   neg: [wrt("", (g) => P.neg(g))],
-  abs: [times("a", ({ a }) => P.sign(a))],
+  abs: [times("a", ({ a }) => sgn(a))],
   sign: [zero],
   copysign: [times("a out", ({ a, out }) => P.mul(P.sign(a), P.sign(out))), zero],
   reciprocal: [times("out", ({ out }) => P.neg(square(out)))],
@@ -123,7 +130,7 @@ const RULES: { [name in keyof typeof table]?: (Rule | null)[] } = {
   cosh: [times("a", ({ a }) => P.sinh(a))],
   tanh: [fused("out", P.tanhGrad, (out) => oneMinus(square(out)))],
   asinh: [times("a", ({ a }) => P.rsqrt(P.add(square(a), 1)))],
-  acosh: [times("a", ({ a }) => P.rsqrt(P.sub(square(a), 1)))],
+  acosh: [times("a", ({ a }) => P.mul(P.rsqrt(P.sub(a, 1)), P.rsqrt(P.add(a, 1))))],
   atanh: [over("a", ({ a }) => oneMinus(square(a)))],
 
   maximum: [extremum(P.lt), extremum(P.gt)],

@@ -1,9 +1,11 @@
 // Lengths, distances and averages of feature vectors.
+
 import { withRecording } from "../../autograd/mode.js";
+import { isComplexTensor, realOf } from "../../complex/parts.js";
 import { ShapeError, showShape } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { commonShape, isFloat, promoteAll, wrapDim } from "../../ops/dims.js";
+import { commonShape, isInexact, promoteAll, wrapDim } from "../../ops/dims.js";
 import { norm } from "../../ops/moments.js";
 import { sum } from "../../ops/reduce.js";
 import type { Tensor } from "../../tensor/tensor.js";
@@ -12,7 +14,7 @@ import { requireShape, widened } from "./shared.js";
 
 /** The dtype that tensors promote to, or float32 for integers. */
 export const commonFloat = (...tensors: Tensor[]): DType =>
-  tensors.some(isFloat) ? promoteAll(tensors.map(({ dtype }) => dtype)) : "float32";
+  tensors.some(isInexact) ? promoteAll(tensors.map(({ dtype }) => dtype)) : "float32";
 
 /**
  * Divides by the `p`-norm along `dim`, or by `eps` where the norm is smaller.
@@ -20,7 +22,7 @@ export const commonFloat = (...tensors: Tensor[]): DType =>
  * @op nn.functional
  */
 export function normalize(input: Tensor, p = 2, dim: Dims = 1, eps = 1e-12): Tensor {
-  const x = widened(input);
+  const x = isComplexTensor(input) ? input : widened(input);
   return cast(P.div(x, P.clamp(norm(x, p, dim, true), eps, Infinity)), input.dtype);
 }
 
@@ -54,7 +56,10 @@ export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-
  */
 export function pairwiseDistance(x1: Tensor, x2: Tensor, p = 2, eps = 1e-6, keepdim = false): Tensor {
   const dtype = commonFloat(x1, x2);
-  return cast(norm(P.add(P.sub(widened(cast(x1, dtype)), x2), eps), p, -1, keepdim), dtype);
+  return cast(
+    norm(P.add(P.sub(realOf(dtype) === dtype ? widened(cast(x1, dtype)) : x1, x2), eps), p, -1, keepdim),
+    realOf(dtype),
+  );
 }
 
 /**

@@ -1,0 +1,25 @@
+// `margay.special`: its own functions, and those that are also at the top level.
+export {
+  digamma,
+  digamma as psi,
+  erf,
+  erfc,
+  erfinv,
+  exp2,
+  expm1,
+  igamma as gammainc,
+  igammac as gammaincc,
+  lgamma as gammaln,
+  log1p,
+  logit,
+  logSoftmax,
+  logsumexp,
+  mvlgamma as multigammaln,
+  polygamma,
+  round,
+  sigmoid as expit,
+  sinc,
+  softmax,
+  xlogy,
+} from "../generated/namespaces/root.js";
+export * from "../generated/namespaces/special.js";
