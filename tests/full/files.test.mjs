@@ -8,13 +8,13 @@ import { inChromium, withDevServer, withPage } from "../support/browser.mjs";
 import { runScript } from "../support/process.mjs";
 import { python } from "../support/python.mjs";
 
-const NUMPY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64";
+const NUMPY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128";
 
 test("what Python writes loads, in every dtype, byte order, dim order and version", async () => {
   const at = scratch();
   python("tests/quick/io/make-files.py", at(), "--all");
   const files = Object.entries(JSON.parse(readFileSync(at("expected.json"))));
-  assert.ok(files.length > 150);
+  assert.ok(files.length > 180);
   for (const [name, expected] of files) await assertHolds(at(name), expected);
 });
 
@@ -38,8 +38,9 @@ test("Python reads what margay writes", () => {
   m.manualSeed(0);
   const tensors = Object.fromEntries(NUMPY.split(" ").map((dtype) => [dtype, m.rand([3, 4]).mul(99).cast(dtype).t()]));
   Object.assign(tensors, { "größe/😀": m.tensor(1.5), none: m.zeros([0, 2]), row: m.arange(300_000) });
+  const { complex128: _, ...standard } = tensors;
   const files = [
-    ["a.safetensors", tensors, { metadata: { note: "é\n" } }],
+    ["a.safetensors", standard, { metadata: { note: "é\n" } }],
     ["stored.npz", tensors],
     ["deflated.npz", tensors, { compress: true }],
     ["empty.npz", {}],
@@ -51,10 +52,10 @@ test("Python reads what margay writes", () => {
     files.map(([, state, options]) => ({ ...describe(state), ...options?.metadata })),
   );
 
-  m.save(tensors, at("model.safetensors.index.json"), { maxShardBytes: 200 });
+  m.save(standard, at("model.safetensors.index.json"), { maxShardBytes: 200 });
   const shards = new Set(Object.values(JSON.parse(readFileSync(at("model.safetensors.index.json"))).weight_map));
   assert.ok(shards.size > 2);
-  assert.deepEqual(Object.assign(...JSON.parse(python(READER, ...[...shards].map(at)))), describe(tensors));
+  assert.deepEqual(Object.assign(...JSON.parse(python(READER, ...[...shards].map(at)))), describe(standard));
 });
 
 test("Python's safetensors takes narrow floats, quantised weights and a checkpoint", () => {

@@ -20,7 +20,7 @@ import safetensors.numpy
 folder, everything = Path(sys.argv[1]), "--all" in sys.argv
 random = np.random.default_rng(5)
 expected = {}
-NUMPY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64".split()
+NUMPY = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()
 
 
 def sample(dtype, shape=(2, 3)):
@@ -131,6 +131,8 @@ if everything:
     np.savez(note("large.npz", arrays), **arrays)
     np.savez_compressed(note("large-deflated.npz", arrays), **arrays)
     np.savez(note("empty.npz", {}))
+    arrays = {"z": sample("complex64")}
+    safetensors.numpy.save_file(arrays, note("complex.safetensors", arrays))
     write_gguf("blocks.gguf", 3, 8, "q4_0 q4_1 q5_0 q5_1 q8_0 q4_k q5_k q6_k".split())
 
 (folder / "expected.json").write_text(json.dumps(expected, indent=2) + "\n")
