@@ -1,6 +1,9 @@
 // How a derivative is declared, and the node that applies one.
+
 import { conj } from "../complex/ops.js";
+import * as P from "../generated/primitives.js";
 import type { Inputs } from "../runtime/frame.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -104,7 +107,11 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
   private unpack(bit: number): Tensor {
     const value = this.saved?.[bit];
     if (value === undefined) throw new Error(`${this.name} reads ${SAVEABLE[bit]}, which it did not save`);
-    return typeof value === "object" ? value.unpack(this) : scalarTensor(Number(value));
+    if (typeof value === "object") return value.unpack(this);
+    if (placement.device === "cpu") return scalarTensor(Number(value));
+    // It stays with the host, and a float64 would take an op on 0-d tensors off the GPU.
+    const isWide = /float64|complex128/.test(this.results[0].info.name);
+    return onDevice("cpu", () => (isWide ? scalarTensor(Number(value)) : P.cast(Number(value), "float32")));
   }
 
   get a(): Tensor {

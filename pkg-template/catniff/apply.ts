@@ -1,7 +1,9 @@
 // Runs margay's plain functions for catniff's methods: in a scope, with the results turned into catniff's tensors.
+
 import { requiresGrad } from "../autograd/graph.js";
 import { blame, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import { Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
 import { inheritDevice, requireSameDevice } from "./devices.js";
@@ -98,7 +100,7 @@ export function apply<Result = Tensor, Values extends unknown[] = never>(
       external ||= inputs[at]._storage?.external != null;
     }
     const given = external && kind === "computed" ? (values.map(trimmedIfTensor) as Values) : values;
-    const made = body(...given);
+    const made = placement.varies ? onDevice("cpu", () => body(...given)) : body(...given);
     result = made === given[0] && values[0] instanceof Tensor ? values[0] : finish(made, inputs, kind);
     return result as Result;
   } catch (error) {

@@ -1,6 +1,8 @@
 // What the creation statics share.
+
 import { blame, showValue, ValueError } from "../errors.js";
 import { cast } from "../ops/convert.js";
+import { onDevice } from "../runtime/placement.js";
 import { scoped, track } from "../runtime/scope.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor as MargayTensor } from "../tensor/tensor.js";
@@ -27,7 +29,9 @@ export function create(name: string, options: TensorOptions, make: Make, fallbac
   try {
     requireOptions(options);
     const dtype = dtypeInfo(options.dtype ?? fallback).name;
-    const tensor = scoped(() => track(twin(arranged(cast(make(dtype), dtype), options))) as Tensor);
+    const tensor = onDevice("cpu", () =>
+      scoped(() => track(twin(arranged(cast(make(dtype), dtype), options))) as Tensor),
+    );
     return configure(tensor, options);
   } catch (error) {
     throw blame(error, name);

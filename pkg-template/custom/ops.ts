@@ -1,17 +1,20 @@
 // `defineOp` and `customOp`. A user's op is a scripted primitive, so all that sees primitives sees it.
+
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { runShader } from "../gpu/shader.js";
 import { requireFunction } from "../nn/arguments.js";
 import { stack } from "../ops/join.js";
 import { cpu, execute } from "../runtime/dispatch.js";
+import { planLayouts } from "../runtime/frame.js";
 import { type Primitive, scripted } from "../runtime/primitive.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout, checkOptions } from "../tensor/input.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { named } from "../transforms/arguments.js";
 import { type BatchedCall, leading, run } from "../transforms/call.js";
-import { type Kernel, runKernel } from "./kernel.js";
+import { type Kernel, type KernelCall, runKernel } from "./kernel.js";
 import { callWithVjp } from "./vjp.js";
 
 type Options = Readonly<Record<string, unknown>>;
@@ -19,6 +22,11 @@ type Options = Readonly<Record<string, unknown>>;
 export interface OpDefinition<Settings = Options> {
   /** The kernel, which runs on the CPU. */
   forward: Kernel<Settings>;
+  /**
+   * The kernel for tensors on the GPU; without it those are read back for `forward`. The shader's `@group(0)` has the
+   * row-major inputs as read-only storage buffers, and then the result, which starts as zeros.
+   */
+  wgsl?(call: KernelCall<Settings>): { code: string; workgroups: number | readonly number[] };
   /** Each input's gradient, or `null`, written with ops. Without it, differentiating the op is an error. */
   backward?(
     grad: Tensor,
@@ -61,16 +69,17 @@ export function defineOp<Settings = Options>(name: string, definition: OpDefinit
       "defineOp",
     );
   }
-  named("defineOp", () => checkOptions(definition, ["forward", "backward", "shape", "dtype", "batches"]));
+  named("defineOp", () => checkOptions(definition, ["forward", "wgsl", "backward", "shape", "dtype", "batches"]));
   const {
     forward,
+    wgsl,
     backward,
     shape = ([first]) => first,
     dtype = ([first]) => first,
     batches,
   } = definition as OpDefinition;
-  for (const rule of [forward, backward ?? forward, shape, dtype]) requireFunction("defineOp", rule);
-  const op = scripted<[Options]>(name, {
+  for (const rule of [forward, wgsl ?? forward, backward ?? forward, shape, dtype]) requireFunction("defineOp", rule);
+  const op: Primitive<[Options]> = scripted(name, {
     plan(inputs, [options]) {
       const tensors = inputs as Tensor[];
       tensors.forEach(storageOf);
@@ -82,6 +91,19 @@ export function defineOp<Settings = Options>(name: string, definition: OpDefinit
       if (computed === undefined) throw new ValueError("forward returned false, and there is no other kernel");
       cpu.executeInPlace(P.table.assign, [result, computed], []);
       computed.dispose();
+    },
+    gpu(inputs, [options]) {
+      if (wgsl === undefined) return undefined;
+      const [tensors, [layout]] = [inputs as Tensor[], planLayouts(op, inputs, [options], false)];
+      if ([layout, ...tensors.map((input) => input._layout)].some(({ info }) => info.name === "float64"))
+        return undefined;
+      const shader = wgsl({
+        shapes: tensors.map((input) => input.shape),
+        shape: layout.shape,
+        dtype: layout.info.name,
+        options,
+      });
+      return [runShader(shader?.code, shader?.workgroups, tensors, layout)];
     },
     batch: batches ? leading : eachSample,
   });

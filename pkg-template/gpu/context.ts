@@ -9,6 +9,8 @@ import { Pool, type Supplier } from "./pool.js";
 export const STATUS_BYTES = 32;
 const FAULT_BYTES = 20;
 const LAST_GOOD = 5;
+/** A fault's label is an op's id, or from this number on the complaint of a check. */
+const FIRST_COMPLAINT = 2 ** 16;
 
 /** Submissions that did not run, or that ran after one that did not. */
 interface Failure {
@@ -37,6 +39,7 @@ export class Context implements Supplier {
   /** Error scopes that have not been answered yet. */
   readonly pending = new Set<Promise<unknown>>();
   private readonly failures: Failure[] = [];
+  private readonly complaints: string[] = [];
   /** The first error since the last failure. */
   private reported: GPUError | null = null;
   private verified = 0;
@@ -134,16 +137,24 @@ export class Context implements Supplier {
     if (words[LAST_GOOD] !== submission) throw this.damageAt(submission) ?? this.fail(words[LAST_GOOD]);
     this.verified = Math.max(this.verified, submission);
     if (words[0] === 0) return;
+    if (words[1] >= FIRST_COMPLAINT)
+      throw new ValueError(`in an earlier op on the GPU: ${this.complaints[words[1] - FIRST_COMPLAINT]}`);
     const op = Object.values(table).find(({ id }) => id === words[1])?.name ?? "an op";
     const [where, index] = [`in an earlier ${op} on the GPU`, new BigInt64Array(words.buffer)[1]];
     if (words[4] === 2 ** 32 - 1) throw new ValueError(`${where}: integer division by zero`);
     throw new IndexError(`${where}: index ${index} is out of range for a dim of size ${words[4]}`);
   }
 
-  /** Copies the status for `verify`, and clears its fault, which is reported once. */
-  copyStatus(encoder: GPUCommandEncoder, target: GPUBuffer): void {
+  /** The label by which a shader reports a complaint. */
+  labelOf(complaint: string): number {
+    const at = this.complaints.indexOf(complaint);
+    return FIRST_COMPLAINT + (at < 0 ? this.complaints.push(complaint) - 1 : at);
+  }
+
+  /** Copies the status for `verify`. With `takesFault` its fault moves to the copy, and so is reported once. */
+  copyStatus(encoder: GPUCommandEncoder, target: GPUBuffer, takesFault: boolean): void {
     encoder.copyBufferToBuffer(this.status, 0, target, 0, STATUS_BYTES);
-    encoder.clearBuffer(this.status, 0, FAULT_BYTES);
+    encoder.clearBuffer(takesFault ? this.status : target, 0, FAULT_BYTES);
   }
 
   /** Writes off all that was computed since the last submission that ran, and starts afresh. */

@@ -18,7 +18,7 @@ import { GpuStorage } from "./storage.js";
 const FLOAT64 = dtypeInfo("float64");
 
 const isOnGpu = (input: unknown): input is Tensor => input instanceof Tensor && storageOf(input).device === "webgpu";
-const fillsStorage = (tensor: Tensor): boolean =>
+export const fillsStorage = (tensor: Tensor): boolean =>
   tensor._layout.contiguous && tensor._offset === 0 && tensor.numel === storageOf(tensor).length;
 
 export function gpuTensor(context: Context, layout: Layout, contents?: Uint8Array): Tensor {
@@ -26,7 +26,7 @@ export function gpuTensor(context: Context, layout: Layout, contents?: Uint8Arra
 }
 
 /** Whether a call is the GPU's. As in PyTorch, only single values and indices may come from the CPU, but for a copy. */
-function belongsToGpu(op: Primitive, inputs: Inputs, writes: number): boolean {
+export function belongsToGpu(op: Primitive, inputs: Inputs, writes: number): boolean {
   let [onGpu, stray, hasTensor] = [false, undefined as Tensor | undefined, false];
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
@@ -109,7 +109,7 @@ class GpuExecutor implements Executor {
 
   /** The results of a call that has been queued, or `undefined` if WGSL cannot do it. */
   private onGpu(op: Primitive, inputs: Inputs, attributes: readonly unknown[], writes: number): Tensor[] | undefined {
-    if (op.script !== null) return undefined;
+    if (op.script !== null) return op.script.gpu?.(inputs, attributes);
     for (let at = 0; at < inputs.length; at++) {
       const input = inputs[at];
       if (!(input instanceof Tensor) || input._storage instanceof GpuStorage) continue;

@@ -11,9 +11,16 @@ const SMALL_STAGE = 4096;
 const idleStages = new WeakMap<Context, GPUBuffer[]>();
 
 /** Queues copies of the status, and after it of the words that hold some bytes. Returns where those land. */
-function stage(context: Context, source: GPUBuffer, start: number, length: number, target: GPUBuffer): number {
+function stage(
+  context: Context,
+  source: GPUBuffer,
+  start: number,
+  length: number,
+  target: GPUBuffer,
+  takesFault = true,
+): number {
   const [encoder, skipped] = [context.encoder(), start % 4];
-  context.copyStatus(encoder, target);
+  context.copyStatus(encoder, target, takesFault);
   if (length > 0)
     encoder.copyBufferToBuffer(source, start - skipped, target, STATUS_BYTES, roundUp(skipped + length, 4));
   return STATUS_BYTES + skipped;
@@ -25,6 +32,7 @@ export async function readLater(
   source: GPUBuffer,
   start: number,
   length: number,
+  takesFault = true,
 ): Promise<Uint8Array<ArrayBuffer>> {
   const most = (context.maxBytes - 2 * STATUS_BYTES) & ~15;
   if (length > most) {
@@ -37,7 +45,7 @@ export async function readLater(
   const idle = idleStages.get(context) ?? [];
   idleStages.set(context, idle);
   const target = (size === SMALL_STAGE && idle.pop()) || context.createBuffer(size, BUFFER.MAP_READ | BUFFER.COPY_DST);
-  const [first, submission] = [stage(context, source, start, length, target), context.queue.submission()];
+  const [first, submission] = [stage(context, source, start, length, target, takesFault), context.queue.submission()];
   context.queue.submit();
   let reusable = false;
   try {

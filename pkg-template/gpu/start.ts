@@ -6,7 +6,7 @@ import { Context, current, isSoftware } from "./context.js";
 import { gpuInterceptor } from "./execute.js";
 import { findGpu } from "./host.js";
 
-export const WANTED_FEATURES = ["shader-f16", "subgroups"] as const;
+export const WANTED_FEATURES = ["shader-f16", "subgroups", "timestamp-query"] as const;
 /** A device has WebGPU's low defaults unless it asks for its adapter's limits. */
 const WANTED_LIMITS = [
   "maxBufferSize",

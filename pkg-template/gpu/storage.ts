@@ -1,8 +1,21 @@
 import { DeviceError, OutOfMemoryError, ValueError } from "../errors.js";
 import { Storage } from "../runtime/storage.js";
 import type { Context } from "./context.js";
+import { roundUp } from "./flags.js";
 import type { Lease, Owner, Slot } from "./pool.js";
 import { readLater, readNow } from "./read.js";
+
+const CHUNK = 2 ** 22;
+
+/** Writes in parts through a copy, since Dawn refuses shared memory, and only whole words can be written. */
+function write(queue: GPUQueue, buffer: GPUBuffer, contents: Uint8Array): void {
+  const part = new Uint8Array(Math.min(roundUp(contents.length, 4), CHUNK));
+  for (let done = 0; done < contents.length; done += CHUNK) {
+    const source = contents.subarray(done, done + CHUNK);
+    part.set(source);
+    queue.writeBuffer(buffer, done, part, 0, roundUp(source.length, 4));
+  }
+}
 
 /** Elements in a `GPUBuffer`, laid out as on the CPU. */
 export class GpuStorage extends Storage implements Owner {
@@ -50,14 +63,7 @@ export class GpuStorage extends Storage implements Owner {
     const { context } = this;
     const { buffer, used } = this.slot();
     if (used >= context.queue.submission()) context.queue.submit();
-    const whole = contents.length & ~3;
-    const tail = new Uint8Array(4);
-    tail.set(contents.subarray(whole));
-    context.watched("validation", () => {
-      const { queue } = context.device;
-      if (whole > 0) queue.writeBuffer(buffer, 0, contents as Uint8Array<ArrayBuffer>, 0, whole);
-      if (whole < contents.length) queue.writeBuffer(buffer, whole, tail);
-    });
+    context.watched("validation", () => write(context.device.queue, buffer, contents));
     this.written = context.queue.submission();
   }
 

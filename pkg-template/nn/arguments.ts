@@ -59,6 +59,9 @@ export const PLACEMENT = 'device?:Device, dtype:DType="float32"';
 /** Where `bind` leaves an object's settings, apart from those at their defaults, for printing. */
 export const CHOSEN = Symbol("settings");
 
+/** The `device` that each layer's constructor was given. */
+export const chosenDevices = new WeakMap<object, unknown>();
+
 interface Declared {
   readonly name: string;
   readonly optional: boolean;
@@ -101,6 +104,7 @@ export function bind<S extends string>(owner: string | object, signature: S, arg
     settings[name] = isNull ? null : (values[at] ?? usual);
   }
   if (typeof owner === "object") {
+    if (settings.device !== undefined) chosenDevices.set(owner, settings.device);
     const chosen = declared.filter(({ name, usual }) => settings[name] !== usual);
     Object.defineProperty(owner, CHOSEN, {
       value: chosen.map(({ name }) => `${name}=${show(settings[name])}`).join(", "),

@@ -4,6 +4,7 @@ import { indexSelect } from "../ops/gather.js";
 import { stack } from "../ops/join.js";
 import { randperm } from "../ops/random.js";
 import { val } from "../ops/read.js";
+import { onDevice } from "../runtime/placement.js";
 import { keep, scoped } from "../runtime/scope.js";
 import { dtypeOfArray } from "../tensor/dtypes.js";
 import { upload } from "../tensor/input.js";
@@ -114,7 +115,7 @@ export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<
 
   *[Symbol.iterator](): IterableIterator<Batch> {
     const [count, batches] = [countSamples(this.dataset), this.length];
-    const order = this.shuffle ? scoped(() => keep(randperm(count, "int32"))) : undefined;
+    const order = this.shuffle ? onDevice("cpu", () => scoped(() => keep(randperm(count, "int32")))) : undefined;
     try {
       for (let at = 0; at < batches; at++) {
         yield this.batch(at * this.batchSize, Math.min((at + 1) * this.batchSize, count), order) as Batch;

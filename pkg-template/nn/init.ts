@@ -1,9 +1,11 @@
 // `margay.nn.init`. Each initialiser writes into a tensor, unrecorded, and returns it.
+
 import { assign } from "../autograd/call.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { product, requireFloat } from "../ops/dims.js";
-import { normalStatic, rand, uniform } from "../ops/random.js";
+import { normalStatic, uniform, wideUniform } from "../ops/random.js";
+import { onDevice } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Operand } from "../types.js";
@@ -20,7 +22,7 @@ function initialiser<S extends string>(
   return (tensor, ...args) => {
     try {
       if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
-      untracked(() => assign(tensor, values(tensor, bind(name, signature, args))));
+      onDevice(tensor.device, () => untracked(() => assign(tensor, values(tensor, bind(name, signature, args)))));
       return tensor;
     } catch (error) {
       throw blame(error, name);
@@ -86,8 +88,10 @@ export const truncNormal_ = initialiser(
   (tensor, { mean, std, a, b }) => {
     requireFloat(tensor);
     if (!(std > 0 && a < b)) throw new ValueError(`needs std > 0 and a < b, but they are ${std}, ${a} and ${b}`);
-    const [low, high] = [a, b].map((bound) => P.erf(scalarTensor((bound - mean) / (std * Math.SQRT2))));
-    const quantiles = P.erfinv(P.lerp(low, high, rand(tensor.shape, "float64")));
+    const [low, high] = [a, b].map((bound) =>
+      onDevice("cpu", () => P.erf(scalarTensor((bound - mean) / (std * Math.SQRT2)))),
+    );
+    const quantiles = P.erfinv(P.lerp(low, high, wideUniform(tensor.shape)));
     return P.clamp(P.addScaled(mean, quantiles, std * Math.SQRT2), a, b);
   },
 );

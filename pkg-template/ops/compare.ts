@@ -8,6 +8,7 @@ import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { cast } from "./convert.js";
 import { isFloat, isInexact, requireSameDType, workingDType } from "./dims.js";
+import { widestFloat } from "./random.js";
 import { item } from "./read.js";
 import { all, any } from "./reduce.js";
 
@@ -82,8 +83,10 @@ export function isclose(input: Tensor, other: Tensor, rtol = 1e-5, atol = 1e-8, 
   const same = P.eq(input, other);
   const close = equalNan ? P.logicalOr(same, P.logicalAnd(isnan(input), isnan(other))) : same;
   if (rtol === 0 && atol === 0) return close;
-  const [a, b] = [input, other].map((x) => (isInexact(x) ? widened(x) : cast(x, "float64")));
-  const gap = P.abs(P.sub(a, b));
+  const [a, b] = [input, other].map((x) => (isInexact(x) ? widened(x) : cast(x, widestFloat())));
+  // float32 cannot tell large integers apart, so their difference is taken first.
+  const isExact = isInexact(input) || a.dtype === "float64";
+  const gap = isExact ? P.abs(P.sub(a, b)) : integerGap(input, other);
   return P.logicalOr(close, P.logicalAnd(P.lt(gap, Infinity), P.le(gap, P.addScaled(atol, P.abs(b), rtol))));
 }
 
@@ -103,4 +106,10 @@ export function allclose(input: Tensor, other: Tensor, rtol = 1e-5, atol = 1e-8,
  */
 export function equal(input: Tensor, other: Tensor): boolean {
   return sameShape(input.shape, other.shape) && Boolean(item(all(P.eq(input, other))));
+}
+
+/** How far apart integers are, as float32. */
+function integerGap(input: Tensor, other: Tensor): Tensor {
+  const [high, low] = [P.maximum(input, other), P.minimum(input, other)].map((x) => cast(x, "int64"));
+  return cast(cast(P.sub(high, low), "uint64"), "float32");
 }

@@ -4,6 +4,7 @@ import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { repeated, varying } from "../graph/state.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
 import { cast } from "./convert.js";
@@ -45,6 +46,15 @@ export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", d
   const result = P.random(varying(currentSeed), varying(drawsSoFar), shape, distribution, dtype);
   repeated(countDraw, uncountDraw);
   return result;
+}
+
+/** The widest float that the device in use computes in. */
+export const widestFloat = (): DType => (placement.device === "cpu" ? "float64" : "float32");
+
+/** A float64 draw from [0, 1). On the GPU it is the same draw, rounded to float32. */
+export function wideUniform(shape: Ints): Tensor {
+  if (placement.device === "cpu") return draw(shape, "uniform", "float64");
+  return P.minimum(P.mul(P.cast(draw(shape, "bits", "int64"), "float32"), 2 ** -63), 1 - 2 ** -24);
 }
 
 /**
@@ -155,7 +165,8 @@ export function randintLike(input: Tensor, low: Int, high?: Int, dtype: DType = 
  */
 export function randperm(n: Int, dtype: DType = "int64"): Tensor {
   if (n < 0) throw new ValueError(`n must not be negative, but is ${n}`);
-  if (n > 0 && item(P.cast(n - 1, dtype)) !== n - 1) throw new DTypeError(`${dtype} cannot hold ${n - 1}`);
+  if (n > 0 && onDevice("cpu", () => item(P.cast(n - 1, dtype))) !== n - 1)
+    throw new DTypeError(`${dtype} cannot hold ${n - 1}`);
   return cast(P.argsort(draw([n], "bits", "int64"), 0, false, n), dtype);
 }
 

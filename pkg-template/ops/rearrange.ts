@@ -99,7 +99,8 @@ function repeatedIndices(counts: Tensor): Tensor {
   if (counts.numel === 0) return P.arange(0, 1, 0, "int64");
   const least = item(P.amin(counts, [0], false));
   if (least < 0) throw new ValueError(`repeats must not be negative, but one is ${least}`);
-  const total = item(P.sum(counts, [0], false, "float64"));
+  // Each count is held to just past the limit on sizes, so that the total cannot wrap.
+  const total = Number(item(P.sum(P.minimum(P.cast(counts, "int64"), 2 ** 31), [0], false, "int64")));
   return P.searchSorted(P.cumsum(counts, 0, "int64"), P.arange(0, 1, total, "int64"), true);
 }
 

@@ -1,5 +1,7 @@
 // Errors that depend on elements. As a primitive, a check is part of a graph, and a replay makes it again.
+
 import { ValueError } from "../errors.js";
+import { checkLater } from "../gpu/shader.js";
 import { execute } from "../runtime/dispatch.js";
 import { scripted } from "../runtime/primitive.js";
 import { contiguousLayout } from "../tensor/layout.js";
@@ -13,9 +15,10 @@ export const CHECK = scripted<[complaint: string]>("check", {
   run([holds], _, [complaint]) {
     if (flatValues(holds as Tensor).includes(0)) throw new ValueError(complaint);
   },
+  gpu: ([holds], [complaint]) => [checkLater(holds as Tensor, complaint)],
 });
 
-/** Throws a `ValueError` unless every element is set. */
+/** Throws a `ValueError` unless every element is set. On the GPU, the next read throws it. */
 export function requireAll(holds: Tensor, complaint: string): void {
   execute(CHECK, [all(holds)], [complaint]);
 }

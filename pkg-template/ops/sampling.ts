@@ -9,7 +9,7 @@ import type { DType, Int, Ints, Operand } from "../types.js";
 import { cast } from "./convert.js";
 import { commonShape, requireFloat, requireRank, sizeAlong, workingDType } from "./dims.js";
 import { resultType } from "./promotion.js";
-import { normalStatic, rand, randn, uniform } from "./random.js";
+import { normalStatic, rand, randn, uniform, widestFloat, wideUniform } from "./random.js";
 import { requireAll } from "./require.js";
 
 const shapeOf = (operand: Operand): readonly number[] => (operand instanceof Tensor ? operand.shape : []);
@@ -71,7 +71,7 @@ export function exponential_(input: Tensor, lambd = 1): Tensor {
   requireFloat(input);
   if (!(lambd > 0)) throw new ValueError(`lambd must be positive, not ${lambd}`);
   // From float64, so that a draw of exactly zero, whose logarithm callers often take, does not come up.
-  return assign(input, P.div(P.log1p(P.neg(rand(input.shape, "float64"))), -lambd));
+  return assign(input, P.div(P.log1p(P.neg(wideUniform(input.shape))), -lambd));
 }
 
 /**
@@ -103,17 +103,17 @@ export function multinomial(input: Tensor, numSamples: Int, replacement = false)
   if (numSamples < 1) throw new ValueError(`numSamples must be positive, not ${numSamples}`);
   if (sizeAlong(input, -1) === 0) throw new ShapeError(`${showShape(input.shape)} has nothing to draw from`);
   return withRecording(false, () => {
-    const weights = cast(input, "float64");
+    const weights = cast(input, input.dtype === "float64" ? "float64" : widestFloat());
     const running = P.cumsum(weights, -1, undefined);
     const total = P.slice(running, -1, -1, undefined, 1);
     const valid = P.logicalAnd(P.ge(P.amin(input, [-1], true), 0), P.logicalAnd(P.gt(total, 0), P.lt(total, Infinity)));
     requireAll(valid, "weights must be finite and not negative, and no row may be all zeros");
     if (replacement || numSamples === 1)
-      return P.searchSorted(running, P.mul(rand([...input.shape.slice(0, -1), numSamples], "float64"), total), true);
+      return P.searchSorted(running, P.mul(wideUniform([...input.shape.slice(0, -1), numSamples]), total), true);
     const choices = P.sum(P.gt(weights, 0), [-1], false, undefined);
     requireAll(P.ge(choices, numSamples), `a row has fewer than ${numSamples} positive weights; set replacement`);
     // Each index arrives after an exponential wait whose rate is its weight, and the first to arrive are drawn.
-    const waits = P.sub(P.log(P.neg(P.log(rand(input.shape, "float64")))), P.log(weights));
+    const waits = P.sub(P.log(P.neg(P.log(wideUniform(input.shape)))), P.log(weights));
     return P.argsort(waits, -1, false, numSamples);
   });
 }

@@ -7,7 +7,6 @@ import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Dims, Int } from "../types.js";
-import { cast } from "./convert.js";
 import { zeros } from "./create.js";
 import { requireInteger, requireRank, wrapDim } from "./dims.js";
 import { cat, stack } from "./join.js";
@@ -107,7 +106,8 @@ export function tensorSplit(input: Tensor, indicesOrSections: Dims | Tensor, dim
 function readCuts(cuts: Tensor): Dims {
   requireRank("indicesOrSections", cuts, 0, 1);
   requireInteger("indicesOrSections", cuts);
-  return val(cast(cuts, "float64")) as Dims;
+  const read = val<number | number[]>(cuts);
+  return Array.isArray(read) ? read.map(Number) : Number(read);
 }
 
 /**

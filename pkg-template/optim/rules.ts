@@ -5,8 +5,11 @@ import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { repeated, tracing, untraced, varying } from "../graph/state.js";
+import { to } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
+import { onDevice } from "../runtime/placement.js";
+import { scoped } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { BaseOptimizer, type BaseParamGroup, type Params, replayable } from "./optimizer.js";
@@ -80,14 +83,16 @@ function checkCommon({ lr, weightDecay }: CommonSettings): void {
   requireRange("weightDecay", weightDecay);
 }
 
-/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype. */
+/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype and device. */
 function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
   const old = map.get(parameter);
   let buffer = old as Tensor;
-  if (old?.dtype !== parameter.dtype) {
+  if (old?.dtype !== parameter.dtype || old.device !== parameter.device) {
     // It is made outside any trace, as a replay must not start it again.
     buffer = untraced(() =>
-      old === undefined ? zeros(parameter.shape, parameter.dtype) : P.cast(old, parameter.dtype),
+      old === undefined
+        ? onDevice(parameter.device, () => zeros(parameter.shape, parameter.dtype))
+        : scoped(() => to(old, parameter)),
     );
     old?.dispose();
     map.set(parameter, buffer);

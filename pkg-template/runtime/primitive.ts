@@ -16,6 +16,8 @@ export interface Script<Attributes extends readonly unknown[] = readonly unknown
   plan(inputs: Inputs, attributes: Attributes): Layout[];
   /** Fills the results. They and the inputs are on the CPU. */
   run(inputs: Inputs, results: readonly Tensor[], attributes: Attributes): void;
+  /** Makes the results on the GPU, to which some input belongs. If it makes none, the inputs are read back for `run`. */
+  gpu?(inputs: Inputs, attributes: Attributes): Tensor[] | undefined;
   /** Its rule under `vmap`. Without one it must take an added first dim on all its tensors, with the same attributes. */
   batch?: BatchingRule;
 }

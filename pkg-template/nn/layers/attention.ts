@@ -8,6 +8,7 @@ import { cat } from "../../ops/join.js";
 import { linear, matmul } from "../../ops/products.js";
 import { mean, softmax } from "../../ops/reduce.js";
 import { chunk } from "../../ops/split.js";
+import { onDevice } from "../../runtime/placement.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
@@ -29,7 +30,11 @@ const laterKeys = (queries: number, keys: number): Tensor => P.lt(P.unsqueeze(ar
 function additive(name: string, mask: Tensor, dtype: DType): Tensor {
   if (isFloat(mask)) return cast(mask, dtype);
   if (mask.dtype !== "bool") throw new DTypeError(`${name} must be bool or floating-point, not ${mask.dtype}`);
-  return P.where(mask, -Infinity, zeros([], dtype));
+  return P.where(
+    mask,
+    -Infinity,
+    onDevice(mask.device, () => zeros([], dtype)),
+  );
 }
 
 function requireShape(name: string, { shape }: Tensor, ...allowed: (readonly number[])[]): void {
@@ -62,7 +67,7 @@ export class MultiheadAttention extends Module {
 
   constructor(...args: Arguments<typeof ATTENTION>) {
     super();
-    const { bias, addBiasKv, dtype, device: _, ...fields } = bind(this, ATTENTION, args);
+    const { bias, addBiasKv, dtype, device, ...fields } = bind(this, ATTENTION, args);
     const { embedDim, numHeads, kdim = embedDim, vdim = embedDim } = fields;
     if (embedDim < 1 || numHeads < 1 || embedDim % numHeads !== 0) {
       throw new ValueError(`${numHeads} heads do not divide embedDim ${embedDim}`, "MultiheadAttention");
@@ -80,7 +85,7 @@ export class MultiheadAttention extends Module {
     if (bias) this.inProjBias = constantParameter(this, [3 * embedDim], 0, dtype);
     if (addBiasKv)
       [this.biasK, this.biasV] = [0, 1].map(() => xavierNormal_(emptyParameter(this, [1, 1, embedDim], dtype)));
-    this.outProj = new Linear(embedDim, embedDim, { bias, dtype });
+    this.outProj = new Linear(embedDim, embedDim, { bias, device, dtype });
     if (this.outProj.bias !== undefined) zeros_(this.outProj.bias);
   }
 
@@ -158,7 +163,10 @@ export class MultiheadAttention extends Module {
       let steps = !batched ? P.unsqueeze(tensor, 0) : this.batchFirst ? tensor : P.transpose(tensor, 0, 1);
       const [batch] = steps.shape;
       if (at > 0 && this.extraKeys > 0) {
-        const extras = [at === 1 ? this.biasK : this.biasV, this.addZeroAttn ? zeros([], tensor.dtype) : undefined];
+        const extras = [
+          at === 1 ? this.biasK : this.biasV,
+          this.addZeroAttn ? onDevice(tensor.device, () => zeros([], tensor.dtype)) : undefined,
+        ];
         steps = cat(
           [steps, ...extras.flatMap((extra) => (extra ? P.expand(extra, [batch, 1, this.embedDim]) : []))],
           1,

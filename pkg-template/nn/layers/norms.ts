@@ -9,7 +9,7 @@ import { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
-import { constantParameter } from "./parameters.js";
+import { constantParameter, placed } from "./parameters.js";
 
 /** A norm that may scale by `weight`, which starts at 1, and shift by `bias`, which starts at 0. */
 export abstract class Affine extends Module {
@@ -56,9 +56,9 @@ export abstract class ChannelNorm extends Affine {
     this.affine = affine;
     this.trackRunningStats = tracks;
     this.build([numFeatures], affine, true, dtype);
-    this.registerBuffer("runningMean", tracks ? zeros([numFeatures], dtype) : undefined);
-    this.registerBuffer("runningVar", tracks ? ones([numFeatures], dtype) : undefined);
-    this.registerBuffer("numBatchesTracked", tracks ? zeros([], "int64") : undefined);
+    this.registerBuffer("runningMean", tracks ? placed(this, () => zeros([numFeatures], dtype)) : undefined);
+    this.registerBuffer("runningVar", tracks ? placed(this, () => ones([numFeatures], dtype)) : undefined);
+    this.registerBuffer("numBatchesTracked", tracks ? placed(this, () => zeros([], "int64")) : undefined);
   }
 
   resetRunningStats(): void {

@@ -1,8 +1,12 @@
 // What layers share: how they make their tensors, and how they run several ops as one.
+
 import { blame } from "../../errors.js";
 import { empty } from "../../ops/create.js";
+import { onDevice, placement } from "../../runtime/placement.js";
 import { scoped } from "../../runtime/scope.js";
+import { checkDevice } from "../../tensor/input.js";
 import type { DType } from "../../types.js";
+import { chosenDevices } from "../arguments.js";
 import { constant_, uniform_ } from "../init.js";
 import { Parameter } from "../parameter.js";
 
@@ -15,9 +19,15 @@ export function asOneOp<T>(layer: object, body: () => T): T {
   }
 }
 
+/** Makes a layer's tensors, on the device that its constructor was given or else the default one. */
+export function placed<T>(layer: object, make: () => T): T {
+  const device = chosenDevices.get(layer) ?? placement.device;
+  return asOneOp(layer, () => onDevice(checkDevice(device), make));
+}
+
 /** A parameter with arbitrary elements, for an initialiser. */
 export function emptyParameter(layer: object, shape: readonly number[], dtype: DType): Parameter {
-  return asOneOp(layer, () => new Parameter(empty(shape, dtype)));
+  return placed(layer, () => new Parameter(empty(shape, dtype)));
 }
 
 /** Uniform on ±1/√fan, which is what most layers start from. */

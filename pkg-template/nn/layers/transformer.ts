@@ -32,10 +32,10 @@ export type Layer = Module & { forward(input: Tensor): Tensor };
 
 type Block = Settings<typeof BLOCK>;
 
-const attentionFor = ({ dModel, nhead, dropout, bias, batchFirst, dtype }: Block): MultiheadAttention =>
-  new MultiheadAttention(dModel, nhead, { dropout, bias, batchFirst, dtype });
-const normFor = ({ dModel, layerNormEps: eps, bias, dtype }: Block): LayerNorm =>
-  new LayerNorm(dModel, { eps, bias, dtype });
+const attentionFor = ({ dModel, nhead, dropout, bias, batchFirst, device, dtype }: Block): MultiheadAttention =>
+  new MultiheadAttention(dModel, nhead, { dropout, bias, batchFirst, device, dtype });
+const normFor = ({ dModel, layerNormEps: eps, bias, device, dtype }: Block): LayerNorm =>
+  new LayerNorm(dModel, { eps, bias, device, dtype });
 
 /** Self-attention and a two-layer network, each added to its input. Norms follow them, or with `normFirst` lead. */
 export abstract class TransformerBlock extends Module {
@@ -52,10 +52,10 @@ export abstract class TransformerBlock extends Module {
 
   /** @internal All that follows the attention, in PyTorch's order, for this many residual branches. */
   protected build(settings: Block, branches: number): void {
-    const { dModel, dimFeedforward, dropout, activation, bias, dtype } = settings;
-    this.linear1 = new Linear(dModel, dimFeedforward, { bias, dtype });
+    const { dModel, dimFeedforward, dropout, activation, bias, device, dtype } = settings;
+    this.linear1 = new Linear(dModel, dimFeedforward, { bias, device, dtype });
     this.dropout = new Dropout(dropout);
-    this.linear2 = new Linear(dimFeedforward, dModel, { bias, dtype });
+    this.linear2 = new Linear(dimFeedforward, dModel, { bias, device, dtype });
     for (let at = 1; at <= branches; at++) Object.assign(this, { [`norm${at}`]: normFor(settings) });
     for (let at = 1; at <= branches; at++) Object.assign(this, { [`dropout${at}`]: new Dropout(dropout) });
     this.normFirst = settings.normFirst;
@@ -194,8 +194,8 @@ export class Transformer extends Module {
 
   /** A `[sz, sz]` mask that hides later positions: `-Infinity` above the diagonal, and 0 elsewhere. */
   static generateSquareSubsequentMask(...args: Arguments<typeof SQUARE>): Tensor {
-    const { sz, dtype } = bind("generateSquareSubsequentMask", SQUARE, args);
-    return scoped(() => triu(full([sz, sz], -Infinity, { dtype }), 1));
+    const { sz, device, dtype } = bind("generateSquareSubsequentMask", SQUARE, args);
+    return scoped(() => triu(full([sz, sz], -Infinity, { device, dtype }), 1));
   }
 
   forward(src: Tensor, tgt: Tensor, ...args: Arguments<typeof BOTH>): Tensor {

@@ -1,0 +1,171 @@
+// Tensors to and from images and canvases. Between a GPU tensor and a bitmap or a canvas, no pixel leaves the GPU.
+import { withRecording } from "../autograd/mode.js";
+import { blame, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
+import { full } from "../ops/create.js";
+import { cat } from "../ops/join.js";
+import { onDevice, placement } from "../runtime/placement.js";
+import { scoped } from "../runtime/scope.js";
+import { checkDevice, checkOptions, fromBytes, uninitialised } from "../tensor/input.js";
+import { copyElementsLater } from "../tensor/output.js";
+import { storageOf, Tensor } from "../tensor/tensor.js";
+import { named } from "../transforms/arguments.js";
+import type { Device, HostObject } from "../types.js";
+import { requireContext } from "./context.js";
+import { ROW_ALIGNMENT, roundUp, TEXTURE } from "./flags.js";
+import { denseStorage } from "./shader.js";
+import type { GpuStorage } from "./storage.js";
+
+/** An `ImageData`, or any object like one. */
+export interface Pixels {
+  readonly data: Uint8Array | Uint8ClampedArray;
+  readonly width: number;
+  readonly height: number;
+}
+
+export type Canvas = HostObject<"HTMLCanvasElement"> | HostObject<"OffscreenCanvas">;
+export type ImageSource =
+  Pixels | Canvas | HostObject<"ImageBitmap"> | HostObject<"HTMLImageElement"> | HostObject<"HTMLVideoElement">;
+
+/** The pixels in a row of a buffer that is copied to or from a texture. */
+const paddedWidth = (width: number): number => roundUp(width, ROW_ALIGNMENT / 4);
+
+function throughTexture(source: ImageBitmap, width: number, height: number): Tensor {
+  const context = requireContext();
+  const padded = uninitialised([height, paddedWidth(width), 4], "uint8");
+  const { buffer } = (storageOf(padded) as GpuStorage).slot();
+  context.queue.submit();
+  context.watched("validation", () => {
+    const usage = TEXTURE.COPY_SRC | TEXTURE.COPY_DST | TEXTURE.RENDER_ATTACHMENT;
+    const texture = context.device.createTexture({ size: [width, height], format: "rgba8unorm", usage });
+    try {
+      context.device.queue.copyExternalImageToTexture({ source }, { texture }, [width, height]);
+      context
+        .encoder()
+        .copyTextureToBuffer({ texture }, { buffer, bytesPerRow: 4 * paddedWidth(width) }, [width, height]);
+      context.queue.submit();
+    } finally {
+      texture.destroy();
+    }
+  });
+  return P.cast(P.slice(padded, 1, 0, width, 1), "uint8");
+}
+
+function pixelsOf(source: ImageBitmap, width: number, height: number): Pixels["data"] {
+  const surface = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  surface.drawImage(source, 0, 0);
+  return surface.getImageData(0, 0, width, height).data;
+}
+
+/** An image's pixels as a `uint8` tensor of `[height, width, 4]`: red, green, blue and alpha. */
+export function fromImage(source: ImageSource, options: { device?: Device | undefined } = {}): Tensor {
+  const make = (): Tensor => {
+    const image = (source ?? {}) as Partial<Pixels & HTMLVideoElement & HTMLImageElement>;
+    const width = image.videoWidth ?? image.naturalWidth ?? image.width ?? 0;
+    const height = image.videoHeight ?? image.naturalHeight ?? image.height ?? 0;
+    if (!(width > 0 && height > 0)) throw new ValueError(`${showValue(source)} is no image, or has not loaded`);
+    let { data } = image;
+    try {
+      const fits =
+        placement.device === "webgpu" &&
+        Math.max(width, height) <= requireContext().device.limits.maxTextureDimension2D;
+      if (data === undefined && fits) return throughTexture(source as ImageBitmap, width, height);
+      data ??= pixelsOf(source as ImageBitmap, width, height);
+    } catch (cause) {
+      throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });
+    }
+    if (!ArrayBuffer.isView(data) || data.byteLength !== 4 * width * height)
+      throw new ShapeError(`an image of ${width} by ${height} needs a byte array of ${4 * width * height} as its data`);
+    return fromBytes(data, [height, width, 4], "uint8");
+  };
+  return named("fromImage", () => {
+    checkOptions(options, ["device"]);
+    return onDevice(checkDevice(options.device ?? placement.device), () => scoped(make));
+  });
+}
+
+/** Runs `use` in a scope on a tensor as `[height, width, 4]` float32 levels from 0 to 255. */
+function withLevels<T>(tensor: Tensor, use: (levels: Tensor) => T): T {
+  if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
+  const [height, width, channels = 1] = tensor.shape;
+  if (tensor.ndim > 3 || !(height * width > 0) || ![1, 3, 4].includes(channels))
+    throw new ShapeError(`an image is [height, width] or [height, width, 1, 3 or 4], not ${showShape(tensor.shape)}`);
+  if (tensor.dtype.startsWith("complex")) throw new DTypeError(`cannot show ${tensor.dtype}`);
+  const convert = (): T => {
+    const isWhole = tensor._layout.info.category === 1;
+    const values = P.mul(P.cast(P.reshape(tensor, [height, width, channels]), "float32"), isWhole ? 1 : 255);
+    const levels = P.round(P.clamp(values, 0, 255));
+    return use(channels === 4 ? levels : cat([P.expand(levels, [height, width, 3]), full([height, width, 1], 255)], 2));
+  };
+  return onDevice(storageOf(tensor).device, () => withRecording(false, () => scoped(convert)));
+}
+
+async function imageDataOf(op: string, tensor: Tensor): Promise<ImageData> {
+  try {
+    const bytes = await withLevels(tensor, (levels) => copyElementsLater(P.cast(levels, "uint8")));
+    const [data, [height, width]] = [new Uint8ClampedArray(bytes.buffer as ArrayBuffer), tensor.shape];
+    return typeof ImageData === "function"
+      ? new ImageData(data, width, height)
+      : { data, width, height, colorSpace: "srgb" };
+  } catch (error) {
+    throw blame(error, op);
+  }
+}
+
+/**
+ * The pixels of a tensor of `[height, width]` or `[height, width, 1, 3 or 4]`. Floats and bools run from 0 to 1, and
+ * integers to 255. A host without `ImageData` gets an object like one.
+ */
+export function toImageData(tensor: Tensor): Promise<Pixels & HostObject<"ImageData">> {
+  return imageDataOf("toImageData", tensor);
+}
+
+function showOnGpu(levels: Tensor, surface: GPUCanvasContext): void {
+  const [height, width] = levels.shape;
+  const alpha = P.slice(levels, 2, 3, 4, 1);
+  const premultiplied = cat([P.round(P.mul(P.slice(levels, 2, 0, 3, 1), P.div(alpha, 255))), alpha], 2);
+  const padding = full([height, paddedWidth(width) - width, 4], 0, "uint8");
+  const storage = denseStorage(cat([P.cast(premultiplied, "uint8"), padding], 1));
+  const { context } = storage;
+  const most = context.device.limits.maxTextureDimension2D;
+  if (Math.max(width, height) > most)
+    throw new ShapeError(`a canvas has at most ${most} pixels a side, not ${width} by ${height}`);
+  Object.assign(surface.canvas, { width, height });
+  surface.configure({
+    device: context.device,
+    format: "rgba8unorm",
+    usage: TEXTURE.COPY_DST,
+    alphaMode: "premultiplied",
+  });
+  const source = { buffer: storage.slot().buffer, bytesPerRow: 4 * paddedWidth(width) };
+  context.encoder().copyBufferToTexture(source, { texture: surface.getCurrentTexture() }, [width, height]);
+  context.queue.submit();
+}
+
+async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promise<void> {
+  if (typeof canvas?.getContext !== "function") throw new ValueError(`expected a canvas, not ${showValue(canvas)}`, op);
+  const flat = tensor?.device === "webgpu" && canvas.getContext("webgpu") !== null ? null : canvas.getContext("2d");
+  if (flat !== null) {
+    const image = await imageDataOf(op, tensor);
+    Object.assign(canvas, { width: image.width, height: image.height });
+    flat.putImageData(image, 0, 0);
+    return;
+  }
+  const surface = canvas.getContext("webgpu");
+  if (surface === null) throw new ValueError("the canvas has a context that is neither 2d nor webgpu", op);
+  named(op, () => withLevels(tensor, (levels) => showOnGpu(levels, surface)));
+}
+
+/** Sizes a canvas to a tensor and draws it there, as `toImageData` reads it. */
+export function toCanvas(tensor: Tensor, canvas: Canvas): Promise<void> {
+  return paint("toCanvas", tensor, canvas as OffscreenCanvas);
+}
+
+/** A tensor as an `ImageBitmap`, as `toImageData` reads it. */
+export async function toImageBitmap(tensor: Tensor): Promise<HostObject<"ImageBitmap">> {
+  if (typeof OffscreenCanvas !== "function")
+    throw new ValueError("this host has no ImageBitmap; use toImageData", "toImageBitmap");
+  const canvas = new OffscreenCanvas(1, 1);
+  await paint("toImageBitmap", tensor, canvas);
+  return canvas.transferToImageBitmap();
+}

@@ -1,0 +1,11 @@
+// What the main entry exports for sharing data with an application's graphics.
+export { type FromBufferOptions, fromGPUBuffer, gpuDevice, type ToBufferOptions, toGPUBuffer } from "./buffers.js";
+export {
+  type Canvas,
+  fromImage,
+  type ImageSource,
+  type Pixels,
+  toCanvas,
+  toImageBitmap,
+  toImageData,
+} from "./images.js";
