@@ -106,10 +106,12 @@ fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[U
         let mut pairs: [_; HEIGHT] = from_fn(|row| [f32x4_splat(tile.starts[row]); 2]);
         let (mut weights, mut words) = (unpacked.levels.as_ptr_range(), tile.levels.as_ptr().cast::<f32>());
         while weights.start != weights.end {
-            // SAFETY: a row of the tile has a word for each of the panel's pairs of vectors.
-            pairs = from_fn(|row| unsafe {
-                let four = f32x4_splat(words.add(row * GROUP / 4).read());
-                from_fn(|side| i16x8_add(pairs[row][side], dot_i8_i7(four, (*weights.start)[side])))
+            // SAFETY: the loop ends with the panel's levels.
+            let levels = unsafe { weights.start.read() };
+            pairs = from_fn(|row| {
+                // SAFETY: a row of the tile has a word for each of those.
+                let four = f32x4_splat(unsafe { words.add(row * GROUP / 4).read() });
+                from_fn(|side| i16x8_add(pairs[row][side], dot_i8_i7(four, levels[side])))
             });
             (weights.start, words) = (stepper.step(weights.start, 1), stepper.step(words, 1));
         }

@@ -20,6 +20,7 @@ use crate::tensor::Buffer;
 const CACHED_BYTES: usize = 12 * 1024;
 
 /// A group of activations in the form that one format's dot product takes.
+#[derive(Clone, Copy)]
 struct Step {
     levels: [v128; 2],
     /// The group's multiple in each 16-bit lane.
@@ -110,9 +111,11 @@ fn add_streams<F: Format, const N: usize>(sums: &mut [f32], weight: &Lines, firs
                 factors.write(F::factors(block, |bits| halves[usize::from(bits)]));
             }
             for at in 0..F::GROUPS {
+                // SAFETY: the loop ends with the steps.
+                let step = &unsafe { steps.start.read() };
                 for stream in 0..N {
-                    // SAFETY: the factors were just written, and the loop ends with the steps.
-                    let (factors, step) = unsafe { (factors[stream].assume_init_ref(), &*steps.start) };
+                    // SAFETY: the factors were just written.
+                    let factors = unsafe { factors[stream].assume_init_ref() };
                     sums[stream] = add_group::<F>(sums[stream], F::group(lines[stream], factors, at), step);
                 }
                 steps.start = stepper.step(steps.start, 1);
