@@ -9,12 +9,14 @@ mod plane;
 mod rotary;
 
 use std::array::from_fn;
+use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
 use plane::{LANES, Lanes, Plane, each, multiply};
 
 use super::parallel::Scratch;
-use super::simd::{F32x4, Vector};
+use super::simd::arch::i32x4_shl;
+use super::simd::{F32x4, Vector, transpose};
 use super::{copy_as, dense};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -154,7 +156,7 @@ fn pack(packed: &mut [Lanes], plane: Plane, rows: &Range<usize>, factor: f32) {
     for half in [0, 4] {
         let rows: [_; 4] = from_fn(|lane| plane.row((rows.end - 1).min(rows.start + half + lane), length));
         for (at, four) in fours.iter_mut().enumerate() {
-            let columns = super::simd::transpose(from_fn(|lane| F32x4::load(&rows[lane][4 * at..]).0));
+            let columns = transpose(from_fn(|lane| F32x4::load(&rows[lane][4 * at..]).0));
             four.iter_mut().zip(columns).for_each(|(to, x)| (F32x4(x) * F32x4::splat(factor)).store(&mut to[half..]));
         }
     }
@@ -175,15 +177,39 @@ fn take_lanes<'a>(scratch: &mut Scratch<'a>, count: usize) -> &'a mut [Lanes] {
     scratch.take::<f32>(count * LANES).as_chunks_mut().0
 }
 
-/// The exponential of a number that is not positive. One that is too small to count gives 0, since subnormal weights
-/// are slow to multiply.
+/// The exponential of a number that is not positive, in half the steps of the general one. It is within 3 ulp near 0,
+/// where weights count, within 1e-5 of itself further down, and 0 from −88 on.
 #[inline(always)]
 fn weight(x: F32x4) -> F32x4 {
-    x.lt(-70.0).select(0.0, x.at_least(-70.0).exp())
+    // Adding this leaves a whole number in the low bits of the mantissa, with the bias of an exponent.
+    const ROUNDER: f64 = 12_582_912.0 + 127.0;
+    let x = x.at_least(-88.0);
+    let shifted = x.mul_add(F32x4::from(LOG2_E), F32x4::from(ROUNDER));
+    let rest = (shifted - ROUNDER).mul_add(F32x4::from(-LN_2), x);
+    let mut mantissa = F32x4::from(0.001_381_456);
+    for coefficient in [0.008_368_735, 0.041_668_39, 0.166_665_21, 0.499_999_94, 1.0, 1.0] {
+        mantissa = mantissa.mul_add(rest, F32x4::from(coefficient));
+    }
+    mantissa * F32x4(i32x4_shl(shifted.0, 23))
 }
 
 /// What to take off scores whose largest is `top`, so that a query that sees nothing gets weights of 0.
 #[inline(always)]
 fn shift(top: F32x4) -> F32x4 {
     top.eq(f64::NEG_INFINITY).select(0.0, top)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_weight_holds_its_bounds() {
+        let ours = |x: f32| f64::from(weight(F32x4::splat(x)).to_array()[0]);
+        for x in (0..87_000).map(|step| step as f32 / -1000.0) {
+            let bound = if x > -1.0 { 3.0 * f64::from(f32::EPSILON) } else { 1e-5 };
+            assert!((ours(x) / libm::exp(x.into()) - 1.0).abs() <= bound, "{x}");
+        }
+        assert!(ours(0.0) == 1.0 && ours(-88.0) == 0.0 && ours(f32::NEG_INFINITY) == 0.0 && ours(f32::NAN).is_nan());
+    }
 }

@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use crate::cpu::simd::{F32x4, Vector};
+use crate::cpu::simd::slices::Stepper;
+use crate::cpu::simd::{F32x4, Vector, transpose};
 
 /// The queries that are worked on together, one in each lane.
 pub const LANES: usize = 8;
@@ -68,26 +69,50 @@ unsafe fn load(start: *const f32, vector: usize) -> F32x4 {
 }
 
 /// `c = a b`, plus the old `c` times `kept` if that is given. `a` is read one number at a time, so it needs no packing.
-#[inline(never)]
 pub fn multiply(c: &mut [Lanes], a: Plane, b: &[Lanes], kept: Option<&Lanes>) {
-    let (last, start, [stride, step]) = (c.len() - 1, a.start(c.len(), b.len()), a.strides);
-    for (tile, c) in c.chunks_mut(4).enumerate() {
-        let mut rows: [_; 4] = from_fn(|row| start.wrapping_offset(last.min(4 * tile + row) as isize * stride));
-        let mut sums = [[F32x4::from(0.0); 2]; 4];
-        for b in b {
-            let b = [F32x4::load(b), F32x4::load(&b[4..])];
-            for (sums, row) in sums.iter_mut().zip(&mut rows) {
-                // SAFETY: `start` checked every element that the rows pass over.
-                let a = F32x4::splat(unsafe { row.read() });
-                (*sums, *row) = (from_fn(|half| a.mul_add(b[half], sums[half])), row.wrapping_offset(step));
+    let (tiles, rest) = c.as_chunks_mut::<4>();
+    if !tiles.is_empty() {
+        (if a.strides[0] == 1 { multiply_tiles::<4, true> } else { multiply_tiles::<4, false> })(tiles, a, b, kept);
+    }
+    if !rest.is_empty() {
+        multiply_tiles::<1, false>(rest.as_chunks_mut().0, a.starting_at(4 * tiles.len()), b, kept);
+    }
+}
+
+/// With `ADJACENT`, the rows of `a` are one element apart.
+#[inline(never)]
+fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
+    c: &mut [[Lanes; ROWS]],
+    a: Plane,
+    b: &[Lanes],
+    kept: Option<&Lanes>,
+) {
+    let (start, [stride, step], stepper) = (a.start(ROWS * c.len(), b.len()), a.strides, Stepper::default());
+    for (tile, c) in c.iter_mut().enumerate() {
+        let (mut a, mut b) = (start.wrapping_offset((ROWS * tile) as isize * stride), b.as_ptr_range());
+        let mut sums = [[F32x4::from(0.0); 2]; ROWS];
+        loop {
+            // SAFETY: `start` checked every element of `a` that the rows pass over, and that `b` is not empty.
+            unsafe {
+                let across = [load(b.start.cast(), 0), load(b.start.cast(), 1)];
+                for (row, sums) in sums.iter_mut().enumerate() {
+                    let a = F32x4::splat(*if ADJACENT { a.add(row) } else { a.offset(row as isize * stride) });
+                    *sums = [a.mul_add(across[0], sums[0]), a.mul_add(across[1], sums[1])];
+                }
+            }
+            (a, b.start) = (stepper.step(a, step as usize), stepper.step(b.start, 1));
+            if b.start == b.end {
+                break;
             }
         }
-        for (row, sums) in sums.into_iter().enumerate() {
-            let Some(c) = c.get_mut(row) else { break };
-            for (at, sum) in [0, 4].into_iter().zip(sums) {
-                kept.map_or(sum, |kept| F32x4::load(&c[at..]).mul_add(F32x4::load(&kept[at..]), sum))
-                    .store(&mut c[at..]);
+        if let Some(kept) = kept {
+            for (sums, c) in sums.iter_mut().zip(c.iter()) {
+                *sums = from_fn(|half| F32x4::load(&c[4 * half..]).mul_add(F32x4::load(&kept[4 * half..]), sums[half]));
             }
+        }
+        for (c, [low, high]) in c.iter_mut().zip(sums) {
+            low.store(c);
+            high.store(&mut c[4..]);
         }
     }
 }
@@ -103,10 +128,11 @@ pub fn dots(c: &mut [[f32; 4]], a: Plane, count: usize, x: &[[f32; 4]], scale: f
             from_fn(|row| start.wrapping_offset((count - 1).min(4 * tile + row) as isize * a.strides[0]));
         let mut sums = [F32x4::from(0.0); 4];
         for (at, x) in x.iter().enumerate() {
+            let x = F32x4::load(x);
             // SAFETY: `start` checked the rows.
-            sums = from_fn(|row| unsafe { load(rows[row], at) }.mul_add(F32x4::load(x), sums[row]));
+            sums = from_fn(|row| unsafe { load(rows[row], at) }.mul_add(x, sums[row]));
         }
-        let [p, q, r, s] = crate::cpu::simd::transpose(from_fn(|row| sums[row].0)).map(F32x4);
+        let [p, q, r, s] = transpose(from_fn(|row| sums[row].0)).map(F32x4);
         (((p + q) + (r + s)) * F32x4::splat(scale)).store(c);
     }
 }

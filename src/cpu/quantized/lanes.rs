@@ -3,6 +3,7 @@
 #[cfg(not(target_arch = "wasm32"))]
 pub use super::portable::*;
 pub(super) use crate::cpu::simd::arch::*;
+pub use crate::cpu::simd::slices::Stepper;
 use crate::cpu::simd::{F32x4, Vector};
 
 /// The first 16 bytes of a slice.
@@ -51,23 +52,5 @@ pub unsafe trait Record: Sized {
         assert!(bytes.as_ptr().cast::<Self>().is_aligned());
         // SAFETY: see the trait.
         unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len() / size_of::<Self>()) }
-    }
-}
-
-/// Moves pointers in a way that the compiler cannot follow. In a loop whose pointers it does follow, it spends an
-/// instruction on each constant offset, and it unrolls until V8 runs out of registers.
-#[derive(Clone, Copy)]
-pub struct Stepper(usize);
-
-impl Stepper {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self(std::hint::black_box(0))
-    }
-
-    /// `at`, moved on by `count` items.
-    #[inline(always)]
-    pub fn step<T>(self, at: *const T, count: usize) -> *const T {
-        (at.wrapping_add(count) as usize ^ self.0) as *const T
     }
 }

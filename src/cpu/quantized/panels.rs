@@ -101,7 +101,7 @@ fn put_row(strip: &mut [Tile], place: usize, row: &[f32], zero: i16) {
 /// Adds the products of a strip and a panel to `sums`.
 #[inline(never)]
 fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[Unpacked]) {
-    let stepper = Stepper::new();
+    let stepper = Stepper::default();
     for (tile, unpacked) in strip.iter().zip(panel) {
         let mut pairs: [_; HEIGHT] = from_fn(|row| [f32x4_splat(tile.starts[row]); 2]);
         let (mut weights, mut words) = (unpacked.levels.as_ptr_range(), tile.levels.as_ptr().cast::<f32>());

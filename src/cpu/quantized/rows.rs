@@ -98,7 +98,7 @@ fn add_dots<const N: usize>(
 
 #[inline(always)]
 fn add_streams<F: Format, const N: usize>(sums: &mut [f32], weight: &Lines, first: usize, steps: &[Step], unit: f32) {
-    let (halves, stepper) = (widened_halves(), Stepper::new());
+    let (halves, stepper) = (widened_halves(), Stepper::default());
     assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.length * F::GROUPS);
     add_dots::<N>(sums, weight, first, |mut blocks, distances| {
         let (mut sums, mut steps) = ([f32x4_splat(0.0); N], steps.as_ptr_range());
@@ -158,11 +158,12 @@ fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Lines, first: usi
         let line = |stream: usize| start.wrapping_offset(distances[stream]);
         let mut sums = [f32x4_splat(0.0); 4];
         for (at, eight) in eights.iter().enumerate() {
+            let x = [F32x4::load(eight).0, F32x4::load(&eight[4..]).0];
             for (stream, sum) in sums.iter_mut().enumerate() {
                 // SAFETY: a line has two bytes for each element of the row, by the check above.
                 let [low, high] =
                     widen_halves::<BRAIN>(unsafe { line(stream).cast::<v128>().add(at).read_unaligned() });
-                *sum = mul_add_f32(high, F32x4::load(&eight[4..]).0, mul_add_f32(low, F32x4::load(eight).0, *sum));
+                *sum = mul_add_f32(high, x[1], mul_add_f32(low, x[0], *sum));
             }
         }
         from_fn(|stream| total(sums[stream]))

@@ -119,3 +119,23 @@ pub unsafe fn copy_vector(target: *mut u8, source: *const u8) {
     // SAFETY: the type needs no alignment.
     unsafe { target.cast::<Unaligned>().write_volatile(source.cast::<Unaligned>().read()) }
 }
+
+/// Moves pointers in a way that the compiler cannot follow. In a loop whose pointers it does follow, it spends an
+/// instruction on each constant offset, and it unrolls until V8 runs out of registers.
+#[derive(Clone, Copy)]
+pub struct Stepper(usize);
+
+impl Default for Stepper {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(std::hint::black_box(0))
+    }
+}
+
+impl Stepper {
+    /// `at`, moved on by `count` items.
+    #[inline(always)]
+    pub fn step<T>(self, at: *const T, count: usize) -> *const T {
+        (at.wrapping_add(count) as usize ^ self.0) as *const T
+    }
+}

@@ -131,7 +131,9 @@ impl Program {
         let takes_four = views[..outputs.len()].iter().enumerate().all(|(at, view)| {
             let may_overrun = walk.0.is_empty() && view.layout.offset + inner.size == view.capacity && !faults;
             let stride = if inner.size == 1 { 1 } else { inner.strides[at] };
-            (inner.size.is_multiple_of(4) || may_overrun) && view.dtype.bits() >= 8 && is_aligned(view, at, &walk, stride)
+            (inner.size.is_multiple_of(4) || may_overrun)
+                && view.dtype.bits() >= 8
+                && is_aligned(view, at, &walk, stride)
         });
         let (width, steps) = (if takes_four { 4 } else { 1 }, inner.strides);
         let is_quad: Vec<bool> = (views.iter().enumerate())
