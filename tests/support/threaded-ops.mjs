@@ -15,7 +15,18 @@ export function threadedOps(m) {
     };
   };
   const labels = m.randint(0, 517, [301]);
+  const narrow = [r(301, 512).quantize("q4_0"), r(301, 512).quantize("q8_0"), r(301, 512).bfloat16()];
+  const [rows, bias] = [r(41, 512), r(301)];
+  const attend = (q, k, v) =>
+    F.scaledDotProductAttention(q, k, v, { isCausal: true, causalOffset: 250, enableGqa: true });
+  const [keys, values] = [r(3, 301, 32), r(3, 301, 32)];
   return {
+    narrow: () =>
+      narrow.flatMap((weight) =>
+        [1, 3, 41].flatMap((count) => withGradients((x) => F.linear(x, weight, bias), rows.narrow(0, 0, count))()),
+      ),
+    attention: withGradients(attend, r(6, 29, 32), keys, values),
+    decoding: withGradients(attend, r(18, 1, 32), keys, values),
     matmul: () => [wide.matmul(tall), tall.t().matmul(wide.t()), double.matmul(double.t())],
     thin: () => [1, 3, 16].flatMap((rows) => [tall, wide.t()].map((b) => wide.narrow(0, 0, rows).matmul(b))),
     matvec: () => [

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::forward::weigh;
-use super::plane::{LANES, Lanes, Plane, each, multiply};
+use super::tiles::{LANES, Lanes, Plane, each, multiply, plane_of, rows_from};
 use super::{KEYS, Problem, column, pack, take_lanes, unpack, with_problem};
 use crate::cpu::parallel::{Disjoint, Job, Scratch};
 use crate::cpu::{Kernel, dense};
@@ -38,7 +38,7 @@ impl<'a> Sums<'a> {
     #[inline(never)]
     fn set_rows(&mut self, packed: &[Lanes]) {
         for (rows, packed) in self.rows.chunks_exact_mut(LANES).zip(packed.chunks(LANES)) {
-            pack(rows, Plane::of(packed), &(0..packed.len()), 1.0);
+            pack(rows, plane_of(packed), &(0..packed.len()), 1.0);
         }
     }
 
@@ -46,7 +46,7 @@ impl<'a> Sums<'a> {
     #[inline(never)]
     fn add(&mut self, first: usize, weights: &[Lanes], queries: usize) {
         for (panel, rows) in self.panels.chunks_exact_mut(self.keys).zip(self.rows.chunks_exact(LANES)) {
-            multiply(&mut panel[first..][..weights.len()], Plane::of(weights), &rows[..queries], Some(&ONES));
+            multiply(&mut panel[first..][..weights.len()], plane_of(weights), &rows[..queries], Some(&ONES));
         }
     }
 
@@ -70,10 +70,8 @@ impl Problem<'_> {
         let [mut keys, mut values] = [width, value_width].map(|width| Sums::new(scratch, self.keys, width));
         for (index, query_grad) in heads.zip(query_grad.chunks_exact_mut(self.queries * width)) {
             let head = self.head(index);
-            let plane = |at: usize, width: usize| Plane {
-                data: saved[at],
-                offset: (index * self.queries * width) as isize,
-                strides: [width as isize, 1],
+            let plane = |at: usize, width: usize| {
+                Plane::row_major(&saved[at][index * self.queries * width..], self.queries, width, width)
             };
             for (tile, query_grad) in query_grad.chunks_mut(LANES * width).enumerate() {
                 let queries = tile * LANES..self.queries.min((tile + 1) * LANES);
@@ -92,14 +90,14 @@ impl Problem<'_> {
                     let (weights, changes) = (&mut weights[..count], &mut changes[..count]);
                     self.score(weights, &head, packed, &queries, first);
                     weigh(weights, &taken);
-                    multiply(changes, head.value.starting_at(first), grads, None);
+                    multiply(changes, rows_from(head.value, first), grads, None);
                     for (weight, change) in weights.iter_mut().zip(changes.iter_mut()) {
                         *weight = each([weight, &factor], |[weight, factor]| weight * factor);
                         *change = each([weight, change, &mean], |[weight, change, mean]| weight * (change - mean));
                     }
                     values.add(first, weights, queries.len());
                     keys.add(first, changes, queries.len());
-                    multiply(sums, head.key.starting_at(first).t(), changes, Some(&ONES));
+                    multiply(sums, rows_from(head.key, first).t(), changes, Some(&ONES));
                 }
                 unpack(query_grad, sums, &[self.scale; LANES]);
             }

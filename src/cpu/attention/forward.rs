@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::plane::{LANES, Lanes, Plane, blend, dots, each, multiply};
+use super::tiles::{LANES, Lanes, blend, dots, each, multiply, rows_from};
 use super::{Head, KEYS, Problem, pack, shift, take_lanes, unpack, weight, with_problem};
 use crate::cpu::parallel::{Disjoint, Job, Scratch};
 use crate::cpu::simd::{F32x4, Vector};
@@ -50,7 +50,7 @@ impl Problem<'_> {
             taken = each([&top], |[top]| shift(top));
             weigh(&mut kept, &taken);
             total = each([&total, &kept[0], &weigh(scores, &taken)], |[total, kept, new]| total * kept + new);
-            multiply(sums, head.value.starting_at(first).t(), scores, Some(&kept[0]));
+            multiply(sums, rows_from(head.value, first).t(), scores, Some(&kept[0]));
         }
         let ([output, statistics], factors) = (results, total.map(inverse));
         unpack(output, sums, &factors);
@@ -64,10 +64,10 @@ impl Problem<'_> {
             return [output, statistics].into_iter().for_each(|result| result.fill(0.0));
         }
         let lanes = take_lanes(scratch, keys.div_ceil(LANES));
-        let (scores, row) = (lanes.as_flattened_mut(), head.query.row(query, self.width));
+        let (scores, row) = (lanes.as_flattened_mut(), head.query.row(query));
         dots(scores.as_chunks_mut().0, head.key, keys, row.as_chunks().0, self.scale);
         if let Some(mask) = head.mask {
-            scores[..keys].iter_mut().enumerate().for_each(|(key, score)| *score += mask.at(query, key));
+            scores[..keys].iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
         }
         scores[keys..].fill(f32::NEG_INFINITY);
         let tops = highest([f32::NEG_INFINITY; LANES], lanes);
@@ -77,7 +77,7 @@ impl Problem<'_> {
         statistics.copy_from_slice(&[taken, factor]);
 
         let weights = &lanes.as_flattened()[..keys];
-        let columns = |first: usize| Plane { offset: head.value.offset + first as isize, ..head.value };
+        let columns = |first: usize| head.value.block(0, first, keys, usize::MAX);
         let (wide, narrow) = output.as_chunks_mut().0.as_chunks_mut::<4>();
         for (at, output) in wide.iter_mut().enumerate() {
             blend(output, columns(16 * at), weights, factor);

@@ -5,14 +5,14 @@
 
 mod backward;
 mod forward;
-mod plane;
 mod rotary;
+mod tiles;
 
 use std::array::from_fn;
 use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
-use plane::{LANES, Lanes, Plane, each, multiply};
+use tiles::{LANES, Lanes, Plane, each, multiply, rows_from};
 
 use super::parallel::Scratch;
 use super::simd::arch::i32x4_shl;
@@ -48,8 +48,8 @@ impl<'a> Heads<'a> {
         Self { data: dense::storage(operand), offset, shape: operand.shape(), strides: operand.strides() }
     }
 
-    /// The matrix for a row-major index into `batch`. Along a shorter dim, neighbouring indices share one.
-    fn plane(&self, batch: &[usize], mut index: usize) -> Plane<'a> {
+    /// The matrix, broadcast to `shape`, for a row-major index into `batch`. Along a shorter dim, neighbouring indices share one.
+    fn plane(&self, batch: &[usize], mut index: usize, shape: [usize; 2]) -> Plane<'a> {
         let mut dims = self.shape.iter().zip(self.strides).rev();
         let mut stride = || dims.next().map_or(0, |(&size, &stride)| if size == 1 { 0 } else { stride });
         let (across, down, mut offset) = (stride(), stride(), self.offset);
@@ -57,7 +57,7 @@ impl<'a> Heads<'a> {
             offset += (index % whole / (whole / size)) as isize * stride;
             index /= whole;
         }
-        Plane { data: self.data, offset, strides: [down, across] }
+        Plane::new(self.data, offset as usize, shape, [down, across])
     }
 }
 
@@ -108,8 +108,9 @@ fn with_problem(
 
 impl Problem<'_> {
     fn head(&self, index: usize) -> Head<'_> {
-        let [query, key, value] = from_fn(|at| self.operands[at].plane(self.batch, index));
-        Head { query, key, value, mask: self.mask.map(|mask| mask.plane(self.batch, index)) }
+        let shapes = [[self.queries, self.width], [self.keys, self.width], [self.keys, self.value_width]];
+        let [query, key, value] = from_fn(|at| self.operands[at].plane(self.batch, index, shapes[at]));
+        Head { query, key, value, mask: self.mask.map(|mask| mask.plane(self.batch, index, [self.queries, self.keys])) }
     }
 
     /// How many keys a query sees, but for the mask.
@@ -126,10 +127,10 @@ impl Problem<'_> {
     /// The scores of the keys from `first` on against packed `queries`, with −∞ for those that are hidden.
     #[inline(never)]
     fn score(&self, scores: &mut [Lanes], head: &Head, packed: &[Lanes], queries: &Range<usize>, first: usize) {
-        multiply(scores, head.key.starting_at(first), packed, None);
+        multiply(scores, rows_from(head.key, first), packed, None);
         if let Some(mask) = head.mask {
             for (key, scores) in (first..).zip(scores.iter_mut()) {
-                let bias = if mask.strides[0] == 0 { [mask.at(0, key); LANES] } else { column(mask, queries, key) };
+                let bias = if mask.row_stride() == 0 { [mask.get(0, key); LANES] } else { column(mask, queries, key) };
                 *scores = each([scores, &bias], |[score, bias]| score + bias);
             }
         }
@@ -145,7 +146,7 @@ impl Problem<'_> {
 /// One number of each of some rows. Spare lanes repeat the last.
 #[inline(never)]
 fn column(plane: Plane, rows: &Range<usize>, at: usize) -> Lanes {
-    from_fn(|lane| plane.at((rows.end - 1).min(rows.start + lane), at))
+    from_fn(|lane| plane.get((rows.end - 1).min(rows.start + lane), at))
 }
 
 /// Transposes some dense rows into lanes, times a factor. Spare lanes repeat the last row.
@@ -154,7 +155,7 @@ fn pack(packed: &mut [Lanes], plane: Plane, rows: &Range<usize>, factor: f32) {
     let length = packed.len();
     let (fours, rest) = packed.as_chunks_mut::<4>();
     for half in [0, 4] {
-        let rows: [_; 4] = from_fn(|lane| plane.row((rows.end - 1).min(rows.start + half + lane), length));
+        let rows: [_; 4] = from_fn(|lane| plane.row((rows.end - 1).min(rows.start + half + lane)));
         for (at, four) in fours.iter_mut().enumerate() {
             let columns = transpose(from_fn(|lane| F32x4::load(&rows[lane][4 * at..]).0));
             four.iter_mut().zip(columns).for_each(|(to, x)| (F32x4(x) * F32x4::splat(factor)).store(&mut to[half..]));

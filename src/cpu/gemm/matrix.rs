@@ -67,7 +67,7 @@ impl<'a, T: Element> Matrix<'a, T> {
         &self.data[self.offset.wrapping_add_signed(row as isize * self.strides[0])..][..self.columns()]
     }
 
-    pub(super) fn start(&self) -> *const T {
+    pub fn start(&self) -> *const T {
         self.data.as_ptr().wrapping_add(self.offset)
     }
 

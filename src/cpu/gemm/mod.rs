@@ -8,40 +8,10 @@ mod matrix;
 mod outer;
 mod stream;
 
-use std::marker::PhantomData;
-
 pub use matrix::Matrix;
 
 use super::parallel::{Block, Job};
 use super::simd::Vector;
-use crate::error::Result;
-use crate::tensor::Buffer;
-
-/// Where a product goes: row-major, with rows `stride` apart.
-pub struct Target<'a, T> {
-    pub data: &'a mut [T],
-    pub stride: usize,
-    /// Whether to add to what is there.
-    pub accumulate: bool,
-}
-
-/// Scratch space for any number of products.
-pub struct Gemm<V> {
-    scratch: Buffer,
-    vector: PhantomData<V>,
-}
-
-impl<V: Vector> Gemm<V> {
-    pub fn new() -> Result<Self> {
-        Ok(Self { scratch: Buffer::of::<V::Lane>(space::<V>())?, vector: PhantomData })
-    }
-
-    /// The product of two matrices that have elements.
-    pub fn multiply(&mut self, c: Target<V::Lane>, a: Matrix<V::Lane>, b: Matrix<V::Lane>) {
-        let block = Block::new(c.data, c.stride, [a.rows(), b.columns()]);
-        multiply::<V>(self.scratch.as_mut_slice(), block, c.accumulate, a, b);
-    }
-}
 
 /// The elements of scratch space that a product needs.
 pub const fn space<V: Vector>() -> usize {

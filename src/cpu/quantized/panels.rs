@@ -8,7 +8,8 @@ use std::array::from_fn;
 use super::activations::round;
 use super::formats::{Format, Q4_0, Q4_1, Q4K, Q5_0, Q5_1, Q5K, widened_halves};
 use super::lanes::*;
-use super::product::{Lines, Product};
+use super::product::Product;
+use crate::cpu::gemm::Matrix;
 use crate::cpu::parallel::Job;
 use crate::cpu::simd::relaxed::{dot_i8_i7, mul_add_f32};
 use crate::cpu::simd::{F32x4, Vector, transpose};
@@ -55,10 +56,10 @@ const MIDDLE: i16 = 16;
 
 /// Unpacks the lines from `first` on, with the one at `last` in place of any after it.
 #[inline(never)]
-fn unpack<F: Format>(panel: &mut [Unpacked], weight: &Lines, first: usize, last: usize) {
+fn unpack<F: Format>(panel: &mut [Unpacked], weight: &Matrix<u8>, first: usize, last: usize) {
     let halves = widened_halves();
     for line in 0..WIDTH {
-        let blocks = weight.line(last.min(first + line)).chunks_exact(F::BYTES);
+        let blocks = weight.row(last.min(first + line)).chunks_exact(F::BYTES);
         for (groups, block) in panel.chunks_exact_mut(F::GROUPS).zip(blocks) {
             let factors = F::factors(block, |bits| halves[usize::from(bits)]);
             for (at, unpacked) in groups.iter_mut().enumerate() {
@@ -134,7 +135,7 @@ fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[U
 
 /// What depends on a format.
 pub struct Kernels {
-    unpack: fn(&mut [Unpacked], &Lines, usize, usize),
+    unpack: fn(&mut [Unpacked], &Matrix<u8>, usize, usize),
     add: fn(&mut Sums, &[Tile], &[Unpacked]),
     zero: i16,
 }
@@ -159,14 +160,14 @@ impl Kernels {
     }
 
     pub fn multiply(&self, product: Product) -> Result<()> {
-        let Product { c, activations, weight, rows, columns, accumulate, .. } = product;
-        let groups = activations.length / GROUP;
+        let Product { c, activations, weight, accumulate, .. } = product;
+        let (rows, columns, groups) = (activations.rows(), weight.rows(), activations.columns() / GROUP);
         let mut tiles = Buffer::new((rows.div_ceil(HEIGHT) * groups) as u64 * size_of::<Tile>() as u64)?;
         let tiles = Tile::all_in(tiles.as_mut_slice());
         Job::new(15.0 * (rows * groups) as f64).rows(tiles, groups, &|first, strips, _| {
             for (at, strip) in strips.chunks_exact_mut(groups).enumerate() {
                 for place in 0..HEIGHT {
-                    put_row(strip, place, activations.line((rows - 1).min((first + at) * HEIGHT + place)), self.zero);
+                    put_row(strip, place, activations.row((rows - 1).min((first + at) * HEIGHT + place)), self.zero);
                 }
             }
         });

@@ -3,8 +3,9 @@
 use super::panels::{HEIGHT, Kernels};
 use super::{bytes_of, rows, storage};
 use crate::cpu::copy::assign;
-use crate::cpu::gemm::{Gemm, Matrix, Target};
+use crate::cpu::gemm::{self, Matrix};
 use crate::cpu::matmul::Batch;
+use crate::cpu::parallel::Job;
 use crate::cpu::simd::F32x4;
 use crate::cpu::{copy_as, dense};
 use crate::dtype::DType;
@@ -16,6 +17,8 @@ use crate::tensor::{Operand, Tensor};
 const PANEL: usize = 64 * 1024;
 /// The most elements of a panel that follow each other in the weight.
 const PANEL_RUN: usize = 1024;
+/// A panel's other side is a multiple of this, which whole register tiles fill.
+const PANEL_UNIT: usize = 24;
 
 /// One matrix of a weight, as `[depth, columns]`.
 struct Weight<'a> {
@@ -30,49 +33,37 @@ const FEW_ROWS: usize = 6;
 /// The same for a quantised weight whose levels are too wide for `panels`.
 const FEW_ROWS_OF_BLOCKS: usize = 32;
 
-/// Dense runs of `length` items, `stride` apart.
-#[derive(Clone, Copy)]
-pub struct Lines<'a, T = u8> {
-    data: &'a [T],
-    start: usize,
-    pub stride: isize,
-    pub length: usize,
-}
-
-impl<'a, T> Lines<'a, T> {
-    #[inline(always)]
-    pub fn line(&self, at: usize) -> &'a [T] {
-        &self.data[self.start.wrapping_add_signed(at as isize * self.stride)..][..self.length]
-    }
-
-    /// Where the first of some lines starts, after a check that they all lie in the data.
-    #[inline(never)]
-    pub fn start(&self, first: usize, count: usize) -> *const T {
-        self.line(first + count - 1);
-        self.line(first).as_ptr()
-    }
-}
-
-/// The dot product of each of `rows` lines of activations with each of `columns` lines of a weight.
+/// The dot product of each row of activations with each line of a weight, which is a row of bytes.
 pub struct Product<'a> {
     pub c: &'a mut [f32],
     pub accumulate: bool,
-    pub activations: Lines<'a, f32>,
-    pub weight: Lines<'a>,
+    pub activations: Matrix<'a, f32>,
+    pub weight: Matrix<'a, u8>,
     pub dtype: DType,
-    pub rows: usize,
-    pub columns: usize,
 }
 
+// SAFETY: a weight is only read.
+unsafe impl Sync for Weight<'_> {}
+
 impl Weight<'_> {
+    /// Writes the part of a shape that starts at a corner into `panel`, as float32 with `strides`.
+    fn expand(&self, corner: [usize; 2], shape: [usize; 2], panel: &mut [f32], strides: [isize; 2]) {
+        let offset = self.offset + corner[0] as isize * self.strides[0] + corner[1] as isize * self.strides[1];
+        let layout = |strides: &[isize], offset| Layout { shape: shape[..].into(), strides: strides.into(), offset };
+        let (to, from) = (layout(&strides, 0), layout(&self.strides, offset as usize));
+        // SAFETY: a 0-d layout lies in the panel, which is not empty.
+        let panel = unsafe { Operand::from_raw_parts(panel.as_mut_ptr().cast(), panel.len(), DType::F32, &[], &[], 0) };
+        assign(&panel.with_layout(&to).expect("it fits"), &self.operand.with_layout(&from).expect("it is a part"));
+    }
+
     /// Each column's bytes, if they are dense and split no block.
-    fn lines(&self) -> Option<Lines<'_>> {
+    fn lines(&self) -> Option<Matrix<'_, u8>> {
         let (dtype, [depth, columns]) = (self.operand.dtype(), self.shape);
         let stride = if columns == 1 { 0 } else { self.strides[1] };
         let counts = [self.offset as usize, stride.unsigned_abs(), depth];
         (self.strides[0] == 1 && counts.iter().all(|count| count.is_multiple_of(dtype.block_size()))).then(|| {
             let [start, step, length] = counts.map(|count| bytes_of(dtype, count));
-            Lines { data: storage(self.operand), start, stride: step as isize * stride.signum(), length }
+            Matrix::new(storage(self.operand), start, [columns, length], [step as isize * stride.signum(), 1])
         })
     }
 }
@@ -82,38 +73,32 @@ fn multiply_expanded(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate:
     let [depth, columns] = weight.shape;
     let inner = usize::from(columns > 1 && (depth == 1 || weight.strides[1].abs() < weight.strides[0].abs()));
     let mut size = [weight.shape[inner].min(PANEL_RUN); 2];
-    size[1 - inner] = weight.shape[1 - inner].min(PANEL / size[inner]);
+    size[1 - inner] = weight.shape[1 - inner].min(PANEL / size[inner] / PANEL_UNIT * PANEL_UNIT);
     let mut strides = [size[inner] as isize; 2];
     strides[inner] = 1;
-    let (space, mut gemm) = (Tensor::empty(&[size[0] * size[1]], DType::F32)?, Gemm::<F32x4>::new()?);
-    let space = space.operand();
-    for column in (0..columns).step_by(size[1]) {
+    let (count, tasks) = (size[0] * size[1], columns.div_ceil(size[1]));
+    // A lone task leaves the threads to its products.
+    let nanos = if tasks == 1 { 0.0 } else { gemm::nanos::<F32x4>(a.rows() + 4, depth, columns) };
+    let job = Job::with_scratch(nanos, 4 * (count + gemm::space::<F32x4>()) + 32)?;
+    job.blocks(c, columns, [a.rows(), columns], [a.rows(), size[1]], &|mut c, scratch| {
+        let (panel, space) = (scratch.take::<f32>(count), scratch.take(gemm::space::<F32x4>()));
         for k in (0..depth).step_by(size[0]) {
-            let shape = [size[0].min(depth - k), size[1].min(columns - column)];
-            let offset =
-                (weight.offset + k as isize * weight.strides[0] + column as isize * weight.strides[1]) as usize;
-            let from = Layout { shape: shape[..].into(), strides: weight.strides[..].into(), offset };
-            let to = Layout { shape: shape[..].into(), strides: strides[..].into(), offset: 0 };
-            assign(&space.with_layout(&to)?, &weight.operand.with_layout(&from)?);
-            gemm.multiply(
-                Target { data: &mut c[column..], stride: columns, accumulate: accumulate || k > 0 },
-                a.block(0, k, usize::MAX, shape[0]),
-                Matrix::new(dense::storage(&space), 0, shape, strides),
-            );
+            let shape = [size[0].min(depth - k), c.columns.len()];
+            weight.expand([k, c.columns.start], shape, panel, strides);
+            let (a, b) = (a.block(0, k, usize::MAX, shape[0]), Matrix::new(panel, 0, shape, strides));
+            gemm::multiply::<F32x4>(space, c.inner([0, 0], [a.rows(), shape[1]]), accumulate || k > 0, a, b);
         }
-    }
+    });
     Ok(())
 }
 
-fn multiply_matrix(c: &mut [f32], activations: Lines<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
-    let (dtype, [depth, columns]) = (weight.operand.dtype(), weight.shape);
-    let rows = c.len() / columns;
+fn multiply_matrix(c: &mut [f32], activations: Matrix<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
+    let (dtype, rows) = (weight.operand.dtype(), activations.rows());
     let (kernels, few) = (Kernels::of(dtype), if dtype.is_quantized() { FEW_ROWS_OF_BLOCKS } else { FEW_ROWS });
     let Some(weight) = weight.lines().filter(|_| kernels.is_some() || rows <= few) else {
-        let a = Matrix::new(activations.data, activations.start, [rows, depth], [activations.stride, 1]);
-        return multiply_expanded(c, a, weight, accumulate);
+        return multiply_expanded(c, activations, weight, accumulate);
     };
-    let product = Product { c, accumulate, activations, weight, dtype, rows, columns };
+    let product = Product { c, accumulate, activations, weight, dtype };
     if !dtype.is_quantized() {
         rows::multiply_halves(product);
         return Ok(());
@@ -129,8 +114,7 @@ fn multiply_by_weight(a: &Operand, b: &Operand, c: &Operand, accumulate: bool) -
     let a = staged.as_ref().map_or(*a, Tensor::operand);
     let (batch, mut outcome) = (Batch::new(&a, b)?, Ok(()));
     batch.for_each(&mut dense::update(c)?, &mut |at, product| {
-        let (stride, length) = (batch.strides[0][0], batch.shapes[0][1]);
-        let rows = Lines { data: dense::storage(&a), start: at[0] as usize, stride, length };
+        let rows = Matrix::new(dense::storage(&a), at[0] as usize, batch.shapes[0], batch.strides[0]);
         let weight = Weight { operand: b, offset: at[1], shape: batch.shapes[1], strides: batch.strides[1] };
         if outcome.is_ok() {
             outcome = multiply_matrix(product, rows, &weight, accumulate);

@@ -7,7 +7,8 @@ use std::slice::from_raw_parts;
 use super::activations::{Rounded, round};
 use super::formats::{Format, Group, Q4_0, for_format, widened_halves};
 use super::lanes::*;
-use super::product::{Lines, Product};
+use super::product::Product;
+use crate::cpu::gemm::Matrix;
 use crate::cpu::parallel::Job;
 use crate::cpu::simd::relaxed::{dot_i8_i7, mul_add_f32};
 use crate::cpu::simd::{F32x4, Vector};
@@ -78,16 +79,18 @@ fn add_group<F: Format>(sum: v128, group: Group, step: &Step) -> v128 {
 #[inline(always)]
 fn add_dots<const N: usize>(
     sums: &mut [f32],
-    weight: &Lines,
+    weight: &Matrix<u8>,
     first: usize,
     dots: impl Fn(*const u8, [isize; N]) -> [f32; N],
 ) {
-    let (start, share) = (weight.start(first, sums.len()), sums.len().div_ceil(N));
+    assert!(first + sums.len() <= weight.rows());
+    let (start, share) = (weight.row(first).as_ptr(), sums.len().div_ceil(N));
     // The last streams may overlap the ones before them.
     let firsts: [_; N] = from_fn(|stream| (stream * share).min(sums.len() - share));
-    let distances = from_fn(|stream| if stream == 0 { 0 } else { firsts[stream] as isize * weight.stride });
+    let distances = from_fn(|stream| if stream == 0 { 0 } else { firsts[stream] as isize * weight.row_stride() });
     for at in 0..share {
-        for (stream, dot) in dots(start.wrapping_offset(at as isize * weight.stride), distances).into_iter().enumerate()
+        for (stream, dot) in
+            dots(start.wrapping_offset(at as isize * weight.row_stride()), distances).into_iter().enumerate()
         {
             if firsts[stream] + at >= stream * share {
                 sums[firsts[stream] + at] += dot;
@@ -97,9 +100,15 @@ fn add_dots<const N: usize>(
 }
 
 #[inline(always)]
-fn add_streams<F: Format, const N: usize>(sums: &mut [f32], weight: &Lines, first: usize, steps: &[Step], unit: f32) {
+fn add_streams<F: Format, const N: usize>(
+    sums: &mut [f32],
+    weight: &Matrix<u8>,
+    first: usize,
+    steps: &[Step],
+    unit: f32,
+) {
     let (halves, stepper) = (widened_halves(), Stepper::default());
-    assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.length * F::GROUPS);
+    assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.columns() * F::GROUPS);
     add_dots::<N>(sums, weight, first, |mut blocks, distances| {
         let (mut sums, mut steps) = ([f32x4_splat(0.0); N], steps.as_ptr_range());
         loop {
@@ -130,7 +139,7 @@ fn add_streams<F: Format, const N: usize>(sums: &mut [f32], weight: &Lines, firs
 
 /// Only the simplest formats leave registers for four lines.
 #[inline(never)]
-fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Lines, first: usize, steps: &[Step], unit: f32) {
+fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, steps: &[Step], unit: f32) {
     if F::BYTES == Q4_0::BYTES || F::IS_SIGNED {
         add_streams::<F, 4>(sums, weight, first, steps, unit);
     } else {
@@ -151,9 +160,9 @@ fn widen_halves<const BRAIN: bool>(bits: v128) -> [v128; 2] {
 }
 
 #[inline(never)]
-fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Lines, first: usize, row: &[f32]) {
+fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, row: &[f32]) {
     let (eights, rest) = row.as_chunks::<8>();
-    assert_eq!(2 * row.len(), weight.length);
+    assert_eq!(2 * row.len(), weight.columns());
     add_dots::<4>(sums, weight, first, |start, distances| {
         let line = |stream: usize| start.wrapping_offset(distances[stream]);
         let mut sums = [f32x4_splat(0.0); 4];
@@ -170,7 +179,7 @@ fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Lines, first: usi
     });
     for (at, x) in (8 * eights.len()..).zip(rest) {
         for (line, sum) in (first..).zip(sums.iter_mut()) {
-            let bits = u16::from_le_bytes(weight.line(line).as_chunks().0[at]);
+            let bits = u16::from_le_bytes(weight.row(line).as_chunks().0[at]);
             *sum += x * if BRAIN { f32::from_bits(u32::from(bits) << 16) } else { widen_half(bits) };
         }
     }
@@ -180,10 +189,11 @@ fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Lines, first: usi
 type AddRow<'a> = &'a (dyn Fn(usize, &mut [f32], usize) + Sync);
 
 fn for_each_run(product: Product, add: AddRow) {
-    let Product { c, rows, columns, weight, accumulate, .. } = product;
-    let job = Job::new(0.06 * rows as f64 * columns as f64 * weight.length as f64);
+    let Product { c, activations, weight, accumulate, .. } = product;
+    let (rows, columns) = (activations.rows(), weight.rows());
+    let job = Job::new(0.06 * rows as f64 * columns as f64 * weight.columns() as f64);
     let width = job.share(columns, 16);
-    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.length).max(1).next_multiple_of(4) };
+    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.columns()).max(1).next_multiple_of(4) };
     job.blocks(c, columns, [rows, columns], [128, width], &|mut block, _| {
         let (first, count) = (block.columns.start, block.columns.len());
         for start in (0..count).step_by(run) {
@@ -201,17 +211,18 @@ fn for_each_run(product: Product, add: AddRow) {
 pub fn multiply_halves(product: Product) {
     let Product { activations, weight, dtype, .. } = product;
     let add = if dtype == DType::BF16 { add_half_dots::<true> } else { add_half_dots::<false> };
-    for_each_run(product, &|row, sums, first| add(sums, &weight, first, activations.line(row)));
+    for_each_run(product, &|row, sums, first| add(sums, &weight, first, activations.row(row)));
 }
 
 pub fn multiply_blocks(product: Product) -> Result<()> {
-    let Product { activations, weight, dtype, rows, .. } = product;
-    let (groups, prepare) = (activations.length / GROUP, for_format!(dtype, step));
+    let Product { activations, weight, dtype, .. } = product;
+    let rows = activations.rows();
+    let (groups, prepare) = (activations.columns() / GROUP, for_format!(dtype, step));
     let mut steps = Buffer::new((rows * groups) as u64 * size_of::<Step>() as u64)?;
     let (steps, mut units) = (Step::all_in(steps.as_mut_slice()), Buffer::of::<f32>(rows)?);
     let units = units.as_mut_slice::<f32>();
     for (row, steps) in steps.chunks_exact_mut(groups).enumerate() {
-        units[row] = round(activations.line(row), &mut |at, group| steps[at] = prepare(group));
+        units[row] = round(activations.row(row), &mut |at, group| steps[at] = prepare(group));
     }
     let add = for_format!(dtype, add_block_dots);
     widened_halves();

@@ -1,6 +1,8 @@
 // Products with a quantised or half-precision weight, against float64 ones of the expanded weight.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 import * as m from "margay";
 import { assertClose, assertRefuses } from "../../support/assert.mjs";
 import { FORMATS, randomBlocks } from "./support.mjs";
@@ -114,3 +116,22 @@ test("two narrow operands give float32, and float64 is refused", () => {
     /float16 and bfloat16/,
   );
 });
+
+test("the largest levels against the largest activations overflow nothing", () => {
+  for (const [dtype, [size, length, scales]] of Object.entries(FORMATS)) {
+    for (const byte of [0x00, 0x7f, 0x80, 0xff]) {
+      const block = new Uint8Array(length).fill(byte);
+      for (const at of scales) block.set([0x00, 0x3c], at);
+      const weight = m.frombuffer(block, dtype).view(1, size);
+      for (const rows of [1, 4])
+        for (const x of [1, -1]) assertProduct(F.linear, [m.ones([rows, size]).mul(x), weight]);
+    }
+  }
+});
+
+if (process.env.MARGAY_SIMD === undefined) {
+  test("all of this holds with plain SIMD too", () => {
+    const { NODE_TEST_CONTEXT, ...inherited } = process.env;
+    execFileSync(process.execPath, [fileURLToPath(import.meta.url)], { env: { ...inherited, MARGAY_SIMD: "simd128" } });
+  });
+}

@@ -3,5 +3,6 @@
 mod layers;
 mod pointwise;
 mod products;
+mod quantized;
 mod reductions;
 mod support;

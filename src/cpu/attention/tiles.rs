@@ -1,7 +1,8 @@
-//! One head's matrix where it lies, and the register kernels that read it through raw pointers.
+//! The register kernels, which read a head's matrix where it lies, through raw pointers.
 
 use std::array::from_fn;
 
+use crate::cpu::gemm::Matrix;
 use crate::cpu::simd::slices::Stepper;
 use crate::cpu::simd::{F32x4, Vector, transpose};
 
@@ -20,46 +21,23 @@ pub fn each<const N: usize>(inputs: [&Lanes; N], formula: impl Fn([F32x4; N]) ->
     lanes
 }
 
-/// A matrix with any strides. An index that leaves `data` is a panic.
-#[derive(Clone, Copy)]
-pub struct Plane<'a> {
-    pub data: &'a [f32],
-    pub offset: isize,
-    pub strides: [isize; 2],
+pub type Plane<'a> = Matrix<'a, f32>;
+
+pub fn plane_of(rows: &[Lanes]) -> Plane<'_> {
+    Matrix::row_major(rows.as_flattened(), rows.len(), LANES, LANES)
 }
 
-impl<'a> Plane<'a> {
-    pub fn of(rows: &'a [Lanes]) -> Self {
-        Self { data: rows.as_flattened(), offset: 0, strides: [LANES as isize, 1] }
-    }
+/// The rows from `first` on.
+#[inline(always)]
+pub fn rows_from(plane: Plane, first: usize) -> Plane {
+    plane.block(first, 0, usize::MAX, usize::MAX)
+}
 
-    pub fn t(self) -> Self {
-        Self { strides: [self.strides[1], self.strides[0]], ..self }
-    }
-
-    #[inline(always)]
-    pub fn starting_at(self, row: usize) -> Self {
-        Self { offset: self.offset + row as isize * self.strides[0], ..self }
-    }
-
-    #[inline(always)]
-    pub fn at(&self, row: usize, column: usize) -> f32 {
-        self.data[(self.starting_at(row).offset + column as isize * self.strides[1]) as usize]
-    }
-
-    /// For a plane whose rows are dense.
-    #[inline(always)]
-    pub fn row(&self, row: usize, length: usize) -> &'a [f32] {
-        &self.data[self.starting_at(row).offset as usize..][..length]
-    }
-
-    /// The first element, after a check that the corners of a rectangle, and so all of it, lie in the data.
-    #[inline(never)]
-    fn start(&self, rows: usize, columns: usize) -> *const f32 {
-        let (first, last) = crate::layout::reach(&[rows, columns], &self.strides, self.offset as usize);
-        assert!(rows > 0 && columns > 0 && first >= 0 && last < self.data.len() as i64);
-        self.data.as_ptr().wrapping_offset(self.offset)
-    }
+/// The first element, after a check that the plane has at least this size, which is not empty.
+#[inline(always)]
+fn start_of(plane: &Plane, rows: usize, columns: usize) -> *const f32 {
+    assert!((1..=plane.rows()).contains(&rows) && (1..=plane.columns()).contains(&columns));
+    plane.start()
 }
 
 #[inline(always)]
@@ -72,10 +50,10 @@ unsafe fn load(start: *const f32, vector: usize) -> F32x4 {
 pub fn multiply(c: &mut [Lanes], a: Plane, b: &[Lanes], kept: Option<&Lanes>) {
     let (tiles, rest) = c.as_chunks_mut::<4>();
     if !tiles.is_empty() {
-        (if a.strides[0] == 1 { multiply_tiles::<4, true> } else { multiply_tiles::<4, false> })(tiles, a, b, kept);
+        (if a.row_stride() == 1 { multiply_tiles::<4, true> } else { multiply_tiles::<4, false> })(tiles, a, b, kept);
     }
     if !rest.is_empty() {
-        multiply_tiles::<1, false>(rest.as_chunks_mut().0, a.starting_at(4 * tiles.len()), b, kept);
+        multiply_tiles::<1, false>(rest.as_chunks_mut().0, rows_from(a, 4 * tiles.len()), b, kept);
     }
 }
 
@@ -87,12 +65,13 @@ fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
     b: &[Lanes],
     kept: Option<&Lanes>,
 ) {
-    let (start, [stride, step], stepper) = (a.start(ROWS * c.len(), b.len()), a.strides, Stepper::default());
+    let (start, [stride, step], stepper) =
+        (start_of(&a, ROWS * c.len(), b.len()), [a.row_stride(), a.t().row_stride()], Stepper::default());
     for (tile, c) in c.iter_mut().enumerate() {
         let (mut a, mut b) = (start.wrapping_offset((ROWS * tile) as isize * stride), b.as_ptr_range());
         let mut sums = [[F32x4::from(0.0); 2]; ROWS];
         loop {
-            // SAFETY: `start` checked every element of `a` that the rows pass over, and that `b` is not empty.
+            // SAFETY: `start_of` checked every element of `a` that the rows pass over, and that `b` is not empty.
             unsafe {
                 let across = [load(b.start.cast(), 0), load(b.start.cast(), 1)];
                 for (row, sums) in sums.iter_mut().enumerate() {
@@ -121,15 +100,15 @@ fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
 /// repeat the one before.
 #[inline(never)]
 pub fn dots(c: &mut [[f32; 4]], a: Plane, count: usize, x: &[[f32; 4]], scale: f32) {
-    assert!(a.strides[1] == 1);
-    let start = a.start(count, 4 * x.len());
+    assert!(a.has_dense_rows());
+    let start = start_of(&a, count, 4 * x.len());
     for (tile, c) in c.iter_mut().enumerate() {
         let rows: [_; 4] =
-            from_fn(|row| start.wrapping_offset((count - 1).min(4 * tile + row) as isize * a.strides[0]));
+            from_fn(|row| start.wrapping_offset((count - 1).min(4 * tile + row) as isize * a.row_stride()));
         let mut sums = [F32x4::from(0.0); 4];
         for (at, x) in x.iter().enumerate() {
             let x = F32x4::load(x);
-            // SAFETY: `start` checked the rows.
+            // SAFETY: `start_of` checked the rows.
             sums = from_fn(|row| unsafe { load(rows[row], at) }.mul_add(x, sums[row]));
         }
         let [p, q, r, s] = transpose(from_fn(|row| sums[row].0)).map(F32x4);
@@ -140,12 +119,12 @@ pub fn dots(c: &mut [[f32; 4]], a: Plane, count: usize, x: &[[f32; 4]], scale: f
 /// `scale` times the sum of the dense rows of `a`, each times its weight.
 #[inline(never)]
 pub fn blend<const VECTORS: usize>(c: &mut [[f32; 4]; VECTORS], a: Plane, weights: &[f32], scale: f32) {
-    assert!(a.strides[1] == 1);
-    let (mut row, mut sums) = (a.start(weights.len(), 4 * VECTORS), [F32x4::from(0.0); VECTORS]);
+    assert!(a.has_dense_rows());
+    let (mut row, mut sums) = (start_of(&a, weights.len(), 4 * VECTORS), [F32x4::from(0.0); VECTORS]);
     for &weight in weights {
-        // SAFETY: `start` checked the rows.
+        // SAFETY: `start_of` checked the rows.
         sums = from_fn(|vector| unsafe { load(row, vector) }.mul_add(F32x4::splat(weight), sums[vector]));
-        row = row.wrapping_offset(a.strides[0]);
+        row = row.wrapping_offset(a.row_stride());
     }
     c.iter_mut().zip(sums).for_each(|(c, sum)| (sum * F32x4::splat(scale)).store(c));
 }
