@@ -19,8 +19,11 @@ export interface Level {
   readonly randomness: Randomness;
   /** Whether its function is still running. */
   open: boolean;
-  /** Set while a gradient is computed that is only wanted as a sum over the samples. A rule that sums says so. */
-  sum: "wanted" | "done" | null;
+  /**
+   * While a gradient is computed that is only wanted as a sum over the samples, how many products have given theirs so.
+   * A complex product is several real ones.
+   */
+  sums: number | null;
 }
 
 /** For each level, the step between samples in the storage. None is negative. */

@@ -25,7 +25,7 @@ export const newLevel = (size: number, randomness: Randomness): Level => ({
   size,
   randomness,
   open: true,
-  sum: null,
+  sums: null,
 });
 
 /** The levels that a random draw has to follow, outermost first. */
@@ -72,9 +72,9 @@ function compute(level: Level, op: Primitive, inputs: Inputs, attributes: readon
   if (layouts.every(({ numel }) => numel * level.size === 0)) {
     return layouts.map(({ shape, info }) => hideDim(uninitialised([level.size, ...shape], info.name), level));
   }
-  const wasSummed = level.sum === "done";
+  const { sums } = level;
   return applyRule(level, op, inputs, attributes, layouts).map((result, at) =>
-    level.sum === "done" && !wasSummed
+    level.sums !== sums
       ? fitted(op, result, [], layouts[at])
       : hideDim(fitted(op, result, [level.size], layouts[at]), level),
   );

@@ -71,12 +71,12 @@ function backwardOverSamples(node: Node, backward: Node["backward"], given: Grad
     const levels = missing(levelsAt(node.next[at], node.slots[at]));
     if (together !== undefined) return together[at] && levels.reduce(summed, together[at]);
     try {
-      for (const level of levels) level.sum = "wanted";
+      for (const level of levels) level.sums = 0;
       const only = needs.map((_, other) => other === at);
       const grad = backward(grads, only)[at] as Tensor;
-      return levels.filter(({ sum }) => sum !== "done").reduce(summed, grad);
+      return levels.filter(({ sums }) => sums === 0).reduce(summed, grad);
     } finally {
-      for (const level of levels) level.sum = null;
+      for (const level of levels) level.sums = null;
     }
   });
 }

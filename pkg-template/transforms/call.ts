@@ -55,8 +55,8 @@ export const merged = (x: Tensor, dim = 0): Tensor =>
  */
 export function takesSum({ level, batched }: BatchedCall): boolean {
   // A checkpoint may run its function again in the middle of a derivative.
-  if (level.sum !== "wanted" || !batched[0] || !batched[1] || mode.saver !== null) return false;
-  level.sum = "done";
+  if (level.sums === null || !batched[0] || !batched[1] || mode.saver !== null) return false;
+  level.sums++;
   return true;
 }
 
