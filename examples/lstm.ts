@@ -28,13 +28,19 @@ m.manualSeed(1);
 const model = new Adder();
 const optimizer = new m.Optim.Adam(model.parameters(), { lr: 0.02 });
 
-for (let step = 0; step <= STEPS; step++) {
+/** A step on a fresh batch. `jit` compiles it whole, and each call still draws new numbers. */
+const train = m.jit(() => {
   const [sequences, sums] = sample(32);
   const loss = m.nn.functional.mseLoss(model.forward(sequences), sums);
   optimizer.zeroGrad();
   loss.backward();
   m.nn.utils.clipGradNorm_(model.parameters(), 1);
   optimizer.step();
+  return loss;
+});
+
+for (let step = 0; step <= STEPS; step++) {
+  const loss = train();
   if (step % 100 === 0) console.log(`step ${step}: loss ${loss.item().toFixed(4)}`);
 }
 

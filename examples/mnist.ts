@@ -1,5 +1,5 @@
 // Trains a small convolutional network on MNIST. `npm start` runs it. Nothing here is ever disposed.
-import { DataLoader, info, LRScheduler, manualSeed, nn, noGrad, Optim, type Tensor } from "margay";
+import { DataLoader, info, jit, LRScheduler, manualSeed, nn, noGrad, Optim, type Tensor } from "margay";
 import { loadMnist } from "./lib/mnist-data.js";
 import { lossCurve, progressBar } from "./lib/terminal.js";
 
@@ -29,6 +29,15 @@ const batches = new DataLoader([trainImages, trainLabels], { batchSize: BATCH_SI
 const optimizer = new Optim.Adam(model.parameters(), { lr: 3e-3 });
 const schedule = new LRScheduler.CosineAnnealingLR(optimizer, EPOCHS * batches.length);
 
+const train = jit((images: Tensor, labels: Tensor) => {
+  optimizer.zeroGrad();
+  const loss = nn.functional.crossEntropy(model.forward(standardise(images)), labels);
+  loss.backward();
+  optimizer.step();
+  schedule.step();
+  return loss;
+});
+
 const { version, device, simd, threads } = info();
 console.log(`margay ${version} on the ${device} (${simd}, ${threads} thread)`);
 console.log(
@@ -43,13 +52,7 @@ for (let epoch = 1; epoch <= EPOCHS; epoch++) {
   const report = progressBar(`epoch ${epoch}/${EPOCHS}`, batches.length);
   let step = 0;
   for (const [images, labels] of batches) {
-    optimizer.zeroGrad();
-    const loss = nn.functional.crossEntropy(model.forward(standardise(images)), labels);
-    loss.backward();
-    optimizer.step();
-    schedule.step();
-
-    losses.push(loss.item());
+    losses.push(train(images, labels).item());
     seen += labels.numel;
     const recent = losses.slice(-50);
     const mean = recent.reduce((sum, value) => sum + value) / recent.length;

@@ -1,5 +1,5 @@
 // A character-level transformer learns a short text by heart, then recites it from its first words.
-import { DataLoader, LRScheduler, manualSeed, nn, noGrad, Optim, Tensor } from "margay";
+import { DataLoader, jit, LRScheduler, manualSeed, nn, noGrad, Optim, Tensor } from "margay";
 
 const TEXT =
   "the margay sleeps in the canopy by day. at night it runs along the branches, and it climbs down a trunk head first. " +
@@ -40,15 +40,17 @@ const loader = new DataLoader([windows.narrow(1, 0, CONTEXT), windows.narrow(1, 
   shuffle: true,
 });
 
+const step = jit((inputs: Tensor, targets: Tensor) => {
+  const loss = nn.functional.crossEntropy(model.forward(inputs).flatten(0, 1), targets.flatten());
+  optimizer.zeroGrad();
+  loss.backward();
+  optimizer.step();
+  return loss;
+});
+
 for (let epoch = 1; epoch <= EPOCHS; epoch++) {
   let total = 0;
-  for (const [inputs, targets] of loader) {
-    const loss = nn.functional.crossEntropy(model.forward(inputs).flatten(0, 1), targets.flatten());
-    optimizer.zeroGrad();
-    loss.backward();
-    optimizer.step();
-    total += loss.item();
-  }
+  for (const [inputs, targets] of loader) total += step(inputs, targets).item();
   schedule.step();
   if (epoch === 1 || epoch % 10 === 0) console.log(`epoch ${epoch}: loss ${(total / loader.length).toFixed(4)}`);
 }

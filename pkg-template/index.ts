@@ -19,6 +19,7 @@ export {
 export * as fft from "./generated/namespaces/fft.js";
 export * from "./generated/namespaces/root.js";
 export * from "./gpu/index.js";
+export * from "./graph/index.js";
 export { type GpuInfo, type Info, type InitOptions, info, init, setNumThreads, synchronize, version } from "./info.js";
 export * from "./io/index.js";
 export * as linalg from "./linalg/namespace.js";

@@ -1,6 +1,6 @@
 //! The tensor core of margay.
 //!
-//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`], [`gpu`] ← `bindings`.
+//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`], [`gpu`] ← [`graph`] ← `bindings`.
 
 pub mod error;
 
@@ -8,6 +8,7 @@ pub mod cpu;
 pub mod dtype;
 pub mod formats;
 pub mod gpu;
+pub mod graph;
 pub mod layout;
 pub mod ops;
 pub mod tensor;

@@ -1,4 +1,4 @@
-// margay, eager: with nothing freed, or ("tidy") with kernel results freed as the peers free theirs.
+// margay: eager with nothing freed; with kernel results freed as the peers free theirs ("tidy"); or that and "jit".
 import * as m from "../../dist/node/index.mjs";
 import { CHAIN, SEQUENCES } from "../cases.mjs";
 
@@ -6,6 +6,7 @@ export async function open({ variant, threads }) {
   m.setNumThreads(threads);
   const F = m.nn.functional;
   const scoped = variant === "eager" ? (fn) => fn() : m.tidy;
+  const compile = variant === "jit" ? m.jit : (fn) => fn;
 
   const ops = {
     matmul: (a, b) => a.matmul(b),
@@ -61,16 +62,16 @@ export async function open({ variant, threads }) {
     if (lr) {
       const params = ts.slice(2),
         adam = new m.Optim.Adam(params, { lr });
-      const step = (x, y) => {
+      const step = compile((x, y) => {
         adam.zeroGrad();
         const loss = losses[op](x, y, ...params);
         loss.backward();
         adam.step();
         return loss;
-      };
+      });
       return { run: () => step(ts[0], ts[1]).item() };
     }
-    const fn = ops[op === "addChain" ? "add" : op];
+    const fn = compile(ops[op === "addChain" ? "add" : op]);
     function compute() {
       let y = fn(...ts);
       if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = fn(y, ts[1]);

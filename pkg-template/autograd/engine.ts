@@ -2,6 +2,7 @@
 
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
 import { move } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
@@ -121,7 +122,9 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
     const result = results[at];
     if (needs[at] && result !== undefined) addGrad(targets[at] as Visit, node.slots[at], result);
   }
-  if (!pass.retainGraph) node.release();
+  if (pass.retainGraph) return;
+  node.release();
+  tracing.current?.freed.add(node);
 }
 
 /** Sends `rootGrads` back from `roots`, which all require a gradient. */

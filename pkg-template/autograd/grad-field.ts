@@ -44,6 +44,8 @@ export function storeGrad(owner: Tensor, grad: Tensor): void {
   dropGrad(tensor);
   if (!Object.hasOwn(tensor, "grad")) Object.defineProperty(tensor, "grad", OWN_GRAD);
   tensor._grad = keep(grad);
+  // A replay sets gradients by itself.
+  tracing.current?.kept.delete(grad);
 }
 
 /** A user's assignment. */

@@ -25,6 +25,8 @@ export interface Tracer {
   pin(tensor: Tensor): void;
   /** Refuses a read of elements that may differ from call to call. */
   checkRead(tensor: Tensor): void;
+  /** The tensors that have been taken out of the scopes' reach. */
+  readonly kept: Set<Tensor>;
   /** The autograd nodes that a backward pass has used up. */
   readonly freed: Set<Node>;
 }

@@ -93,6 +93,11 @@ export class Storage {
     return copyOut(this.read(start, length));
   }
 
+  /** Whether there are elements to read, which a recorded graph may not have. */
+  hasData(): boolean {
+    return true;
+  }
+
   /** Whether the bytes will never move. */
   isExposed(): boolean {
     return this.external !== null || (this.block instanceof HeapBlock && this.block.entry?.pinned === true);

@@ -5,6 +5,7 @@ import { withPairs } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import { canReadNow } from "../gpu/read.js";
 import { GpuStorage } from "../gpu/storage.js";
+import { tracing } from "../graph/state.js";
 import type { Int } from "../types.js";
 import type { DTypeInfo } from "./dtypes.js";
 import { Layout } from "./layout.js";
@@ -152,7 +153,9 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
 
 export function printed(tensor: Tensor): string {
   const isDisposed = tensor._storage === null;
-  const isUnread = tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null);
+  const isUnread =
+    (!isDisposed && (tracing.current !== null || !tensor.hasData)) ||
+    (tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null));
   const showsElements = !isDisposed && !isUnread && tensor.numel > 0;
   let text = OPENING + (showsElements ? elementsText(tensor) : isDisposed ? "<disposed>" : isUnread ? "..." : "[]");
   let column = text.length - text.lastIndexOf("\n") + 1;

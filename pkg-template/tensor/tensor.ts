@@ -5,6 +5,7 @@ import { adjoint } from "../complex/ops.js";
 import { blame, DisposedError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
 import { sequential } from "../ops/callbacks.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
@@ -167,7 +168,13 @@ export class Tensor {
    * or the tensor is. The elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
    */
   get value(): NumberArray {
+    tracing.current?.checkRead(this);
     return (this._extras?.value ?? exposeValue(this)) as NumberArray;
+  }
+
+  /** Whether the elements can be read: not once it is disposed, nor while a placeholder behind it is unbound. */
+  get hasData(): boolean {
+    return this._storage?.hasData() ?? false;
   }
 
   /** Whether ops on this tensor are recorded. It can be set on a floating-point leaf. */
@@ -341,7 +348,7 @@ export function storageOf(tensor: Tensor): Storage {
 function refuseDisposed({ name, dtype, shape }: Tensor): never {
   const label = name === undefined ? "" : ` "${name}"`;
   throw new DisposedError(
-    `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy`,
+    `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy, or by the jit that made it`,
   );
 }
 

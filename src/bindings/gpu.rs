@@ -27,7 +27,7 @@ pub(super) fn bits_of(operand: &Operand, dtype: DType) -> Result<u64> {
 }
 
 /// The dtype of an operand's view. A plain number gets the narrowest compute type of its category that holds it.
-fn dtype_of(operand: &Operand) -> Result<DType> {
+pub(super) fn dtype_of(operand: &Operand) -> Result<DType> {
     Ok(match operand.role() {
         Role::Number(Category::Float) => DType::F32,
         Role::Number(_) if f64::from_bits(bits_of(operand, DType::F64)?).abs() <= i32::MAX.into() => DType::I32,

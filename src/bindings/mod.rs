@@ -6,6 +6,7 @@ mod dense;
 mod formats;
 mod frame;
 mod gpu;
+mod graph;
 mod host;
 mod table;
 mod tensor;

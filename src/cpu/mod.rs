@@ -13,7 +13,7 @@ mod copy;
 mod create;
 mod dense;
 mod gemm;
-mod grid;
+pub(crate) mod grid;
 mod index;
 mod layer_norm;
 mod matmul;

@@ -6,7 +6,7 @@ mod special;
 mod table;
 
 pub use lanes::{Integer, Real};
-pub use recipe::{Basic, Recipe, Step};
+pub use recipe::{Basic, Recipe, Step, Symbol};
 pub use table::{Pointwise, formulas};
 
 use super::quantized::require_plain_inputs;

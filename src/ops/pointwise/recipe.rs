@@ -33,6 +33,8 @@ basics! {
     Tanh "tanh" 1, Erf "erf" 1, Sin "sin" 1, Cos "cos" 1,
     // Integers alone
     Not "not" 1, Xor "xor" 2, ShiftLeft "shift_left" 2, ShiftRight "shift_right" 2, Power "power" 2,
+    // The polynomials of the CPU's elementary functions alone. A shift's count is a constant.
+    MulAdd "" 3, AddBits "" 2, SubBits "" 2, BitsLeft "" 2, BitsRight "" 2, BitsRightSigned "" 2, BitsToFloat "" 1,
 }
 
 /// A value is named by the position of the step that gives it.
@@ -55,8 +57,9 @@ thread_local! {
     static STEPS: RefCell<Vec<Step>> = const { RefCell::new(Vec::new()) };
 }
 
+/// A value in the recipe that is being recorded.
 #[derive(Clone, Copy)]
-struct Symbol(u8);
+pub struct Symbol(u8);
 
 #[inline(never)]
 fn record(step: Step) -> Symbol {
@@ -69,6 +72,21 @@ fn record(step: Step) -> Symbol {
 #[inline(never)]
 fn apply(basic: Basic, a: Symbol, b: Symbol, c: Symbol) -> Symbol {
     record(Step::Apply(basic, [a.0, b.0, c.0]))
+}
+
+impl Symbol {
+    pub fn apply(self, basic: Basic, second: Self, third: Self) -> Self {
+        apply(basic, self, second, third)
+    }
+}
+
+impl Recipe {
+    /// The steps of a function of one input.
+    pub fn of(function: fn(Symbol) -> Symbol) -> Self {
+        STEPS.set(vec![Step::Input(0)]);
+        let result = function(Symbol(0)).0.into();
+        Self { steps: STEPS.take(), result }
+    }
 }
 
 impl From<f64> for Symbol {

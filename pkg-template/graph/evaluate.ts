@@ -1,0 +1,85 @@
+// Computes a recorded tensor from the data that its graph has now.
+import { showValue, ValueError } from "../errors.js";
+import type { Storage } from "../runtime/storage.js";
+import { type Node, nodesBehind, type Slot, slotsOf } from "./nodes.js";
+import { type Bindings, Plan } from "./plan.js";
+import type { Symbolic } from "./record.js";
+
+export const UNKNOWN_WHILE_TRACING =
+  "the elements are not known while a function is traced, and nothing that depends on them, such as a shape, can be " +
+  "compiled. Return the tensor and read it outside, or choose with where; for an op whose shape depends on data, " +
+  "call it outside jit";
+
+/** The first slot among these that has no elements to give. In a trace, only constants have any. */
+function missingAmong(slots: readonly Slot[]): Slot | undefined {
+  return slots.find(({ kind, storage }) => kind !== "value" && storage === null);
+}
+
+/** Whether a slot can be computed now. */
+export function canEvaluate(slot: Slot): boolean {
+  return missingAmong(slotsOf(nodesBehind([slot]), [slot])) === undefined;
+}
+
+/** The plan for one state of a slot, and its last result. */
+export class Evaluation {
+  readonly last: Node | null;
+  private readonly plan: Plan;
+  private result: Storage | null = null;
+  /** Each slot's storage and version, as the result saw them. */
+  private seen: (readonly [Storage | null, number | undefined])[] = [];
+
+  constructor(slot: Slot) {
+    this.last = slot.last;
+    this.plan = new Plan(nodesBehind([slot]), new Set([slot]));
+  }
+
+  /** New storage, which the caller holds. */
+  run(): Storage {
+    const { plan } = this;
+    const missing = missingAmong(plan.slots);
+    if (missing?.trace) throw new ValueError(UNKNOWN_WHILE_TRACING);
+    if (missing !== undefined) {
+      const which = missing.name === undefined ? "a placeholder" : `the placeholder ${showValue(missing.name)}`;
+      throw new ValueError(`${which} has no data; call its bind(data) first`);
+    }
+    const bindings: Bindings = { storages: [], shifts: [] };
+    // A constant in a trace is computed once, so it is not worth kernels of its own.
+    plan.run(bindings, plan.slots[0].trace === null);
+    bindings.storages[0].holders++;
+    plan.release(bindings);
+    return bindings.storages[0];
+  }
+
+  /** The result for the data as it is now, which stays this object's. */
+  current(): Storage {
+    const { slots } = this.plan;
+    const isStale = ({ storage }: Slot, at: number): boolean =>
+      storage !== this.seen[at][0] || storage?.version !== this.seen[at][1] || storage?.isExposed() === true;
+    if (this.result === null || slots.some(isStale)) {
+      const result = this.run();
+      this.result?.release();
+      this.result = result;
+      this.seen = slots.map(({ storage }) => [storage, storage?.version]);
+    }
+    return this.result;
+  }
+
+  dispose(): void {
+    this.result?.release();
+    this.result = null;
+    this.plan.dispose();
+  }
+}
+
+export function evaluationOf(storage: Symbolic): Evaluation {
+  if (storage.evaluation?.last !== storage.slot.last) {
+    storage.evaluation?.dispose();
+    storage.evaluation = new Evaluation(storage.slot);
+  }
+  return storage.evaluation;
+}
+
+/** Ordinary storage with the elements, valid until the graph's data changes. */
+export function evaluated(storage: Symbolic): Storage {
+  return evaluationOf(storage).current();
+}

@@ -1,0 +1,70 @@
+//! A graph that has been through the passes, and the table that tells where its buffers are in one run.
+
+use super::{Block, Graph, Kind, Place, Target, View};
+use crate::tensor::{Operand, Role};
+
+/// Where a buffer or a block is in the CPU's memory. `pkg-template/graph/compiled.ts` mirrors this layout.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Entry {
+    /// The value of a plain number.
+    pub number: u64,
+    pub address: *mut u8,
+    /// How many elements the buffer's views have moved since they were recorded.
+    pub shift: isize,
+    pub length: usize,
+}
+
+pub struct Program {
+    pub graph: Graph,
+    /// How many leading nodes compute constants, and so run only once.
+    pub prelude: usize,
+    /// Where each buffer lies.
+    pub places: Vec<Place>,
+    pub blocks: Vec<Block>,
+    /// An entry for each recorded buffer, then one for each block. No buffer that is written may overlap another.
+    pub table: Vec<Entry>,
+}
+
+impl Program {
+    /// Runs the passes.
+    #[cold]
+    pub fn new(mut graph: Graph, target: &Target) -> Self {
+        let recorded = graph.buffers.len();
+        graph.split_overwritten();
+        graph.share_repeated();
+        graph.remove_dead();
+        let mut nodes = graph.take_constant();
+        graph.fuse(target);
+        graph.cut_into_bands(target);
+        let prelude = nodes.len();
+        nodes.append(&mut graph.nodes);
+        graph.nodes = nodes;
+        let (places, blocks) = graph.plan_memory(recorded, prelude, target);
+        let entry = Entry { number: 0, address: std::ptr::null_mut(), shift: 0, length: 0 };
+        Self { table: vec![entry; recorded + blocks.len()], graph, prelude, places, blocks }
+    }
+
+    /// A view as the table places it. With `rebases` it starts its storage, as a kernel expects of a result.
+    ///
+    /// # Safety
+    /// If the operand goes to a kernel, the view's entry names memory that holds it.
+    #[inline(never)]
+    pub unsafe fn operand<'a>(&'a self, view: &'a View, rebases: bool) -> Operand<'a> {
+        let (place, buffer) = (self.places[view.buffer], &self.graph.buffers[view.buffer]);
+        let entry = &self.table[place.entry];
+        let (mut base, mut capacity, mut shift) = (entry.address.wrapping_add(place.start), entry.length, entry.shift);
+        if view.role != Role::Tensor {
+            (base, capacity) = (std::ptr::from_ref(&entry.number).cast_mut().cast(), 1);
+        } else if buffer.kind == Kind::Temporary {
+            capacity = buffer.length;
+        }
+        let offset = view.layout.offset;
+        if rebases && offset > 0 {
+            (base, capacity, shift) =
+                (base.wrapping_add(offset * view.dtype.width()), capacity - offset, -(offset as isize));
+        }
+        // SAFETY: the view lies in its buffer, and the caller vouches for the entry.
+        unsafe { view.operand(base, capacity, shift) }
+    }
+}

@@ -1,0 +1,96 @@
+// The PyTorch cases of `conformance.test.mjs`, with each op and each gradient computed by the replay of a trace.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { gunzipSync } from "node:zlib";
+import * as m from "margay";
+import { inRoot } from "../../scripts/lib/steps.mjs";
+
+const folder = process.env.MARGAY_CONFORMANCE ?? inRoot("../shared/conformance");
+const skip = !existsSync(folder) && !process.env.CI && "set MARGAY_CONFORMANCE to the folder of the cases";
+const disputed = JSON.parse(readFileSync(new URL("conformance-disputed.json", import.meta.url), "utf8"));
+
+/** The ops whose result has a shape that depends on data, or is no tensor, for some arguments. */
+const DEPEND_ON_DATA = new Set([
+  ...["allclose", "argwhere", "bincount", "equal", "index_put", "masked_select", "nonzero", "repeat_interleave"],
+  ...["unique", "unique_consecutive", "histc", "nn.functional.ctc_loss", "nn.functional.one_hot"],
+]);
+
+function mapTensors(value, change) {
+  if (value instanceof m.Tensor) return change(value);
+  if (Array.isArray(value)) return value.map((item) => mapTensors(item, change));
+  if (typeof value !== "object" || value === null) return value;
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapTensors(item, change)]));
+}
+
+/** A leaf with the same layout, over the same storage or a copy. */
+function leafOf(tensor, copies) {
+  let leaf = tensor.detach();
+  if (copies) {
+    const flat = leaf.asStrided([leaf.untypedStorage().nbytes() / leaf.elementSize()], [1], 0);
+    leaf = flat.clone().asStrided(leaf.shape, leaf.strides, leaf.offset);
+  }
+  return leaf.requiresGrad_(tensor.requiresGrad);
+}
+
+/** Traces `fn` on copies of the arguments, and gives what a replay makes of the arguments or of other copies. */
+function replayed(fn, args, copies) {
+  let traces = 0;
+  const jitted = m.jit((...symbols) => {
+    traces++;
+    return fn(...symbols);
+  });
+  try {
+    jitted(...mapTensors(args, (tensor) => leafOf(tensor, true)));
+    const result = jitted(...mapTensors(args, (tensor) => leafOf(tensor, copies)));
+    assert.equal(traces, 1, "the second call was no replay");
+    return result;
+  } finally {
+    jitted.clear();
+  }
+}
+
+/** The package as the runner sees it, whose `underTest` is a case's op. */
+function packageFor({ op, method }) {
+  const path = op.split(".").map((name) => name.replace(/_([a-z0-9])/g, (_, letter) => letter.toUpperCase()));
+  const call = (...args) =>
+    method ? args[0][path[0]](...args.slice(1)) : path.reduce((owner, key) => owner[key], m)(...args);
+  const detached = (value) => mapTensors(value, (tensor) => tensor.detach());
+  let before, results;
+  function underTest(...args) {
+    before = mapTensors(args, (tensor) => leafOf(tensor, true));
+    results = replayed((...symbols) => detached(call(...symbols)), args, false);
+    return results;
+  }
+  function grad(outputs, _, options) {
+    const backward = (args, { gradOutputs }) => {
+      const [all, wanted] = [[call(...args)].flat(), []];
+      mapTensors(args, (tensor) => tensor.requiresGrad && wanted.push(tensor));
+      const roots = outputs.map((output) => all[[results].flat().indexOf(output)]);
+      return m.autograd.grad(roots, wanted, { gradOutputs, allowUnused: true });
+    };
+    return replayed(backward, [before, options], true);
+  }
+  return { tensor: m.tensor, asStrided: m.asStrided, autograd: { grad }, underTest };
+}
+
+test("the cases pass inside jit, but for ops that depend on data, which say so", { skip }, async (t) => {
+  const { parseCases, report, runCases } = await import(pathToFileURL(join(folder, "run.mjs")));
+  const cases = parseCases(gunzipSync(readFileSync(join(folder, "cases.jsonl.gz"))).toString());
+  const [failures, refused] = [[], []];
+  let passed = 0;
+  for (const testCase of cases.filter(({ id }) => !(id in disputed))) {
+    const [{ failure }] = (await runCases(packageFor(testCase), [{ ...testCase, op: "underTest", method: false }]))
+      .results;
+    const { id, group, op } = testCase;
+    if (failure === undefined) passed++;
+    else if (DEPEND_ON_DATA.has(op) && /ValueError.*not known while a function is traced/.test(failure))
+      refused.push(op);
+    else failures.push({ id, group, op, failure });
+  }
+  t.diagnostic(`${passed} cases pass, and ${refused.length} are refused`);
+  assert.ok(passed > 0 && failures.length === 0, report({ passed, failed: failures.length, results: failures }));
+  assert.deepEqual(new Set(refused), DEPEND_ON_DATA);
+});
