@@ -44,7 +44,8 @@ let starting: Promise<unknown> = Promise.resolve();
 export function startGpu(takesSoftware: boolean, given?: GPUDevice): Promise<Context> {
   const start = async (): Promise<Context> => {
     const old = current.context;
-    if (old !== null && (given ?? old.device) === old.device && (await isAlive(old))) return old;
+    const suits = old !== null && (given ?? old.device) === old.device && (takesSoftware || !old.software);
+    if (suits && (await isAlive(old))) return old;
     try {
       const context = new Context(given ?? (await requestDevice(takesSoftware)));
       if (!(await isAlive(context))) throw new Error(`the device is lost (${context.lost})`);

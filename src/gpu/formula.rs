@@ -22,6 +22,7 @@ fn float_step(basic: Basic, [a, b, c]: [u8; 3], is_mask: [bool; 3]) -> (String, 
         // A mask's bits are those of a NaN.
         Basic::Or => (format!("select(t{value}, not_a_number(), t{mask})"), false),
         Basic::Select => (format!("select(t{c}, t{b}, t{a})"), is_mask[1]),
+        Basic::Sub => (format!("as_rounded(t{a}) - t{b}"), false),
         _ => (call(basic, [a, b, c], Type::F32), matches!(basic, Basic::Lt | Basic::Le | Basic::Eq | Basic::Ne)),
     }
 }

@@ -20,7 +20,8 @@ function inNode(body, drivers = driver) {
     encoding: "utf8",
     stdio: "pipe",
     timeout: 120_000,
-    env: { ...process.env, VK_ICD_FILENAMES: drivers },
+    // Chromium brings a Vulkan loader too.
+    env: { LD_LIBRARY_PATH: dirname(driver), ...process.env, VK_ICD_FILENAMES: drivers },
   };
   return JSON.parse(execFileSync(process.execPath, ["--input-type=module", "--eval", script], options));
 }

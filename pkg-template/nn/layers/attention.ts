@@ -8,7 +8,6 @@ import { cat } from "../../ops/join.js";
 import { linear, matmul } from "../../ops/products.js";
 import { mean, softmax } from "../../ops/reduce.js";
 import { chunk } from "../../ops/split.js";
-import { onDevice } from "../../runtime/placement.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
@@ -30,11 +29,7 @@ const laterKeys = (queries: number, keys: number): Tensor => P.lt(P.unsqueeze(ar
 function additive(name: string, mask: Tensor, dtype: DType): Tensor {
   if (isFloat(mask)) return cast(mask, dtype);
   if (mask.dtype !== "bool") throw new DTypeError(`${name} must be bool or floating-point, not ${mask.dtype}`);
-  return P.where(
-    mask,
-    -Infinity,
-    onDevice(mask.device, () => zeros([], dtype)),
-  );
+  return P.where(mask, -Infinity, zeros([], dtype));
 }
 
 function requireShape(name: string, { shape }: Tensor, ...allowed: (readonly number[])[]): void {
@@ -101,7 +96,7 @@ export class MultiheadAttention extends Module {
     value: Tensor,
     ...args: Arguments<typeof MASKS>
   ): [output: Tensor, weights: Tensor | undefined] {
-    return asOneOp(this, () => {
+    return asOneOp(this, query, () => {
       const given = bind("MultiheadAttention", "query:Tensor, key:Tensor, value:Tensor", [query, key, value]);
       return this.attend([given.query, given.key, given.value], bind("MultiheadAttention", MASKS, args));
     });
@@ -163,10 +158,7 @@ export class MultiheadAttention extends Module {
       let steps = !batched ? P.unsqueeze(tensor, 0) : this.batchFirst ? tensor : P.transpose(tensor, 0, 1);
       const [batch] = steps.shape;
       if (at > 0 && this.extraKeys > 0) {
-        const extras = [
-          at === 1 ? this.biasK : this.biasV,
-          this.addZeroAttn ? onDevice(tensor.device, () => zeros([], tensor.dtype)) : undefined,
-        ];
+        const extras = [at === 1 ? this.biasK : this.biasV, this.addZeroAttn ? zeros([], tensor.dtype) : undefined];
         steps = cat(
           [steps, ...extras.flatMap((extra) => (extra ? P.expand(extra, [batch, 1, this.embedDim]) : []))],
           1,

@@ -5,7 +5,6 @@ import * as P from "../../generated/primitives.js";
 import { zeros } from "../../ops/create.js";
 import { linear } from "../../ops/products.js";
 import { chunk } from "../../ops/split.js";
-import { onDevice } from "../../runtime/placement.js";
 import { sameShape } from "../../tensor/layout.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
@@ -42,7 +41,7 @@ export function requireInput(input: Tensor, rank: number, features: number): voi
 
 /** @internal The state that was given, checked against its shapes, or zeros. */
 export function initialState(given: unknown, shapes: readonly (readonly number[])[], input: Tensor): Tensor[] {
-  if (given == null) return onDevice(input.device, () => shapes.map((shape) => zeros(shape, input.dtype)));
+  if (given == null) return shapes.map((shape) => zeros(shape, input.dtype));
   const parts = Array.isArray(given) ? given : [given];
   if (parts.length !== shapes.length || !parts.every((part) => part instanceof Tensor)) {
     throw new ValueError(`the state must be ${shapes.length === 1 ? "a tensor" : "two tensors, [hidden, cell]"}`);
@@ -82,7 +81,7 @@ export abstract class Cell extends Module {
 
   /** @internal */
   protected advance(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
-    return asOneOp(this, () => {
+    return asOneOp(this, input, () => {
       requireInput(input, 1, this.inputSize);
       const state = initialState(given, Array(parts).fill([...input.shape.slice(0, -1), this.hiddenSize]), input);
       return step(linear(input, this.weightIH, this.biasIH), linear(state[0], this.weightHH, this.biasHH), state);

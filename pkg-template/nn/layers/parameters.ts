@@ -5,15 +5,16 @@ import { empty } from "../../ops/create.js";
 import { onDevice, placement } from "../../runtime/placement.js";
 import { scoped } from "../../runtime/scope.js";
 import { checkDevice } from "../../tensor/input.js";
+import { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
 import { chosenDevices } from "../arguments.js";
 import { constant_, uniform_ } from "../init.js";
 import { Parameter } from "../parameter.js";
 
-/** Runs a layer's body in a scope, and puts the layer's name on its errors. */
-export function asOneOp<T>(layer: object, body: () => T): T {
+/** Runs a layer's body in a scope and on its input's device, and puts the layer's name on its errors. */
+export function asOneOp<T>(layer: object, input: unknown, body: () => T): T {
   try {
-    return scoped(body);
+    return onDevice(input instanceof Tensor ? input.device : placement.device, () => scoped(body));
   } catch (error) {
     throw blame(error, layer.constructor.name);
   }
@@ -22,7 +23,7 @@ export function asOneOp<T>(layer: object, body: () => T): T {
 /** Makes a layer's tensors, on the device that its constructor was given or else the default one. */
 export function placed<T>(layer: object, make: () => T): T {
   const device = chosenDevices.get(layer) ?? placement.device;
-  return asOneOp(layer, () => onDevice(checkDevice(device), make));
+  return asOneOp(layer, undefined, () => onDevice(checkDevice(device), make));
 }
 
 /** A parameter with arbitrary elements, for an initialiser. */

@@ -86,7 +86,7 @@ export abstract class Recurrent extends Module {
 
   /** @internal The output, then each of the `parts` of the final state. */
   protected unroll(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
-    return asOneOp(this, () => {
+    return asOneOp(this, input, () => {
       requireInput(input, 2, this.inputSize);
       const swaps = this.batchFirst && input.ndim === 3;
       let sequence = swaps ? P.transpose(input, 0, 1) : input;

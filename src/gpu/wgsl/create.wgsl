@@ -16,21 +16,25 @@ fn double_to_fixed(bits: vec2u, unit: i32) -> vec2u {
   return with_sign(shift_right_u(mantissa, i_to_l(unit + 62 - double_exponent(bits))), sign_mask(bits));
 }
 
+// Rounded to 53 bits, as a float64 would be: ten steps of 0.1 make 1.
+fn as_double(x: vec2u) -> vec2u {
+  let size = magnitude_l(x);
+  let last = shift_left_u(vec2u(1, 0), vec2u(11 - min(leading_zeros(size), 11), 0)).x;
+  return with_sign(add_u(size, vec2u(last / 2, 0)) & ~vec2u(last - 1, 0), sign_mask(x));
+}
+
 fn fixed_to_f(x: vec2u, unit: i32) -> f32 { return scale_by(l_to_f(x), unit); }
 
 fn fixed_to_l(x: vec2u, unit: i32) -> vec2u {
   if unit > 0 { return shift_left_u(x, i_to_l(unit)); }
-  // Rounded to 53 bits first, as a float64 would be: ten steps of 0.1 make 1.
-  let size = magnitude_l(x);
-  let rounded = add_u(size, shift_right_u(size, vec2u(54, 0)));
-  return with_sign(shift_right_u(rounded, i_to_l(-unit)), sign_mask(x));
+  return with_sign(shift_right_u(magnitude_l(x), i_to_l(-unit)), sign_mask(x));
 }
 
-// start + i·step from float64 ends, in 64-bit fixed point, so that the result is rounded once.
+// start + i·step from float64 ends, in 64-bit fixed point.
 fn arange_fixed(i: u32) {
   let unit = max(double_exponent(origin()), double_exponent(spacing()) + 32 - i32(countLeadingZeros(i))) - 60;
-  let steps = mul_l(double_to_fixed(spacing(), unit), vec2u(i, 0));
-  put_y(i, fixed_to_$(add_l(double_to_fixed(origin(), unit), steps), unit));
+  let steps = as_double(mul_l(double_to_fixed(spacing(), unit), vec2u(i, 0)));
+  put_y(i, fixed_to_$(as_double(add_l(double_to_fixed(origin(), unit), steps)), unit));
 }
 
 // Block i of a draw: the stream of `src/cpu/random.rs`.

@@ -13,6 +13,8 @@ fn are_numbers(a: f32, b: f32) -> bool { return max(size_bits(a), size_bits(b)) 
 fn nonzero_f(x: f32) -> bool { return size_bits(x) != 0; }
 
 fn add_f(a: f32, b: f32) -> f32 { return a + b; }
+// Hides where x came from, behind a zero that the compiler cannot know, since it would make (x + 1) − 1 into x.
+fn as_rounded(x: f32) -> f32 { return from_bits(bitcast<u32>(x) | (p.groups >> 31)); }
 fn sub_f(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f(a: f32, b: f32) -> f32 { return a * b; }
 fn neg_f(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ 0x80000000); }

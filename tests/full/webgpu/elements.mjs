@@ -167,7 +167,7 @@ export default {
     });
   },
 
-  "ranges are rounded once": async () => {
+  "ranges have float64 ends": async () => {
     const ranges = () => [
       m.arange(0, 1, 0.1),
       m.arange(1e7, 1e7 + 3000, 0.7),
