@@ -71,11 +71,21 @@ fn scalar_cbrt(x: f32) -> f32 {
   return copysign_f(rough + (div_f(abs(x), rough * rough) - rough) / 3, x);
 }
 
+// The square of a float as three exact terms.
+fn exact_square(x: f32) -> vec3f {
+  let lead = from_bits(bitcast<u32>(x) & 0xfffff000);
+  return vec3f(lead * lead, 2 * lead * (x - lead), (x - lead) * (x - lead));
+}
+
+// A step of Newton's on the exact residual rounds it as float64 would.
 fn scalar_hypot(a: f32, b: f32) -> f32 {
   if is_infinite(a) | is_infinite(b) { return infinity(); }
   let n = i32(max(size_bits(a), size_bits(b)) >> 23) - 127;
-  let scaled = vec2f(scale_by(a, -n), scale_by(b, -n));
-  return select(not_a_number(), scale_by(sqrt_f(dot(scaled, scaled)), n), are_numbers(a, b));
+  let scaled = vec2f(scale_by(max(abs(a), abs(b)), -n), scale_by(min(abs(a), abs(b)), -n));
+  let rough = sqrt_f(dot(scaled, scaled));
+  let miss = exact_square(scaled.x) - exact_square(rough) + exact_square(scaled.y);
+  let mended = select(rough + (miss.x + miss.y + miss.z) / (2 * rough), 0, rough == 0);
+  return select(not_a_number(), scale_by(mended, n), are_numbers(a, b));
 }
 
 fn scalar_tan(x: f32) -> f32 { return div_f(sin_f(x), cos_f(x)); }

@@ -97,7 +97,7 @@ export default {
       };
       const spoiled = m.ones([5000]).sum();
       await refuses(() => read(spoiled), m.DeviceError, /dropped some work/);
-      await refuses(() => spoiled.add(1), m.DeviceError, /^add: .*gone/);
+      await refuses(() => spoiled.add(1), m.DeviceError, /^add: .*gone/s);
       same([old.add(1).val(), m.ones([5000]).sum().item()], [[1, 2, 3], 5000]);
     }
   },
@@ -135,10 +135,10 @@ export default {
     for (const read of [(t) => t.data(), (t) => t.val()]) {
       await m.init({ device: "webgpu" });
       const x = m.ones([4]).exp();
-      const pending = x.data();
+      const pending = refuses(() => x.data(), m.DeviceError, /lost/);
       m.gpuDevice().destroy();
       await refuses(() => read(x), m.DeviceError, /lost/);
-      await refuses(() => pending, m.DeviceError, /lost/);
+      await pending;
       await refuses(() => m.ones([1]), m.DeviceError, /await init\(\)/);
       ok(m.info().gpu.lost !== null, "info does not tell of the loss");
       await m.init({ device: "webgpu" });

@@ -35,7 +35,8 @@ export default {
     delete device.createBuffer;
     const note = `peak MB in each quarter: ${peaks.map(Math.round)}; ${Math.round(created)} MB of buffers made`;
     ok(loss.item() < 0.1, `the loss is ${loss.item()}`);
-    ok(Math.max(...peaks) < 300 && peaks[3] < 1.25 * Math.max(peaks[0], peaks[1]) && created < 400, note);
+    // The pool lets 64 MB of garbage gather, and the collector takes a few steps more to come.
+    ok(Math.max(...peaks) < 160 && created < 200, note);
     return note;
   },
 
