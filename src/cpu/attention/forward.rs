@@ -65,7 +65,7 @@ impl Problem<'_> {
         }
         let lanes = take_lanes(scratch, keys.div_ceil(LANES));
         let (scores, row) = (lanes.as_flattened_mut(), head.query.row(query));
-        dots(scores.as_chunks_mut().0, head.key, keys, row.as_chunks().0, self.scale);
+        dots(&mut scores[..keys], head.key, row.as_chunks().0, self.scale);
         if let Some(mask) = head.mask {
             scores[..keys].iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
         }
@@ -78,12 +78,12 @@ impl Problem<'_> {
 
         let weights = &lanes.as_flattened()[..keys];
         let columns = |first: usize| head.value.block(0, first, keys, usize::MAX);
-        let (wide, narrow) = output.as_chunks_mut().0.as_chunks_mut::<4>();
+        let (wide, narrow) = output.as_chunks_mut().0.as_chunks_mut::<8>();
         for (at, output) in wide.iter_mut().enumerate() {
-            blend(output, columns(16 * at), weights, factor);
+            blend(output, columns(32 * at), weights, factor);
         }
         for (at, output) in narrow.iter_mut().enumerate() {
-            blend(std::array::from_mut(output), columns(16 * wide.len() + 4 * at), weights, factor);
+            blend(std::array::from_mut(output), columns(32 * wide.len() + 4 * at), weights, factor);
         }
     }
 

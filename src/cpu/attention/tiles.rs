@@ -96,23 +96,24 @@ fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
     }
 }
 
-/// `scale` times the dot product of `x` with each dense row of `a`, for whole vectors of `x`. Rows from `count` on
-/// repeat the one before.
+/// `scale` times the dot product of `x`, which is whole vectors, with each dense row of `a`. Rows that are read
+/// together lie far apart, so that each is part of a long run for the prefetcher; the last runs may overlap.
 #[inline(never)]
-pub fn dots(c: &mut [[f32; 4]], a: Plane, count: usize, x: &[[f32; 4]], scale: f32) {
+pub fn dots(c: &mut [f32], a: Plane, x: &[[f32; 4]], scale: f32) {
     assert!(a.has_dense_rows());
-    let start = start_of(&a, count, 4 * x.len());
-    for (tile, c) in c.iter_mut().enumerate() {
-        let rows: [_; 4] =
-            from_fn(|row| start.wrapping_offset((count - 1).min(4 * tile + row) as isize * a.row_stride()));
+    let (start, share) = (start_of(&a, c.len(), 4 * x.len()), c.len().div_ceil(4));
+    let firsts: [_; 4] = from_fn(|run| (run * share).min(c.len() - share));
+    for row in 0..share {
+        let rows: [_; 4] = from_fn(|run| start.wrapping_offset((firsts[run] + row) as isize * a.row_stride()));
         let mut sums = [F32x4::from(0.0); 4];
         for (at, x) in x.iter().enumerate() {
             let x = F32x4::load(x);
             // SAFETY: `start_of` checked the rows.
-            sums = from_fn(|row| unsafe { load(rows[row], at) }.mul_add(x, sums[row]));
+            sums = from_fn(|run| unsafe { load(rows[run], at) }.mul_add(x, sums[run]));
         }
-        let [p, q, r, s] = transpose(from_fn(|row| sums[row].0)).map(F32x4);
-        (((p + q) + (r + s)) * F32x4::splat(scale)).store(c);
+        let [p, q, r, s] = transpose(from_fn(|run| sums[run].0)).map(F32x4);
+        let dots = (((p + q) + (r + s)) * F32x4::splat(scale)).to_array();
+        firsts.into_iter().zip(dots).for_each(|(first, dot)| c[first + row] = dot);
     }
 }
 
