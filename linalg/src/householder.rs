@@ -23,7 +23,7 @@ fn apply<T: Scalar>(x: &mut [T], tau: T, tail: &[T]) {
     }
     let start = *head + (sums[0] + sums[1]) + (sums[2] + sums[3]);
     let scale = tau * last.iter().zip(&rest[4 * groups.len()..]).fold(start, |sum, (&v, &x)| sum + v.conjugate() * x);
-    *head = *head - scale;
+    *head -= scale;
     subtract_scaled(rest, scale, tail);
 }
 
@@ -33,7 +33,16 @@ pub fn annihilate<T: Scalar>(x: &mut [T]) -> T {
     if below == 0.0 && head.widen().im == 0.0 {
         return T::ZERO;
     }
-    let left = T::of(-libm::hypot(length(&[head]), below).copysign(head.widen().re));
+    let size = libm::hypot(length(&[head]), below);
+    if size < T::TINY / f64::EPSILON {
+        // Subnormal numbers have too few digits to make an orthogonal reflection of.
+        let scale = T::of(T::TINY);
+        divide(x, scale);
+        let tau = annihilate(x);
+        x[0] *= scale;
+        return tau;
+    }
+    let left = T::of(-size.copysign(head.widen().re));
     divide(&mut x[1..], head - left);
     x[0] = left;
     (left - head).over(left)

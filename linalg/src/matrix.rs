@@ -110,7 +110,7 @@ pub fn subtract_product<T: Scalar>(
 /// `target -= scale * source`.
 #[inline(always)]
 pub fn subtract_scaled<T: Scalar>(target: &mut [T], scale: T, source: &[T]) {
-    target.iter_mut().zip(source).for_each(|(to, &from)| *to = *to - scale * from);
+    target.iter_mut().zip(source).for_each(|(to, &from)| *to -= scale * from);
 }
 
 /// Divides the elements by one that is not zero.
@@ -119,7 +119,7 @@ pub fn divide<T: Scalar>(elements: &mut [T], divisor: T) {
         return elements.iter_mut().for_each(|element| *element = element.over(divisor));
     }
     let inverse = T::ONE.over(divisor);
-    elements.iter_mut().for_each(|element| *element = *element * inverse);
+    elements.iter_mut().for_each(|element| *element *= inverse);
 }
 
 /// The largest magnitude; NaN if there is one.

@@ -43,7 +43,7 @@ fn reflect_rows<T: Scalar>(a: &mut [T], stride: usize, tau: T, v: &[T], sums: &m
 fn reflect_columns<T: Scalar>(rows: &mut [T], stride: usize, first: usize, tau: T, v: &[T]) {
     for row in rows.chunks_exact_mut(stride).map(|row| &mut row[first..][..v.len()]) {
         let sum = tau * row.iter().zip(v).fold(T::ZERO, |sum, (&x, &v)| sum + x * v);
-        row.iter_mut().zip(v).for_each(|(x, v)| *x = *x - sum * v.conjugate());
+        row.iter_mut().zip(v).for_each(|(x, v)| *x -= sum * v.conjugate());
     }
 }
 

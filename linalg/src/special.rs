@@ -106,15 +106,15 @@ fn zeta(x: f64, mut q: f64) -> f64 {
     if x <= 1.0 {
         return if x == 1.0 { f64::INFINITY } else { f64::NAN };
     }
+    if x == f64::INFINITY || q == f64::INFINITY {
+        return if q <= 1.0 { pow(q.max(0.0), -x) } else { f64::NAN };
+    }
     if q <= 0.0 {
         let fraction = q - q.floor();
         if q == q.floor() {
             return f64::INFINITY;
         }
         return zeta(x, fraction) + pow(-1.0, x) * (zeta(x, 1.0 - fraction) - zeta(x, 1.0 - q));
-    }
-    if q == f64::INFINITY || (x == f64::INFINITY && q > 1.0) {
-        return f64::NAN;
     }
     let mut sum = 0.0;
     while q < 12.0 + x {

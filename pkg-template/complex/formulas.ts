@@ -1,6 +1,6 @@
 // The pointwise primitives on complex numbers, as formulas over their real and imaginary parts.
 import * as P from "../generated/primitives.js";
-import type { Tensor } from "../tensor/tensor.js";
+import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 
 export type Parts = readonly [re: Operand, im: Operand];
@@ -34,17 +34,11 @@ function div([a, b]: Parts, [c, d]: Parts): Parts {
   return div(turned, [P.addScaled(large, small, ratio), 0]);
 }
 
-/** `hypot`, which has no SIMD form, by scaling what would overflow or underflow when squared. */
+/** `hypot` has no SIMD form on the CPU, but there the squares of float32 numbers are exact in float64. */
 function modulus([x, y]: Parts): Tensor {
-  const size = P.add(P.abs(x), P.abs(y));
-  const power = (exponent: number): number => 2 ** (size.dtype === "float64" ? 8 * exponent : exponent);
-  const scale = P.where(
-    P.gt(size, power(50)),
-    power(-70),
-    P.where(P.lt(size, power(-50)), power(90), P.cast(1, size.dtype)),
-  );
-  const [a, b] = [P.mul(x, scale), P.mul(y, scale)];
-  return P.div(P.sqrt(P.addScaled(P.mul(a, a), b, b)), scale);
+  if (!(x instanceof Tensor && x.dtype === "float32" && x.device === "cpu")) return P.hypot(x, y);
+  const [a, b] = [P.cast(x, "float64"), P.cast(y, "float64")];
+  return P.cast(P.sqrt(P.addScaled(P.mul(a, a), b, b)), "float32");
 }
 
 /** `size * sin(angle)`, which is 0 at an angle of 0 even for an infinite size. */
