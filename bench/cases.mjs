@@ -18,6 +18,8 @@ const transformerLayer = (width) => [
   weight([4 * width, width], 4 * width),
   weight([width], 4 * width),
 ];
+/** A square matrix with a heavy diagonal, so that every method's float32 answer is close. */
+const regular = (n, symmetric = false) => ({ shape: [n, n], scale: 1 / Math.sqrt(n), diagonal: 2, symmetric });
 const matmul = (n) => ({ op: "matmul", inputs: [rand([n, n]), rand([n, n])], flops: 2 * n ** 3 });
 
 /** Dependent adds per timed call of `opOverhead`; the figure is divided by this. */
@@ -123,6 +125,12 @@ export const CASES = {
   batchNorm: { op: "batchNorm", inputs: [rand([32, 32, 32, 32], 3), rand([32]), rand([32])] },
   // Rate 0.1 on ones. A random result is checked by its mean and its mean square.
   dropout: { op: "dropout", inputs: [{ shape: [M4], fill: 1 }], random: true },
+  solve512: { op: "solve", inputs: [regular(512), rand([512])], flops: (2 * 512 ** 3) / 3 },
+  cholesky512: { op: "cholesky", inputs: [regular(512, true)], flops: 512 ** 3 / 3 },
+  // With both sets of vectors.
+  svd256: { op: "svd", inputs: [regular(256)] },
+  // 2²⁰ complex numbers, as real pairs.
+  fft1M: { op: "fft", inputs: [rand([2 ** 20, 2])], flops: 5 * 20 * 2 ** 20 },
   // Query, key and value as [batch, heads, length, size], with no mask.
   attention: { op: "attention", inputs: Array(3).fill(rand([4, 8, 128, 64])) },
 };
@@ -140,12 +148,16 @@ export function stream(seed) {
 
 /** The inputs of a case as `{ data, shape }`; labels are an Int32Array. */
 export function makeInputs(spec) {
-  return spec.inputs.map(({ shape, scale, values, classes, fill }, index) => {
+  return spec.inputs.map(({ shape, scale, values, classes, fill, diagonal, symmetric }, index) => {
     if (fill) return { shape, data: new Float32Array(shape[0]).fill(fill) };
     if (values) return { shape, data: Float32Array.from(values) };
     const next = stream(index);
     const data = new (classes ? Int32Array : Float32Array)(shape.reduce((a, b) => a * b));
     for (let i = 0; i < data.length; i++) data[i] = classes ? next() * classes : (2 * next() - 1) * scale;
+    for (let i = 0, [n] = shape; diagonal && i < n; i++) {
+      data[i * n + i] += diagonal;
+      if (symmetric) for (let j = 0; j < i; j++) data[j * n + i] = data[i * n + j];
+    }
     return { shape, data };
   });
 }

@@ -4,6 +4,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CHAIN, CHECK_STEPS, makeInputs, SEQUENCES } from "./cases.mjs";
 import { checksum, lossTrace } from "./checksum.mjs";
+import { NUMERICAL } from "./numerical.mjs";
 
 const zeros = (n) => new Float64Array(n);
 const total = (x) => x.reduce((a, b) => a + b, 0);
@@ -268,6 +269,7 @@ const pickRows = ([x, index]) =>
   );
 
 const OPS = {
+  ...NUMERICAL,
   matmul: ([a, b]) => matmul(a.data, b.data, ...a.shape, b.shape[1] ?? 1),
   add: ([a, b]) => a.data.map((v, i) => v + b.data[i]),
   addChain: ([a, b]) => a.data.map((v, i) => v + CHAIN * b.data[i]),
@@ -335,7 +337,7 @@ const OPS = {
 /** The answers take half a minute in all, so they are kept in `cacheDir` under a hash of the code that makes them. */
 export function referenceChecksum(spec, cacheDir) {
   const hash = createHash("sha256").update(JSON.stringify(spec));
-  for (const source of ["cases.mjs", "checksum.mjs", "reference.mjs"])
+  for (const source of ["cases.mjs", "checksum.mjs", "numerical.mjs", "reference.mjs"])
     hash.update(readFileSync(new URL(source, import.meta.url)));
   const file = join(cacheDir, `${hash.digest("hex").slice(0, 24)}.json`);
   try {

@@ -1,6 +1,7 @@
 // jax-js on its wasm device, eager or under jit. An op consumes its arguments; `.ref` keeps one alive.
 // It has no thread setting: it uses workers only where a global `Worker` exists, so never in Node.
 import { CHAIN, oneHot, SEQUENCES } from "../cases.mjs";
+import { svdEvidence } from "../numerical.mjs";
 
 export async function open({ require, versionOf, variant }) {
   const { init, defaultDevice, jit, valueAndGrad, numpy: np, nn, lax, random } = require("@jax-js/jax");
@@ -33,6 +34,8 @@ export async function open({ require, versionOf, variant }) {
         .standardize(x, [0, 2, 3])
         .mul(gain.reshape([-1, 1, 1]))
         .add(bias.reshape([-1, 1, 1])),
+    solve: (a, b) => np.linalg.solve(a, b),
+    cholesky: (a) => np.linalg.cholesky(a, { symmetrizeInput: false }),
     dropout: (x, key) => np.where(random.bernoulli(key, 0.9, x.shape), x.mul(1 / 0.9), 0),
     attention: (q, k, v) => np.matmul(nn.softmax(np.matmul(q, np.matrixTranspose(k)).mul(k.shape[3] ** -0.5), -1), v),
   };
@@ -92,7 +95,28 @@ export async function open({ require, versionOf, variant }) {
     };
   }
 
+  const first = (y) => (y.size > 4 ? y.slice(...y.shape.map(() => 0)) : y).dataSync()[0];
+
+  /** An op with several results, which `combine` makes one list of. */
+  function several(op, ts, combine) {
+    const fn = compile(op);
+    return {
+      run: () => fn(...refs(ts)).map(first),
+      result: () => combine(fn(...refs(ts)).map((y) => y.dataSync())),
+      close: () => dispose(ts),
+    };
+  }
+
   function prepare({ op, lr }, inputs) {
+    if (op === "svd")
+      return several((a) => np.linalg.svd(a), [np.array(inputs[0].data, { shape: inputs[0].shape })], svdEvidence);
+    if (op === "fft") {
+      // Its complex numbers are two arrays, so the pairs are split before timing.
+      const { data } = inputs[0];
+      const transform = (real, imag) => Object.values(np.fft.fft({ real, imag }));
+      const parts = [0, 1].map((part) => np.array(data.filter((_, at) => at % 2 === part)));
+      return several(transform, parts, (results) => data.map((_, at) => results[at % 2][at >> 1]));
+    }
     if (op === "scatter") return null;
     const ts = inputs.map((input) => {
       const { data, shape } = lr && input.data instanceof Int32Array ? oneHot(input) : input;
@@ -106,7 +130,6 @@ export async function open({ require, versionOf, variant }) {
       if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = fn(y, ts[1].ref);
       return y;
     }
-    const first = (y) => (y.size > 4 ? y.slice(...y.shape.map(() => 0)) : y).dataSync()[0];
     return { run: () => first(compute()), result: () => compute().dataSync(), close: () => dispose(ts) };
   }
   return { version: versionOf("@jax-js/jax"), prepare };

@@ -2,6 +2,7 @@
 // drops to slower JavaScript arrays once its fixed wasm heap is full.
 import { pathToFileURL } from "node:url";
 import { CHAIN } from "../cases.mjs";
+import { svdEvidence } from "../numerical.mjs";
 
 export async function open({ require, versionOf }) {
   const np = await import(pathToFileURL(require.resolve("numpy-ts")));
@@ -67,13 +68,21 @@ export async function open({ require, versionOf }) {
         times(gain),
         plus(bias),
       ),
+    solve: (a, b) => np.linalg.solve(a, b),
+    cholesky: (a) => np.linalg.cholesky(a),
+    fft: (x) => np.fft.fft(x),
+    svd(a) {
+      const { u, s, vt } = np.linalg.svd(a);
+      const dispose = () => [u, s, vt].map((factor) => factor.dispose());
+      return { data: u.data, factors: [u, s, vt], dispose };
+    },
     transpose: (x) => using(np.transpose(x), (view) => np.ascontiguousarray(view)),
   };
 
   function prepare({ op }, inputs) {
     if (!ops[op]) return null;
     const ts = inputs.map(({ data, shape }) => {
-      const t = np.zeros(shape, "float32");
+      const t = op === "fft" ? np.zeros([shape[0]], "complex64") : np.zeros(shape, "float32");
       t.data.set(data);
       return t;
     });
@@ -82,7 +91,8 @@ export async function open({ require, versionOf }) {
       result: () =>
         using(ops[op](...ts), (y) => {
           if (typeof y === "number") return [y];
-          if (y.dtype !== "float32") throw new Error(`the result is ${y.dtype}`);
+          if (op === "svd") return svdEvidence(y.factors.map((factor) => factor.toArray().flat()));
+          if (y.dtype !== ts[0].dtype) throw new Error(`the result is ${y.dtype}`);
           return y.data.slice();
         }),
       close() {

@@ -83,7 +83,16 @@ export async function open({ require, versionOf, variant, threads }) {
     });
   const first = (t) => (t.size > 4 ? t.reshape([-1]).slice(0, 1) : t).dataSync()[0];
 
+  /** Only the plain JavaScript back end has it. */
+  function prepareFft({ data }) {
+    const x = tf.tidy(() => tf.complex(...[0, 1].map((part) => data.filter((_, at) => at % 2 === part))));
+    const compute = (read) => tf.tidy(() => read(tf.spectral.fft(x)));
+    return { run: () => compute((y) => y.size), result: () => compute((y) => y.dataSync()), close: () => x.dispose() };
+  }
+
   function prepare({ op, lr }, inputs) {
+    if (op === "fft" && variant === "cpu") return prepareFft(inputs[0]);
+    if (!lr && !ops[op]) return null;
     const ts = inputs.map((input, index) => upload({ op, lr }, input, index));
     if (lr) {
       const params = ts.slice(2).map((t) => tf.variable(t)),
