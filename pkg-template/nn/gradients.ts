@@ -9,6 +9,7 @@ import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { cast } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
+import { workingDType } from "../ops/dims.js";
 import { stack } from "../ops/join.js";
 import { norm } from "../ops/moments.js";
 import { item } from "../ops/read.js";
@@ -54,7 +55,7 @@ export function clipGradNorm_(parameters: Tensor | Iterable<Tensor>, ...args: Ar
   const grads = gradsOf("clipGradNorm_", parameters).filter((grad) => grad.numel > 0);
   return untracked(() => {
     if (grads.length === 0) return zeros([]);
-    const norms = grads.map((grad) => norm(grad.dtype === "float64" ? grad : cast(grad, "float32"), normType));
+    const norms = grads.map((grad) => norm(cast(grad, workingDType(grad)), normType));
     const total = norm(stack(norms), normType);
     if (errorIfNonfinite && tracing.current !== null) {
       requireAll(P.lt(total, Infinity), "the norm of the gradients is not finite");

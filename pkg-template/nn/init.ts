@@ -1,9 +1,10 @@
 // `margay.nn.init`. Each initialiser writes into a tensor, unrecorded, and returns it.
 
 import { assign } from "../autograd/call.js";
+import { isComplexTensor } from "../complex/parts.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { product, requireFloat } from "../ops/dims.js";
+import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniform, wideUniform } from "../ops/random.js";
 import { onDevice } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
@@ -32,8 +33,8 @@ function initialiser<S extends string>(
 
 /** Narrow floats are drawn in float32 and rounded once. */
 function drawnType(tensor: Tensor): DType {
-  requireFloat(tensor);
-  return tensor.dtype === "float64" ? "float64" : "float32";
+  if (!isComplexTensor(tensor)) requireFloat(tensor);
+  return workingDType(tensor);
 }
 
 const uniformWith = (tensor: Tensor, std: number): Tensor =>

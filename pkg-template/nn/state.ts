@@ -4,7 +4,7 @@ import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { to } from "../ops/convert.js";
-import { isFloat } from "../ops/dims.js";
+import { isInexact } from "../ops/dims.js";
 import { val } from "../ops/read.js";
 import { rebind } from "../ops/rebind.js";
 import { scoped } from "../runtime/scope.js";
@@ -118,7 +118,7 @@ export function loadInto(
   }
 }
 
-/** @internal Moves tensors and their gradients in place, given `to`'s arguments. Only floats change their dtype. */
+/** @internal Moves tensors and their gradients in place, given `to`'s arguments. Only floats and complex numbers change their dtype. */
 export function convertAll(tensors: readonly Found<Tensor>[], args: readonly unknown[]): void {
   const { device, dtype } = bind("to", "device?:Device|DType|Tensor, dtype?:DType", args);
   const place = device instanceof Tensor ? device.device : device === "cpu" || device === "webgpu" ? device : undefined;
@@ -126,9 +126,11 @@ export function convertAll(tensors: readonly Found<Tensor>[], args: readonly unk
     for (const tensor of [value, peekGrad(value)]) {
       if (tensor === undefined) continue;
       scoped(() => {
-        const converted = withRecording(false, () => (isFloat(tensor) ? to(tensor, device, dtype) : to(tensor, place)));
-        if (isFloat(tensor) && !isFloat(converted))
-          throw new DTypeError(`a model's dtype must be a float, not ${converted.dtype}`, "to");
+        const converted = withRecording(false, () =>
+          isInexact(tensor) ? to(tensor, device, dtype) : to(tensor, place),
+        );
+        if (isInexact(tensor) && !isInexact(converted))
+          throw new DTypeError(`a model's dtype must be a float or complex, not ${converted.dtype}`, "to");
         if (converted !== tensor) rebind(tensor, converted);
       });
     }

@@ -1,5 +1,6 @@
 // Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
 
+import { fromPairs, isComplexTensor, pairsOf } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
@@ -97,6 +98,10 @@ export function randnLike(input: Tensor, dtype: DType = input.dtype): Tensor {
   return randn(input.shape, dtype);
 }
 
+/** As in PyTorch, both parts of a complex draw are shifted. */
+const spread = (draws: Tensor, shift: number, scale: number): Tensor =>
+  isComplexTensor(draws) ? fromPairs(spread(pairsOf(draws), shift, scale)) : P.addScaled(shift, draws, scale);
+
 /**
  * Uniform between `low` and `high`.
  *
@@ -105,7 +110,7 @@ export function randnLike(input: Tensor, dtype: DType = input.dtype): Tensor {
  */
 export function uniform(size: Ints, low: number, high: number, dtype: DType = "float32"): Tensor {
   if (!(low <= high)) throw new ValueError(`low ${low} must not be above high ${high}`);
-  return P.addScaled(low, rand(size, dtype), high - low);
+  return spread(rand(size, dtype), low, high - low);
 }
 
 /**
@@ -117,7 +122,7 @@ export function uniform(size: Ints, low: number, high: number, dtype: DType = "f
  */
 export function normalStatic(size: Ints, mean: number, std: number, dtype: DType = "float32"): Tensor {
   if (!(std >= 0)) throw new ValueError(`std must not be negative, but is ${std}`);
-  return P.addScaled(mean, randn(size, dtype), std);
+  return spread(randn(size, dtype), mean, std);
 }
 
 /**

@@ -2,6 +2,7 @@
 
 import { assign } from "../autograd/call.js";
 import { withRecording } from "../autograd/mode.js";
+import { isComplexTensor } from "../complex/parts.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -58,7 +59,7 @@ export function uniform_(input: Tensor, from = 0, to = 1): Tensor {
  * @op method
  */
 export function normal_(input: Tensor, mean = 0, std = 1): Tensor {
-  requireFloat(input);
+  if (!isComplexTensor(input)) requireFloat(input);
   return assign(input, normalStatic(input.shape, mean, std, workingDType(input)));
 }
 

@@ -4,7 +4,7 @@ import { withRecording } from "../../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { isFloat, isInexact, requireFloat, requireSameDType, wrapDim } from "../../ops/dims.js";
+import { isFloat, isInexact, requireFloat, requireSameDType, workingDType, wrapDim } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType, Int } from "../../types.js";
 import { alongDim, inPlaceIf, widened } from "./shared.js";
@@ -103,7 +103,7 @@ export function softplus(input: Tensor, beta = 1, threshold_ = 20): Tensor {
  */
 export function softsign(input: Tensor): Tensor {
   if (!isInexact(input)) return softsign(cast(input, "float32"));
-  const x = widened(input);
+  const x = cast(input, workingDType(input));
   return cast(P.div(x, P.add(P.abs(x), 1)), input.dtype);
 }
 
@@ -173,7 +173,7 @@ export function softshrink(input: Tensor, lambd = 0.5): Tensor {
  */
 export function tanhshrink(input: Tensor): Tensor {
   if (!isInexact(input)) return tanhshrink(cast(input, "float32"));
-  const x = widened(input);
+  const x = cast(input, workingDType(input));
   return cast(P.sub(x, P.tanh(x)), input.dtype);
 }
 

@@ -1,4 +1,5 @@
 // Losses that ask for a margin between two scores or distances.
+import { realOf } from "../../complex/parts.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
@@ -89,6 +90,6 @@ export function tripletMarginLoss(
   const away = distance(anchor, negative);
   const nearest = swap ? P.minimum(away, distance(positive, negative)) : away;
   const losses = hinge(P.sub(P.add(distance(anchor, positive), margin), nearest));
-  const dtype = commonFloat(anchor, positive, negative);
+  const dtype = realOf(commonFloat(anchor, positive, negative));
   return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), dtype);
 }

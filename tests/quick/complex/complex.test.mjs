@@ -157,3 +157,14 @@ test("optimisers treat a complex parameter as two real ones", () => {
     assert.ok(x.get(0, 0) < 1);
   }
 });
+
+test("layers take a complex dtype, and clipping counts both parts of a gradient", () => {
+  m.manualSeed(0);
+  const layer = new m.nn.Linear(100, 100, { dtype: "complex64" });
+  assertClose(layer.weight.viewAsReal().amin([0, 1]), [-0.1, -0.1], { atol: 1e-3 });
+  assert.equal(new m.nn.Linear(2, 1).to("complex128").forward(m.ones([2], "complex128")).dtype, "complex128");
+  const z = make([3, 4], { requiresGrad: true });
+  z.abs().mul(10).sum().backward();
+  assertClose(m.nn.utils.clipGradNorm_([z], 5), 10);
+  assertClose(z.grad, [3, 4]);
+});
