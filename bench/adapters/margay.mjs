@@ -1,6 +1,7 @@
 // margay: eager with nothing freed; with kernel results freed as the peers free theirs ("tidy"); or that and "jit".
 import * as m from "../../dist/node/index.mjs";
 import { CHAIN, SEQUENCES } from "../cases.mjs";
+import { svdEvidence } from "../numerical.mjs";
 
 export async function open({ variant, threads }) {
   m.setNumThreads(threads);
@@ -29,6 +30,10 @@ export async function open({ variant, threads }) {
     sort: (x) => x.sort(-1, true).values,
     embedding: (table, ids) => F.embedding(ids, table),
     batchNorm: (x, gain, bias) => F.batchNorm(x, null, null, gain, bias, true),
+    solve: (a, b) => m.linalg.solve(a, b),
+    cholesky: (a) => m.linalg.cholesky(a),
+    svd: (a) => m.linalg.svd(a),
+    fft: (pairs) => m.fft.fft(pairs.viewAsComplex()).viewAsReal(),
     dropout: (x) => x.dropout(0.1),
     attention: (q, k, v) => F.scaledDotProductAttention(q, k, v),
   };
@@ -76,6 +81,10 @@ export async function open({ variant, threads }) {
       let y = fn(...ts);
       if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = fn(y, ts[1]);
       return y;
+    }
+    if (op === "svd") {
+      const result = () => svdEvidence(compute().map((factor) => factor.toFlatArray()));
+      return { run: () => scoped(() => first(compute()[0])), result };
     }
     return { run: () => scoped(() => first(compute())), result: () => compute().data() };
   }
