@@ -49,12 +49,14 @@ pub struct Kernel<'a> {
     accesses: Vec<u8>,
     /// Directives, which come before all else.
     pub enables: &'static str,
+    /// The binding and the dtype of the quantised tensor that it reads.
+    pub expanded: Option<(usize, DType)>,
 }
 
 impl Program {
     pub(super) fn kernel(&mut self) -> Kernel<'_> {
         let (body, fields, accesses) = Default::default();
-        Kernel { program: self, dispatch: Dispatch::default(), body, fields, accesses, enables: "" }
+        Kernel { program: self, dispatch: Dispatch::default(), body, fields, accesses, enables: "", expanded: None }
     }
 }
 
@@ -132,6 +134,11 @@ impl Kernel<'_> {
         let element = match view.place {
             _ if !view.is_present() => format!("{}()", to.name()),
             Place::Immediate(at) => value::decode(&self.immediate(at, to.dtype()), to.dtype()),
+            place if view.dtype.is_quantized() => {
+                let n = self.bind(place, access::WORD);
+                self.field(format_args!("{name}_at"), "u32", view.layout.offset as u32).expands(n, view.dtype);
+                value::convert(&format!("expand_four(p.{name}_at + i)[(p.{name}_at + i) % 4]"), Type::F32, to)
+            }
             place => {
                 self.program.supported &= value::is_supported(view.dtype);
                 self.field(format_args!("{name}_at"), "u32", view.layout.offset as u32);

@@ -20,7 +20,10 @@ const FILES: &[&str] = files![
     "pool",
     "reduce",
     "scan",
-    "product"
+    "product",
+    "conv",
+    "quantized",
+    "attention"
 ];
 
 fn names(text: &str) -> impl Iterator<Item = &str> {

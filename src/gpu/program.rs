@@ -101,8 +101,9 @@ impl Program {
 
     /// A row-major tensor with arbitrary elements, for the op being lowered.
     pub(super) fn scratch(&mut self, shape: &[usize], dtype: DType) -> View {
-        let (at, bytes) =
-            (self.scratch_taken, shape.iter().fold(dtype.bits() as u64, |bits, &size| bits * size as u64));
+        let each =
+            dtype.blocks().map_or(dtype.bits() as u64, |blocks| (8 * blocks.bytes).div_ceil(blocks.elements).into());
+        let (at, bytes) = (self.scratch_taken, shape.iter().fold(each, |bits, &size| bits * size as u64));
         self.scratch_taken += 1;
         self.scratch.resize(self.scratch.len().max(at + 1), 0);
         self.scratch[at] = self.scratch[at].max(bytes.div_ceil(128) * 16);

@@ -37,7 +37,7 @@ impl Type {
 }
 
 pub fn is_supported(dtype: DType) -> bool {
-    Type::of(dtype).dtype() == dtype.compute() && !dtype.is_quantized()
+    Type::of(dtype).dtype() == dtype.compute()
 }
 
 pub fn convert(value: &str, from: Type, to: Type) -> String {

@@ -62,6 +62,9 @@ impl View {
 
     /// The same bits as an integer, for kernels that only move elements.
     pub fn raw(&self) -> Self {
+        if self.dtype.is_quantized() {
+            return self.block_bits();
+        }
         let dtype = match self.dtype.bits() {
             _ if matches!(self.place, Place::Immediate(_)) => self.dtype,
             8 => DType::U8,

@@ -66,7 +66,7 @@ function weightsOf(query: Tensor, key: Tensor, scale: number, bias: Tensor | und
 }
 
 /** Whether the fused kernels take a tensor in its working dtype. */
-const isFusable = (input: Tensor): boolean => input.dtype === "float32" && input.device === "cpu" && input.numel > 0;
+const isFusable = (input: Tensor): boolean => input.dtype === "float32" && input.numel > 0;
 
 const isConstant = (input: Tensor | undefined): boolean =>
   input === undefined || !mode.recording || !requiresGrad(input);

@@ -1,13 +1,17 @@
 //! Each op's dispatches. A file here prepares the kernels of the file of its name under `wgsl/`.
 
+mod attention;
+mod conv;
 mod create;
 mod index;
+mod matrix;
 mod normalize;
 mod optimize;
 mod order;
 pub mod pointwise;
 mod pool;
 mod product;
+mod quantized;
 mod reduce;
 mod scan;
 
@@ -38,7 +42,8 @@ pub fn lower(program: &mut Program, op: &Op, inputs: &[View], results: &[View]) 
         Cast, Assign, StridedSum,
         Arange, Random,
         Gather, Scatter, IndexSelect, IndexAdd, IndexCopy, WrapIndex,
-        Matmul,
+        Matmul, Conv, ConvInputGrad, ConvWeightGrad,
+        Attention, AttentionGrad, Rotary,
         Softmax, SoftmaxGrad, LayerNorm, LayerNormGrad, CrossEntropy, CrossEntropyGrad,
         AdamStep,
         Argsort, SearchSorted, Nonzero,

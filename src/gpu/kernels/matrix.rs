@@ -1,0 +1,64 @@
+//! Reads matrices of any float dtype and strides in blocks of 4 × 4, for products and attention.
+
+use crate::dtype::DType;
+use crate::gpu::kernel::{Kernel, access, wgsl};
+use crate::gpu::value::Type;
+use crate::gpu::{Place, View};
+
+/// A stack of matrices has lines in its last dim but one, and their elements, its depth, in the last.
+impl View {
+    pub(super) fn lines(&self) -> usize {
+        self.size(self.rank() - 2)
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.size(self.rank() - 1)
+    }
+
+    /// Whether the elements along a dim are neighbours that start on a multiple of `unit`, a power of two.
+    pub(super) fn runs_along(&self, dim: usize, unit: usize) -> bool {
+        let others = (0..self.rank()).filter(|&other| other != dim && self.size(other) > 1);
+        let starts = others.fold(self.layout.offset, |bits, other| bits | self.stride(other) as usize);
+        self.stride(dim) == 1 && starts.is_multiple_of(unit) && !matches!(self.place, Place::Immediate(_))
+    }
+
+    /// Whether lines lie side by side in memory, and not one after another.
+    pub(super) fn is_interleaved(&self) -> bool {
+        self.lines() > 1 && self.stride(self.rank() - 2) == 1 && self.stride(self.rank() - 1) != 1
+    }
+}
+
+impl Kernel<'_> {
+    /// Declares `{name}_block(at, i, k)`, whose column `c` has elements `k` to `k + 3` of line `i + c` of the matrix at
+    /// `at`. `i` and `k` are multiples of 4. What lies past the matrix's edges is arbitrary.
+    pub(super) fn blocks(&mut self, name: &str, view: &View) -> &mut Self {
+        let (last, interleaved) = (view.rank() - 1, view.is_interleaved());
+        self.field(format_args!("{name}_line"), "u32", view.stride(last - 1) as u32);
+        self.field(format_args!("{name}_step"), "u32", view.stride(last) as u32);
+        let (near, far) = if interleaved { ("line", "step") } else { ("step", "line") };
+        let is_packed = matches!(view.dtype, DType::F32 | DType::F16 | DType::BF16) || view.dtype.is_quantized();
+        self.read(name, view, Type::F32);
+        wgsl!(self, "fn {name}_four(i: u32) -> vec4f {{");
+        if is_packed && view.runs_along(last - usize::from(interleaved), 4) {
+            let n = self.bind(view.place, if view.dtype == DType::F32 { access::QUAD } else { access::WORD });
+            wgsl!(self, "  let at = p.{name}_at + i;");
+            match view.dtype {
+                DType::F32 => wgsl!(self, "  return bitcast<vec4f>(quad{n}(at / 4));"),
+                dtype if dtype.is_quantized() => wgsl!(self, "  return expand_four(at);"),
+                dtype => wgsl!(self, "  return four_{dtype}(word{n}(at / 2), word{n}(at / 2 + 1));"),
+            };
+        } else {
+            wgsl!(self, "  let by = p.{name}_{near};");
+            wgsl!(self, "  return vec4f({name}(i), {name}(i + by), {name}(i + 2 * by), {name}(i + 3 * by));");
+        }
+        wgsl!(
+            self,
+            "}}\nfn {name}_block(at: u32, i: u32, k: u32) -> mat4x4f {{
+  let first = at + i * p.{name}_line + k * p.{name}_step; var block = mat4x4f();"
+        );
+        for column in 0..if interleaved { 4 } else { view.lines().min(4) } {
+            wgsl!(self, "  block[{column}] = {name}_four(first + {column} * p.{name}_{far});");
+        }
+        wgsl!(self, "  return {}(block);\n}}", if interleaved { "transpose" } else { "" })
+    }
+}
