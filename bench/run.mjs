@@ -24,6 +24,7 @@ const LIBS = {
   "numpy-ts": ["numpy-ts"],
   margay: ["margay", "eager"],
   "margay-tidy": ["margay", "tidy"],
+  "margay-jit": ["margay", "jit"],
 };
 /** The same for the model rows, whose adapters are in `models`. */
 const MODEL_LIBS = { margay: ["margay"], ort: ["ort"], "llama.cpp": ["llama-cpp"], wllama: ["wllama"] };
@@ -32,7 +33,7 @@ const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
   options: {
-    libs: text("margay,margay-tidy,tfjs,ort,jax,jax-jit,numpy-ts"),
+    libs: text("margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit,numpy-ts"),
     "model-libs": text(Object.keys(MODEL_LIBS).join()),
     cases: text(ALL_CASES.join()),
     threads: text("1,2"),

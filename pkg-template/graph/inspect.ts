@@ -92,7 +92,7 @@ export function traceGraph<Args extends unknown[]>(fn: (...args: Args) => unknow
     return untraced(() => {
       const random = randomState();
       const recording = new Recording({ fn: fn as Call["fn"], self: undefined, leaves, structure });
-      recording.abandon();
+      recording.discard(leaves);
       setRandomState(random);
       if (recording.failure !== undefined) throw recording.failure.error;
       const { plan, inputs, results } = recording;

@@ -12,7 +12,7 @@ import { scoped } from "../runtime/scope.js";
 import { checkOptions } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Symbolic } from "./record.js";
-import { type Call, Recording } from "./recording.js";
+import { type Call, isSubclassed, Recording } from "./recording.js";
 import { tracing } from "./state.js";
 import { Input } from "./trace.js";
 
@@ -73,10 +73,10 @@ const isNested = (value: unknown): boolean =>
 const isWrapped = (): boolean =>
   (tracing.current ?? mode.saver ?? mode.watcher ?? mode.batching) !== null || isIntercepted("kernels");
 
-/** Whether an argument belongs to a graph that the function's ops must join. */
-const isInGraph = (leaf: unknown): boolean =>
+/** Whether no symbol can stand for an argument, as when it belongs to a graph that the function's ops must join. */
+const isIrreplaceable = (leaf: unknown): boolean =>
   leaf instanceof Tensor &&
-  (leaf._storage instanceof Symbolic || (mode.recording && requiresGrad(leaf) && !leaf.isLeaf));
+  (leaf._storage instanceof Symbolic || isSubclassed(leaf) || (mode.recording && requiresGrad(leaf) && !leaf.isLeaf));
 
 /** Refuses an argument whose contents could change while it stays the same object. */
 export function checkLeaves(leaves: readonly unknown[]): void {
@@ -115,7 +115,7 @@ class Cache {
     let structure: Structure | undefined;
     for (let at = 0; at < args.length && structure === undefined; at++)
       if (isNested(args[at])) [leaves, structure] = flatten(args);
-    for (let at = 0; at < leaves.length; at++) if (isInGraph(leaves[at])) return this.inline(self, args);
+    for (let at = 0; at < leaves.length; at++) if (isIrreplaceable(leaves[at])) return this.inline(self, args);
     const nesting = structure === undefined ? "" : JSON.stringify(structure);
     const { entries } = this;
     let previous: Entry | undefined;
@@ -126,7 +126,7 @@ class Cache {
       if (!entry.recording.holds(leaves)) continue;
       if (at > 0) entries.unshift(...entries.splice(at, 1));
       entry.wasted = 0;
-      return entry.recording.needsAutograd ? this.inline(self, args) : replay(entry.recording, leaves);
+      return entry.recording.runsEagerly ? this.inline(self, args) : replay(entry.recording, leaves);
     }
     if (
       previous !== undefined &&
@@ -152,13 +152,13 @@ class Cache {
     }
     // A tensor that was stored may be state that the next call reads. It is not, if that call only stores another.
     const stored = previous?.recording.stored;
-    if (recording.storesTensors && !recording.needsAutograd && (!stored?.size || recording.capturesAny(stored)))
+    if (recording.storesTensors && !recording.runsEagerly && (!stored?.size || recording.capturesAny(stored)))
       recording.isSpent = true;
     if (previous?.recording.isSpent) this.entries.splice(this.entries.indexOf(previous), 1)[0].recording.plan.dispose();
     this.entries.unshift(new Entry(call, nesting, recording, (previous?.wasted ?? 0) + 1));
     this.shrink(this.size);
-    if (!recording.needsAutograd) return replay(recording, call.leaves);
-    recording.abandon();
+    if (!recording.runsEagerly) return replay(recording, call.leaves);
+    recording.discard(call.leaves);
     setRandomState(random);
     return this.inline(call.self, args);
   }

@@ -4,13 +4,14 @@ import { flatten, type Structure, unflatten } from "../api/tree.js";
 import { dropGrad, peekGrad, storeGrad } from "../autograd/grad-field.js";
 import { cutHistory, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
 import { ValueError } from "../errors.js";
+import { Parameter } from "../nn/parameter.js";
 import { rebind } from "../ops/rebind.js";
 import { execute } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { closeScope, madeSince, openScope, tensorsIn, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { REQUIRES_GRAD, storageOf, Tensor } from "../tensor/tensor.js";
-import type { Slot, Use } from "./nodes.js";
+import { nodesBehind, type Slot, type Use } from "./nodes.js";
 import { type Bindings, Plan } from "./plan.js";
 import { isSymbolic, ownUseOf, startRecording, stopRecording } from "./record.js";
 import { tracing, type Watch, watches } from "./state.js";
@@ -32,14 +33,18 @@ export interface Call {
   readonly structure: Structure | undefined;
 }
 
+/** Whether a tensor has methods of its own, as catniff's have, which a symbolic one would lack. */
+export const isSubclassed = (tensor: Tensor): boolean =>
+  tensor.constructor !== Tensor && !(tensor instanceof Parameter);
+
 export class Recording {
   readonly plan: Plan;
   readonly inputs: readonly Input[];
   results: readonly Result[] = [];
   /** What the function threw. The recording then holds what it did before. */
   failure: { readonly error: unknown } | undefined;
-  /** Whether a gradient can flow back through a result, for which the function has to run outside a graph. */
-  needsAutograd = false;
+  /** Whether a result needs what a replay cannot give it: a history for gradients to flow through, or a subclass. */
+  runsEagerly = false;
   /** The storages that the first run gave to tensors that the function stored. */
   readonly stored = new Set<Storage>();
   isSpent: boolean;
@@ -59,7 +64,7 @@ export class Recording {
   /** Until the first run: the trace, and the tensors that outlive it, which take their elements from that run. */
   private first: { trace: Trace; stored: [Tensor, Use][] } | undefined;
 
-  /** Traces a call. It must be followed by `replay` or `abandon`. */
+  /** Traces a call. It must be followed by `replay` or `discard`. */
   constructor(call: Call) {
     const trace = new Trace(call.leaves);
     const mark = openScope();
@@ -84,7 +89,7 @@ export class Recording {
     } finally {
       closeScope(mark);
     }
-    this.needsAutograd &&= this.failure === undefined && this.grads.length === 0 && !trace.isSpent;
+    this.runsEagerly &&= this.failure === undefined && this.grads.length === 0 && !trace.isSpent;
     ({ inputs: this.inputs, guards: this.guards, actions: this.actions, undos: this.undos } = trace);
     this.captures = [...trace.captures.values()];
     this.read = [...trace.read].flatMap((tensor) => (tensor._storage ? [[tensor, tensor._flags & REQUIRES_GRAD]] : []));
@@ -132,7 +137,7 @@ export class Recording {
       const leaf = trace.standIns.get(value);
       if (leaf !== undefined) return { leaf };
       if (!local.has(value) && !isSymbolic(value)) return { value };
-      this.needsAutograd ||= trace.hasHistory(value);
+      this.runsEagerly ||= trace.hasHistory(value) || isSubclassed(value);
       return { use: ownUseOf(value, trace) };
     });
     this.structure = structure;
@@ -176,10 +181,8 @@ export class Recording {
     return plan.written.some((id) => counts.get(storages[id]) !== 1);
   }
 
-  /** Does what the function would do with these arguments, and gives its result. */
-  replay(leaves: readonly unknown[]): unknown {
-    const { inputs, captures, actions, grads, plan, first, writes } = this;
-    if (this.lone !== undefined && first === undefined) return this.lone(leaves);
+  private bind(leaves: readonly unknown[]): Bindings {
+    const { inputs, captures } = this;
     const bindings: Bindings = { storages: [], shifts: [] };
     for (let at = 0; at < inputs.length; at++) {
       const { owner, isGrad, offset } = inputs[at];
@@ -188,6 +191,14 @@ export class Recording {
       bindings.shifts.push(tensor._offset - offset);
     }
     for (let at = 0; at < captures.length; at++) bindings.storages.push(captures[at].watch.storage);
+    return bindings;
+  }
+
+  /** Does what the function would do with these arguments, and gives its result. */
+  replay(leaves: readonly unknown[]): unknown {
+    const { actions, grads, plan, first, writes } = this;
+    if (this.lone !== undefined && first === undefined) return this.lone(leaves);
+    const bindings = this.bind(leaves);
     if (first === undefined) for (let at = 0; at < actions.length; at++) actions[at]();
     try {
       plan.run(bindings, writes === undefined || !this.overlaps(bindings.storages, writes));
@@ -200,7 +211,7 @@ export class Recording {
       const { use, leaf, value } = this.results[at];
       results.push(use !== undefined ? track(plan.tensorOf(use, bindings)) : leaf !== undefined ? leaves[leaf] : value);
     }
-    if (first !== undefined) this.store(first.stored, bindings);
+    if (first !== undefined) this.store(first.stored, plan, bindings);
     if (grads.length > 0) this.setGrads(leaves, bindings);
     plan.release(bindings);
     first?.trace.release();
@@ -238,9 +249,9 @@ export class Recording {
     };
   }
 
-  private store(stored: readonly [Tensor, Use][], bindings: Bindings): void {
+  private store(stored: readonly [Tensor, Use][], plan: Plan, bindings: Bindings): void {
     for (const [tensor, use] of stored) {
-      const source = this.plan.tensorOf(use, bindings);
+      const source = plan.tensorOf(use, bindings);
       const isParameter = requiresGrad(tensor) && tensor.isLeaf;
       cutHistory(rebind(tensor, source));
       if (isParameter) setRequiresGrad(tensor, true);
@@ -249,8 +260,26 @@ export class Recording {
     }
   }
 
+  /** Ends a trace without its run. A cache that the function filled still gets its elements, as the function may need it. */
+  discard(leaves: readonly unknown[]): void {
+    const { trace, stored } = this.first as NonNullable<typeof this.first>;
+    const caches = stored.filter(([tensor]) => isSymbolic(tensor) && !trace.rebound.has(tensor));
+    const slots = caches.map(([, { slot }]) => slot);
+    const given = [...this.inputs, ...this.captures].map(({ slot }) => slot);
+    const plan = new Plan(nodesBehind(slots), new Set([...given, ...slots]));
+    try {
+      if (plan.written.length > 0) return;
+      const bindings = this.bind(leaves);
+      plan.run(bindings, false);
+      this.store(caches, plan, bindings);
+      plan.release(bindings);
+    } finally {
+      this.abandon();
+    }
+  }
+
   /** Takes back what a run that did not happen has counted. What the first would have filled is disposed. */
-  abandon(): void {
+  private abandon(): void {
     for (const undo of this.undos) undo();
     if (this.first === undefined) return;
     const { trace, stored } = this.first;
@@ -259,7 +288,7 @@ export class Recording {
       if (before !== undefined && !isSymbolic(before)) rebind(tensor, before);
       else if (isSymbolic(tensor)) tensor.dispose();
     }
-    this.isSpent ||= stored.length > 0 && !this.needsAutograd;
+    this.isSpent ||= stored.length > 0 && !this.runsEagerly;
     trace.release();
     this.first = undefined;
   }

@@ -1,13 +1,17 @@
 // Reads and writes by index tensors and masks, as `x[rows, :, mask]` does in NumPy and PyTorch.
+
 import { assign, callInPlace } from "../autograd/call.js";
 import { IndexError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { tracing } from "../graph/state.js";
+import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { cast, clone } from "./convert.js";
 import { commonShape, product, requireSameDType, spliced } from "./dims.js";
 import { operandAs } from "./promotion.js";
 import { item } from "./read.js";
+import { requireAll } from "./require.js";
 
 /**
  * Entries for the leading dims. An integer tensor indexes one dim, and may count from the end; a bool mask covers as many
@@ -86,8 +90,33 @@ export function readAt(input: Tensor, list: IndexList): Tensor {
   return P.view(P.indexSelect(P.reshape(view, joined), index, dim), shape);
 }
 
+/** `writeAt` for one mask over leading dims, with no shape that depends on how many elements it picks. */
+function writeMasked(target: Tensor, mask: Tensor, values: Tensor, accumulate: boolean): Tensor {
+  const rest = target.shape.slice(mask.ndim);
+  let source = values;
+  while (source.ndim > rest.length && source.shape[0] === 1) source = P.select(source, 0, 0);
+  if (source.ndim > rest.length) {
+    const [count, flat] = [source.shape[0], P.reshape(mask, [mask.numel])];
+    requireAll(
+      P.eq(P.sum(flat, [0], false, undefined), count),
+      `the mask must pick ${count} elements, as the values have`,
+    );
+    if (count === 0) return target;
+    const places = P.relu(P.sub(P.cumsum(flat, 0, "int64"), 1));
+    source = P.indexSelect(P.expand(source, [count, ...rest]), P.minimum(places, count - 1), 0);
+    source = P.view(source, target.shape);
+  } else {
+    source = P.expand(source, rest);
+  }
+  const picked = P.reshape(mask, [...mask.shape, ...rest.map(() => 1)]);
+  return assign(target, P.where(picked, accumulate ? P.add(target, source) : source, target));
+}
+
 /** Writes or adds `values`, broadcast and cast, in place at the elements that a list picks. Of equal indices, the last wins. */
 export function writeAt(target: Tensor, list: IndexList, values: Operand, accumulate = false): Tensor {
+  const mask = tracing.current !== null && list.length === 1 ? list[0] : undefined;
+  if (mask?.dtype === "bool" && sameShape(mask.shape, target.shape.slice(0, mask.ndim)))
+    return writeMasked(target, mask, operandAs(values, target.dtype), accumulate);
   const { view, joined, dim, index, shape } = select(target, list);
   let source = operandAs(values, target.dtype);
   while (source.ndim > shape.length && source.shape[0] === 1) source = P.select(source, 0, 0);

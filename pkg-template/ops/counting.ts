@@ -1,4 +1,5 @@
 // Distinct values and histograms. Their shapes or errors depend on the values, and they have no gradients.
+
 import { withRecording } from "../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -14,6 +15,7 @@ import { cat } from "./join.js";
 import { operandAs } from "./promotion.js";
 import { item } from "./read.js";
 import { amax, amin, any } from "./reduce.js";
+import { requireAll } from "./require.js";
 import { diff } from "./scan.js";
 import { scatterAdd_ } from "./scatter.js";
 import { argsort } from "./sort.js";
@@ -125,6 +127,19 @@ export function bincount(input: Indices, weights?: Tensor, minlength: Int = 0): 
   );
 }
 
+/** The ends of a histogram, as 0-d tensors. A range of one number is widened by 1 on each side. */
+function rangeOfBins(x: Tensor, min: number, max: number): Tensor[] {
+  if (min !== max || x.numel === 0) {
+    const [low, high] = min === max ? [min - 1, max + 1] : [min, max];
+    if (!(low < high && Number.isFinite(high - low))) throw new ValueError(`cannot make bins from ${low} to ${high}`);
+    return [P.cast(low, x.dtype), P.cast(high, x.dtype)];
+  }
+  const [least, most] = [amin(x), amax(x)];
+  requireAll(P.lt(P.maximum(P.abs(least), P.abs(most)), Infinity), "cannot make bins, as an element is not finite");
+  const margin = cast(P.eq(least, most), x.dtype);
+  return [P.sub(least, margin), P.add(most, margin)];
+}
+
 /**
  * The number of elements in each of `bins` equal bins from `min` to `max`, or over the elements' own range if the two
  * are equal. Elements outside, and NaN, are left out.
@@ -136,11 +151,9 @@ export function histc(input: Tensor, bins: Int = 100, min = 0, max = 0): Tensor 
   if (bins < 1) throw new ValueError(`bins must be positive, not ${bins}`);
   return withRecording(false, () => {
     const x = cast(P.reshape(input, [input.numel]), workingDType(input));
-    let [low, high] = min === max && x.numel > 0 ? [item(amin(x)), item(amax(x))] : [min, max];
-    if (low === high) [low, high] = [low - 1, high + 1];
-    if (!(low < high && Number.isFinite(high - low))) throw new ValueError(`cannot make bins from ${low} to ${high}`);
+    const [low, high] = rangeOfBins(x, min, max);
     const inside = P.logicalAnd(P.ge(x, low), P.le(x, high));
-    const places = P.div(P.mul(P.sub(x, low), bins), P.sub(P.cast(high, x.dtype), low));
+    const places = P.div(P.mul(P.sub(x, low), bins), P.sub(high, low));
     const bin = P.clamp(cast(places, "int64"), 0, bins - 1);
     return cast(scatterAdd_(zeros([bins], "int32"), 0, bin, cast(inside, "int32")), input.dtype);
   });

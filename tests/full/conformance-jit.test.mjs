@@ -14,8 +14,8 @@ const disputed = JSON.parse(readFileSync(new URL("conformance-disputed.json", im
 
 /** The ops whose result has a shape that depends on data, or is no tensor, for some arguments. */
 const DEPEND_ON_DATA = new Set([
-  ...["allclose", "argwhere", "bincount", "equal", "index_put", "masked_select", "nonzero", "repeat_interleave"],
-  ...["unique", "unique_consecutive", "histc", "nn.functional.ctc_loss", "nn.functional.one_hot"],
+  ...["allclose", "argwhere", "bincount", "equal", "masked_select", "nonzero", "repeat_interleave"],
+  ...["unique", "unique_consecutive", "nn.functional.one_hot"],
 ]);
 
 function mapTensors(value, change) {

@@ -9,6 +9,7 @@ testInPage("ops along dims agree with the CPU", "dims");
 testInPage("ops along dims agree with the CPU, in the kernels for hardware", "dims", { asHardware: true });
 testInPage("faults", "faults");
 testInPage("memory", "memory");
+testInPage("jit and lazy tensors", "graphs");
 
 test("a browser with no adapter gets the CPU, and the reason", async () => {
   const [device, reason, refusal] = await inChromium(async (m) => {

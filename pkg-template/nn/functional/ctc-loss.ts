@@ -1,14 +1,17 @@
 // Connectionist temporal classification (Graves and others, 2006). An alignment walks through the states
 // blank, label 0, blank, label 1, …, blank, and all sums over alignments are taken in log space.
+
 import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
+import { tracing } from "../../graph/state.js";
 import { cast } from "../../ops/convert.js";
 import { full, zeros } from "../../ops/create.js";
 import { requireInteger } from "../../ops/dims.js";
 import { stack } from "../../ops/join.js";
 import { val } from "../../ops/read.js";
+import { requireAll } from "../../ops/require.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Indices, Int } from "../../types.js";
@@ -82,36 +85,41 @@ const CTC_LOSS = each<boolean>(
   }),
 );
 
-function lengthsOf(name: string, lengths: Tensor, batch: number, most: number): number[] {
+/** Checks some lengths, and gives a bound on them: the longest, or `most` where they cannot be read. */
+function boundOf(name: string, lengths: Tensor, batch: number, most: number): number {
   requireInteger(name, lengths);
   if (lengths.numel !== batch) throw new ShapeError(`${name} must have ${batch} entries, not ${lengths.numel}`);
+  const complaint = `${name} must be from 0 to ${most}`;
+  if (tracing.current !== null) {
+    requireAll(P.logicalAnd(P.ge(lengths, 0), P.le(lengths, most)), complaint);
+    return most;
+  }
   const values = val(P.reshape(lengths, [batch])) as number[];
   const bad = values.find((length) => length < 0 || length > most);
-  if (bad !== undefined) throw new ValueError(`${name} must be from 0 to ${most}, but one is ${bad}`);
-  return values;
+  if (bad !== undefined) throw new ValueError(`${complaint}, but one is ${bad}`);
+  return values.reduce((a, b) => Math.max(a, b), 0);
 }
 
 /** The `[batch, 2 * longest + 1]` classes of the states, from targets that are padded or joined. */
-function statesOf(targets: Tensor, lengths: readonly number[], blank: Int): Tensor {
-  const [batch, longest] = [lengths.length, lengths.reduce((a, b) => Math.max(a, b), 0)];
+function statesOf(targets: Tensor, labels: Tensor, longest: number, blank: Int): Tensor {
+  const batch = labels.shape[0];
   const joined = targets.ndim === 1 && batch !== 1;
-  const fits = joined
-    ? targets.numel === lengths.reduce((a, b) => a + b, 0)
-    : targets.ndim === 1 || (targets.ndim === 2 && targets.shape[0] === batch);
-  if (!fits) {
-    throw new ShapeError(
-      `targets must be [${batch}, length], or all joined in one dim, not ${showShape(targets.shape)}`,
-    );
+  const complaint = `targets must be [${batch}, length], or all joined in one dim, not ${showShape(targets.shape)}`;
+  if (targets.ndim !== 1 && !(targets.ndim === 2 && targets.shape[0] === batch)) throw new ShapeError(complaint);
+  if (joined) {
+    const fits = P.eq(P.sum(labels, [0, 1], false, undefined), targets.numel);
+    if (tracing.current !== null) requireAll(fits, complaint);
+    else if (!val(fits)) throw new ShapeError(complaint);
   }
   if (targets.numel > 0) requireInteger("targets", targets);
-  const flat = P.reshape(cast(targets, "int64"), [targets.numel]);
-  let end = 0;
-  const rows = lengths.map((length, at) => {
-    const start = joined ? end : at * (targets.shape.at(-1) as number);
-    end = start + length;
-    return constantPad(P.slice(flat, 0, start, end, 1), [0, longest - length], blank);
-  });
-  const pairs = stack([full([batch, longest], blank, "int64"), stack(rows)], 2);
+  // Places past a target's end take the blank that follows all the targets.
+  const flat = constantPad(P.reshape(cast(targets, "int64"), [targets.numel]), [0, 1], blank);
+  const starts = joined
+    ? P.sub(P.cumsum(labels, 0, "int64"), labels)
+    : P.mul(P.view(count(batch), [batch, 1]), targets.shape.at(-1) as number);
+  const places = P.where(P.lt(count(longest), labels), P.add(starts, count(longest)), targets.numel);
+  const rows = P.view(P.indexSelect(flat, P.view(places, [batch * longest]), 0), [batch, longest]);
+  const pairs = stack([full([batch, longest], blank, "int64"), rows], 2);
   return constantPad(P.view(pairs, [batch, 2 * longest]), [0, 1], blank);
 }
 
@@ -139,9 +147,10 @@ export function ctcLoss(
   const x = widened(logProbs.ndim === 2 ? P.unsqueeze(logProbs, 1) : logProbs);
   const [time, batch, classes] = x.shape;
   if (blank < 0 || blank >= classes) throw new IndexError(`blank ${blank} is out of range for ${classes} classes`);
-  lengthsOf("inputLengths", inputLengths, batch, time);
-  const states = statesOf(targets, lengthsOf("targetLengths", targetLengths, batch, targets.shape.at(-1) ?? 0), blank);
+  boundOf("inputLengths", inputLengths, batch, time);
+  const longest = boundOf("targetLengths", targetLengths, batch, targets.shape.at(-1) ?? 0);
   const [frames, labels] = [inputLengths, targetLengths].map((lengths) => P.view(P.cast(lengths, "int64"), [batch, 1]));
+  const states = statesOf(targets, labels, longest, blank);
   const losses = withRecording(false, () => {
     const problem = { logProbs: x, states, frames, labels };
     const total = likelihood(sweep(problem, emissionsOf(problem), 1)[1], labels);

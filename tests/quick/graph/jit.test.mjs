@@ -164,6 +164,50 @@ test("a tensor that is rebound or registered inside the function is never left b
   assert.equal(g.calls, 2);
 });
 
+test("a cache that is filled while tracing is good afterwards, although the trace never runs", () => {
+  const w = m.ones([2], { requiresGrad: true });
+  for (const run of [(fn) => m.jit(fn)(), m.traceGraph]) {
+    const module = new m.nn.Module();
+    run(() => w.mul(module.table ?? module.registerBuffer("table", m.arange(2).add(5))));
+    assert.deepEqual(module.table.val(), [5, 6]);
+  }
+});
+
+test("catniff's tensors keep their class", async () => {
+  const { Tensor } = await import("margay/catniff");
+  const x = new Tensor([1, 2]);
+  const [given, closed] = [m.jit((t) => t.add(1).mul(2)), m.jit(() => x.add(1).mul(2))];
+  for (const result of [given(x), given(x), closed(), closed()])
+    assert.deepEqual([result instanceof Tensor, result.val()], [true, [4, 6]]);
+});
+
+test("a write through a mask needs no read", () => {
+  const fn = (x, values) => [0, values].map((value) => x.indexPut([x.sum(1).gt(4)], value));
+  const [f, x] = [m.jit(fn), m.arange(0, 6, 1, "float32").view(3, 2)];
+  const values = m.tensor([
+    [-1, -2],
+    [-3, -4],
+  ]);
+  assert.deepEqual(
+    f(x, values).map((t) => t.val()),
+    fn(x, values).map((t) => t.val()),
+  );
+  assertRefuses(() => f(x.add(9), values), m.ValueError, /must pick 2 elements/);
+});
+
+test("a kernel outside the core runs between kernels", () => {
+  const fn = (x) =>
+    m.linalg
+      .inv(x.mul(2).add(m.eye(2)))
+      .mul(3)
+      .relu()
+      .sum(0);
+  const f = counted(fn);
+  for (const x of [m.rand([2, 2]).tril(), m.eye(2)]) assertClose(f(x), fn(x));
+  assertRefuses(() => f(m.eye(2).mul(-0.5)), m.MargayError, /singular/);
+  assert.equal(f.calls, 1);
+});
+
 test("random numbers are fresh at each call, and are eager's", () => {
   const fn = (x) => [x.dropout(0.5), m.randn([3]), m.randint(10, [2]), m.randperm(5), m.bernoulli(x.mul(0.5))];
   const f = counted(fn);

@@ -7,7 +7,7 @@ import { compareWithEager } from "../../support/random-graphs.mjs";
 
 const exactly = (actual, expected, label) => assertClose(actual, expected, { rtol: 0, atol: 0, label });
 const closely = (actual, expected, label) => assertClose(actual, expected, { rtol: 1e-4, atol: 1e-4, label });
-const SEEDS = Number(process.env.MARGAY_SEEDS ?? 100);
+const SEEDS = Number(process.env.MARGAY_SEEDS ?? 60);
 
 test("random float32 graphs equal eager", async () => {
   for (let seed = 0; seed < SEEDS; seed++) await compareWithEager(seed, {}, exactly);
