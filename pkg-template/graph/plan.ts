@@ -1,7 +1,7 @@
 // Recorded nodes that can be run on real storages, as often as wanted: by a compiled program, or one by one.
 
 import { blame } from "../errors.js";
-import { create, execute, executeInPlace } from "../runtime/dispatch.js";
+import { create, execute, executeInPlace, isIntercepted } from "../runtime/dispatch.js";
 import { onDevice } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
@@ -69,7 +69,7 @@ export class Plan {
     const { given, slots, written } = this;
     for (let at = 0; at < given.length; at++) storages[given[at]] ??= slots[given[at]].storage as Storage;
     try {
-      if (!compiles || !this.compile().run(bindings)) this.interpret(bindings);
+      if (!compiles || isIntercepted("kernels") || !this.compile().run(bindings)) this.interpret(bindings);
     } catch (error) {
       this.release(bindings);
       throw error;
