@@ -1,4 +1,4 @@
-//! A chain as a wasm module with one SIMD loop.
+//! A chain as a wasm module with a SIMD loop.
 //!
 //! The loop takes the steps of each op's recipe, and those of the eager kernels' own polynomials, so it gives the same
 //! bits. Constants are loaded before the loop from a pool in memory, as engines build a constant anew at each use.
@@ -19,6 +19,11 @@ const BYTES: usize = 1;
 const POOL: usize = 2;
 const POSITION: usize = 3;
 const ADDRESSES: usize = 4;
+
+/// The vectors that a long chain takes at once. One vector's steps wait for each other, and leave the processor idle.
+const STREAMS: usize = 4;
+/// Marks the local of a value that all streams share. Any other has a local for each stream.
+const SHARED: usize = 1 << 24;
 
 const LOOP: [u8; 2] = [0x03, 0x40];
 const IF: [u8; 2] = [0x04, 0x40];
@@ -164,20 +169,29 @@ impl Code {
         self.with(SIMD, instruction).with(0, offset)
     }
 
+    /// Reads or writes a value in one stream.
+    fn local(&mut self, instruction: u8, value: usize, stream: usize) -> &mut Self {
+        self.with(instruction, if value >= SHARED { value - SHARED } else { value + stream })
+    }
+
+    /// Pushes the position that is `step` on. The constant takes two bytes, as it is signed.
+    fn ahead(&mut self, step: usize) -> &mut Self {
+        self.bytes(&[LOCAL_GET, POSITION as u8, I32_CONST, step as u8 | 0x80, 0, I32_ADD])
+    }
+
+    /// Opens a block that runs if `step` more bytes are left.
+    fn if_left(&mut self, step: usize) -> &mut Self {
+        self.ahead(step).bytes(&[LOCAL_GET, BYTES as u8, I32_LE_U]).bytes(&IF)
+    }
+
     /// Pushes the address of an operand's elements at the loop's position.
     fn address(&mut self, operand: usize) -> &mut Self {
         self.with(LOCAL_GET, ADDRESSES + operand).with(LOCAL_GET, POSITION).bytes(&[I32_ADD])
     }
 
     /// Moves the position on, and repeats the loop `depth` levels out while it is before the end.
-    fn advance(&mut self, step: u8, depth: u8) -> &mut Self {
-        self.bytes(&[LOCAL_GET, POSITION as u8, I32_CONST, step, I32_ADD, LOCAL_TEE, POSITION as u8]).bytes(&[
-            LOCAL_GET,
-            BYTES as u8,
-            I32_LT_U,
-            BR_IF,
-            depth,
-        ])
+    fn advance(&mut self, step: usize, depth: u8) -> &mut Self {
+        self.ahead(step).bytes(&[LOCAL_TEE, POSITION as u8, LOCAL_GET, BYTES as u8, I32_LT_U, BR_IF, depth])
     }
 }
 
@@ -186,7 +200,8 @@ struct Emitter {
     /// 0 for float32 and 1 for float64.
     wide: usize,
     before: Code,
-    body: Code,
+    /// The loop's steps for one stream, and for all of them.
+    bodies: [Code; 2],
     pool: Vec<u64>,
     /// The local that holds each constant of the pool.
     constants: Vec<usize>,
@@ -194,24 +209,38 @@ struct Emitter {
 }
 
 impl Emitter {
-    fn new_local(&mut self) -> usize {
+    fn new_value(&mut self) -> usize {
+        self.locals += STREAMS;
+        self.locals - STREAMS
+    }
+
+    /// A value that is loaded before the loop, from the address that `before` has pushed.
+    fn load_shared(&mut self, offset: usize) -> usize {
+        self.before.access(LOAD_SPLAT[self.wide], offset).with(LOCAL_SET, self.locals);
         self.locals += 1;
-        self.locals - 1
+        SHARED + self.locals - 1
+    }
+
+    /// Adds to both bodies what `step` writes for a stream.
+    #[inline(never)]
+    fn each_stream(&mut self, step: &dyn Fn(&mut Code, usize)) {
+        step(&mut self.bodies[0], 0);
+        (0..STREAMS).for_each(|stream| step(&mut self.bodies[1], stream));
     }
 
     fn constant(&mut self, value: f64) -> usize {
         let bits = if self.wide == 1 { value.to_bits() } else { (value as f32).to_bits().into() };
         let at = self.pool.iter().position(|&known| known == bits).unwrap_or(self.pool.len());
         if at == self.pool.len() {
-            let local = self.new_local();
-            self.before.with(LOCAL_GET, POOL).access(LOAD_SPLAT[self.wide], 8 * at).with(LOCAL_SET, local);
+            self.before.with(LOCAL_GET, POOL);
+            let local = self.load_shared(8 * at);
             self.pool.push(bits);
             self.constants.push(local);
         }
         self.constants[at]
     }
 
-    /// Emits a step on the locals `a`, `b` and `c`, and gives the local of its value. For a shift, `b` is the count.
+    /// Emits a step on the values `a`, `b` and `c`, and gives its own. For a shift, `b` is the count.
     fn apply(&mut self, basic: Basic, [a, b, c]: [usize; 3]) -> usize {
         let Some(opcodes) = opcode(basic) else {
             return self.recipe(&Recipe::of(expansion(basic).expect("checked by can_emit")), &[a]);
@@ -226,12 +255,17 @@ impl Emitter {
             Basic::Copysign => (arguments, arity) = ([b, a, self.constant(-0.0)], 3),
             _ => {}
         }
-        for (at, &argument) in arguments[..arity].iter().enumerate() {
-            self.body.with(if at == 1 && is_shift(basic) { I32_CONST } else { LOCAL_GET }, argument);
-        }
-        let local = self.new_local();
-        self.body.with(SIMD, opcodes[self.wide].into()).with(LOCAL_SET, local);
-        local
+        let (value, opcode) = (self.new_value(), opcodes[self.wide].into());
+        self.each_stream(&|code, stream| {
+            for (at, &argument) in arguments[..arity].iter().enumerate() {
+                match at == 1 && is_shift(basic) {
+                    true => code.with(I32_CONST, argument),
+                    false => code.local(LOCAL_GET, argument, stream),
+                };
+            }
+            code.with(SIMD, opcode).local(LOCAL_SET, value, stream);
+        });
+        value
     }
 
     fn recipe(&mut self, recipe: &Recipe, inputs: &[usize]) -> usize {
@@ -258,19 +292,37 @@ fn is_shift(basic: Basic) -> bool {
     matches!(basic, Basic::BitsLeft | Basic::BitsRight | Basic::BitsRightSigned)
 }
 
-/// The module of a [`Function`], and its pool. An input that `is_single` is one element, which stands for all.
+pub struct Emitted {
+    pub module: Vec<u8>,
+    pub pool: Vec<u64>,
+    /// About how many instructions a vector takes.
+    pub steps: usize,
+}
+
+/// The module of a [`Function`] that will often be given `longest` elements. An input that `is_single` is one element,
+/// which stands for all.
 #[cold]
-pub fn emit(chain: &Chain, is_single: &[bool]) -> (Vec<u8>, Vec<u64>) {
+pub fn emit(chain: &Chain, is_single: &[bool], longest: usize) -> Emitted {
     let (inputs, operands) = (is_single.len(), is_single.len() + chain.results.len());
     let wide = usize::from(chain.dtype == DType::F64);
     let mut emitter = Emitter { wide, locals: ADDRESSES + operands, ..Emitter::default() };
     let mut values = Vec::new();
     for at in 0..operands {
         emitter.before.with(LOCAL_GET, OPERANDS).bytes(&[I32_LOAD]).with(2, 4 * at).with(LOCAL_SET, ADDRESSES + at);
-        let Some(&is_single) = is_single.get(at) else { continue };
-        values.push(emitter.new_local());
-        let code = if is_single { &mut emitter.before } else { &mut emitter.body };
-        code.address(at).access(if is_single { LOAD_SPLAT[wide] } else { LOAD }, 0).with(LOCAL_SET, values[at]);
+        match is_single.get(at) {
+            Some(true) => {
+                emitter.before.address(at);
+                values.push(emitter.load_shared(0));
+            }
+            Some(false) => {
+                let value = emitter.new_value();
+                emitter.each_stream(&|code, stream| {
+                    _ = code.address(at).access(LOAD, 16 * stream).local(LOCAL_SET, value, stream)
+                });
+                values.push(value);
+            }
+            None => {}
+        }
     }
     for link in &chain.links {
         let recipe = link.op.recipe(Form::Real).expect("checked by can_emit");
@@ -278,22 +330,30 @@ pub fn emit(chain: &Chain, is_single: &[bool]) -> (Vec<u8>, Vec<u64>) {
     }
 
     // The last, partial vector is stored a word at a time, from a copy that is turned by a word each time.
-    let (mut whole, mut copies, mut partial) = (Code::default(), Code::default(), Code::default());
+    let [single, mut streams] = std::mem::take(&mut emitter.bodies);
+    let (mut copies, mut partial) = (Code::default(), Code::default());
     let turned: [u8; 16] = std::array::from_fn(|lane| (lane as u8 + 4) % 16);
-    for (at, &value) in chain.results.iter().enumerate() {
-        let copy = emitter.new_local();
-        whole.address(inputs + at).with(LOCAL_GET, values[value]).access(STORE, 0);
-        copies.with(LOCAL_GET, values[value]).with(LOCAL_SET, copy);
-        partial.address(inputs + at).with(LOCAL_GET, copy).access(STORE_LANE, 0).bytes(&[0]);
+    for (at, &value) in (inputs..).zip(&chain.results) {
+        let (value, copy) = (values[value], emitter.new_value());
+        emitter.each_stream(&|code, stream| {
+            _ = code.address(at).local(LOCAL_GET, value, stream).access(STORE, 16 * stream)
+        });
+        copies.local(LOCAL_GET, value, 0).with(LOCAL_SET, copy);
+        partial.address(at).with(LOCAL_GET, copy).access(STORE_LANE, 0).bytes(&[0]);
         partial.with(LOCAL_GET, copy).with(LOCAL_GET, copy).with(SIMD, SHUFFLE).bytes(&turned).with(LOCAL_SET, copy);
     }
     let (mut function, mut section, mut module) = (Code::default(), Code::default(), Code::default());
     function.with(2, 1 + operands).with(0x7f, emitter.locals - ADDRESSES - operands).bytes(&[0x7b]);
-    function.bytes(&emitter.before.0).bytes(&LOOP).bytes(&emitter.body.0);
-    function.bytes(&[LOCAL_GET, POSITION as u8, I32_CONST, 16, I32_ADD, LOCAL_GET, BYTES as u8, I32_LE_U]);
-    function.bytes(&IF).bytes(&whole.0).advance(16, 1).bytes(&[RETURN, END]).bytes(&copies.0).bytes(&[END]);
+    function.bytes(&emitter.before.0);
+    let steps = single.0.len() / 10;
+    if longest >= 256 && (12..200).contains(&steps) {
+        streams.bytes(&emitter.bodies[1].0).advance(16 * STREAMS, 1).bytes(&[RETURN, END, END]);
+        function.bytes(&LOOP).if_left(16 * STREAMS).bytes(&streams.0);
+    }
+    function.bytes(&LOOP).bytes(&single.0).if_left(16).bytes(&emitter.bodies[0].0);
+    function.advance(16, 1).bytes(&[RETURN, END]).bytes(&copies.0).bytes(&[END]);
     function.bytes(&LOOP).bytes(&partial.0).advance(4, 0).bytes(&[END, END]);
     section.with(1, function.0.len()).bytes(&function.0);
     module.bytes(HEADER).with(0x0a, section.0.len()).bytes(&section.0);
-    (module.0, emitter.pool)
+    Emitted { module: module.0, pool: emitter.pool, steps }
 }

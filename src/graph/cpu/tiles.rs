@@ -1,7 +1,7 @@
 //! Runs a chain's kernel over operands of any layout and dtype, a tile at a time. The kernel sees only dense elements
 //! and single ones; any other operand passes through scratch space.
 
-use super::emit::{Function, emit};
+use super::emit::{Emitted, Function, emit};
 use crate::cpu::grid::{self, Grid};
 use crate::cpu::parallel::Job;
 use crate::dtype::DType;
@@ -99,9 +99,8 @@ impl Tiles {
         if height == 1 && (0..count).all(|at| is_single[at] || !is_staged[at]) {
             width = columns.size.min(LONGEST_TILE);
         }
-        let (module, pool) = emit(chain, &is_single[..node.inputs]);
-        // The length of the code is a fair guide to the time that a vector takes.
-        let nanos = node.results()[0].numel() as f64 * module.len() as f64 * 0.002;
+        let Emitted { module, pool, steps } = emit(chain, &is_single[..node.inputs], width * height);
+        let nanos = node.results()[0].numel() as f64 * (0.1 * count as f64 + 0.03 * steps as f64);
         let (dtype, inputs, size) = (chain.dtype, node.inputs, [width, height]);
         Self { dtype, inputs, axes, size, is_single, is_staged, room, nanos, module, pool, function: None }
     }

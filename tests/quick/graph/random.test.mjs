@@ -41,8 +41,8 @@ test("every pointwise op fuses with its neighbours to the same bits, special val
 });
 
 test("a chain is right at each length around a vector, a block and a tile", () => {
-  const fn = (x, y) => x.mul(y).add(1).relu();
-  for (const length of [0, 1, 2, 3, 4, 5, 255, 256, 257, 1023, 1025, 8191, 8193]) {
+  const fn = (x, y) => x.mul(y).add(1).tanh().relu();
+  for (const length of [0, 1, 2, 3, 4, 5, 255, 256, 257, 271, 276, 1023, 1025, 8191, 8193]) {
     const [whole, y] = [m.randn([2, length + 1]), m.randn([2, 1], "float16")];
     const x = whole.narrow(1, 1, length);
     assert.ok(m.jit(fn)(x, y).equal(fn(x, y)), `length ${length}`);

@@ -149,7 +149,7 @@ test("unique gives values, places and counts, for elements and for slices", () =
 test("histograms leave out what is outside, and refuse what they cannot count", () => {
   assertClose(m.tensor([0, 1, 4, 5, -1, Number.NaN]).histc(2, 0, 4), [2, 1]);
   assertClose(m.ones([3]).histc(3), [0, 3, 0]);
-  assertRefuses(() => m.tensor([1, Infinity]).histc(), m.ValueError, /from 1 to Infinity/);
+  assertRefuses(() => m.tensor([1, Infinity]).histc(), m.ValueError, /an element is not finite/);
   assertRefuses(() => ints([1, -2]).bincount(), m.ValueError, /has -2/);
   assertRefuses(() => ints([2 ** 40]).bincount(), m.MargayError, /limit/);
 });
