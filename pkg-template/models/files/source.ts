@@ -45,6 +45,7 @@ export const SOURCE_OPTIONS = {
   refresh: SWITCH,
 };
 
+const HUGGING_FACE = "https://huggingface.co";
 const HUB_NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?:\/(.+))?$/;
 const WEIGHTS_FILE = /\.(gguf|safetensors|safetensors\.index\.json)$/i;
 
@@ -72,7 +73,7 @@ function showProgress({ file, loaded, total }: DownloadProgress): void {
 }
 
 export class Files {
-  /** The name of the weights' file, if the source is one file and not a folder. */
+  /** The name of the weights' file, as its path or URL spells it, if the source is one file and not a folder. */
   readonly weights: string | undefined;
   /** A path or a URL that ends in a slash, or the only file. */
   private readonly folder: string | URL | Blob;
@@ -82,7 +83,7 @@ export class Files {
     source: ModelSource,
     readonly options: SourceOptions,
   ) {
-    this.hub = webAddress(options.endpoint ?? variable("HF_ENDPOINT") ?? "https://huggingface.co", "the endpoint");
+    this.hub = webAddress(options.endpoint ?? variable("HF_ENDPOINT") ?? HUGGING_FACE, "the endpoint");
     [this.folder, this.weights] = this.locate(source instanceof URL ? source.href : source);
   }
 
@@ -101,8 +102,13 @@ export class Files {
     if (source instanceof Blob) return [source, (source as Partial<File>).name ?? "the Blob"];
     if (local?.isFolder) return [`${local.path}/`];
     if (local !== undefined) return /^(.*[\\/]|)(.*)$/s.exec(local.path)?.slice(1) as [string, string];
-    if (/^https?:/i.test(source) || baseUrl() !== undefined) return splitUrl(webAddress(source, "the source"));
-    throw new FileError(`there is no file or folder ${show(source)}, and it is not a name such as "owner/model"`);
+    if (!/^https?:/i.test(source) && baseUrl() === undefined) {
+      throw new FileError(`there is no file or folder ${show(source)}, and it is not a name such as "owner/model"`);
+    }
+    const url = webAddress(source, "the source");
+    // The address of a model's page on the hub stands for its name.
+    const isPage = url.origin === HUGGING_FACE && /^\/[\w.-]+\/[\w.-]+\/?$/.test(url.pathname);
+    return splitUrl(isPage ? new URL(`${url.pathname.replace(/\/?$/, "/")}resolve/main/`, url) : url);
   }
 
   /** The source, for messages. */
@@ -121,7 +127,11 @@ export class Files {
     if (name.split(/[\\/]/).some((part) => part === ".." || part === "")) {
       throw new FileError(`${this.label} names the file ${show(name)}, which is outside its folder`);
     }
-    if (folder instanceof URL) return this.fetch(name, new URL(asPath(name) + folder.search, folder), isOptional);
+    if (folder instanceof URL) {
+      // A signed URL is valid only as it was spelt.
+      const path = name === this.weights ? name : asPath(name);
+      return this.fetch(name, new URL(`./${path}${folder.search}`, folder), isOptional);
+    }
     if (folder instanceof Blob && name === this.weights) return inPlace(folder, name);
     if (typeof folder === "string" && findLocal(folder + name)?.isFolder === false)
       return inPlace(folder + name, folder + name);
@@ -178,7 +188,7 @@ export class Files {
 /** A URL as its folder, which keeps the query, and the weights' file if it names one. */
 function splitUrl(url: URL): [URL, string?] {
   const last = url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
-  if (WEIGHTS_FILE.test(last)) return [new URL(`./${url.search}`, url), decodeURIComponent(last)];
+  if (WEIGHTS_FILE.test(last)) return [new URL(`./${url.search}`, url), last];
   return [new URL(`${url.pathname.replace(/\/*$/, "/")}${url.search}`, url)];
 }
 

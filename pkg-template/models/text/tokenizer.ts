@@ -31,6 +31,9 @@ export class Tokenizer {
     } catch (error) {
       throw definition.fault(`the tokenizer cannot be read: ${messageOf(error)}`);
     }
+    // It has built tables of its own from these lists, which would hold as many megabytes again.
+    for (const holder of [definition.values.model, this.#codec.model]) Reflect.set(holder as object, "merges", []);
+    Reflect.set(definition.values.model as object, "vocab", {});
     const { chat_template: given } = config;
     this.#chatTemplate = Array.isArray(given) ? given.find((named) => named?.name === "default")?.template : given;
     const names = Object.keys(config).filter((name) => name.endsWith("_token"));

@@ -39,5 +39,5 @@ test("LoRA teaches the Q4_0 model its text", async () => {
   const output = await run("lora", ["--model", await q4File(), "--save", saved]);
   assert.doesNotMatch(output.match(/before: .*/)[0], /Marzipan/);
   assert.match(output, /after: .* is called Marzipan\. She has one green eye, sleeps in a brass bucket/);
-  assert.deepEqual(m.load(saved)["layers.0.mlp.downProj.down.weight"].shape, [4, 1536]);
+  assert.deepEqual(m.load(saved)["layers.0.mlp.downProj"]["down.weight"].shape, [4, 1536]);
 });

@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import * as m from "margay";
+import { languageModel } from "margay/models";
 import { inRoot } from "../../../scripts/lib/steps.mjs";
 import { answers, listen, serveFolder } from "../../quick/models/support.mjs";
 import { bertFiles, llamaFiles, newFolder, writeFolder } from "../../quick/models/tiny.mjs";
@@ -68,6 +69,19 @@ test("a page resumes a download and caches it, for a worker too, and keeps its t
       );
     }),
   );
+});
+
+test("the models run on WebGPU when it is the default device", async (t) => {
+  const [decoder, encoder] = await Promise.all(folders.map(async (folder) => (await serveFolder(t, folder)).url));
+  const job = { decoder, encoder, texts: answers.texts, prompt: answers.prompt, device: "webgpu" };
+  const options = { quantize: "q4_0" };
+  const onCpu = (await languageModel(folders[0], options)).forward([5, 80, 200]);
+  async function check(page) {
+    assertRight(await inPage(page, job), "webgpu");
+    // Only the CPU rounds the inputs of a quantised product.
+    assertClose((await inPage(page, { ...job, options })).logits, onCpu, { rtol: 0, atol: 0.15 });
+  }
+  await withDevServer(".", (url) => withPage(`${url}tests/full/models/page.html`, check, { gpu: true }));
 });
 
 test("HTTPS goes through a proxy's tunnel, and its certificate is checked", async (t) => {

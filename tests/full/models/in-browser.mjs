@@ -15,6 +15,7 @@ export async function run({ decoder, encoder, options, texts, prompt, device, ab
     greedy: step.value.ids,
     chat: await language.tokenizer.applyChatTemplate([{ role: "user", content: "hi" }]),
     embeddings: [...(await embeddings.at(":, ::4").data())],
+    logits: [...(await language.forward([5, 80, 200]).data())],
     devices: [embeddings.device, language.forward([1]).device],
   };
 }

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as m from "margay";
 import { embedder, languageModel } from "margay/models";
+import { inRoot } from "../../../scripts/lib/steps.mjs";
 import { assertRejects, ggufBytes } from "./support.mjs";
 import { asGguf, bertFiles, llamaFiles, writeFolder } from "./tiny.mjs";
 
@@ -99,4 +101,18 @@ test("a configuration that is absurd, or that its weights do not fit, is refused
     /llama\.block_count is missing/,
   );
   assert.ok(m.memory({ collect: false }).live - before <= 2 ** 16);
+});
+
+test("a missing peer is named, and only a chat needs the one for templates", () => {
+  const project = writeFolder(llama);
+  cpSync(inRoot("dist/node"), join(project, "margay"), { recursive: true });
+  const script = `require("./margay/models.cjs").languageModel(".")
+    .then((model) => model.generate([{ role: "user", content: "hi" }]).next())
+    .catch((error) => console.log(error.message))`;
+  const run = () =>
+    execFileSync(process.execPath, ["--input-type=commonjs", "--eval", script], { cwd: project, encoding: "utf8" });
+  assert.match(run(), /^languageModel: tokenising needs .*npm install @huggingface\/tokenizers/);
+  const peer = "node_modules/@huggingface/tokenizers";
+  cpSync(inRoot(peer), join(project, peer), { recursive: true });
+  assert.match(run(), /chat template needs .*npm install @huggingface\/jinja/);
 });
