@@ -16,6 +16,16 @@ interface Pass {
   readonly cache: KVCache | undefined;
 }
 
+/** Each is `[heads, tokens, headSize]`. */
+type Heads = [queries: m.Tensor, keys: m.Tensor, values: m.Tensor];
+
+/** Lets each token attend to itself and to those before it, in the cache too. */
+function attend([queries, ...own]: Heads, { cache }: Pass, layer: number): m.Tensor {
+  const [keys, values] = cache?.extend(layer, ...own) ?? own;
+  const causalOffset = keys.shape[1] - queries.shape[1];
+  return F.scaledDotProductAttention(queries, keys, values, { isCausal: true, causalOffset, enableGqa: true });
+}
+
 class Attention extends m.nn.Module {
   qProj: Linear;
   kProj: Linear;
@@ -34,19 +44,18 @@ class Attention extends m.nn.Module {
   }
 
   forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
-    const [tokens, { headSize, interleaved }] = [x.shape[0], this.config];
-    const split = (projection: Linear) => projection.forward(x).view([tokens, -1, headSize]).transpose(0, 1);
-    const rotate = (heads: m.Tensor) => F.rotaryEmbedding(heads, pass.cos, pass.sin, { interleaved });
-    const query = rotate(split(this.qProj));
-    let [keys, values] = [rotate(split(this.kProj)), split(this.vProj)];
-    if (pass.cache !== undefined) [keys, values] = pass.cache.extend(layer, keys, values);
-    const causalOffset = keys.shape[1] - tokens;
-    const attended = F.scaledDotProductAttention(query, keys, values, {
-      isCausal: true,
-      causalOffset,
-      enableGqa: true,
-    });
-    return this.oProj.forward(attended.transpose(0, 1).reshape([tokens, -1]));
+    return this.merge(attend(this.split(x, pass.cos, pass.sin), pass, layer));
+  }
+
+  split(x: m.Tensor, cos: m.Tensor, sin: m.Tensor): Heads {
+    const { headSize, interleaved } = this.config;
+    const heads = (projection: Linear) => projection.forward(x).view([x.shape[0], -1, headSize]).transpose(0, 1);
+    const rotated = (projection: Linear) => F.rotaryEmbedding(heads(projection), cos, sin, { interleaved });
+    return [rotated(this.qProj), rotated(this.kProj), heads(this.vProj)];
+  }
+
+  merge(attended: m.Tensor): m.Tensor {
+    return this.oProj.forward(attended.transpose(0, 1).reshape([attended.shape[1], -1]));
   }
 }
 
@@ -82,8 +91,27 @@ class Block extends m.nn.Module {
   }
 
   forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
-    const mixed = x.add(this.selfAttn.forward(this.inputLayernorm.forward(x), pass, layer));
-    return mixed.add(this.mlp.forward(this.postAttentionLayernorm.forward(mixed)));
+    return this.feed(x.add(this.selfAttn.forward(this.inputLayernorm.forward(x), pass, layer)));
+  }
+
+  feed(x: m.Tensor): m.Tensor {
+    return x.add(this.mlp.forward(this.postAttentionLayernorm.forward(x)));
+  }
+
+  // From one new token to the next only the attention changes shape, so what is on each side of it can be compiled.
+  readonly #before = m.jit((x: m.Tensor, cos: m.Tensor, sin: m.Tensor) =>
+    this.selfAttn.split(this.inputLayernorm.forward(x), cos, sin),
+  );
+  readonly #after = m.jit((x: m.Tensor, attended: m.Tensor) => this.feed(x.add(this.selfAttn.merge(attended))));
+
+  /** As `forward`, for one token. */
+  replay(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
+    return this.#after(x, attend(this.#before(x, pass.cos, pass.sin), pass, layer));
+  }
+
+  clearTraces(): void {
+    this.#before.clear();
+    this.#after.clear();
   }
 }
 
@@ -95,6 +123,8 @@ export class Llama extends m.nn.Module {
   lmHead: Linear | undefined;
   frequencies: m.Tensor;
   readonly config: LlamaConfig;
+  /** The modules and parameters as they were loaded. */
+  readonly #parts: object[];
 
   constructor(weights: Weights, config: LlamaConfig) {
     super();
@@ -110,10 +140,18 @@ export class Llama extends m.nn.Module {
     this.frequencies = this.registerBuffer("frequencies", frequencies, false);
     divisors?.dispose();
     this.config = config;
+    this.#parts = [...this.modules(), ...this.parameters()];
+  }
+
+  /** A compiled step runs no JavaScript of the layers, so it would miss a hook, and a part that has been replaced. */
+  canReplay(): boolean {
+    const parts = [...this.modules(), ...this.parameters()];
+    const isAsLoaded = (part: object, at: number) => part === this.#parts[at] && !Object.hasOwn(part, "forward");
+    return this.frequencies.device === "cpu" && parts.length === this.#parts.length && parts.every(isAsLoaded);
   }
 
   /** The `[tokens, width]` states of `ids`. With a cache they follow its tokens, and join them. */
-  forward(ids: readonly number[], cache?: KVCache): m.Tensor {
+  forward(ids: readonly number[], cache?: KVCache, replays = false): m.Tensor {
     const [start, { device }] = [cache?.length ?? 0, this.frequencies];
     const end = start + ids.length;
     cache?.reserve(end, device);
@@ -122,7 +160,7 @@ export class Llama extends m.nn.Module {
     let x = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
     for (const [at, layer] of this.layers.entries()) {
       const input = x;
-      x = m.tidy(() => layer.forward(input, pass, at));
+      x = m.tidy(() => (replays ? layer.replay(input, pass, at) : layer.forward(input, pass, at)));
       input.dispose();
     }
     for (const id of ids) cache?.ids.push(id);
@@ -131,5 +169,10 @@ export class Llama extends m.nn.Module {
 
   logits(states: m.Tensor): m.Tensor {
     return this.lmHead?.forward(states) ?? F.linear(states, this.embedTokens.weight);
+  }
+
+  override dispose(): void {
+    for (const part of this.#parts) if (part instanceof Block) part.clearTraces();
+    super.dispose();
   }
 }

@@ -121,6 +121,24 @@ test("generate reads a long prompt in parts, and with a cache only what is new",
   assert.deepEqual(second, await finish(model.generate(edited, { maxNewTokens: 3 })));
 });
 
+test("generate follows a hook, a new weight and a write to a weight that come after its first run", async () => {
+  const loaded = await languageModel(folder);
+  const run = async () => (await finish(loaded.generate(ids, { maxNewTokens: 12 }))).ids;
+  const layer = loaded.model.layers[0].mlp.downProj;
+  const { weight } = layer;
+  assert.deepEqual(await run(), answers.llama.greedy);
+  let calls = 0;
+  const hook = layer.registerForwardHook((_, __, output) => ++calls && output.neg());
+  const negated = await run();
+  assert.notDeepEqual(negated, answers.llama.greedy);
+  assert.equal(calls, 12);
+  hook.remove();
+  layer.weight = new m.nn.Parameter(weight.neg(), false);
+  assert.deepEqual(await run(), negated);
+  layer.weight = weight.neg_();
+  assert.deepEqual(await run(), negated);
+});
+
 test("generations can interleave, but not on one cache", async () => {
   const runs = await Promise.all([0, 1].map(() => finish(model.generate(ids, { maxNewTokens: 12 }))));
   for (const run of runs) assert.deepEqual(run.ids, answers.llama.greedy);
