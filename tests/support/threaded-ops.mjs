@@ -20,7 +20,9 @@ export function threadedOps(m) {
   const attend = (q, k, v) =>
     F.scaledDotProductAttention(q, k, v, { isCausal: true, causalOffset: 250, enableGqa: true });
   const [keys, values] = [r(3, 301, 32), r(3, 301, 32)];
+  const fused = m.jit((x) => [x.mul(x).add(x.select(0, 0)).tanh(), x.T.add(1).exp(), x.sigmoid().mul(2).sum(1)]);
   return {
+    fused: () => fused(wide),
     narrow: () =>
       narrow.flatMap((weight) =>
         [1, 3, 41].flatMap((count) => withGradients((x) => F.linear(x, weight, bias), rows.narrow(0, 0, count))()),
