@@ -24,9 +24,15 @@ type Attributes = readonly unknown[];
 let FORMULAS: Partial<Record<string, (...inputs: Parts[]) => Parts | Tensor>>;
 
 const isComplexName = (value: unknown): value is DType => value === "complex64" || value === "complex128";
-/** A dtype is always an op's last attribute. */
-const involves = (inputs: Inputs, attributes: Attributes): boolean =>
-  inputs.some(isComplexTensor) || (attributes.length > 0 && isComplexName(attributes[attributes.length - 1]));
+
+/** Every op of a program with complex numbers asks this. A dtype is always an op's last attribute. */
+function involves(inputs: Inputs, attributes: Attributes): boolean {
+  for (let at = 0; at < inputs.length; at++) {
+    const input = inputs[at];
+    if (input instanceof Tensor && input._layout.info.part !== null) return true;
+  }
+  return attributes.length > 0 && isComplexName(attributes[attributes.length - 1]);
+}
 
 /** The real parts with `which` 0, and the imaginary ones with 1. Anything but a complex tensor stays as it is. */
 const plane = <T>(input: T | Tensor, which: number): T | Tensor =>
