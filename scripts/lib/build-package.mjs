@@ -9,6 +9,7 @@ import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
+import { inlineWasm } from "./inline-wasm.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
@@ -87,8 +88,9 @@ async function bundleForBrowsers(worker) {
     platform: "browser",
     format: "esm",
     splitting: true,
-    loader: { ".wasm": "binary" },
-    plugins: [browserHost],
+    // Breaks in the wasm's text would spoil its compression.
+    lineLimit: 0,
+    plugins: [browserHost, inlineWasm],
     outdir: "dist/browser",
   });
 }
