@@ -5,11 +5,12 @@ use super::gemm::{self, Matrix};
 use super::parallel::{Block, Job, Scratch};
 use super::simd::Vector;
 use super::{Kernel, dense, quantized, with_vector};
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::layout::walk::Axes;
 use crate::layout::{Layout, Shape, broadcast_into};
 use crate::ops::matmul::{Matmul, batch_dims, is_mixed};
+use crate::ops::pointwise::Integer;
 use crate::tensor::{Operand, Tensor};
 
 /// Computes one pair's product, given their offsets.
@@ -84,17 +85,15 @@ fn multiply_floats<V: Vector>(a: &Operand, b: &Operand, c: &Operand, accumulate:
 }
 
 /// For contiguous operands, adding to `c`. Narrower integers wrap when the result is stored.
-fn multiply_integers(a: &Operand, b: &Operand, c: &Operand) -> Result<()> {
+fn multiply_integers<I: Integer + Element + Send + Sync>(a: &Operand, b: &Operand, c: &Operand) -> Result<()> {
     let batch = Batch::new(a, b)?;
-    let (a, b, [depth, columns]) = (dense::storage::<i64>(a), dense::storage::<i64>(b), batch.shapes[1]);
-    batch.for_each(&mut dense::update::<i64>(c)?, &mut |at, product| {
+    let (a, b, [depth, columns]) = (dense::storage::<I>(a), dense::storage::<I>(b), batch.shapes[1]);
+    batch.for_each(&mut dense::update::<I>(c)?, &mut |at, product| {
         Job::new(0.5 * product.len() as f64 * depth as f64).rows(product, columns, &|first, product, _| {
             let rows = a[at[0] as usize + first * depth..].chunks_exact(depth);
             for (sums, row) in product.chunks_exact_mut(columns).zip(rows) {
                 for (&scale, terms) in row.iter().zip(b[at[1] as usize..].chunks_exact(columns)) {
-                    sums.iter_mut()
-                        .zip(terms)
-                        .for_each(|(sum, term)| *sum = sum.wrapping_add(term.wrapping_mul(scale)));
+                    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = sum.plus(term.times(scale)));
                 }
             }
         });
@@ -118,15 +117,20 @@ impl Kernel for Matmul {
         if is_mixed(&inputs[0], &inputs[1]) {
             return quantized::multiply(&inputs[0], &inputs[1], result, bias.is_some());
         }
-        let compute = if floats { result.dtype().compute() } else { DType::I64 };
+        let compute = match result.dtype().compute() {
+            DType::U64 => DType::I64,
+            other => other,
+        };
         let stage =
             |input: &Operand| (!floats || input.dtype() != compute).then(|| copy_as(input, compute)).transpose();
         let staged = [stage(&inputs[0])?, stage(&inputs[1])?];
         let [a, b] = [0, 1].map(|side| staged[side].as_ref().map_or(inputs[side], Tensor::operand));
         if floats {
             with_vector!(compute, multiply_floats(&a, &b, result, bias.is_some()))
+        } else if compute == DType::I32 {
+            multiply_integers::<i32>(&a, &b, result)
         } else {
-            multiply_integers(&a, &b, result)
+            multiply_integers::<i64>(&a, &b, result)
         }
     }
 }

@@ -186,6 +186,14 @@ pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
         unsafe { body.run(result.start(), &starts, count) };
     } else {
         let tiling = Tiling::new(result, inputs);
+        // One large transposition, in long runs, is faster than many small ones between the tiles of other operands.
+        if tiling.transposed
+            && count >= 16 * FEW
+            && result.is_contiguous()
+            && let Some(at) = inputs.iter().position(|input| input.numel() == count && !input.is_contiguous())
+        {
+            return with_copy_of(inputs, at, &|inputs| run(op, inputs, result));
+        }
         let nanos_each = nanos_each(op, body.dtype) + if tiling.transposed { 0.5 } else { 0.0 };
         // SAFETY: an input is apart from the result, or is the same view of it.
         unsafe { tiling.share(result, nanos_each, &|part| run_tiled(body, part, inputs.len())) };

@@ -8,6 +8,8 @@ use crate::layout::wrap_dim;
 use crate::ops::normalize::{CrossEntropy, CrossEntropyGrad, Softmax, SoftmaxGrad};
 use crate::tensor::Operand;
 
+const SHORT_ROW: usize = 15;
+
 /// Writes `exp(row - top)`, and returns `top`, the row's largest element, with the sum. A NaN reaches the sum.
 #[inline(never)]
 pub fn shifted_exp<V: Vector>(target: &mut [V::Lane], row: &[V::Lane]) -> (f64, f64) {
@@ -30,12 +32,40 @@ fn nanos<V: Vector>(elements: usize, length: usize) -> f64 {
     elements as f64 * (if V::LANES == 4 { 1.0 } else { 6.0 } + 30.0 / length.max(1) as f64)
 }
 
+/// Softmax with a row in each lane, for rows too short to fill vectors.
+#[inline(never)]
+fn short_rows<V: Vector>(output: &mut [V::Lane], rows: &[V::Lane], length: usize, log: bool) {
+    let mut columns = [V::from(0.0); SHORT_ROW];
+    let columns = &mut columns[..length];
+    for (output, rows) in output.chunks_mut(V::LANES * length).zip(rows.chunks(V::LANES * length)) {
+        // The last group repeats its last row.
+        let start = |lane: usize| (lane * length).min(rows.len() - length);
+        let (mut top, mut sum) = (V::from(f64::NEG_INFINITY), V::from(0.0));
+        for (at, column) in columns.iter_mut().enumerate() {
+            *column = V::from_fn(|lane| rows[start(lane) + at]);
+            top = top.at_least(*column);
+        }
+        for column in columns.iter_mut() {
+            let (shifted, power) = (*column - top, (*column - top).exp());
+            (*column, sum) = (if log { shifted } else { power }, sum + power);
+        }
+        let total = if log { sum.ln() } else { sum };
+        for (at, &column) in columns.iter().enumerate() {
+            let values = if log { column - total } else { column / total }.to_array();
+            (0..V::LANES).for_each(|lane| output[start(lane) + at] = values.as_ref()[lane]);
+        }
+    }
+}
+
 fn softmax<V: Vector>(op: &Softmax, input: &Operand, result: &Operand) -> Result<()> {
     let dim = wrap_dim(op.dim, input.rank())?;
     let (length, rows, mut output) =
         (input.size(dim).max(1), dense::read_rows(input, dim)?, dense::write_rows(result, dim)?);
     let rows = &*rows;
     Job::new(nanos::<V>(rows.len(), length)).rows(&mut output, length, &|first, output, _| {
+        if length <= SHORT_ROW && V::LANES == 4 {
+            return short_rows::<V>(output, &rows[first * length..][..output.len()], length, op.log);
+        }
         for (target, row) in output.chunks_exact_mut(length).zip(rows[first * length..].chunks_exact(length)) {
             let (top, sum) = shifted_exp::<V>(target, row);
             if op.log {

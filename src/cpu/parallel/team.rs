@@ -22,7 +22,10 @@ const FEWEST_POLLS: u32 = 256;
 const STALL: f64 = 5e5;
 /// After a stall, short jobs stay on thread 0 for this many times as long.
 const SOLO_FACTOR: f64 = 8.0;
-const LONGEST_SOLO: f64 = 2e8;
+/// So do they after this many jobs in a row that one thread did alone, at first for that long and then for ever longer.
+const MOST_LOPSIDED: u32 = 8;
+const SHORTEST_SOLO: f64 = 1e6;
+const LONGEST_SOLO: f64 = 5e7;
 const LONG_JOB: f64 = 4e6;
 
 /// What the threads share. `pkg-template/threads/board.ts` mirrors the layout.
@@ -86,13 +89,20 @@ struct Leader {
     demand: Cell<f64>,
     /// The work that is still to be done alone.
     solo: Cell<f64>,
+    /// The jobs in a row of which thread 0 did all or nothing.
+    lopsided: Cell<u32>,
 }
 
 // SAFETY: only thread 0 writes, and never while a task runs.
 unsafe impl Sync for Leader {}
 
-static LEADER: Leader =
-    Leader { host: Cell::new(None), running: Cell::new(false), demand: Cell::new(0.0), solo: Cell::new(0.0) };
+static LEADER: Leader = Leader {
+    host: Cell::new(None),
+    running: Cell::new(false),
+    demand: Cell::new(0.0),
+    solo: Cell::new(0.0),
+    lopsided: Cell::new(0),
+};
 
 pub fn set_host(host: &'static dyn Host) {
     LEADER.host.set(Some(host));
@@ -149,15 +159,28 @@ fn retire() {
     }
 }
 
-/// Runs tickets until none is left to take.
+/// Runs tickets until none is left to take, and counts them.
 #[inline(never)]
-fn work(thread: usize, threads: usize, generation: u32) {
+fn work(thread: usize, threads: usize, generation: u32) -> usize {
+    let mut count = 0;
     for owner in (thread..threads).chain(0..thread) {
         while let Some(ticket) = take(&QUEUES[owner], generation, owner == thread) {
             // SAFETY: thread 0 keeps the closure alive while a ticket is unfinished.
             unsafe { (*(BOARD.task.get() as *const &dyn Fn(usize, usize)))(ticket, thread) };
             retire();
+            count += 1;
         }
+    }
+    count
+}
+
+/// Threads that take turns on one core gain nothing, and pay for each wake-up.
+fn note_balance(lopsided: bool) {
+    let count = if lopsided { LEADER.lopsided.get().saturating_add(1) } else { 0 };
+    LEADER.lopsided.set(count);
+    if lopsided && count.is_multiple_of(MOST_LOPSIDED) {
+        let rounds = f64::from(count / MOST_LOPSIDED);
+        LEADER.solo.set((SHORTEST_SOLO * rounds * rounds).min(LONGEST_SOLO));
     }
 }
 
@@ -195,8 +218,9 @@ pub(super) unsafe fn run(threads: usize, tasks: usize, nanos: f64, task: &dyn Fn
     if BOARD.sleepers.get() != 0 {
         BOARD.generation.wake_all();
     }
-    work(0, threads, generation);
+    let own = work(0, threads, generation);
     finish(host, nanos);
+    note_balance(own == 0 || own == tickets);
     if BOARD.failed.get() != 0 {
         BOARD.failed.set(0);
         heap::unlock();

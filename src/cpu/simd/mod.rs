@@ -61,13 +61,13 @@ pub trait Vector: Real + Send + Sync + 'static {
     }
 
     /// As many lanes as a slice has, and `padding` in the rest.
-    #[inline(always)]
+    #[inline(never)]
     fn load_partial(values: &[Self::Lane], padding: Self::Lane) -> Self {
         Self::from_fn(|lane| values.get(lane).copied().unwrap_or(padding))
     }
 
     /// Stores as many lanes as a slice has.
-    #[inline(always)]
+    #[inline(never)]
     fn store_partial(self, values: &mut [Self::Lane]) {
         for (lane, &value) in self.to_array().as_ref().iter().enumerate() {
             if let Some(slot) = values.get_mut(lane) {
