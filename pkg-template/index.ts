@@ -38,6 +38,7 @@ export {
 export * as special from "./special/namespace.js";
 export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
+export { fromHandle } from "./threads/share.js";
 export * from "./training.js";
 export * from "./transforms/index.js";
 export type * from "./types.js";

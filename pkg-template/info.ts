@@ -8,7 +8,7 @@ import { canCollect } from "./runtime/heap.js";
 import { placement } from "./runtime/placement.js";
 import { isRelaxed, simdReason } from "./runtime/simd.js";
 import { checkOptions } from "./tensor/input.js";
-import { threadState } from "./threads/pool.js";
+import { threadState, workersSettled } from "./threads/pool.js";
 import type { Device, HostObject } from "./types.js";
 
 declare const MARGAY_VERSION: string;
@@ -79,11 +79,15 @@ export interface InitOptions {
   device?: Device | HostObject<"GPUDevice"> | undefined;
 }
 
-/** Picks the best device and makes it the default. The CPU needs no such call: margay is ready once it is imported. */
+/**
+ * Picks the best device and makes it the default, and waits up to two seconds for workers that are starting. The CPU
+ * needs no such call: margay is ready once it is imported.
+ */
 export async function init(options: InitOptions = {}): Promise<Info> {
   try {
     checkOptions(options, ["device"]);
     [placement.device, deviceReason] = await choose(options.device ?? undefined);
+    await workersSettled();
     return info();
   } catch (error) {
     throw blame(error, "init");

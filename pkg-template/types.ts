@@ -79,6 +79,15 @@ export type SliceRange = readonly [
 /** Several tensors. As an op's last list, they may also be passed one by one. */
 export type Tensors = readonly Tensor[];
 
+/** A shared tensor as plain data, for `postMessage`. */
+export interface TensorHandle {
+  readonly buffer: SharedArrayBuffer;
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  readonly strides: readonly number[];
+  readonly offset: number;
+}
+
 /** Raw bytes. */
 export type Bytes = ArrayBufferLike | ArrayBufferView;
 

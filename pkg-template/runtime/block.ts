@@ -34,3 +34,8 @@ export function copyOut(bytes: Uint8Array): Uint8Array<ArrayBuffer> {
     });
   }
 }
+
+/** Also for one from another realm, and where the class is hidden. */
+export function isSharedBuffer(buffer: unknown): buffer is SharedArrayBuffer {
+  return Object.prototype.toString.call(buffer) === "[object SharedArrayBuffer]";
+}

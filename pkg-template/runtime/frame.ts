@@ -5,12 +5,12 @@ import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
 import { internLayout, type Layout } from "../tensor/layout.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
-import { clock } from "./block.js";
+import { clock, isSharedBuffer } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
 import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
-import { memory, recover, wasm } from "./wasm.js";
+import { bytesUpTo, memory, recover, wasm } from "./wasm.js";
 
 /** An absent optional input is `undefined`. */
 export type Inputs = readonly (Operand | undefined)[];
@@ -154,10 +154,27 @@ function loadInputs(inputs: Inputs): void {
   }
 }
 
+/** Copies back only what a view spans, since other threads may be writing the rest of the storage. */
+function writeBack(tensor: Tensor, shared: Uint8Array): void {
+  const { shape, strides, numel, info } = tensor._layout;
+  if (numel === 0) return;
+  const reach = (pick: (...steps: number[]) => number) =>
+    shape.reduce((index, size, dim) => index + pick(0, (size - 1) * strides[dim]), tensor._offset);
+  const [start, end] = [
+    Math.floor((reach(Math.min) * info.bits) / 8),
+    Math.ceil(((reach(Math.max) + 1) * info.bits) / 8),
+  ];
+  const address = storageOf(tensor).address();
+  shared.set(bytesUpTo(address + end).subarray(address + start, address + end), start);
+}
+
 function unstageInputs(inputs: Inputs, writes: number): void {
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
-    if (input instanceof Tensor && input._storage?.external) input._storage.unstage(at < writes);
+    if (!(input instanceof Tensor) || !input._storage?.external) continue;
+    const isShared = isSharedBuffer(input._storage.external.buffer);
+    if (isShared && at < writes) writeBack(input, input._storage.external);
+    input._storage.unstage(at < writes && !isShared);
   }
 }
 

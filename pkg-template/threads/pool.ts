@@ -11,6 +11,7 @@ const DEFAULT_MAX_THREADS = 8;
 const STACK_BYTES = 512 * 1024;
 /** A worker that holds a task for this long, and for 20 times the whole job's expected time, is taken for dead. */
 const PATIENCE_MS = 10_000;
+const STARTING_MS = 2000;
 const WAIT_SLICE_MS = 50;
 
 export const board = new Int32Array(memory.buffer, wasm.boardAddress(), BOARD_WORDS);
@@ -122,6 +123,13 @@ setPool({ start, wait, fail });
 export function setNumThreads(count: number): void {
   wanted = { count: checkCount(count, "the count", "setNumThreads"), reason: "setNumThreads asked for it" };
   start();
+}
+
+/** Waits, but not for long, for the workers that are starting. */
+export async function workersSettled(): Promise<void> {
+  for (let waited = 0; waited < STARTING_MS && Atomics.load(board, JOINED) < workers.length; waited += 5) {
+    await new Promise((done) => setTimeout(done, 5));
+  }
 }
 
 /** The threads that a large op runs on once the workers are up, and why. */

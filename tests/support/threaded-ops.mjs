@@ -48,6 +48,10 @@ export function threadedOps(m) {
     pointwise: () => [long.exp(), long.mul(3), wide.add(wide.select(0, 1)), cube.permute([2, 0, 1]).tanh(), long.gt(0)],
     copies: () => [wide.t().contiguous(), double.t().contiguous(), long.half(), long.int(), long.mul(3).cast("int4")],
     sums: () => [long.sum(), long.mean(), wide.sum(0), wide.sum(1), cube.sum([0, 2]), cube.amax(1), double.sum()],
+    generated() {
+      const fused = m.jit((x) => x.mul(x).add(1).log().tanh());
+      return Array.from({ length: 12 }, () => fused(long)).slice(-2);
+    },
     adam() {
       const weight = long.clone().requiresGrad_();
       weight.grad = long.flip([0]);

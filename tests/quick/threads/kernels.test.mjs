@@ -100,6 +100,22 @@ test("long reductions that are cut into parts miss no element", () => {
   assert.deepEqual([x.amax().item(), x.amax([0, 1]).get(210)], [9, 9]);
 });
 
+test("softmax over short rows matches float64, and keeps a NaN in its own row", () => {
+  for (const length of [1, 3, 10, 15]) {
+    const x = whole(7, length).mul(5);
+    x.select(0, 2).select(0, 0).fill_(Number.NaN);
+    x.select(0, 6).select(0, 0).fill_(-Infinity);
+    for (const op of ["softmax", "logSoftmax"]) assertClose(x[op](1), x.double()[op](1));
+  }
+});
+
+test("a large transposed operand and 32-bit products give what their plain forms give", () => {
+  const [x, y] = [whole(300, 260), whole(260, 300)];
+  assertSame(x.t().sub(y), x.t().contiguous().sub(y));
+  const [a, b] = [x.int().mul(70_001), y.int().mul(50_003)];
+  assertSame(a.matmul(b), a.long().matmul(b.long()).int());
+});
+
 test("large transposed copies put every element in its place", () => {
   for (const dtype of ["float32", "float64", "int16", "uint8"]) {
     const [rows, columns] = [m.arange(259).unsqueeze(1), m.arange(531)];

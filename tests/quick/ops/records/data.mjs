@@ -6,6 +6,7 @@ const CASTS = ["float", "half", "bfloat16", "long", "int", "short", "char", "byt
 export default {
   ...Object.fromEntries(CASTS.map((name) => [name, notDifferentiable])),
   map: notDifferentiable,
+  toHandle: notDifferentiable,
   replace: notDifferentiable,
   double: [sample([[3]], (x) => x.double().sin())],
   typeAs: [sample([[3]], (x) => x.double().typeAs(x).sin())],
