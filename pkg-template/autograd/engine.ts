@@ -87,7 +87,8 @@ function addGrad({ node, grads }: Visit, slot: number, raw: Tensor): void {
 export function accumulateGrad(tensor: Tensor, given: Tensor): void {
   // A single value on the CPU may have met tensors on the GPU.
   const { device } = tensor._storage ?? storageOf(given);
-  const [old, grad] = [peekGrad(tensor), device === storageOf(given).device ? given : move(given, device)];
+  const near = device === storageOf(given).device ? given : move(given, device);
+  const [old, grad] = [peekGrad(tensor), mode.recording ? near : placement.alike(near, tensor)];
   if (old === undefined) storeGrad(tensor, isExclusive(grad) ? detachedAlias(grad) : P.cast(grad, grad.dtype));
   else if (!mode.recording && old._layout.contiguous) callInPlace(P.table.add, [old, grad]);
   else storeGrad(tensor, P.add(old, grad));

@@ -69,9 +69,11 @@ class Entry {
 const isNested = (value: unknown): boolean =>
   !(value instanceof Tensor) && (Array.isArray(value) || isPlainObject(value));
 
-/** Whether something outside has to see each op: a trace, a transform, a checkpoint or a user's kernels. */
+/** Whether something outside has to see each op: a trace, a transform, a checkpoint, a user's kernels or a mesh. */
 const isWrapped = (): boolean =>
-  (tracing.current ?? mode.saver ?? mode.watcher ?? mode.batching) !== null || isIntercepted("kernels");
+  (tracing.current ?? mode.saver ?? mode.watcher ?? mode.batching) !== null ||
+  isIntercepted("kernels") ||
+  isIntercepted("shard");
 
 /** Whether no symbol can stand for an argument, as when it belongs to a graph that the function's ops must join. */
 const isIrreplaceable = (leaf: unknown): boolean =>

@@ -8,7 +8,7 @@ import { repeated, tracing, untraced, varying } from "../graph/state.js";
 import { to } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
-import { onDevice } from "../runtime/placement.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
@@ -83,7 +83,7 @@ function checkCommon({ lr, weightDecay }: CommonSettings): void {
   requireRange("weightDecay", weightDecay);
 }
 
-/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype and device. */
+/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype, device and sharding. */
 function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
   const old = map.get(parameter);
   let buffer = old as Tensor;
@@ -95,6 +95,12 @@ function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
         : scoped(() => to(old, parameter)),
     );
     old?.dispose();
+    map.set(parameter, buffer);
+  }
+  const split = placement.alike(buffer, parameter);
+  if (split !== buffer) {
+    buffer.dispose();
+    buffer = split;
     map.set(parameter, buffer);
   }
   tracing.current?.guard(() => map.get(parameter) === buffer);

@@ -1,4 +1,5 @@
 // Where new tensors go.
+import type { Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
 export const placement = {
@@ -6,6 +7,8 @@ export const placement = {
   device: "cpu" as Device,
   /** Whether a GPU has ever been set up. Until then ops need not look at their arguments' devices. */
   varies: false,
+  /** `tensor`, or a copy of it that is split among ranks as `model` is. `margay/distributed` sets it. */
+  alike: (tensor: Tensor, _model: Tensor): Tensor => tensor,
 };
 
 /** Runs `body` with new tensors going to a device. */

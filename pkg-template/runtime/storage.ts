@@ -36,6 +36,11 @@ export class Storage {
     return this.home;
   }
 
+  /** What printing shows in place of the elements, where reading them would involve other ranks. */
+  get remark(): string | undefined {
+    return undefined;
+  }
+
   protected allocate(): void {
     if (this.bytes <= SLAB_LIMIT) {
       const slab = slabFor(this.bytes);

@@ -6,6 +6,7 @@ import { ValueError } from "../errors.js";
 import { canReadNow } from "../gpu/read.js";
 import { GpuStorage } from "../gpu/storage.js";
 import { tracing } from "../graph/state.js";
+import { levelsOf } from "../transforms/batched.js";
 import type { Int } from "../types.js";
 import type { DTypeInfo } from "./dtypes.js";
 import { Layout } from "./layout.js";
@@ -142,6 +143,7 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   if (showsElements ? settings.edgeitems === 0 : shape.length !== 1 || shape[0] !== 0)
     notes.push(`size=(${shape.join(", ")}${shape.length === 1 ? "," : ""})`);
   if (tensor._storage?.device === "webgpu") notes.push("device=webgpu");
+  if (tensor._storage?.remark !== undefined) notes.push(tensor._storage.remark);
   if (dtype !== "float32" && !(showsElements && ["int64", "bool", "complex64"].includes(dtype)))
     notes.push(`dtype=${dtype}`);
   const node = gradFnOf(tensor);
@@ -154,6 +156,8 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
 export function printed(tensor: Tensor): string {
   const isDisposed = tensor._storage === null;
   const isUnread =
+    tensor._storage?.remark !== undefined ||
+    levelsOf(tensor).length > 0 ||
     (!isDisposed && (tracing.current !== null || !tensor.hasData)) ||
     (tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null));
   const showsElements = !isDisposed && !isUnread && tensor.numel > 0;
