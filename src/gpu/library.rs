@@ -4,10 +4,10 @@
 //! `#` for its variant. The library may name what only a kernel declares, such as `p` and the accessors of its tensors.
 
 macro_rules! files {
-    ($($name:literal),*) => { &[$(include_str!(concat!("wgsl/", $name, ".wgsl"))),*] };
+    ($($name:literal),*) => { concat!($(include_str!(concat!("wgsl/", $name, ".wgsl"))),*) };
 }
 
-const FILES: &[&str] = files![
+const FILES: &str = files![
     "floats",
     "special",
     "integers",
@@ -26,12 +26,32 @@ const FILES: &[&str] = files![
     "attention"
 ];
 
-fn names(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').filter(|name| !name.is_empty())
+/// The first `N` bytes of the files without their comments and repeated white space, and how many there are in all.
+const fn stripped<const N: usize>() -> ([u8; N], usize) {
+    let (text, mut kept, mut length) = (FILES.as_bytes(), [0; N], 0);
+    let (mut at, mut last, mut in_comment) = (0, b'\n', false);
+    while at < text.len() {
+        let byte = text[at];
+        in_comment = byte != b'\n' && (in_comment || (byte == b'/' && text[at + 1] == b'/'));
+        if !in_comment && (byte != last || !byte.is_ascii_whitespace()) {
+            if length < N {
+                kept[length] = byte;
+            }
+            (length, last) = (length + 1, byte);
+        }
+        at += 1;
+    }
+    (kept, length)
 }
 
-fn is_comment(line: &str) -> bool {
-    line.trim_ascii_start().starts_with("//")
+/// All that reaches the download.
+static CODE: &str = match str::from_utf8(&stripped::<{ stripped::<0>().1 }>().0) {
+    Ok(code) => code,
+    Err(_) => unreachable!(),
+};
+
+fn names(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').filter(|name| !name.is_empty())
 }
 
 /// The name that a line declares, if it starts a declaration.
@@ -41,13 +61,13 @@ fn declared(line: &str) -> Option<&str> {
 }
 
 pub fn has(name: &str) -> bool {
-    FILES.iter().flat_map(|file| file.lines()).any(|line| declared(line) == Some(name))
+    CODE.lines().any(|line| declared(line) == Some(name))
 }
 
 /// `text` with all that it needs from the library. What it declares itself takes precedence.
 pub fn link(text: &str, suffix: &str, variant: &str) -> String {
     let mut items: Vec<(&str, Vec<&str>)> = Vec::new();
-    for line in FILES.iter().flat_map(|file| file.lines()).filter(|line| !line.is_empty() && !is_comment(line)) {
+    for line in CODE.lines() {
         items.extend(declared(line).map(|name| (name, Vec::new())));
         items.last_mut().into_iter().for_each(|(_, lines)| lines.push(line));
     }

@@ -38,27 +38,33 @@ impl Kernel<'_> {
         let (near, far) = if interleaved { ("line", "step") } else { ("step", "line") };
         let is_packed = matches!(view.dtype, DType::F32 | DType::F16 | DType::BF16) || view.dtype.is_quantized();
         self.read(name, view, Type::F32);
-        wgsl!(self, "fn {name}_four(i: u32) -> vec4f {{");
-        if is_packed && view.runs_along(last - usize::from(interleaved), 4) {
+        wgsl!(self, "fn {name}_four(at: u32, by: u32) -> vec4f {{");
+        let is_run = is_packed && view.runs_along(last - usize::from(interleaved), 4);
+        if is_run {
             let n = self.bind(view.place, if view.dtype == DType::F32 { access::QUAD } else { access::WORD });
-            wgsl!(self, "  let at = p.{name}_at + i;");
             match view.dtype {
-                DType::F32 => wgsl!(self, "  return bitcast<vec4f>(quad{n}(at / 4));"),
+                DType::F32 => wgsl!(self, "  return bitcast<vec4f>(quad{n}(at >> 2));"),
                 dtype if dtype.is_quantized() => wgsl!(self, "  return expand_four(at);"),
-                dtype => wgsl!(self, "  return four_{dtype}(word{n}(at / 2), word{n}(at / 2 + 1));"),
+                dtype => wgsl!(self, "  return four_{dtype}(word{n}(at >> 1), word{n}((at >> 1) + 1));"),
             };
         } else {
-            wgsl!(self, "  let by = p.{name}_{near};");
-            wgsl!(self, "  return vec4f({name}(i), {name}(i + by), {name}(i + 2 * by), {name}(i + 3 * by));");
+            wgsl!(self, "  return vec4f({name}(at), {name}(at + by), {name}(at + 2 * by), {name}(at + 3 * by));");
         }
+        let start = if is_run { format!("p.{name}_at + ") } else { String::new() };
         wgsl!(
             self,
             "}}\nfn {name}_block(at: u32, i: u32, k: u32) -> mat4x4f {{
-  let first = at + i * p.{name}_line + k * p.{name}_step; var block = mat4x4f();"
+  let line = p.{name}_line; let step = p.{name}_step; let first = {start}at + i * line + k * step;
+  return {}(mat4x4f(",
+            if interleaved { "transpose" } else { "" }
         );
-        for column in 0..if interleaved { 4 } else { view.lines().min(4) } {
-            wgsl!(self, "  block[{column}] = {name}_four(first + {column} * p.{name}_{far});");
+        for column in 0..4 {
+            if interleaved || column < view.lines() {
+                wgsl!(self, "    {name}_four(first + {column} * {far}, {near}),");
+            } else {
+                wgsl!(self, "    vec4f(),");
+            }
         }
-        wgsl!(self, "  return {}(block);\n}}", if interleaved { "transpose" } else { "" })
+        wgsl!(self, "  ));\n}}")
     }
 }
