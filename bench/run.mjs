@@ -1,4 +1,4 @@
-// Side-by-side CPU benchmark: one child process per library, interleaved rounds, checked results.
+// Side-by-side benchmark: one child process or browser per library, interleaved rounds, checked results.
 import { fork } from "node:child_process";
 import { cpus } from "node:os";
 import { basename, dirname, resolve } from "node:path";
@@ -13,6 +13,10 @@ import { referenceChecksum } from "./reference.mjs";
 import { measureStartup } from "./startup.mjs";
 import { formatReport, formatScaling, median } from "./table.mjs";
 
+/** What WebGPU runs unless others are asked for. */
+const GPU_CASES =
+  "matmul128,matmul1024,matvec4096,add4M,geluChain4M,sumAll,softmax,layerNorm,conv2d,attention," +
+  "opOverhead,xorStep,mlpStep,cnnStep,transformerStep";
 /** name: [adapter file, variant] */
 const LIBS = {
   tfjs: ["tfjs", "wasm"],
@@ -33,10 +37,12 @@ const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
   options: {
-    libs: text("margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit,numpy-ts"),
+    device: text("cpu"),
+    host: text(),
+    libs: text(),
     "model-libs": text(Object.keys(MODEL_LIBS).join()),
-    cases: text(ALL_CASES.join()),
-    threads: text("1,2"),
+    cases: text(),
+    threads: text(),
     rounds: text("5"),
     "round-ms": text("100"),
     "warm-ms": text("400"),
@@ -49,13 +55,28 @@ function refuse(message) {
   console.error(message);
   process.exit(2);
 }
+const { device } = args;
+const onGpu = device === "webgpu";
+if (!onGpu && device !== "cpu") refuse(`unknown device ${device}; choose from cpu, webgpu`);
+const hostChoices = onGpu ? ["chromium"] : ["node", "chromium"];
+args.host ??= hostChoices[0];
+if (!hostChoices.includes(args.host)) refuse(`unknown host ${args.host}; choose from ${hostChoices.join(", ")}`);
+const inPage = args.host === "chromium";
+const knownCases = inPage ? Object.keys(CASES) : ALL_CASES;
+args.libs ??= `margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit${onGpu ? "" : ",numpy-ts"}`;
+args.cases ??= onGpu ? GPU_CASES : knownCases.join();
+args.threads ??= onGpu ? "1" : "1,2";
+if (onGpu && /\b(numpy-ts|tfjs-cpu)\b/.test(args.libs)) refuse("numpy-ts and tfjs-cpu have no WebGPU");
 const positive = (key, value = args[key]) =>
   /^[1-9]\d*$/.test(value) ? Number(value) : refuse(`--${key} must be a positive integer`);
 const [rounds, roundMs, warmMs, timeoutS] = ["rounds", "round-ms", "warm-ms", "timeout-s"].map((key) => positive(key));
 const threadCounts = [...new Set(args.threads.split(",").map((count) => positive("threads", count)))];
 const caseNames = args.cases.split(",");
 for (const name of caseNames)
-  if (!ALL_CASES.includes(name)) refuse(`unknown case ${name}; choose from ${ALL_CASES.join(", ")}`);
+  if (!knownCases.includes(name)) refuse(`unknown case ${name}; choose from ${knownCases.join(", ")}`);
+
+/** What the libraries run on. */
+const setting = { cpu: cpus()[0].model, engine: `Node ${process.version}` };
 
 /** A library's process, started again after a crash or a time-out. */
 class Host {
@@ -70,13 +91,17 @@ class Host {
   async start() {
     if (this.child) return {};
     this.child = fork(resolve(here, "child.mjs"), { stdio: ["ignore", 2, 2, "ipc"], serialization: "advanced" });
-    const reply = await this.ask({ type: "open", adapter: this.adapter, variant: this.variant, threads: this.threads });
+    const { adapter, variant, threads } = this;
+    const reply = await this.ask({ type: "open", adapter, variant, threads, device, inPage });
     if (reply.error) this.stop();
     else this.version = reply.version;
+    if (reply.engine) Object.assign(setting, { engine: reply.engine, gpu: reply.gpu });
     return reply;
   }
   stop() {
-    this.child?.kill("SIGKILL");
+    // A child that ends by itself takes its browser along.
+    if (inPage && this.child?.connected) this.child.disconnect();
+    else this.child?.kill("SIGKILL");
     this.child = undefined;
   }
   ask(request) {
@@ -148,11 +173,13 @@ async function runCase(name, spec, hosts) {
   for (const [host, replies] of live) {
     const roundsMs = replies.map(({ samples }) => median(samples) / (spec.per ?? 1)),
       ms = median(roundsMs);
+    const each = (key) => median(replies.map((reply) => reply[key] / reply.calls)) / (spec.per ?? 1);
     Object.assign(rows[host.threads][host.name], {
       ms,
       bestMs: Math.min(...roundsMs),
       roundsMs,
       cores: median(replies.map((r) => r.cores)),
+      ...(onGpu && { dispatches: each("dispatches"), hostMs: each("hostMs") }),
       limit: measured[threadCounts.indexOf(host.threads)].toSorted((a, b) => a.ms - b.ms)[0],
       gflops: spec.flops && spec.flops / ms / 1e6,
     });
@@ -177,15 +204,14 @@ async function runTables(cases, hosts) {
 const hostsOf = (names, libs, folder) =>
   names.split(",").flatMap((lib) => threadCounts.map((threads) => new Host(lib, libs, folder, threads)));
 const [hosts, modelHosts] = [hostsOf(args.libs, LIBS, "adapters"), hostsOf(args["model-libs"], MODEL_LIBS, "models")];
-const limits = threadCounts.map((threads) => new Limits(threads));
+const limits = (onGpu ? [] : threadCounts).map((threads) => new Limits(threads));
 const kernels = await runTables(CASES, hosts);
 await Promise.all(limits.map((limit) => limit.close()));
 const models = await runTables(MODEL_CASES, modelHosts);
 const reports = [];
 for (const [at, threads] of threadCounts.entries()) {
   reports.push({
-    cpu: cpus()[0].model,
-    node: process.version,
+    ...setting,
     threads,
     rounds,
     ...kernels[at],

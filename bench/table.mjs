@@ -30,13 +30,29 @@ function resultsTable({ libs, results }, threads, heading) {
   return rows.length > 0 ? [...table(head, rows), ...notes] : [];
 }
 
-export function formatReport({ cpu, node, threads, libs, results, models, peak, startup }) {
-  const title = `${cpu}, Node ${node}, ${threads} thread(s)${threads > 1 ? "; in brackets: CPU time / wall time" : ""}`;
+/** What each library's call costs the page's thread, and how many kernels it starts. */
+function hostTable({ libs, results }) {
+  const names = Object.keys(libs);
+  const cell = ({ status, dispatches, hostMs }) =>
+    status === "ok" ? `${round3(dispatches)}, ${duration(hostMs)}` : "-";
+  const rows = Object.entries(results).map(([name, row]) => [name, ...names.map((lib) => cell(row[lib]))]);
+  return table(["dispatches and host time, a step or an op", ...names], rows);
+}
+
+function titleOf({ cpu, engine, threads, gpu }) {
+  if (!gpu) return `${cpu}, ${engine}, ${threads} thread(s)${threads > 1 ? "; in brackets: CPU time / wall time" : ""}`;
+  const caveat = gpu.software ? `. This is a SOFTWARE adapter on ${cpu}: its times are not a GPU's` : "";
+  return `WebGPU on ${gpu.name}, ${engine}${caveat}`;
+}
+
+export function formatReport(report) {
+  const { threads, gpu, libs, results, models, peak, startup } = report;
   const megabytes = (bytes) => `${Math.round(bytes / 1e6)} MB`;
   return [
-    title,
+    titleOf(report),
     "",
-    ...resultsTable({ libs, results }, threads, "case"),
+    ...resultsTable({ libs, results }, threads, gpu?.software ? "case, on a software adapter" : "case"),
+    ...(gpu ? hostTable(report) : []),
     ...resultsTable(models, threads, "a text, or a token"),
     ...(peak
       ? [`The Q4_0 model peaks at ${megabytes(peak.bytes)} resident; its file has ${megabytes(peak.fileBytes)}.`, ""]

@@ -1,12 +1,14 @@
-// jax-js on its wasm device, eager or under jit. An op consumes its arguments; `.ref` keeps one alive.
+// jax-js on its wasm or WebGPU device, eager or under jit. An op consumes its arguments; `.ref` keeps one alive.
 // It has no thread setting: it uses workers only where a global `Worker` exists, so never in Node.
 import { CHAIN, oneHot, SEQUENCES } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
-export async function open({ require, versionOf, variant }) {
-  const { init, defaultDevice, jit, valueAndGrad, numpy: np, nn, lax, random } = require("@jax-js/jax");
-  await init("wasm");
-  defaultDevice("wasm");
+export async function open({ require, versionOf, variant, device }) {
+  const { init, defaultDevice, jit, valueAndGrad, numpy: np, nn, lax, random } = await require("@jax-js/jax");
+  const backend = device === "webgpu" ? device : "wasm";
+  await init(backend);
+  defaultDevice(backend);
+  const read = (array) => (device === "webgpu" ? array.data() : array.dataSync());
   const compile = variant === "jit" ? jit : (fn) => fn;
 
   const ops = {
@@ -89,13 +91,14 @@ export async function open({ require, versionOf, variant }) {
         const [loss, ...next] = step(...state, x.ref, y.ref, scalar(lr / (1 - 0.9 ** t)), scalar(1 / (1 - 0.999 ** t)));
         state = next;
         // Work is lazy: the loss alone would leave the update undone.
-        return Promise.all(state.flat().map((a) => a.blockUntilReady())).then(() => loss.item());
+        const updates = state.flat().map((a) => a.blockUntilReady());
+        return Promise.all([read(loss), ...updates]).then(([[value]]) => value);
       },
       close: () => dispose([x, y, ...state.flat()]),
     };
   }
 
-  const first = (y) => (y.size > 4 ? y.slice(...y.shape.map(() => 0)) : y).dataSync()[0];
+  const first = (y) => read(y.size > 4 ? y.slice(...y.shape.map(() => 0)) : y);
 
   /** An op with several results, which `combine` makes one list of. */
   function several(op, ts, combine) {
@@ -130,7 +133,7 @@ export async function open({ require, versionOf, variant }) {
       if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = fn(y, ts[1].ref);
       return y;
     }
-    return { run: () => first(compute()), result: () => compute().dataSync(), close: () => dispose(ts) };
+    return { run: () => first(compute()), result: () => read(compute()), close: () => dispose(ts) };
   }
   return { version: versionOf("@jax-js/jax"), prepare };
 }

@@ -3,8 +3,9 @@ import * as m from "../../dist/node/index.mjs";
 import { CHAIN, SEQUENCES } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
-export async function open({ variant, threads }) {
+export async function open({ variant, threads, device }) {
   m.setNumThreads(threads);
+  await m.init({ device });
   const F = m.nn.functional;
   const scoped = variant === "eager" ? (fn) => fn() : m.tidy;
   const compile = variant === "jit" ? m.jit : (fn) => fn;
@@ -61,6 +62,12 @@ export async function open({ variant, threads }) {
   function first(t) {
     return t.get(...t.shape.map(() => 0));
   }
+  /** The first element of what `make` gives. A GPU has then finished all its work. */
+  function read(make) {
+    if (device !== "webgpu") return scoped(() => first(make()));
+    const element = scoped(() => make().flatten().narrow(0, 0, 1));
+    return element.data().finally(() => element.dispose());
+  }
 
   function prepare({ op, lr }, inputs) {
     const ts = inputs.map(({ data, shape }, i) => m.tensor(data, { shape, requiresGrad: Boolean(lr) && i >= 2 }));
@@ -74,6 +81,7 @@ export async function open({ variant, threads }) {
         adam.step();
         return loss;
       });
+      if (device === "webgpu") return { run: async () => (await step(ts[0], ts[1]).data())[0] };
       return { run: () => step(ts[0], ts[1]).item() };
     }
     const fn = compile(ops[op === "addChain" ? "add" : op]);
@@ -86,7 +94,7 @@ export async function open({ variant, threads }) {
       const result = () => svdEvidence(compute().map((factor) => factor.toFlatArray()));
       return { run: () => scoped(() => first(compute()[0])), result };
     }
-    return { run: () => scoped(() => first(compute())), result: () => compute().data() };
+    return { run: () => read(compute), result: () => compute().data() };
   }
   return { version: m.version, prepare };
 }

@@ -1,11 +1,10 @@
 // numpy-ts: no autograd, convolution, erf or threads. Temporaries are disposed, because it
 // drops to slower JavaScript arrays once its fixed wasm heap is full.
-import { pathToFileURL } from "node:url";
 import { CHAIN } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
-export async function open({ require, versionOf }) {
-  const np = await import(pathToFileURL(require.resolve("numpy-ts")));
+export async function open({ versionOf }) {
+  const np = await import("numpy-ts");
   np.configureWasm({ maxMemory: 2 ** 30 });
 
   /** Applies the steps in turn and frees each intermediate. */

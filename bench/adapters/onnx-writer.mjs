@@ -1,14 +1,23 @@
 // Just enough protobuf to write small ONNX models (IR version 9, opset 20).
+function concat(parts) {
+  const whole = new Uint8Array(parts.reduce((length, part) => length + part.length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
 function varint(value) {
   const bytes = [];
   let rest = BigInt.asUintN(64, BigInt(value));
   for (; rest > 127n; rest >>= 7n) bytes.push(Number(rest & 127n) | 128);
-  return Buffer.from([...bytes, Number(rest)]);
+  return Uint8Array.of(...bytes, Number(rest));
 }
-const int = (field, value) => Buffer.concat([varint(field << 3), varint(value)]);
+const int = (field, value) => concat([varint(field << 3), varint(value)]);
 function message(field, ...parts) {
-  const body = Buffer.concat(parts.map((part) => (typeof part === "string" ? Buffer.from(part) : part)));
-  return Buffer.concat([varint((field << 3) | 2), varint(body.length), body]);
+  const body = concat(parts.map((part) => (typeof part === "string" ? new TextEncoder().encode(part) : part)));
+  return concat([varint((field << 3) | 2), varint(body.length), body]);
 }
 
 const FLOAT = 1,
@@ -41,7 +50,7 @@ export class Graph {
         ...shape.map((d) => int(1, d)),
         int(2, data instanceof Float32Array ? FLOAT : INT64),
         message(8, name),
-        message(9, Buffer.from(data.buffer, data.byteOffset, data.byteLength)),
+        message(9, new Uint8Array(data.buffer, data.byteOffset, data.byteLength)),
       ),
     );
     return name;
@@ -69,7 +78,7 @@ export class Graph {
     return name;
   }
   model(output) {
-    return Buffer.concat([
+    return concat([
       int(1, 9),
       message(8, int(2, 20)),
       message(7, message(2, "bench"), ...this.#parts, valueInfo(12, output)),

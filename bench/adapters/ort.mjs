@@ -1,4 +1,4 @@
-// ONNX Runtime Web on wasm; it has no training.
+// ONNX Runtime Web on wasm or WebGPU; it has no training.
 // "resident": inputs stay in its heap and one element comes back. "io": as an application calls it,
 // with every input copied in and the whole result copied out on each run.
 import { CHAIN } from "../cases.mjs";
@@ -26,8 +26,8 @@ const OPS = {
   conv2d: (g, x, w) => g.op("Conv", [x, w], { pads: [1, 1, 1, 1] }),
 };
 
-export async function open({ require, versionOf, variant, threads }) {
-  const ort = require("onnxruntime-web");
+export async function open({ require, versionOf, variant, threads, device }) {
+  const ort = await require("onnxruntime-web");
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
 
@@ -37,7 +37,7 @@ export async function open({ require, versionOf, variant, threads }) {
     let out = OPS[op](g, ...names);
     if (firstOnly) out = g.op("Gather", [g.op("Reshape", [out, g.ints([-1])]), g.ints([0])]);
     const session = await ort.InferenceSession.create(g.model(out), {
-      executionProviders: ["wasm"],
+      executionProviders: [device === "webgpu" ? "webgpu" : "wasm"],
       logSeverityLevel: 3,
     });
     const feeds = resident

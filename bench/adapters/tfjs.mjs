@@ -1,11 +1,13 @@
-// TensorFlow.js on its wasm back end (variant "cpu": its plain JavaScript back end).
+// TensorFlow.js on its wasm or WebGPU back end (variant "cpu": its plain JavaScript back end).
 import { CHAIN, oneHot, SEQUENCES } from "../cases.mjs";
 
-export async function open({ require, versionOf, variant, threads }) {
-  const tf = require("@tensorflow/tfjs");
+export async function open({ require, versionOf, variant, threads, device }) {
+  const tf = await require("@tensorflow/tfjs");
   tf.enableProdMode();
-  require("@tensorflow/tfjs-backend-wasm").setThreadsCount(threads);
-  if (!(await tf.setBackend(variant))) throw new Error(`the ${variant} back end did not start`);
+  const backend = device === "webgpu" ? device : variant;
+  if (device === "webgpu") await require("@tensorflow/tfjs-backend-webgpu");
+  else (await require("@tensorflow/tfjs-backend-wasm")).setThreadsCount(threads);
+  if (!(await tf.setBackend(backend))) throw new Error(`the ${backend} back end did not start`);
 
   const ops = {
     matmul: (a, b) => (b.rank === 1 ? tf.dot(a, b) : tf.matMul(a, b)),
@@ -81,7 +83,13 @@ export async function open({ require, versionOf, variant, threads }) {
       const t = tf.tensor(data, shape);
       return t.rank === 4 && hasImages(op) ? t.transpose(index ? [2, 3, 1, 0] : [0, 2, 3, 1]) : t;
     });
-  const first = (t) => (t.size > 4 ? t.reshape([-1]).slice(0, 1) : t).dataSync()[0];
+  const first = (t) => (t.size > 4 ? t.reshape([-1]).slice(0, 1) : t);
+  /** The elements of what `make` gives. All that it made is freed. */
+  function read(make) {
+    if (device !== "webgpu") return tf.tidy(() => make().dataSync());
+    const t = tf.tidy(make);
+    return t.data().finally(() => t.dispose());
+  }
 
   /** Only the plain JavaScript back end has it. */
   function prepareFft({ data }) {
@@ -98,7 +106,7 @@ export async function open({ require, versionOf, variant, threads }) {
       const params = ts.slice(2).map((t) => tf.variable(t)),
         adam = tf.train.adam(lr, 0.9, 0.999, 1e-8);
       return {
-        run: () => tf.tidy(() => first(adam.minimize(() => losses[op](ts[0], ts[1], ...params), true, params))),
+        run: () => read(() => adam.minimize(() => losses[op](ts[0], ts[1], ...params), true, params)),
         close() {
           adam.dispose();
           tf.dispose([ts, params]);
@@ -106,11 +114,11 @@ export async function open({ require, versionOf, variant, threads }) {
       };
     }
     return {
-      run: () => tf.tidy(() => first(ops[op](...ts))),
+      run: () => read(() => first(ops[op](...ts))),
       result: () =>
-        tf.tidy(() => {
+        read(() => {
           const y = ops[op](...ts);
-          return (y.rank === 4 && hasImages(op) ? y.transpose([0, 3, 1, 2]) : y).dataSync();
+          return y.rank === 4 && hasImages(op) ? y.transpose([0, 3, 1, 2]) : y;
         }),
       close: () => tf.dispose(ts),
     };

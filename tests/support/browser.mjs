@@ -23,15 +23,17 @@ export const SOFTWARE_WEBGPU = [
   "--use-webgpu-adapter=swiftshader",
 ];
 
+/** Keeps the browser off the network. */
+export const QUIET_FLAGS = [
+  "--disable-quic",
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+];
+
 /** Opens a URL, and gives the page to `use`. With `gpu` it has WebGPU. A console error or an uncaught one fails the test. */
 export async function withPage(url, use, { gpu = false } = {}) {
-  const args = [
-    ...(gpu ? SOFTWARE_WEBGPU : ["--disable-gpu"]),
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-  ];
+  const args = [...(gpu ? SOFTWARE_WEBGPU : ["--disable-gpu"]), ...QUIET_FLAGS];
   const browser = await chromium.launch({ executablePath: findChromium(), args });
   try {
     const [page, errors] = [await browser.newPage(), []];

@@ -1,0 +1,76 @@
+// Opens `page.html` in a Chromium of its own, isolated so that libraries may use threads, and passes requests to it.
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { extname } from "node:path";
+import { chromium } from "playwright-core";
+import { findChromium, QUIET_FLAGS, SOFTWARE_WEBGPU } from "../tests/support/browser.mjs";
+
+const ROOT = new URL("..", import.meta.url);
+const TYPES = {
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".mjs": "text/javascript",
+  ".wasm": "application/wasm",
+};
+const HARDWARE_WEBGPU = [
+  "--enable-gpu",
+  "--enable-unsafe-webgpu",
+  ...(process.platform === "linux" ? ["--enable-features=Vulkan", "--use-angle=vulkan"] : []),
+];
+
+/** Serves the scripts under `bench` and `dist` on the loopback address. */
+async function serve() {
+  const server = createServer(async (request, response) => {
+    const { pathname } = new URL(request.url, "http://localhost");
+    const type = /^\/(bench|dist)\//.test(pathname) && TYPES[extname(pathname)];
+    const body = type && (await readFile(new URL(`.${pathname}`, ROOT)).catch(() => null));
+    if (!body) return response.writeHead(404).end();
+    const isolation = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
+    response.writeHead(200, { "content-type": type, ...isolation }).end(body);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return `http://127.0.0.1:${server.address().port}/bench/page.html`;
+}
+
+async function launch(url, flags) {
+  const browser = await chromium.launch({ executablePath: findChromium(), args: [...flags, ...QUIET_FLAGS] });
+  const page = await browser.newPage();
+  await page.goto(url);
+  return { browser, page };
+}
+
+/** With a real GPU if there is one, and else with the software adapter. */
+async function launchWithGpu(url) {
+  for (const flags of [HARDWARE_WEBGPU, SOFTWARE_WEBGPU]) {
+    const opened = await launch(url, flags);
+    const gpu = await opened.page.evaluate(() => globalThis.describeAdapter());
+    if (gpu) return { ...opened, gpu };
+    await opened.browser.close();
+  }
+  throw new Error("Chromium offers no WebGPU adapter");
+}
+
+export async function openPage(device) {
+  const url = await serve();
+  const { browser, page, gpu } = await (device === "webgpu" ? launchWithGpu(url) : launch(url, ["--disable-gpu"]));
+  const [whole, own] = [await browser.newBrowserCDPSession(), await page.context().newCDPSession(page)];
+  await own.send("Performance.enable", { timeDomain: "threadTicks" });
+
+  /** The CPU time of the page's thread, which leaves out its waits for the GPU. */
+  async function pageMs() {
+    const { metrics } = await own.send("Performance.getMetrics");
+    return 1000 * metrics.find(({ name }) => name === "ThreadTime").value;
+  }
+  async function cpuMs() {
+    const { processInfo } = await whole.send("SystemInfo.getProcessInfo");
+    return 1000 * processInfo.reduce((sum, { cpuTime }) => sum + cpuTime, 0);
+  }
+  async function ask(request) {
+    const adapter = request.adapter?.replace(ROOT.href, "/");
+    const before = await pageMs();
+    const reply = await page.evaluate((request) => globalThis.answer(request), { ...request, adapter });
+    return { ...reply, hostMs: (await pageMs()) - before, engine: `Chromium ${browser.version()}`, gpu };
+  }
+  return { ask, cpuMs };
+}
