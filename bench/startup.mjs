@@ -8,12 +8,16 @@ import { median } from "./table.mjs";
 
 const here = fileURLToPath(new URL(".", import.meta.url));
 
+const MARGAY = {
+  first: `const m = await import("../dist/node/index.mjs"), x = m.tensor([1, 2]); return x.add(x).val()[0];`,
+  page: ["../dist/browser/index.js"],
+};
+
 /** `first` computes [1, 2] + [1, 2] and yields the first element. `page` is what a page imports, and `wasm` what it then fetches. */
 const LIBRARIES = {
-  margay: {
-    first: `const m = await import("../dist/node/index.mjs"), x = m.tensor([1, 2]); return x.add(x).val()[0];`,
-    page: ["../dist/browser/index.js"],
-  },
+  margay: MARGAY,
+  // Every import where the package's folder is read-only, and the first one elsewhere.
+  "margay, no code cache": { ...MARGAY, env: { NODE_DISABLE_COMPILE_CACHE: "1" } },
   tfjs: {
     first: `const tf = require("@tensorflow/tfjs-core"); require("@tensorflow/tfjs-backend-wasm"); await tf.setBackend("wasm");
       const x = tf.tensor([1, 2]); return tf.add(x, x).dataSync()[0];`,
@@ -43,6 +47,7 @@ function timeFirstResult(name) {
     (async () => { ${LIBRARIES[name].first} })().then((value) => { console.log(JSON.stringify([value, performance.now() - start])); process.exit(); });`;
   const output = execFileSync(process.execPath, ["--input-type=commonjs", "--eval", script], {
     cwd: here,
+    env: { ...process.env, ...LIBRARIES[name].env },
     encoding: "utf8",
   });
   const [value, ms] = JSON.parse(output.trim().split("\n").at(-1));

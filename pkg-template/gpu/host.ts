@@ -1,13 +1,12 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
+import { importModule } from "../runtime/node-loader.js";
 
 /** The host's own WebGPU, or else Dawn from the optional `webgpu` package. Throws the reason if there is neither. */
 export async function findGpu(): Promise<GPU> {
   const own = (globalThis as { navigator?: { gpu?: GPU } }).navigator?.gpu;
   if (own !== undefined) return own;
-  // A name in a variable, so that a server-side bundler does not demand the package.
-  const name = "webgpu";
   try {
-    return ((await import(/* webpackIgnore: true */ name)) as { create(flags: string[]): GPU }).create([]);
+    return ((await importModule("webgpu")) as { create(flags: string[]): GPU }).create([]);
   } catch (cause) {
     const isMissing = (cause as { code?: string }).code?.endsWith("MODULE_NOT_FOUND");
     throw new Error(

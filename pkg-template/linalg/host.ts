@@ -1,6 +1,6 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readBeside } from "../runtime/host.js";
 
 /** The compiled `linalg` crate. */
-export const readLinalg = (): Uint8Array<ArrayBuffer> => readFileSync(join(__dirname, "linalg.wasm"));
+export const readLinalg = (): Uint8Array<ArrayBuffer> =>
+  readBeside("linalg.wasm", () => require("../generated/linalg.wasm"));

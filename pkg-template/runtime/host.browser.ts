@@ -1,13 +1,15 @@
 // Pages and workers. The wasm is inline, so that no bundler has a file to lose.
+
 import wasm from "../generated/margay_bg.wasm";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
+import { unpack } from "./unpack.js";
 
 /** The text of `worker.js`. */
 declare const MARGAY_WORKER: string;
 
 /** The compiled core. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
-  return wasm;
+  return unpack(wasm);
 }
 
 /** A page cannot ask for a collection, so the heap spills instead. */

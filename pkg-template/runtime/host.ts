@@ -1,11 +1,23 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
+
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
+import { turnOnFlag } from "./node-loader.js";
+import { unpack } from "./unpack.js";
+
+/** A wasm file beside the bundle. A server's bundler leaves that behind, but follows the `require` of a packed copy. */
+export function readBeside(name: string, packed: () => string): Uint8Array<ArrayBuffer> {
+  try {
+    return readFileSync(join(__dirname, name));
+  } catch {
+    return unpack(packed());
+  }
+}
 
 /** The compiled core. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
-  return readFileSync(join(__dirname, "margay.wasm"));
+  return readBeside("margay.wasm", () => require("../generated/margay_bg.wasm"));
 }
 
 /**
@@ -48,8 +60,7 @@ export function setting(name: string): string | undefined {
 /** Turns relaxed SIMD on in a V8 that has it behind a flag, as in Node 20, and tells whether it tried. */
 export function enableRelaxedSimd(): boolean {
   if ("Bun" in globalThis || !process.versions.v8?.startsWith("11.")) return false;
-  const v8: typeof import("node:v8") = require("node:v8");
-  v8.setFlagsFromString("--experimental-wasm-relaxed-simd");
+  turnOnFlag("experimental-wasm-relaxed-simd");
   return true;
 }
 

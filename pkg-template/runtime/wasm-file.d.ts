@@ -1,4 +1,5 @@
 declare module "*.wasm" {
-  const bytes: Uint8Array<ArrayBuffer>;
-  export default bytes;
+  /** For `unpack`. */
+  const packed: string;
+  export default packed;
 }

@@ -15,7 +15,7 @@ export async function build({ quick = false } = {}) {
     WASM_FILE,
     LINALG_FILE,
     "scripts/generate",
-    "scripts/lib/build-package.mjs",
+    "scripts/lib",
     "package.json",
     "tsconfig.json",
   ];

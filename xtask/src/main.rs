@@ -4,8 +4,10 @@
 //!   generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
 //! - `xtask plain <module.wasm>` hoists its vector constants, and rewrites its relaxed SIMD as plain SIMD that the loader
 //!   can patch back. It comes last, since wasm-opt would undo the one and move the other.
+//! - `xtask pack <module.wasm> <out> <effort>` compresses a module, for the scripts that carry it inline.
 
 mod constants;
+mod pack;
 mod relaxed;
 mod threads;
 
@@ -38,6 +40,9 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bind", input, out_dir] => bind(input, out_dir),
         ["plain", file] => finish(file),
-        _ => bail!("usage: xtask bind <module.wasm> <out-dir> | xtask plain <module.wasm>"),
+        ["pack", file, out, effort] => Ok(std::fs::write(out, pack::pack(&std::fs::read(file)?, effort.parse()?)?)?),
+        _ => {
+            bail!("usage: xtask bind <module.wasm> <out-dir> | plain <module.wasm> | pack <module.wasm> <out> <effort>")
+        }
     }
 }
