@@ -1,7 +1,7 @@
 // `npm run lint [-- --fix]`: rustfmt, clippy for both targets, Biome, and `tsc` on the examples and the demo page.
 // The build has already run `tsc` on the package. `--fix` also rewrites the API reference, which must not be stale.
 import { build } from "./lib/build.mjs";
-import { requireRust, WASM_TARGET } from "./lib/prerequisites.mjs";
+import { installPackages, requireRust, WASM_TARGET } from "./lib/prerequisites.mjs";
 import { inRoot, run } from "./lib/steps.mjs";
 
 const fix = process.argv.includes("--fix");
@@ -21,4 +21,6 @@ run("cargo", [
 const tool = (path, ...args) => run(process.execPath, [inRoot("node_modules", path), ...args]);
 tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--write"] : []));
 tool("typescript/bin/tsc", "--project", "examples");
+installPackages("www", "The demo's packages");
+tool("typescript/bin/tsc", "--project", "www");
 run(process.execPath, ["scripts/generate/reference.mjs", ...(fix ? [] : ["--check"])]);

@@ -1,34 +1,46 @@
-// The demo page. It uses the built package as any page would.
-import { info, manualSeed, nn, Optim, tensor } from "margay";
+// The tabs. A panel's code loads when it is first shown, and the address names the panel.
+import "./shell/device.js";
+import { attempt, byId } from "./shell/dom.js";
+import "./shell/theme.js";
 
-const element = (id: string): HTMLElement => document.getElementById(id) as HTMLElement;
+const PANELS: Record<string, () => Promise<unknown>> = {
+  train: () => import("./train/panel.js"),
+  playground: () => import("./playground/panel.js"),
+  models: () => Promise.all([import("./models/search.js"), import("./models/chat.js")]),
+  benchmark: () => import("./benchmark/panel.js"),
+};
+const names = Object.keys(PANELS);
+const shown = (): string => names.find((name) => `#${name}` === location.hash) ?? names[0];
 
-function train(): string {
-  manualSeed(0);
-  const inputs = tensor([
-    [0, 0],
-    [0, 1],
-    [1, 0],
-    [1, 1],
-  ]);
-  const targets = tensor([[0], [1], [1], [0]]);
-  const model = new nn.Sequential(new nn.Linear(2, 8), new nn.Tanh(), new nn.Linear(8, 1), new nn.Sigmoid());
-  const optimizer = new Optim.Adam(model.parameters(), { lr: 0.05 });
-  const [steps, start] = [500, performance.now()];
-  for (let step = 0; step < steps; step++) {
-    optimizer.zeroGrad();
-    nn.functional.mseLoss(model.forward(inputs), targets).backward();
-    optimizer.step();
+function show(): void {
+  const chosen = shown();
+  for (const name of names) {
+    const tab = byId(`${name}-tab`);
+    tab.ariaSelected = String(name === chosen);
+    tab.tabIndex = name === chosen ? 0 : -1;
+    byId(`${name}-panel`).hidden = name !== chosen;
   }
-  const outputs = model.forward(inputs);
-  const rows = [0, 1, 2, 3].map(
-    (row) => `${inputs.get(row, 0)} xor ${inputs.get(row, 1)} = ${outputs.get(row, 0).toFixed(2)}`,
-  );
-  return [...rows, `${steps} steps in ${Math.round(performance.now() - start)} ms`].join("\n");
+  attempt(byId("device-problem"), async () => {
+    await PANELS[chosen]();
+    byId(`${chosen}-panel`).inert = false;
+  });
 }
 
-const { version, device, simd } = info();
-element("device").textContent = `Version ${version}, on the ${device} with ${simd}.`;
-element("train").addEventListener("click", () => {
-  element("result").textContent = train();
-});
+function open(name: string): void {
+  location.hash = name;
+  show();
+  byId(`${name}-tab`).focus();
+}
+
+for (const [at, name] of names.entries()) {
+  const tab = byId(`${name}-tab`);
+  tab.addEventListener("click", () => open(name));
+  tab.addEventListener("keydown", (event) => {
+    const next = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: -1 }[event.key];
+    if (next === undefined || event.altKey) return;
+    event.preventDefault();
+    open(names[(next + names.length) % names.length]);
+  });
+}
+addEventListener("hashchange", show);
+show();

@@ -1,33 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { build, preview } from "vite";
-import { inRoot } from "../../scripts/lib/steps.mjs";
-import { inChromium, withDevServer, withPage } from "../support/browser.mjs";
-
-async function trainsXor(url) {
-  await withPage(url, async (page) => {
-    await page.getByRole("button", { name: "Train" }).click();
-    const outputs = [...(await page.textContent("#result")).matchAll(/= ([\d.]+)/g)].map(([, value]) =>
-      Math.round(value),
-    );
-    assert.deepEqual(outputs, [0, 1, 1, 0]);
-    assert.match(await page.textContent("#device"), /cpu with relaxed/);
-  });
-}
-
-test("the demo page trains under Vite's dev server", () => withDevServer("www", trainsXor));
-
-test("the demo page trains as a Vite build, under a strict content security policy", async () => {
-  const config = { root: inRoot("www"), logLevel: "error", build: { outDir: inRoot("target/www"), emptyOutDir: true } };
-  await build(config);
-  const headers = { "Content-Security-Policy": "script-src 'self' 'wasm-unsafe-eval'" };
-  const server = await preview({ ...config, preview: { host: "127.0.0.1", port: 0, headers } });
-  try {
-    await trainsXor(server.resolvedUrls.local[0]);
-  } finally {
-    await server.close();
-  }
-});
+import { inChromium } from "../support/browser.mjs";
 
 test("a page that frees nothing spills, and keeps wasm memory small and its tensors whole", async () => {
   const { reclaim, heap } = await inChromium((m, loops) => {

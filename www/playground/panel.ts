@@ -1,0 +1,75 @@
+// The Playground panel. Each run gets a new worker, so it starts clean and can always be stopped.
+import { DEVICE_NAMES, deviceInUse } from "../shell/device.js";
+import { attempt, byId, duration, html, say, whileBusy } from "../shell/dom.js";
+import { Client } from "../work/client.js";
+import { Editor } from "./editor.js";
+import { render } from "./output.js";
+
+const TITLES = {
+  autograd: "Autograd",
+  tensors: "Tensors",
+  classifier: "Train a classifier",
+  attention: "Attention",
+  mandelbrot: "Mandelbrot, compiled",
+  catniff: "A catniff script",
+  error: "A mistake",
+  endless: "An endless loop",
+};
+const sources = import.meta.glob<string>("./examples/*.ts", { query: "?raw", import: "default", eager: true });
+
+const [output, status, menu] = [byId("output"), byId("playground-status"), byId<HTMLSelectElement>("example")];
+const [start, stop] = ["playground-run", "playground-stop"].map(byId<HTMLButtonElement>);
+const client = new Client("playground");
+let members: Promise<Record<string, string[]>> | undefined;
+let running = Promise.resolve();
+let stopping = new AbortController();
+
+const editor = new Editor(byId("editor"), {
+  onRun: run,
+  members() {
+    const asked = new Client("playground");
+    members ??= asked.call("members", "cpu", undefined).finally(() => asked.close());
+    return members;
+  },
+});
+
+async function runScript(signal: AbortSignal): Promise<void> {
+  const source = editor.text;
+  output.replaceChildren();
+  editor.markError();
+  say(status, "Running…");
+  const { device, ms, error } = await client
+    .call("run", await deviceInUse(), source, { signal, onEvent: (item) => output.append(render(item)) })
+    .finally(() => client.close());
+  say(status, `${error ? "Failed after" : "Finished in"} ${duration(ms)} on ${DEVICE_NAMES[device]}.`);
+  if (error === undefined) return;
+  const place =
+    error.line === undefined ? "" : `\nLine ${error.line}: ${source.split("\n")[error.line - 1]?.trim() ?? ""}`;
+  output.append(html("pre", { class: "error" }, error.text, html("small", {}, place.slice(0, 300))));
+  output.scrollTop = output.scrollHeight;
+  if (editor.text === source) editor.markError(error.line, error.text);
+}
+
+function halt(): void {
+  stopping.abort();
+  client.close();
+}
+
+/** Stops any script that is running, and runs the editor's. */
+function run(): void {
+  halt();
+  stopping = new AbortController();
+  const { signal } = stopping;
+  running = running.then(() => whileBusy(start, stop, () => attempt(status, () => runScript(signal))));
+}
+
+function openExample(): void {
+  editor.text = sources[`./examples/${menu.value}.ts`];
+  run();
+}
+
+menu.append(...Object.entries(TITLES).map(([value, title]) => html("option", { value }, title)));
+menu.addEventListener("change", openExample);
+start.addEventListener("click", run);
+stop.addEventListener("click", halt);
+openExample();

@@ -1,0 +1,9 @@
+// The sizes of a run, which the page and the worker both need.
+
+export const BATCH = 60;
+/** One pass over the 60,000 training images. */
+export const STEPS = 1000;
+/** The test images that the page shows with the network's guesses. */
+export const GALLERY = 24;
+export const SIDE = 28;
+export const PIXELS = SIDE * SIDE;

@@ -1,0 +1,3 @@
+import { type Info, info } from "margay";
+
+export const describe = (): Info => info();
