@@ -12,6 +12,7 @@ pub const MAX_OPERANDS: usize = 16;
 pub type Walk = Axes<MAX_OPERANDS>;
 
 /// The dims of `shape` that are longer than 1, with the strides of each view that is broadcast to it.
+#[inline(never)]
 pub fn axes(shape: &[usize], views: &[&View]) -> Walk {
     Axes::broadcast(shape, views.iter().map(|view| (view.shape(), &view.layout.strides[..])))
 }
@@ -54,6 +55,7 @@ pub struct Kernel<'a> {
 }
 
 impl Program {
+    #[inline(never)]
     pub(super) fn kernel(&mut self) -> Kernel<'_> {
         let (body, fields, accesses) = Default::default();
         Kernel { program: self, dispatch: Dispatch::default(), body, fields, accesses, enables: "", expanded: None }
@@ -80,10 +82,12 @@ impl Kernel<'_> {
     }
 
     /// A constant of the shader. Each value is another pipeline.
+    #[inline(never)]
     pub fn constant(&mut self, name: &str, value: usize) -> &mut Self {
         line!(self, "const {name} = {value}u;")
     }
 
+    #[inline(never)]
     pub fn flag(&mut self, name: &str, value: bool) -> &mut Self {
         line!(self, "const {name} = {value};")
     }
@@ -96,6 +100,7 @@ impl Kernel<'_> {
     }
 
     /// The uniform `p.{name}`. A negative stride wraps, as does the arithmetic on it.
+    #[inline(never)]
     pub fn uint(&mut self, name: &str, value: usize) -> &mut Self {
         self.field(format_args!("{name}"), "u32", value as u32)
     }
@@ -105,6 +110,7 @@ impl Kernel<'_> {
     }
 
     /// The number of a buffer's binding, `n`, for the accessors of [`access`].
+    #[inline(never)]
     pub fn bind(&mut self, place: Place, ways: u8) -> usize {
         let bindings = &mut self.dispatch.bindings;
         let at = bindings.iter().position(|binding| binding.place == place).unwrap_or(bindings.len());

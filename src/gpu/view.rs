@@ -1,6 +1,7 @@
 //! A tensor as a program sees it: a layout over a buffer that is named only by its position in a call.
 
 use crate::dtype::DType;
+use crate::error::Result;
 use crate::layout::{Layout, is_contiguous, numel, reach};
 use crate::tensor::{Operand, Role};
 
@@ -16,7 +17,7 @@ pub enum Place {
     Status,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct View {
     pub place: Place,
     pub dtype: DType,
@@ -24,6 +25,14 @@ pub struct View {
     /// The elements in the storage. The buffer goes on to a multiple of 16 bytes.
     pub capacity: usize,
     pub role: Role,
+}
+
+// Lowering is cached, so it is compiled for size.
+impl Clone for View {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { layout: self.layout.clone(), ..*self }
+    }
 }
 
 impl View {
@@ -60,6 +69,18 @@ impl View {
         Self { layout, ..*self }
     }
 
+    /// With two dims swapped.
+    #[inline(never)]
+    pub fn transposed(&self, first: isize, second: isize) -> Result<Self> {
+        Ok(self.with(self.layout.clone().transpose(first, second)?))
+    }
+
+    /// With a dim of size 1 inserted.
+    #[inline(never)]
+    pub fn unsqueezed(&self, dim: isize) -> Result<Self> {
+        Ok(self.with(self.layout.clone().unsqueeze(dim)?))
+    }
+
     /// The same bits as an integer, for kernels that only move elements.
     pub fn raw(&self) -> Self {
         if self.dtype.is_quantized() {
@@ -79,24 +100,29 @@ impl View {
         self.role != Role::Absent
     }
 
+    #[inline(never)]
     pub fn shape(&self) -> &[usize] {
         &self.layout.shape
     }
 
+    #[inline(never)]
     pub fn rank(&self) -> usize {
         self.layout.rank()
     }
 
+    #[inline(never)]
     pub fn numel(&self) -> usize {
         numel(self.shape())
     }
 
     /// The size of a valid dim; 1 for a 0-d tensor.
+    #[inline(never)]
     pub fn size(&self, dim: usize) -> usize {
         self.shape().get(dim).copied().unwrap_or(1)
     }
 
     /// The stride of a valid dim; 0 for a 0-d tensor.
+    #[inline(never)]
     pub fn stride(&self, dim: usize) -> isize {
         self.layout.strides.get(dim).copied().unwrap_or(0)
     }

@@ -93,8 +93,8 @@ impl Lower for Attention {
         let mut problem = Problem::new([query, key, value, mask, query], self.scale, self.causal)?;
         // The heads that share a key make up the lines of a lone query.
         if query.lines() == 1 && problem.ahead >= key.lines() as isize - 1 {
-            for view in problem.views.iter_mut().enumerate().filter(|(at, _)| !matches!(at, 1 | 2)).map(|pair| pair.1) {
-                view.layout = view.layout.clone().transpose(-2, -3)?;
+            for at in [0, 3, 4] {
+                problem.views[at] = problem.views[at].transposed(-2, -3)?;
             }
         }
         problem.run(program, "result", &results[0], &|kernel| _ = kernel.write("statistic", &results[1], Type::F32));

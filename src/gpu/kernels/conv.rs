@@ -28,6 +28,7 @@ impl Source<'_> {
     }
 
     /// Where each group of each of some images starts, as a stack of matrices.
+    #[inline(never)]
     fn starts(&self, images: usize, lines: usize, depth: usize) -> View {
         let strides = [self.view.stride(0), self.view.stride(1).wrapping_mul(self.channels() as isize), 0, 0];
         let shape = [images, self.geometry.groups, lines, depth];
@@ -49,6 +50,7 @@ impl Source<'_> {
     }
 }
 
+#[inline(never)]
 fn absent(like: &View) -> View {
     View { role: Role::Absent, ..like.with(Layout::default()) }
 }
@@ -86,10 +88,9 @@ impl Program {
             let by_channel = self.scratch(&[groups * rows, batch, positions], result.dtype);
             self.product([&weight, &source.starts(1, batch * positions, depth), &bias], Some(&gather), &by_channel)?;
             let target = Layout::contiguous(&[batch, groups * rows, positions]);
-            self.assign(&result.with(target), &by_channel.with(by_channel.layout.clone().transpose(0, 1)?));
+            self.assign(&result.with(target), &by_channel.transposed(0, 1)?);
         } else if window.slides.iter().all(|slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0)) {
-            let mut planes = self.reshaped(source.view, &[batch, groups, depth, positions])?;
-            planes.layout = planes.layout.transpose(2, 3)?;
+            let planes = self.reshaped(source.view, &[batch, groups, depth, positions])?.transposed(2, 3)?;
             self.product([&weight, &planes, &bias], None, result)?;
         } else {
             self.product([&weight, &source.starts(batch, positions, depth), &bias], Some(&gather), result)?;
@@ -109,8 +110,7 @@ impl Lower for ConvInputGrad {
     fn lower(&self, program: &mut Program, inputs: &[View], results: &[View]) -> Result<()> {
         let geometry = &self.geometry(results[0].shape(), inputs[1].shape())?;
         let shape = [geometry.groups, geometry.outputs, geometry.inputs, geometry.window.kernel_size()];
-        let mut weight = program.reshaped(&inputs[1], &shape)?;
-        weight.layout = weight.layout.transpose(1, 2)?;
+        let weight = program.reshaped(&inputs[1], &shape)?.transposed(1, 2)?;
         let source = Source { view: &inputs[0], geometry, backward: true };
         program.convolve(&source, &weight, &absent(&weight), &results[0])
     }
@@ -121,7 +121,7 @@ impl Lower for ConvWeightGrad {
         let geometry = &self.geometry(inputs[1].shape(), results[0].shape())?;
         let (source, window) = (Source { view: &inputs[1], geometry, backward: false }, &geometry.window);
         let depth = geometry.batch * window.output_size();
-        let by_channel = inputs[0].with(inputs[0].layout.clone().transpose(0, 1)?);
+        let by_channel = inputs[0].transposed(0, 1)?;
         let grad = program.reshaped(&by_channel, &[geometry.groups, geometry.outputs, depth])?;
         let patches = source.starts(1, geometry.inputs * window.kernel_size(), depth);
         program.product([&grad, &patches, &absent(&grad)], Some(&|kernel| source.declare(kernel, true)), &results[0])

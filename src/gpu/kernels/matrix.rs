@@ -7,15 +7,18 @@ use crate::gpu::{Place, View};
 
 /// A stack of matrices has lines in its last dim but one, and their elements, its depth, in the last.
 impl View {
+    #[inline(never)]
     pub(super) fn lines(&self) -> usize {
         self.size(self.rank() - 2)
     }
 
+    #[inline(never)]
     pub(super) fn depth(&self) -> usize {
         self.size(self.rank() - 1)
     }
 
     /// Whether the elements along a dim are neighbours that start on a multiple of `unit`, a power of two.
+    #[inline(never)]
     pub(super) fn runs_along(&self, dim: usize, unit: usize) -> bool {
         let others = (0..self.rank()).filter(|&other| other != dim && self.size(other) > 1);
         let starts = others.fold(self.layout.offset, |bits, other| bits | self.stride(other) as usize);
@@ -23,6 +26,7 @@ impl View {
     }
 
     /// Whether lines lie side by side in memory, and not one after another.
+    #[inline(never)]
     pub(super) fn is_interleaved(&self) -> bool {
         self.lines() > 1 && self.stride(self.rank() - 2) == 1 && self.stride(self.rank() - 1) != 1
     }

@@ -157,15 +157,15 @@ impl Program {
 
     /// A product of integers, with one invocation for each element of the result.
     fn integer_product(&mut self, [left, right, bias]: [&View; 3], result: &View) -> Result<()> {
-        let (mut a, mut b) = (left.layout.clone().unsqueeze(-2)?, right.layout.clone().unsqueeze(-3)?);
-        let [step_a, step_b] = [&mut a, &mut b].map(|layout| {
+        let (mut a, mut b) = (left.unsqueezed(-2)?, right.unsqueezed(-3)?);
+        let [step_a, step_b] = [&mut a, &mut b].map(|View { layout, .. }| {
             layout.shape.pop();
             layout.strides.pop().unwrap_or(0) as usize
         });
-        let (mut shape, of) = (a.shape.clone(), Type::of(result.dtype));
-        broadcast_into(&mut shape, &b.shape)?;
+        let (mut shape, of) = (a.layout.shape.clone(), Type::of(result.dtype));
+        broadcast_into(&mut shape, b.shape())?;
         let mut kernel = self.kernel();
-        kernel.typed(of).walk("place", &axes(&shape, &[&left.with(a), &right.with(b), bias]).merged(), 3);
+        kernel.typed(of).walk("place", &axes(&shape, &[&a, &b, bias]).merged(), 3);
         kernel.uint("depth", left.depth()).uint("step_a", step_a).uint("step_b", step_b);
         kernel.read("left", left, of).read("right", right, of).read("bias", bias, of);
         kernel.write("y", result, of).each(result.numel(), "product_element");
@@ -190,18 +190,21 @@ impl Lower for Matmul {
         let sizes: Vec<_> = result.shape().iter().map(|&size| size as isize).collect();
         bias.layout = if bias.is_present() { bias.layout.expand(&sizes)? } else { result.layout.clone() };
         if right.rank() == 1 {
-            (right.layout, bias.layout) = (right.layout.unsqueeze(1)?, bias.layout.unsqueeze(-1)?);
+            right = right.unsqueezed(1)?;
+            bias = bias.unsqueezed(-1)?;
         }
         if left.rank() == 1 {
-            (left.layout, bias.layout) = (left.layout.unsqueeze(0)?, bias.layout.unsqueeze(-2)?);
+            left = left.unsqueezed(0)?;
+            bias = bias.unsqueezed(-2)?;
         }
-        right.layout = right.layout.transpose(-1, -2)?;
+        right = right.transposed(-1, -2)?;
         if !result.dtype.is_float() {
             return program.integer_product([&left, &right, &bias], result);
         }
         // A column is a row, in memory.
         if right.lines() == 1 && left.lines() > 1 {
-            (left, right, bias.layout) = (right, left, bias.layout.transpose(-1, -2)?);
+            std::mem::swap(&mut left, &mut right);
+            bias = bias.transposed(-1, -2)?;
         }
         // A kernel reads the blocks of one tensor.
         if left.dtype.is_quantized() && right.dtype.is_quantized() {
