@@ -9,6 +9,7 @@ import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
+import { onDevice } from "../runtime/placement.js";
 import { scoped, unscoped } from "../runtime/scope.js";
 import { sameShape } from "../tensor/layout.js";
 import { type Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
@@ -54,8 +55,8 @@ function accumulate(tensor: MargayTensor, grad: MargayTensor): void {
   writeGrad(tensor, mode.recording ? alias(total) : detachedAlias(total));
 }
 
-/** Runs `body` in a scope, recording only if gradients are to have graphs. */
-const asPass = (body: () => void): void => withRecording(Tensor.createGraph, () => scoped(body));
+/** Runs `body` in a scope and on the CPU, recording only if gradients are to have graphs. */
+const asPass = (body: () => void): void => onDevice("cpu", () => withRecording(Tensor.createGraph, () => scoped(body)));
 
 /** Sums a gradient down to a tensor's shape, casts it, and adds it to that tensor's `grad`. */
 export function addGrad(tensor: MargayTensor, grad: MargayTensor): void {

@@ -24,7 +24,7 @@ export const CASES: Case[] = [
   {
     title: "Convolution",
     sizes: { small: 16, medium: 64, large: 192 },
-    describe: (n) => `3 × 3, 32 channels, 4 images of ${n} × ${n}`,
+    describe: (n) => `3 × 3, on [4, 32, ${n}, ${n}]`,
     prepare(m, n) {
       const [images, filters] = [m.randn([4, 32, n, n]), m.randn([32, 32, 3, 3])];
       return () => m.nn.functional.conv2d(images, filters, { padding: 1 });
