@@ -1,5 +1,5 @@
 // Side-by-side benchmark: one child process or browser per library, interleaved rounds, checked results.
-import { fork } from "node:child_process";
+import { execFileSync, fork } from "node:child_process";
 import { cpus } from "node:os";
 import { basename, dirname, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -32,7 +32,7 @@ const LIBS = {
 };
 /** The same for the model rows, whose adapters are in `models`. */
 const MODEL_LIBS = { margay: ["margay"], ort: ["ort"], "llama.cpp": ["llama-cpp"], wllama: ["wllama"] };
-const ALL_CASES = [...Object.keys({ ...CASES, ...MODEL_CASES }), "peak", "startup"];
+const ALL_CASES = [...Object.keys({ ...CASES, ...MODEL_CASES }), "peak", "startup", "distributed"];
 const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
@@ -222,7 +222,10 @@ for (const [at, threads] of threadCounts.entries()) {
 }
 // With --json the tables move to stderr, so that stdout holds the JSON alone: a line for each thread count.
 const scalings = reports.slice(1).map((report) => formatScaling(reports[0], report));
-(args.json ? console.error : console.log)([...reports.map(formatReport), ...scalings].join("\n"));
+const ranks = caseNames.includes("distributed")
+  ? [execFileSync(process.execPath, [resolve(here, "distributed.mjs"), `--rounds=${rounds}`], { encoding: "utf8" })]
+  : [];
+(args.json ? console.error : console.log)([...reports.map(formatReport), ...scalings, ...ranks].join("\n"));
 if (args.json) for (const report of reports) console.log(JSON.stringify(report));
 // Failure: any wrong answer, any margay error, or a library that never loaded.
 const bad = ([lib, { status }]) => status === "wrong" || (status === "error" && lib.startsWith("margay"));

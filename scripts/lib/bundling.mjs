@@ -3,7 +3,13 @@ import { readFileSync } from "node:fs";
 import { inRoot } from "./steps.mjs";
 
 /** Each entry point's name in `dist`, and its source. `package.json` lists them under `exports`. */
-export const ENTRIES = { index: "index", core: "core/index", catniff: "catniff/index", linalg: "linalg/index" };
+export const ENTRIES = {
+  index: "index",
+  core: "core/index",
+  catniff: "catniff/index",
+  linalg: "linalg/index",
+  distributed: "distributed/index",
+};
 /** The entry points that use only the main one's exports. Each is a bundle of its own, and adds nothing to that one. */
 export const ADD_ONS = { models: "models/index" };
 

@@ -1,0 +1,9 @@
+// `margay/distributed`. Importing it also gives tensors `shard` and `sharding`.
+import "../setup.js";
+
+export { DataParallel, type DataParallelOptions } from "./data-parallel.js";
+export { type Group, type ReduceOp, world } from "./group.js";
+export { type LaunchOptions, launch } from "./launch.js";
+export { Mesh, NamedSharding, type PartitionSpec, type RankGrid } from "./mesh.js";
+export { fromLocalPart, localPart, shard, unshard } from "./shard.js";
+export { DistributedError } from "./transport.js";

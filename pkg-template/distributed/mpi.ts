@@ -1,0 +1,175 @@
+// The transport over Open MPI, called through the optional `koffi` package on tensors' bytes where they lie.
+import { setting } from "../runtime/host.js";
+import type { Tensor } from "../tensor/tensor.js";
+import {
+  bytesOf,
+  CALL_BYTES,
+  DistributedError,
+  ENDED,
+  encodeCall,
+  patience,
+  type Team,
+  type Transport,
+} from "./transport.js";
+
+type Argument = number | bigint | null | ArrayBufferView;
+
+interface Library {
+  func(name: string, result: string, parameters: string[]): (...values: Argument[]) => number;
+  symbol(name: string): unknown;
+}
+
+/** What is used of `koffi`. */
+export interface Koffi {
+  load(path: string, options: { global: boolean }): Library;
+  address(pointer: unknown): bigint;
+}
+
+/** Each function's parameters: `p` for a pointer or a handle, and `i` for an int. */
+const SIGNATURES = {
+  Init_thread: "ppip",
+  Finalize: "",
+  Comm_rank: "pp",
+  Comm_size: "pp",
+  Comm_split: "piip",
+  Iallgather: "pippippp",
+  Test: "ppp",
+  Allreduce: "ppippp",
+  Reduce_scatter_block: "ppippp",
+  Allgather: "pippipp",
+  Bcast: "pipip",
+};
+
+/** Open MPI's handles are the addresses of symbols, such as `ompi_mpi_float`. */
+const HANDLES = {
+  world: "comm_world",
+  sum: "op_sum",
+  byte: "byte",
+  float32: "float",
+  float64: "double",
+  int32: "int32_t",
+  int64: "int64_t",
+  uint64: "uint64_t",
+};
+
+const IN_PLACE = 1n;
+/** The process has other threads, but only this one calls MPI. */
+const THREAD_FUNNELED = 1;
+const SPIN_MS = 2;
+const NAP_MS = 0.05;
+
+function loadLibrary(koffi: Koffi): Library {
+  const path = setting("MARGAY_MPI_LIBRARY") ?? (process.platform === "darwin" ? "libmpi.40.dylib" : "libmpi.so.40");
+  try {
+    // Open MPI's plug-ins look for its symbols among the global ones.
+    const library = koffi.load(path, { global: true });
+    library.symbol("ompi_mpi_comm_world");
+    return library;
+  } catch (cause) {
+    const message = `cannot load Open MPI from ${path}; install it, or set MARGAY_MPI_LIBRARY to its library`;
+    throw new DistributedError(message, undefined, { cause });
+  }
+}
+
+function mapValues<Key extends string, T>(
+  object: Record<Key, string>,
+  make: (key: string, value: string) => T,
+): Record<Key, T> {
+  const entries = Object.entries<string>(object).map(([key, value]) => [key, make(key, value)]);
+  return Object.fromEntries(entries) as Record<Key, T>;
+}
+
+export class MpiTransport implements Transport {
+  readonly name = "mpi";
+  readonly rank: number;
+  readonly size: number;
+  private readonly mpi: Record<keyof typeof SIGNATURES, (...values: Argument[]) => void>;
+  private readonly handles: Record<keyof typeof HANDLES, bigint>;
+  private readonly communicators = new Map<string, bigint>();
+  private readonly timeoutMs = patience();
+  // MPI holds on to some of these between calls, and a shared buffer never moves.
+  private readonly flag = new Int32Array(new SharedArrayBuffer(4));
+  private readonly made = new BigUint64Array(new SharedArrayBuffer(8));
+  private readonly calls: Uint8Array;
+  private hasFailed = false;
+
+  constructor(koffi: Koffi) {
+    const library = loadLibrary(koffi);
+    this.handles = mapValues(HANDLES, (_, symbol) => koffi.address(library.symbol(`ompi_mpi_${symbol}`)));
+    this.mpi = mapValues(SIGNATURES, (name, kinds) => {
+      const parameters = [...kinds].map((kind) => (kind === "p" ? "void *" : "int"));
+      const native = library.func(`MPI_${name}`, "int", parameters);
+      return (...values: Argument[]): void => {
+        const code = native(...values);
+        if (code !== 0) throw new DistributedError(`MPI_${name} failed with code ${code}`);
+      };
+    });
+    const { mpi, flag, handles } = this;
+    mpi.Init_thread(null, null, THREAD_FUNNELED, flag);
+    mpi.Comm_rank(handles.world, flag);
+    this.rank = flag[0];
+    mpi.Comm_size(handles.world, flag);
+    this.size = flag[0];
+    this.calls = new Uint8Array(new SharedArrayBuffer(this.size * CALL_BYTES));
+    this.communicators.set("", handles.world);
+    process.on("exit", (code) => this.leave(code));
+  }
+
+  /** `mpirun` stops the whole job when a process ends with an error, or without `MPI_Finalize`. */
+  private leave(code: number): void {
+    if (this.hasFailed) process.exitCode = code || 1;
+    if (this.hasFailed || code !== 0) return;
+    // No time limit: another rank may have long work of its own left, such as an evaluation.
+    this.meet(encodeCall(ENDED), Infinity);
+    this.mpi.Finalize();
+  }
+
+  abandon(): void {
+    this.hasFailed = true;
+  }
+
+  /** It does not block in MPI, so that it can give up. */
+  meet(call: Uint8Array, timeoutMs = this.timeoutMs): Uint8Array[] {
+    const { mpi, handles, calls, flag, made: request } = this;
+    calls.set(call, this.rank * CALL_BYTES);
+    mpi.Iallgather(IN_PLACE, 0, handles.byte, calls, CALL_BYTES, handles.byte, handles.world, request);
+    const start = performance.now();
+    for (mpi.Test(request, flag, null); flag[0] === 0; mpi.Test(request, flag, null)) {
+      const waited = performance.now() - start;
+      if (waited > timeoutMs) throw new DistributedError(`a rank did not join in within ${timeoutMs / 1000} s`);
+      if (waited > SPIN_MS) Atomics.wait(flag, 0, 0, Math.min(NAP_MS + waited / 100, 20));
+    }
+    return Array.from({ length: this.size }, (_, rank) => calls.subarray(rank * CALL_BYTES, (rank + 1) * CALL_BYTES));
+  }
+
+  private communicator({ division, members, index }: Team): bigint {
+    if (!this.communicators.has(division)) {
+      this.mpi.Comm_split(this.handles.world, members[0], index, this.made);
+      this.communicators.set(division, this.made[0]);
+    }
+    return this.communicators.get(division) as bigint;
+  }
+
+  private typeOf({ dtype }: Tensor): bigint {
+    return this.handles[dtype as "float32"];
+  }
+
+  allReduce(team: Team, data: Tensor): void {
+    const { sum } = this.handles;
+    this.mpi.Allreduce(IN_PLACE, bytesOf(data), data.numel, this.typeOf(data), sum, this.communicator(team));
+  }
+
+  reduceScatter(team: Team, whole: Tensor, part: Tensor): void {
+    const [{ sum }, communicator] = [this.handles, this.communicator(team)];
+    this.mpi.Reduce_scatter_block(bytesOf(whole), bytesOf(part), part.numel, this.typeOf(part), sum, communicator);
+  }
+
+  allGather(team: Team, part: Tensor, whole: Tensor): void {
+    const [{ byte }, { bytes }] = [this.handles, part._layout];
+    this.mpi.Allgather(bytesOf(part), bytes, byte, bytesOf(whole), bytes, byte, this.communicator(team));
+  }
+
+  broadcast(team: Team, data: Tensor, root: number): void {
+    this.mpi.Bcast(bytesOf(data), data._layout.bytes, this.handles.byte, root, this.communicator(team));
+  }
+}
