@@ -1,7 +1,7 @@
 //! The CPU back end: SIMD kernels for the op table.
 //!
-//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `parallel`, `gemm`, `quantized` and
-//! `attention::tiles`, behind safe functions. Every other kernel works on slices.
+//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `parallel`, `gemm`, `conv`, `copy`,
+//! `quantized` and `attention::tiles`, behind safe functions. Every other kernel works on slices.
 
 pub mod parallel;
 pub mod simd;

@@ -152,7 +152,6 @@ impl Kernel<'_> {
                 let bits = match width {
                     64 => format!("vec2u(word{n}({at} * 2), word{n}({at} * 2 + 1))"),
                     32 => format!("word{n}{at}"),
-                    6 => format!("six_bits(word{n}(six_place{at}.x), word{n}(six_place{at}.x + 1), six_place{at}.y)"),
                     _ => format!("extractBits(word{n}({at} / {0}), {at} % {0} * {width}, {width})", 32 / width),
                 };
                 value::convert(&value::decode(&bits, view.dtype), Type::of(view.dtype), to)
@@ -172,11 +171,6 @@ impl Kernel<'_> {
         match width {
             64 => line!(self, "  put_word{n}(at * 2, bits.x); put_word{n}(at * 2 + 1, bits.y);\n}}"),
             32 => line!(self, "  put_word{n}(at, bits);\n}}"),
-            6 => line!(
-                self,
-                "  let six = six_place(at); put_bits{n}(six.x, 63u << six.y, bits << six.y);
-  if six.y > 26 {{ put_bits{n}(six.x + 1, 63u >> (32 - six.y), bits >> (32 - six.y)); }}\n}}"
-            ),
             _ => line!(
                 self,
                 "  let by = at % {0} * {width}; put_bits{n}(at / {0}, {1}u << by, bits << by);\n}}",

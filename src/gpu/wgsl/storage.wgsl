@@ -55,10 +55,6 @@ fn encode_mini(x: f32, exponent: u32, mantissa: u32, bias: u32, specials: u32) -
 // A float that a packed integer cannot hold gives 0.
 fn encode_packed(x: i32, least: i32, mask: i32) -> u32 { return select(0, u32(x & mask), (x >= least) & (x <= least + mask)); }
 
-// The word in which an element of six bits starts, and the bit.
-fn six_place(i: u32) -> vec2u { return vec2u(i / 16 * 3 + i % 16 * 6 / 32, i % 16 * 6 % 32); }
-fn six_bits(low: u32, high: u32, by: u32) -> u32 { return shift_right_u(vec2u(low, high), vec2u(by, 0)).x & 63; }
-
 fn clear_quad(i: u32) { put_cleared(i, vec4u()); }
 
 // The status has five words: whether there is a fault, its op, the index as 64 bits, and the size of the indexed dim,
