@@ -54,6 +54,7 @@ pub struct View {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "a graph has few nodes, and a box would cost each replay a load")]
 pub enum Action {
     /// A cast or an assignment.
     Copy,

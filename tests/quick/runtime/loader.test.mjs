@@ -1,0 +1,54 @@
+// How the Node bundle and its wasm are found, in a copy of `dist/node`.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { transformSync } from "esbuild";
+import { inRoot } from "../../../scripts/lib/steps.mjs";
+
+function copyOfBuild(t) {
+  const folder = mkdtempSync(join(tmpdir(), "margay-loader-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  cpSync(inRoot("dist/node"), folder, { recursive: true, filter: (path) => !path.endsWith(".cache") });
+  const caches = () => readdirSync(folder).flatMap((name) => (name.endsWith(".cache") ? join(folder, name) : []));
+  const assertWorks = (env = {}) => {
+    const script = 'require("./index.cjs").tensor([1, 2]).sum().item()';
+    const options = { cwd: folder, encoding: "utf8", env: { PATH: process.env.PATH, ...env } };
+    assert.equal(execFileSync(process.execPath, ["--print", script], options), "3\n");
+  };
+  return { folder, caches, assertWorks };
+}
+
+test("the first import leaves a code cache, which later ones accept", (t) => {
+  const { caches, assertWorks } = copyOfBuild(t);
+  assertWorks({ NODE_DISABLE_COMPILE_CACHE: "1" });
+  assert.deepEqual(caches(), []);
+  assertWorks();
+  const [cache] = caches();
+  const written = statSync(cache).mtimeMs;
+  assertWorks();
+  assert.deepEqual([caches(), statSync(cache).mtimeMs], [[cache], written]);
+  writeFileSync(cache, readFileSync(cache).subarray(0, 1000));
+  assertWorks();
+  assert.ok(statSync(cache).size > 100_000, "a cache that was cut short is not replaced");
+});
+
+test("without the wasm file, the packed copy serves", (t) => {
+  const { folder, assertWorks } = copyOfBuild(t);
+  rmSync(join(folder, "margay.wasm"));
+  assertWorks();
+});
+
+test("both packed modules unpack to their files", async () => {
+  const { code } = transformSync(readFileSync(inRoot("pkg-template/runtime/unpack.ts"), "utf8"), { loader: "ts" });
+  const { unpack } = await import(`data:text/javascript,${encodeURIComponent(code)}`);
+  for (const [packed, file] of Object.entries({
+    "margay_bg.wasm.cjs": "margay.wasm",
+    "linalg.wasm.cjs": "linalg.wasm",
+  })) {
+    const [, text] = readFileSync(inRoot("dist/node", packed), "utf8").split('"');
+    assert.ok(readFileSync(inRoot("dist/node", file)).equals(unpack(text)), file);
+  }
+});
