@@ -5,7 +5,10 @@ import { inRoot } from "../scripts/lib/steps.mjs";
 const { exports } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
 const alias = Object.entries(exports)
   .filter(([, files]) => files.default !== undefined)
-  .map(([entry, files]) => ({ find: new RegExp(`^margay${entry.slice(1)}$`), replacement: inRoot(files.default) }));
+  .map(([entry, files]) => ({
+    find: new RegExp(`^margay${entry.slice(1)}$`),
+    replacement: inRoot(files.default.default),
+  }));
 
 /** Without these a page has no shared memory, and margay runs on one thread. */
 const headers = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Embedder-Policy": "require-corp" };

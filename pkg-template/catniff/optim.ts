@@ -68,8 +68,8 @@ export class BaseOptimizer {
 
 /** catniff would pass over `new SGD(params, 0.1)`, and train at the default rate. */
 function requireSettings(optimizer: string, options: unknown): void {
-  if (typeof options === "object" && options !== null) return;
-  throw new ValueError(`the options must be an object, such as { lr }, not ${showValue(options)}`, optimizer);
+  if (typeof options !== "object" || options === null)
+    throw new ValueError(`the options must be an object, such as { lr }, not ${showValue(options)}`, optimizer);
 }
 
 /** Rebinds each parameter that has a gradient to what `update` gives, with nothing recorded. */

@@ -3,6 +3,7 @@ import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
 import { coreCount, setting } from "../runtime/host.js";
+import { requireModule } from "../runtime/node-loader.js";
 import { setNumThreads, threadState } from "../threads/pool.js";
 import type { Job } from "./launch.js";
 import { type Koffi, MpiTransport } from "./mpi.js";
@@ -31,10 +32,8 @@ for (const name of seat === undefined ? [] : (["stdout", "stderr"] as const)) {
 }
 
 function loadKoffi(): Koffi {
-  // A name in a variable, so that a server-side bundler does not demand the package.
-  const name = "koffi";
   try {
-    return require(name);
+    return requireModule("koffi") as Koffi;
   } catch (cause) {
     const isMissing = (cause as { code?: string }).code?.endsWith("MODULE_NOT_FOUND");
     const message = isMissing ? "MPI needs a package: run `npm install koffi`" : `koffi did not load: ${cause}`;

@@ -65,8 +65,8 @@ export function tensorsOf(model: object, prefix = "", visited?: WeakSet<object>,
 
 /** @internal */
 export function requireStateDict(stateDict: unknown): void {
-  if (typeof stateDict === "object" && stateDict !== null) return;
-  throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
+  if (typeof stateDict !== "object" || stateDict === null)
+    throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
 }
 
 /** @internal What `runningMean` and `running_mean` have in common. */

@@ -98,8 +98,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
         },
       });
     }
-    const isList = typeof params === "object" && params !== null && Symbol.iterator in params;
-    if (!isList || params instanceof Tensor) {
+    if (typeof params !== "object" || params === null || !(Symbol.iterator in params) || params instanceof Tensor) {
       this.#refuse(`expected an array of parameters, such as model.parameters(), not ${showValue(params)}`);
     }
     const entries = [...params];

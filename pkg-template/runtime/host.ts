@@ -3,6 +3,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
+
+/** The text of a worker's script. A file would be left behind by a server's bundler. */
+declare const MARGAY_WORKER: string;
+
 import { turnOnFlag } from "./node-loader.js";
 import { unpack } from "./unpack.js";
 
@@ -78,8 +82,8 @@ export function threadObstacle(): string | undefined {
 export function startWorker(invitation: Invitation, onFailure: (cause: unknown) => void): WorkerHandle {
   const { Worker }: typeof import("node:worker_threads") = require("node:worker_threads");
   // The application's flags, preloads and streams are nothing to it.
-  const options = { workerData: invitation, execArgv: [], env: {}, stdout: true, stderr: true };
-  const worker = new Worker(join(__dirname, "worker.cjs"), options);
+  const options = { eval: true, workerData: invitation, execArgv: [], env: {}, stdout: true, stderr: true };
+  const worker = new Worker(MARGAY_WORKER, options);
   worker.on("error", onFailure).on("exit", () => onFailure("it was stopped"));
   worker.unref();
   return worker;

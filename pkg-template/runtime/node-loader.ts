@@ -66,3 +66,9 @@ export const entries: object = loadThroughCache() ?? require("./margay.cjs");
 
 /** `import()`, which code from the cache cannot call. */
 export const importModule = (name: string): Promise<unknown> => import(/* webpackIgnore: true */ name);
+
+/** `require` of an optional package, in a form that bundlers neither follow nor warn of. */
+export function requireModule(name: string): unknown {
+  const { createRequire }: typeof import("node:module") = require("node:module");
+  return createRequire(attempt(() => __filename) ?? process.argv[1])(name);
+}

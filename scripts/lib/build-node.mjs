@@ -31,6 +31,24 @@ const besideBundle = {
   },
 };
 
+/**
+ * Takes Node's own modules from `process` where it has them. An application that is bundled as an ES module has no
+ * `require`, and its bundler cannot turn ours into imports.
+ */
+export const builtIns = {
+  name: "built-ins",
+  setup(plugin) {
+    plugin.onResolve({ filter: /^node:/ }, ({ path, namespace, kind }) =>
+      namespace === "built-in" || kind === "dynamic-import"
+        ? { path, external: true }
+        : { path, namespace: "built-in" },
+    );
+    plugin.onLoad({ filter: /^/, namespace: "built-in" }, ({ path }) => ({
+      contents: `module.exports = process.getBuiltinModule?.("${path}") ?? require("${path}");`,
+    }));
+  },
+};
+
 async function buildLoader() {
   const hash = createHash("sha256")
     .update(readFileSync(inRoot(BUNDLE)))
@@ -41,7 +59,10 @@ async function buildLoader() {
     ...common,
     entryPoints: ["pkg-template/runtime/node-loader.ts"],
     define: { MARGAY_BUNDLE_HASH: JSON.stringify(hash) },
+    // Minifying would drop the comment that tells bundlers to leave `import()` alone.
+    minifyWhitespace: false,
     external: ["./margay.cjs"],
+    plugins: [builtIns],
     platform: "node",
     outfile: "dist/node/loader.cjs",
   });
@@ -57,11 +78,12 @@ export function writeModuleFace(name, names) {
 }
 
 /** `exportsOf` has each entry point's names, and `packed` each wasm file's text. An entry's code runs when it is first loaded. */
-export async function bundleForNode(exportsOf, packed) {
+export async function bundleForNode(exportsOf, worker, packed) {
   const lines = Object.keys(ENTRIES).map((name) => `export const ${name} = () => require("entry:${name}").default;`);
-  const plugins = [entryObjects(exportsOf), besideBundle];
+  const plugins = [entryObjects(exportsOf), besideBundle, builtIns];
   await build({
     ...common,
+    define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     stdin: { contents: lines.join("\n") },
     platform: "node",
     format: "cjs",

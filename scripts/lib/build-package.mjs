@@ -1,12 +1,12 @@
 // The TypeScript, joined with the wasm, as the published `dist` folder.
 
-import { copyFileSync, readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
-import { bundleForNode, writeModuleFace } from "./build-node.mjs";
+import { builtIns, bundleForNode, writeModuleFace } from "./build-node.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
@@ -60,7 +60,8 @@ const mainEntryAs = (file) => ({
 
 async function bundleAddOn(name, source) {
   const own = { ...common, entryPoints: [`pkg-template/${source}.ts`], packages: "external" };
-  await build({ ...own, platform: "node", plugins: [mainEntryAs("./index.cjs")], outfile: `dist/node/${name}.cjs` });
+  const forNode = [mainEntryAs("./index.cjs"), builtIns];
+  await build({ ...own, platform: "node", plugins: forNode, outfile: `dist/node/${name}.cjs` });
   const plugins = [browserHost, mainEntryAs("./index.js")];
   const built = await build({ ...own, format: "esm", plugins, metafile: true, outfile: `dist/browser/${name}.js` });
   writeModuleFace(name, exportsIn(built, name));
@@ -69,7 +70,9 @@ async function bundleAddOn(name, source) {
 /** Checks the source, and writes declarations: CommonJS ones like the Node bundle, with an ES module face. */
 function emitTypes() {
   runSetUp(process.execPath, [inRoot("node_modules/typescript/bin/tsc")]);
-  copyFileSync(inRoot("pkg-template/generated/margay.d.ts"), inRoot("dist/types/generated/margay.d.ts"));
+  // The bindings end with the types of their loader, which need the DOM's and are no part of the API.
+  const bindings = readFileSync(inRoot("pkg-template/generated/margay.d.ts"), "utf8");
+  writeFile("dist/types/generated/margay.d.ts", bindings.split("export type InitInput")[0]);
   // Tensors have `[Symbol.dispose]`, which a project's own `lib` may not know.
   for (const file of ["tensor/tensor", "generated/margay"].map((name) => `dist/types/${name}.d.ts`)) {
     writeFile(file, `/// <reference lib="esnext.disposable" />\n${readFileSync(inRoot(file), "utf8")}`);
@@ -87,6 +90,7 @@ export async function buildPackage({ quick }) {
   if (!quick) emitTypes();
   const packed = {};
   for (const file of [WASM_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
-  await bundleForNode(await bundleForBrowsers(buildWorkers(), packed), packed);
+  const workers = buildWorkers();
+  await bundleForNode(await bundleForBrowsers(workers.browser, packed), workers.node, packed);
   for (const [name, source] of Object.entries(ADD_ONS)) await bundleAddOn(name, source);
 }

@@ -1,13 +1,16 @@
 // The scripts that the thread pool's workers run.
-import { readFileSync } from "node:fs";
 import { buildSync } from "esbuild";
-import { inRoot } from "./steps.mjs";
+import { inRoot, writeFile } from "./steps.mjs";
 
-/** Writes both scripts, and gives the text of the one for pages, which the library also carries. */
-export function buildWorkers() {
+function textOf(source, options) {
   const common = { absWorkingDir: inRoot(), bundle: true, target: "es2022", minify: true, logLevel: "warning" };
-  const [forNode, forPages] = ["dist/node/worker.cjs", "dist/browser/worker.js"];
-  buildSync({ ...common, entryPoints: ["pkg-template/threads/worker.ts"], platform: "node", outfile: forNode });
-  buildSync({ ...common, entryPoints: ["pkg-template/threads/worker.browser.ts"], format: "iife", outfile: forPages });
-  return readFileSync(inRoot(forPages), "utf8");
+  return buildSync({ ...common, ...options, entryPoints: [source], write: false }).outputFiles[0].text;
+}
+
+/** Gives the text of both scripts, which the library carries. The one for pages is also a file, for strict policies. */
+export function buildWorkers() {
+  const node = textOf("pkg-template/threads/worker.ts", { platform: "node" });
+  const browser = textOf("pkg-template/threads/worker.browser.ts", { format: "iife" });
+  writeFile("dist/browser/worker.js", browser);
+  return { node, browser };
 }

@@ -1,0 +1,57 @@
+// Node, Bun and Deno, on the package as it is installed.
+import assert from "node:assert/strict";
+import { existsSync, readdirSync } from "node:fs";
+import { test } from "node:test";
+import { inRoot } from "../../../scripts/lib/steps.mjs";
+import { assertOutcome, printedBy, withOrWithout } from "./outcome.mjs";
+import { inHosts, run, sharedProject } from "./project.mjs";
+
+/** The makers' launchers need an install script, so the binary is taken from the package for this platform. */
+function binary(scope, file) {
+  const names = readdirSync(inHosts("node_modules", scope)).filter((name) => !name.includes("musl"));
+  return inHosts("node_modules", scope, names[0], file);
+}
+
+async function node(major) {
+  if (process.versions.node.startsWith(`${major}.`)) return [process.execPath];
+  const path = process.env[`NODE_${major}`] ?? inRoot(`target/node${major}/bin/node`);
+  assert.ok(existsSync(path), `These tests need Node ${major}: set NODE_${major} to its path`);
+  assert.match((await run(inRoot(), path, ["--version"])).stdout, new RegExp(`^v${major}\\.`));
+  return [path];
+}
+
+/** The command line of each, up to the script. */
+const RUNTIMES = {
+  "Node 20": () => node(20),
+  "Node 24": () => node(24),
+  Bun: () => [binary("@oven", "bin/bun"), "--no-install"],
+  Deno: () => [binary("@deno", "deno"), "run", "--cached-only", "--allow-read", "--allow-env"],
+};
+
+for (const [name, find] of Object.entries(RUNTIMES)) {
+  for (const [way, script, peers] of [
+    ["import", "imported.mjs", false],
+    ["import", "imported.mjs", true],
+    ["require", "required.cjs", true],
+    ["a worker thread", "threaded.mjs", true],
+  ]) {
+    test(`${name}: ${way}, ${withOrWithout(peers)}`, async () => {
+      assertOutcome(await printedBy(await find(), await sharedProject(peers), script), { peers });
+    });
+  }
+
+  test(`${name}: two ranks`, async () => {
+    assert.deepEqual(await printedBy(await find(), await sharedProject(false), "ranks.mjs"), [3, 30]);
+  });
+}
+
+test("Deno: the main entry needs no permission", async () => {
+  const [deno] = RUNTIMES.Deno();
+  assert.equal(await printedBy([deno, "run", "--cached-only"], await sharedProject(false), "least.mjs"), 11);
+});
+
+test("Node without the webgpu package says how to get it", async () => {
+  const script = `require("margay").init({ device: "webgpu" }).catch((error) => console.log(error.message))`;
+  const { stdout } = await run(await sharedProject(false), process.execPath, ["--eval", script]);
+  assert.match(stdout, /npm install webgpu/);
+});
