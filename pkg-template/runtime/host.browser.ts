@@ -12,6 +12,8 @@ export function readWasm(): Uint8Array<ArrayBuffer> {
   return unpack(wasm);
 }
 
+export const compileCore = (bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module => new WebAssembly.Module(bytes);
+
 /** A page cannot ask for a collection, so the heap spills instead. */
 export function findCollector(): (() => void) | undefined {
   return undefined;

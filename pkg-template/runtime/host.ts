@@ -3,12 +3,11 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
+import { turnOnFlag, withFlag } from "./node-loader.js";
+import { unpack } from "./unpack.js";
 
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;
-
-import { turnOnFlag } from "./node-loader.js";
-import { unpack } from "./unpack.js";
 
 /** A wasm file beside the bundle. A server's bundler leaves that behind, but follows the `require` of a packed copy. */
 export function readBeside(name: string, packed: () => string): Uint8Array<ArrayBuffer> {
@@ -22,6 +21,11 @@ export function readBeside(name: string, packed: () => string): Uint8Array<Array
 /** The compiled core. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
   return readBeside("margay.wasm", () => require("../generated/margay_bg.wasm"));
+}
+
+/** Each function is validated at its first call, when it is compiled, and not the whole megabyte now. */
+export function compileCore(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
+  return withFlag("wasm-lazy-validation", () => new WebAssembly.Module(bytes));
 }
 
 /**

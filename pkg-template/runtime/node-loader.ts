@@ -26,6 +26,17 @@ export function turnOnFlag(flag: string): void {
   setFlags([flag], "--");
 }
 
+/** Runs `body` with one of V8's flags on, if `node:v8` has been loaded for another: loading it costs what a flag saves. */
+export function withFlag<T>(flag: string, body: () => T): T {
+  const flags = addedFlags.length > 0 ? [flag] : [];
+  setFlags(flags, "--");
+  try {
+    return body();
+  } finally {
+    setFlags(flags, "--no-");
+  }
+}
+
 /** A cache holds only under the flags that it was made with, so those are the ones that the next process starts with. */
 function cacheOf(script: Script): Buffer {
   setFlags(addedFlags, "--no-");

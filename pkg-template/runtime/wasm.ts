@@ -1,7 +1,7 @@
 // The one instance of the Rust core, started synchronously on import.
 import { MargayError } from "../errors.js";
 import { initSync } from "../generated/margay.js";
-import { readWasm } from "./host.js";
+import { compileCore, readWasm } from "./host.js";
 import { isRelaxed, withChosenSimd } from "./simd.js";
 
 const PAGE = 65536;
@@ -22,7 +22,7 @@ function createMemory(maximum: number): WebAssembly.Memory {
 }
 
 export const memory = createMemory(2 ** 32 / PAGE);
-export const module = new WebAssembly.Module(withChosenSimd(readWasm()));
+export const module = compileCore(withChosenSimd(readWasm()));
 /** The module's raw exports. */
 export const wasm = initSync({ module, memory });
 wasm.reportPanics();
