@@ -32,8 +32,10 @@ fn fixed_to_l(x: vec2u, unit: i32) -> vec2u {
 
 // start + i·step from float64 ends, in 64-bit fixed point.
 fn arange_fixed(i: u32) {
-  let unit = max(double_exponent(origin()), double_exponent(spacing()) + 32 - i32(countLeadingZeros(i))) - 60;
-  let steps = as_double(mul_l(double_to_fixed(spacing(), unit), vec2u(i, 0)));
+  // The product has a unit of its own, since a large start would cost a small step its last bits.
+  let fine = double_exponent(spacing()) + 32 - i32(countLeadingZeros(i)) - 60;
+  let unit = max(double_exponent(origin()) - 60, fine);
+  let steps = fixed_to_l(as_double(mul_l(double_to_fixed(spacing(), fine), vec2u(i, 0))), fine - unit);
   put_y(i, fixed_to_$(as_double(add_l(double_to_fixed(origin(), unit), steps)), unit));
 }
 
