@@ -6,5 +6,5 @@ import { run } from "./lib/steps.mjs";
 
 await build();
 const sweeps = process.argv.includes("--sweep");
-if (!sweeps) installPackages("bench", "The peers");
+if (!sweeps) installPackages("bench", "The peers", { complete: false });
 run(process.execPath, [sweeps ? "bench/sweep.mjs" : "bench/run.mjs", ...process.argv.slice(2)]);

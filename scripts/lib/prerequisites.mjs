@@ -39,8 +39,11 @@ export function requireRust() {
 
 const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
 
-/** Installs a folder's npm packages, unless each is there at the version in its lock file. */
-export function installPackages(folder, title) {
+/**
+ * Installs a folder's npm packages, unless each is there at the version in its lock file. `npm ci` refuses a lock file
+ * that lacks some platform's optional package, so such a one is not `complete`.
+ */
+export function installPackages(folder, title, { complete = true } = {}) {
   const { packages } = readJson(inRoot(folder, "package-lock.json"));
   const isInstalled = (name) => {
     const manifest = inRoot(folder, "node_modules", name, "package.json");
@@ -52,5 +55,5 @@ export function installPackages(folder, title) {
   say(`… ${title}`);
   // Inside `npm pack --dry-run` or `npm install --global`, npm would hand those settings down.
   const flags = ["--ignore-scripts", "--include=dev", "--no-audit", "--no-fund", "--dry-run=false", "--global=false"];
-  runSetUp("npm", ["ci", ...flags], { cwd: inRoot(folder) });
+  runSetUp("npm", [...(complete ? ["ci"] : ["install", "--no-save"]), ...flags], { cwd: inRoot(folder) });
 }
