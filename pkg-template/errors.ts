@@ -81,6 +81,15 @@ export function blame(error: unknown, op: string, labels: readonly string[] = []
   return error;
 }
 
+/** @internal Runs `body`, and puts an op's name on its errors. */
+export function named<T>(op: string, body: () => T): T {
+  try {
+    return body();
+  } catch (error) {
+    throw blame(error, op);
+  }
+}
+
 /** @internal A shape or a list of dims, as error messages show it. */
 export function showShape(shape: readonly number[]): string {
   return `[${shape.join(", ")}]`;

@@ -1,7 +1,7 @@
 // `defineOp` and `customOp`. A user's op is a scripted primitive, so all that sees primitives sees it.
 
 import { isPlainObject } from "../api/tree.js";
-import { showValue, ValueError } from "../errors.js";
+import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { runShader } from "../gpu/shader.js";
 import { requireFunction } from "../nn/arguments.js";
@@ -12,7 +12,6 @@ import { type Primitive, scripted } from "../runtime/primitive.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout, checkOptions } from "../tensor/input.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import { named } from "../transforms/arguments.js";
 import { type BatchedCall, leading, run } from "../transforms/call.js";
 import { type Kernel, type KernelCall, runKernel } from "./kernel.js";
 import { callWithVjp } from "./vjp.js";

@@ -1,10 +1,9 @@
 // `customVjp`
 import { flatten, flattenLike, isPlainObject, type Structure, unflatten } from "../api/tree.js";
 import { CustomFunction, type FunctionContext } from "../autograd/function.js";
-import { AutogradError, showValue } from "../errors.js";
+import { AutogradError, named, showValue } from "../errors.js";
 import { requireFunction } from "../nn/arguments.js";
 import { Tensor } from "../tensor/tensor.js";
-import { named } from "../transforms/arguments.js";
 
 /** The gradient of a value: nested as it is, with `null` for any part that has none. */
 type GradientOf<T> = (T extends Tensor ? Tensor : { readonly [K in keyof T]?: GradientOf<T[K]> }) | null | undefined;

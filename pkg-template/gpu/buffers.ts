@@ -1,10 +1,9 @@
 // Tensors to and from an application's `GPUBuffer`s.
-import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { scoped } from "../runtime/scope.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout, checkOptions } from "../tensor/input.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import { named } from "../transforms/arguments.js";
 import type { HostObject } from "../types.js";
 import { requireContext } from "./context.js";
 import { gpuTensor } from "./execute.js";

@@ -1,6 +1,6 @@
 // Tensors to and from images and canvases. Between a GPU tensor and a bitmap or a canvas, no pixel leaves the GPU.
 import { withRecording } from "../autograd/mode.js";
-import { blame, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
@@ -9,7 +9,6 @@ import { scoped } from "../runtime/scope.js";
 import { checkDevice, checkOptions, fromBytes, uninitialised } from "../tensor/input.js";
 import { copyElementsLater } from "../tensor/output.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import { named } from "../transforms/arguments.js";
 import type { Device, HostObject } from "../types.js";
 import { requireContext } from "./context.js";
 import { ROW_ALIGNMENT, roundUp, TEXTURE } from "./flags.js";

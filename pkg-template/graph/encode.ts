@@ -1,4 +1,5 @@
 // Recorded nodes as the numbers that `src/graph/decode.rs` reads.
+import { ABSENT, BOOLEAN, FRACTION, TENSOR, WHOLE } from "../runtime/frame.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Scalar } from "../types.js";
 import { type Node, type Slot, type Use, writesOf } from "./nodes.js";
@@ -9,13 +10,6 @@ const TEMPORARY = 0;
 const OUTPUT = 1;
 const SHARED = 2;
 const CONSTANT = 3;
-
-// The roles of an operand.
-const TENSOR = 0;
-const BOOLEAN = 1;
-const WHOLE = 2;
-const FRACTION = 3;
-const ABSENT = 4;
 
 /** A plain number's role and dtype, as in a call frame. */
 function describeNumber(value: Scalar | undefined, varies: boolean): number[] {

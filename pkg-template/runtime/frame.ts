@@ -29,11 +29,12 @@ const INPUT_SLOTS = 8;
 const RESULTS = INPUT_SLOTS * SLOT;
 const FRAME_WORDS = RESULTS + 4 * SLOT;
 
-const TENSOR = 0;
-const BOOLEAN = 1;
-const WHOLE = 2;
-const FRACTION = 3;
-const ABSENT = 4;
+// The roles of an operand, here and in a recorded graph.
+export const TENSOR = 0;
+export const BOOLEAN = 1;
+export const WHOLE = 2;
+export const FRACTION = 3;
+export const ABSENT = 4;
 
 const { plan: planInWasm, run: runInWasm } = wasm;
 const frame = wasm.frameAddress();

@@ -2,7 +2,7 @@ import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
 import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
 import type { Node } from "../autograd/node.js";
 import { adjoint } from "../complex/ops.js";
-import { blame, DisposedError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { blame, DisposedError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
@@ -124,22 +124,22 @@ export class Tensor {
 
   /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
   get length(): number {
-    return asOp("length", () => requireRank(this, 1).shape[0]);
+    return named("length", () => requireRank(this, 1).shape[0]);
   }
 
   /** A view with all the dims reversed. */
   get T(): Tensor {
-    return asOp("T", () => P.permute(this, [...this.shape.keys()].reverse()));
+    return named("T", () => P.permute(this, [...this.shape.keys()].reverse()));
   }
 
   /** A view with the last two dims swapped. */
   get mT(): Tensor {
-    return asOp("mT", () => P.transpose(requireRank(this, 2), -2, -1));
+    return named("mT", () => P.transpose(requireRank(this, 2), -2, -1));
   }
 
   /** `adjoint()`: `mT`, conjugated. */
   get mH(): Tensor {
-    return asOp("mH", () => adjoint(this));
+    return named("mH", () => adjoint(this));
   }
 
   /** A number that no other tensor in the process has. */
@@ -223,14 +223,14 @@ export class Tensor {
 
   /** The views along dim 0. */
   [Symbol.iterator](): IterableIterator<Tensor> {
-    return rowsOf(asOp("iterate", () => requireRank(this, 1)));
+    return rowsOf(named("iterate", () => requireRank(this, 1)));
   }
 
   /** Folds the elements in row-major order, each with its index. Without `initial`, the first element is the start. */
   reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
   reduce<T>(fn: (total: T, value: number, index: number) => T, initial: T): T;
   reduce(fn: (total: never, value: number, index: number) => unknown, ...initial: unknown[]): unknown {
-    const values = asOp("reduce", () => {
+    const values = named("reduce", () => {
       if (typeof fn !== "function") throw new ValueError(`fn must be a function, not ${showValue(fn)}`);
       if (this.numel + initial.length === 0) throw new ValueError("an empty tensor needs an initial value");
       return flatValues(this);
@@ -261,7 +261,7 @@ export class Tensor {
 
   /** The dtype, the shape and the exact elements, for `JSON.stringify`. `fromJSON` is the inverse. */
   toJSON(): TensorJSON {
-    return asOp("toJSON", () => jsonOf(this));
+    return named("toJSON", () => jsonOf(this));
   }
 
   // The creation statics, which take the shape first.
@@ -303,14 +303,6 @@ for (const [field, remedy] of Object.entries(READ_ONLY)) {
       throw new ValueError(`it cannot be assigned; ${remedy}`, field);
     },
   });
-}
-
-function asOp<T>(name: string, body: () => T): T {
-  try {
-    return body();
-  } catch (error) {
-    throw blame(error, name);
-  }
 }
 
 function requireRank(tensor: Tensor, least: number): Tensor {

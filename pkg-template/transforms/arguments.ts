@@ -1,6 +1,6 @@
 // The checks that the transforms share.
 import { flatten, isPlainObject, unflatten } from "../api/tree.js";
-import { blame, DTypeError, showValue, ValueError } from "../errors.js";
+import { DTypeError, named, showValue, ValueError } from "../errors.js";
 import { requireFunction } from "../nn/arguments.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
@@ -9,15 +9,6 @@ import { Tensor } from "../tensor/tensor.js";
 
 /** Any function. */
 export type Transformable = (...args: never[]) => unknown;
-
-/** Runs `body`, and puts a name on its errors. */
-export function named<T>(op: string, body: () => T): T {
-  try {
-    return body();
-  } catch (error) {
-    throw blame(error, op);
-  }
-}
 
 /** A transform's settings in the order of `names`, from positions and from a trailing options object. */
 export function settingsOf(op: string, fn: unknown, given: readonly unknown[], names: readonly string[]): unknown[] {

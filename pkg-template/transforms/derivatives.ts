@@ -2,11 +2,11 @@
 import { isPlainObject, unflatten } from "../api/tree.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
-import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { ones, zeros } from "../ops/create.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
+import { requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
 import { matching, pull, Tape, watched } from "./tape.js";
 
 /** The position of an argument, or a list of positions. */

@@ -1,10 +1,10 @@
 // A module as a function of its tensors.
 import { isPlainObject } from "../api/tree.js";
-import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { tensorsOf } from "../nn/state.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, requireTensor } from "./arguments.js";
+import { requireTensor } from "./arguments.js";
 
 type State = Readonly<Record<string, Tensor>>;
 

@@ -1,9 +1,11 @@
 // `jacobian` and `hessian`: pullbacks of all the unit vectors in one batched pass.
+
 import { unflatten } from "../api/tree.js";
+import { named } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { contiguous } from "../ops/convert.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
+import { requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
 import type { Argnums, Chosen, GradOptions, OutputOf, WithAux } from "./derivatives.js";
 import { pull, Tape } from "./tape.js";
 import { vmap } from "./vmap.js";

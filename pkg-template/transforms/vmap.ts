@@ -3,7 +3,7 @@ import { flatten, flattenLike, type Structure, unflatten } from "../api/tree.js"
 import { recordsWrite } from "../autograd/call.js";
 import { gradFnOf } from "../autograd/graph.js";
 import { recordWrite } from "../autograd/views.js";
-import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { IndexError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { wrapDim } from "../ops/dims.js";
 import { cat } from "../ops/join.js";
@@ -11,7 +11,7 @@ import { randomState, setRandomState } from "../ops/random.js";
 import { movedim } from "../ops/views.js";
 import { onDevice } from "../runtime/placement.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { named, requireTensor, settingsOf, type Transformable } from "./arguments.js";
+import { requireTensor, settingsOf, type Transformable } from "./arguments.js";
 import { isBatched, type Randomness } from "./batched.js";
 import { enclosingLevels, newLevel } from "./batching.js";
 import { enter, leave, within } from "./boundary.js";
