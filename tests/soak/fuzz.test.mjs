@@ -1,0 +1,3 @@
+import { testTargets } from "../fuzz/lib/tier.mjs";
+
+testTargets("soak", 2);
