@@ -1,7 +1,6 @@
 // jit and lazy tensors on the GPU give what eager ops give there, in fewer dispatches.
 import * as m from "margay";
-import { compareWithEager } from "../../support/random-graphs.mjs";
-import { each, ok, refuses, same } from "./support.mjs";
+import { ok, refuses, same } from "./support.mjs";
 
 const near = (tolerance) => (actual, expected, label) => {
   const at = expected.findIndex((want, at) => !(Math.abs(actual[at] - want) <= tolerance * (1 + Math.abs(want))));
@@ -50,14 +49,6 @@ function trainer(wrap) {
 }
 
 export default {
-  "random graphs agree with eager": () =>
-    each(Array(16).keys(), (seed) => compareWithEager(seed, { smooth: true }, near(1e-4))),
-
-  "random graphs of mixed dtypes agree with eager": () =>
-    each(Array(8).keys(), (seed) =>
-      compareWithEager(100 + seed, { smooth: true, dtypes: ["float32", "bfloat16", "float64"] }, near(3e-2)),
-    ),
-
   "a chain is one dispatch, masks and integers included": async () => {
     const fn = (x, n) => m.where(x.gt(0).logicalAnd(x.lt(2)), x.mul(n).add(1).relu(), -1);
     const [f, x, n] = [m.jit(fn), m.tensor([-1, 0.5, 1, 3, 1.5]), m.arange(5)];

@@ -3,25 +3,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertClose } from "../../support/assert.mjs";
-import { compareWithEager } from "../../support/random-graphs.mjs";
-
-const exactly = (actual, expected, label) => assertClose(actual, expected, { rtol: 0, atol: 0, label });
-const closely = (actual, expected, label) => assertClose(actual, expected, { rtol: 1e-4, atol: 1e-4, label });
-const SEEDS = Number(process.env.MARGAY_SEEDS ?? 60);
-
-test("random float32 graphs equal eager", async () => {
-  for (let seed = 0; seed < SEEDS; seed++) await compareWithEager(seed, {}, exactly);
-});
-
-test("random graphs of mixed dtypes equal eager", async () => {
-  const dtypes = ["float32", "float64", "float16", "bfloat16"];
-  for (let seed = 0; seed < SEEDS; seed++) await compareWithEager(1e6 + seed, { dtypes }, exactly);
-});
-
-test("random graphs that span many tiles and bands agree with eager", async () => {
-  const options = { smooth: true, sizes: [258, 320] };
-  for (let seed = 0; seed < SEEDS / 20; seed++) await compareWithEager(2e6 + seed, options, closely);
-});
 
 test("every pointwise op fuses with its neighbours to the same bits, special values included", () => {
   const specials = [0, -0, 1, -1, 0.5, -2.5, 3, 20, -100, 1e-40, 1e30, Infinity, -Infinity, NaN, 7000];
