@@ -45,7 +45,9 @@ export async function readClock(): Promise<void> {
           new BigUint64Array(bytes.buffer),
           (nanoseconds) => Number(nanoseconds % 2n ** 52n) / 1e6,
         );
-        for (const [at, receive] of receivers.entries()) receive(times[2 * at], times[2 * at + 1]);
+        // A GPU may reset its clock at any time.
+        for (const [at, receive] of receivers.entries())
+          receive(times[2 * at], Math.max(times[2 * at], times[2 * at + 1]));
       })
       .catch(() => {})
       .finally(() => {

@@ -47,6 +47,8 @@ export class Context implements Supplier {
 
   constructor(device: GPUDevice) {
     const { limits, features } = device;
+    if (limits.maxComputeWorkgroupSizeX < 256 || limits.maxComputeInvocationsPerWorkgroup < 256)
+      throw new DeviceError("the device's workgroups need 256 invocations, which compatibility mode has to ask for");
     this.device = device;
     this.maxBytes = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, 2 ** 31 - 16) & ~15;
     this.software = isSoftware(device.adapterInfo);

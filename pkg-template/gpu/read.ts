@@ -65,7 +65,13 @@ export async function readLater(
   }
 }
 
-export const canReadNow = (): boolean => typeof OffscreenCanvas === "function";
+let hasCanvases: boolean | undefined;
+
+/** Deno has an `OffscreenCanvas` too, but no 2D context to read one with. */
+export function canReadNow(): boolean {
+  hasCanvases ??= typeof OffscreenCanvas === "function" && new OffscreenCanvas(1, 1).getContext("2d") !== null;
+  return hasCanvases;
+}
 
 interface Canvases {
   /** An opaque canvas keeps a pixel's colour bytes, and a premultiplied one its alpha. */

@@ -56,7 +56,10 @@ impl Kernel<'_> {
             let value = match step {
                 Step::Input(_) => continue,
                 // Through a call, since an infinity is no constant of WGSL's.
-                Step::Constant(value) if of == Type::F32 => format!("from_bits({})", (value as f32).to_bits()),
+                Step::Constant(value) if of == Type::F32 => {
+                    let hide = if (value as f32).is_finite() { "" } else { "hidden" };
+                    format!("from_bits({hide}({}))", (value as f32).to_bits())
+                }
                 Step::Constant(value) => format!("i_to_{}({})", of.suffix(), value as i32),
                 Step::Apply(basic, arguments) if of == Type::F32 => {
                     let value;

@@ -52,13 +52,15 @@ pub struct Kernel<'a> {
     pub enables: &'static str,
     /// The binding and the dtype of the quantised tensor that it reads.
     pub expanded: Option<(usize, DType)>,
+    /// Whether an invocation may have `is_spare` set.
+    pub has_spares: bool,
 }
 
 impl Program {
     #[inline(never)]
     pub(super) fn kernel(&mut self) -> Kernel<'_> {
-        let (body, fields, accesses) = Default::default();
-        Kernel { program: self, dispatch: Dispatch::default(), body, fields, accesses, enables: "", expanded: None }
+        let (dispatch, body, fields, accesses) = Default::default();
+        Kernel { program: self, dispatch, body, fields, accesses, enables: "", expanded: None, has_spares: false }
     }
 }
 
@@ -230,9 +232,12 @@ impl Kernel<'_> {
         if count == 0 {
             return;
         }
-        self.uint("groups", count);
+        self.uint("groups", count).uint("zero", 0);
         let (lanes, keep) = if self.enables.contains("subgroups") {
-            (", @builtin(subgroup_size) width: u32", "subgroup_width = width; ")
+            (
+                ", @builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) width: u32",
+                "measure_subgroups(local, lane, width); ",
+            )
         } else {
             ("", "")
         };
@@ -262,12 +267,12 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         // A store to one word of a vector may rewrite the others.
         let of_quads = ways & (QUAD | PUT_QUAD) != 0 && ways & (PUT_WORD | ATOMIC) == 0;
         let (element, word, put_word) = match ways & ATOMIC {
-            ATOMIC => ("atomic<u32>", "atomicLoad(&B[i])", "atomicStore(&B[i], v);"),
-            _ if of_quads => ("vec4u", "B[i / 4][i % 4]", ""),
-            _ => ("u32", "B[i]", "B[i] = v;"),
+            ATOMIC => ("atomic<u32>", "atomicLoad(&B[insideN(i)])", "atomicStore(&B[i], v);"),
+            _ if of_quads => ("vec4u", "B[insideN(i / 4)][i % 4]", ""),
+            _ => ("u32", "B[insideN(i)]", "B[i] = v;"),
         };
         let (quad, put_quad) = if of_quads {
-            ("B[i]", "B[i] = v;")
+            ("B[insideN(i)]", "B[i] = v;")
         } else {
             (
                 "vec4u(wordN(4 * i), wordN(4 * i + 1), wordN(4 * i + 2), wordN(4 * i + 3))",
@@ -277,6 +282,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
         line!(self, "@group(0) @binding({n}) var<storage, {mode}> b{n}: array<{element}>;");
         let (buffer, number) = (format!("b{n}"), format!("{n}"));
         for (way, head, body, end) in [
+            // Kernels read past a tensor's edges, and drop what they find. Past a buffer's, WGSL may end the invocation.
+            (WORD | QUAD, "insideN(i: u32) -> u32 { return ", "min(i, arrayLength(&B) - 1)", ";"),
             (WORD | QUAD, "wordN(i: u32) -> u32 { return ", word, ";"),
             (QUAD, "quadN(i: u32) -> vec4u { return ", quad, ";"),
             (PUT_WORD | PUT_QUAD, "put_wordN(i: u32, v: u32) { ", put_word, ""),
@@ -284,7 +291,8 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             (ATOMIC, "put_bitsN(i: u32, mask: u32, v: u32) { ", "atomicAnd(&B[i], ~mask); atomicOr(&B[i], v);", ""),
         ] {
             if ways & way != 0 {
-                let text = format!("fn {head}{body}{end} }}").replace('B', &buffer).replace('N', &number);
+                let guard = if self.has_spares && way >= PUT_WORD { "if is_spare { return; } " } else { "" };
+                let text = format!("fn {head}{guard}{body}{end} }}").replace('B', &buffer).replace('N', &number);
                 line!(self, "{text}");
             }
         }

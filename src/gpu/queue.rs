@@ -171,10 +171,9 @@ impl Queue {
             let module = self.device.create_shader_module(&GpuShaderModuleDescriptor::new(&dispatch.source()));
             let layouts = [JsNullable::wrap(layout.clone())];
             let layout = self.device.create_pipeline_layout(&GpuPipelineLayoutDescriptor::new(&layouts));
-            self.device.create_compute_pipeline(&GpuComputePipelineDescriptor::new(
-                &layout,
-                &GpuProgrammableStage::new(&module),
-            ))
+            let descriptor = GpuComputePipelineDescriptor::new(&layout, &GpuProgrammableStage::new(&module));
+            // A driver's compiler may give up on a valid shader.
+            self.watched(GpuErrorFilter::Internal, || self.device.create_compute_pipeline(&descriptor))
         });
         let pipeline = Rc::new(Pipeline { hash, text: dispatch.text.clone(), pipeline, signature, layout });
         if self.pipelines.len() == MAX_PIPELINES {

@@ -51,7 +51,8 @@ impl Kernel<'_> {
         )
     }
 
-    /// Runs `{entry}(row, lane)` in each of the `LANES` lanes of `count` rows. Spare lanes repeat the last row.
+    /// Runs `{entry}(row, lane)` in each of the `LANES` lanes of `count` rows. Spare lanes repeat the last row, and
+    /// store nothing.
     pub fn rows(&mut self, count: usize, lanes: usize, entry: &str) {
         self.constant("LANES", lanes);
         if lanes == 1 {
@@ -60,10 +61,12 @@ impl Kernel<'_> {
         }
         let size = lanes.max(64);
         self.constant("GROUP", size).uint("last_row", count.wrapping_sub(1));
+        self.has_spares = true;
         wgsl!(
             self,
             "fn start(group: u32, local: u32) {{
-  row_local = local; {entry}(min(group * (GROUP / LANES) + local / LANES, p.last_row), local % LANES);\n}}"
+  let row = group * (GROUP / LANES) + local / LANES; row_local = local; is_spare = row > p.last_row;
+  {entry}(min(row, p.last_row), local % LANES);\n}}"
         );
         self.groups(count.div_ceil(size / lanes), size, "start");
     }

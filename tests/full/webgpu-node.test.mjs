@@ -1,27 +1,19 @@
 // WebGPU in Node, through the `webgpu` package on Chromium's software Vulkan driver.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, realpathSync } from "node:fs";
-import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { inRoot } from "../../scripts/lib/steps.mjs";
-import { findChromium } from "../support/browser.mjs";
-
-const folders = [dirname(realpathSync(findChromium())), "/usr/lib/chromium", "/usr/lib64/chromium-browser"];
-const driver =
-  process.env.VK_ICD_FILENAMES ?? folders.map((folder) => join(folder, "vk_swiftshader_icd.json")).find(existsSync);
+import { vulkanEnvironment } from "../support/vulkan.mjs";
 
 /** What `body(m)` gives in a process of its own, which has to end by itself. */
-function inNode(body, drivers = driver) {
-  assert.ok(driver, "no Vulkan driver was found: set VK_ICD_FILENAMES");
+function inNode(body, env = {}) {
   const script = `import * as m from "margay"; console.log(JSON.stringify(await (${body})(m)));`;
   const options = {
     cwd: inRoot(),
     encoding: "utf8",
     stdio: "pipe",
     timeout: 120_000,
-    // Chromium brings a Vulkan loader too.
-    env: { LD_LIBRARY_PATH: dirname(driver), ...process.env, VK_ICD_FILENAMES: drivers },
+    env: { ...process.env, ...vulkanEnvironment(), ...env },
   };
   return JSON.parse(execFileSync(process.execPath, ["--input-type=module", "--eval", script], options));
 }
@@ -84,7 +76,7 @@ test("a model trains, is read with data(), and lets the process end", () => {
 test("without a driver init says why, and the CPU works", () => {
   const [refusal, sum] = inNode(
     async (m) => [await m.init({ device: "webgpu" }).catch(String), m.ones([3]).sum().item()],
-    inRoot("no-such-driver.json"),
+    { VK_ICD_FILENAMES: inRoot("no-such-driver.json") },
   );
   assert.match(refusal, /^DeviceError: init: WebGPU offers no adapter/);
   assert.equal(sum, 3);

@@ -5,8 +5,13 @@ import { testInPage } from "../support/webgpu.mjs";
 
 testInPage("devices, reading and sharing", "devices");
 testInPage("elements agree with the CPU", "elements");
+testInPage("functions agree with the CPU, in the formulas for hardware", "elements", {
+  asHardware: true,
+  only: "functions",
+});
 testInPage("ops along dims agree with the CPU", "dims");
 testInPage("ops along dims agree with the CPU, in the kernels for hardware", "dims", { asHardware: true });
+testInPage("kernels withstand the liberties that a GPU may take", "liberties");
 testInPage("faults", "faults");
 testInPage("memory", "memory");
 testInPage("jit and lazy tensors", "graphs");

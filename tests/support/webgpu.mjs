@@ -8,9 +8,10 @@ export const withGpuPage = (use) =>
 
 /**
  * One subtest for each function that a module exports. With `asHardware`, margay gets a device that does not say that it
- * is software, so that the kernels for real GPUs run.
+ * is software, so that the kernels for real GPUs run. `only` is text that the checks' names must have.
  */
-export function testInPage(title, name, { asHardware = false } = {}) {
+export function testInPage(title, name, { asHardware = false, only = "" } = {}) {
+  const wanted = [only, process.env.MARGAY_CHECK ?? ""];
   test(title, (t) =>
     withGpuPage(async (page) => {
       const load = async ([path, asHardware]) => {
@@ -20,7 +21,7 @@ export function testInPage(title, name, { asHardware = false } = {}) {
         return Object.keys(globalThis.checks);
       };
       const checks = await page.evaluate(load, [`/tests/full/webgpu/${name}.mjs`, asHardware]);
-      for (const check of checks.filter((check) => check.includes(process.env.MARGAY_CHECK ?? ""))) {
+      for (const check of checks.filter((check) => wanted.every((text) => check.includes(text)))) {
         await t.test(check, async (t) => {
           const note = await page.evaluate((check) => globalThis.checks[check](), check);
           if (note !== undefined) t.diagnostic(note);

@@ -100,10 +100,15 @@ fn shared_max(i: u32, v: u32) {{ atomicMax(&b{n}[i], v); }}
 fn shared_add(i: u32, v: u32) -> u32 {{ return atomicAdd(&b{n}[i], v); }}
 fn shared_swap(i: u32, old: u32, v: u32) -> bool {{ return atomicCompareExchangeWeak(&b{n}[i], old, v).exchanged; }}"
         );
-        kernel.variant(match (replaces, is_last, target.dtype.bits()) {
-            (true, false, _) => "compete",
-            (true, true, _) => "win",
-            (_, _, 32) => "swap",
+        if !replaces && target.dtype.bits() == 32 {
+            // Thousands of invocations that swap the same few words would run into a GPU's watchdog.
+            let chunk = length.div_ceil(target.size(dim).clamp(64, kernel.program.adapter.threads() / 4));
+            kernel.uint("chunk", chunk).each(lines * length.div_ceil(chunk), "scatter_part");
+            continue;
+        }
+        kernel.variant(match (replaces, is_last) {
+            (true, false) => "compete",
+            (true, true) => "win",
             _ => "carry",
         });
         kernel.each(count, "scatter_element");

@@ -2,9 +2,17 @@
 // and WGSL allows its elementary functions to be rough, so these are the CPU's polynomials.
 
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-fn not_a_number() -> f32 { return from_bits(0x7fc00000); }
-fn infinity() -> f32 { return from_bits(0x7f800000); }
-fn size_bits(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffff; }
+
+// Puts bits behind a zero that a GPU's compiler cannot know. It may fold away what follows from a constant infinity,
+// make a test of bits into a test of floats, and regroup arithmetic as if that were exact.
+fn hidden(bits: u32) -> u32 { return bits ^ select(p.zero, 0, SOFTWARE); }
+fn in_order(x: f32) -> f32 { return from_bits(hidden(bitcast<u32>(x))); }
+// For a difference, which is lost whole on any adapter if (x + 1) − 1 is made into x.
+fn as_rounded(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ p.zero); }
+
+fn not_a_number() -> f32 { return from_bits(hidden(0x7fc00000)); }
+fn infinity() -> f32 { return from_bits(hidden(0x7f800000)); }
+fn size_bits(x: f32) -> u32 { return bitcast<u32>(x) & hidden(0x7fffffff); }
 fn nan_f(x: f32) -> bool { return size_bits(x) > 0x7f800000; }
 fn is_infinite(x: f32) -> bool { return size_bits(x) == 0x7f800000; }
 fn is_finite(x: f32) -> bool { return size_bits(x) < 0x7f800000; }
@@ -13,8 +21,6 @@ fn are_numbers(a: f32, b: f32) -> bool { return max(size_bits(a), size_bits(b)) 
 fn nonzero_f(x: f32) -> bool { return size_bits(x) != 0; }
 
 fn add_f(a: f32, b: f32) -> f32 { return a + b; }
-// Hides where x came from, behind a zero that the compiler cannot know, since it would make (x + 1) − 1 into x.
-fn as_rounded(x: f32) -> f32 { return from_bits(bitcast<u32>(x) | (p.groups >> 31)); }
 fn sub_f(a: f32, b: f32) -> f32 { return a - b; }
 fn mul_f(a: f32, b: f32) -> f32 { return a * b; }
 fn neg_f(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ 0x80000000); }
@@ -36,14 +42,18 @@ fn round_f(x: f32) -> f32 { return whole_or(x, round(x)); }
 
 // A GPU's quotient and root may be two places off, which would make 6 / 3 less than 2. One step of Newton's mends them.
 fn div_f(a: f32, b: f32) -> f32 {
-  let rough = a / b;
-  if SOFTWARE { return rough; }
-  let mended = rough + fma(-rough, b, a) / b;
+  if SOFTWARE { return a / b; }
+  // It multiplies by a reciprocal, which past 2¹²⁶ is flushed to zero.
+  let scale = select(1, 0.25, size_bits(b) > 0x7e800000);
+  let above = in_order(a * scale);
+  let below = in_order(b * scale);
+  let rough = in_order(above / below);
+  let mended = rough + fma(-rough, below, above) / below;
   return select(rough, mended, is_finite(mended) & nonzero_f(rough));
 }
 
 fn sqrt_f(x: f32) -> f32 {
-  let rough = sqrt(x);
+  let rough = in_order(sqrt(x));
   let mended = select(rough + fma(-rough, rough, x) * 0.5 / rough, rough, SOFTWARE);
   return select(select(x, not_a_number(), x < 0), mended, is_finite(x) & (x > 0));
 }
@@ -51,7 +61,7 @@ fn sqrt_f(x: f32) -> f32 {
 // x·2ⁿ, in two halves, as n runs past both ends of the exponent's range.
 fn scale_by(x: f32, n: i32) -> f32 {
   let held = clamp(n, -252, 254);
-  return x * from_bits(u32((held >> 1) + 127) << 23) * from_bits(u32(held - (held >> 1) + 127) << 23);
+  return in_order(x * from_bits(u32((held >> 1) + 127) << 23)) * from_bits(u32(held - (held >> 1) + 127) << 23);
 }
 
 // exp(r) − 1, for r within ±½ ln 2.
@@ -62,7 +72,7 @@ fn exp_near_zero(r: f32) -> f32 {
 fn exp_f(x: f32) -> f32 {
   let held = clamp(x, -104, 89);
   let n = round(held * 1.442695041);
-  let r = fma(n, 2.12194440e-4, fma(n, -0.693359375, held));
+  let r = fma(n, 2.12194440e-4, in_order(fma(n, -0.693359375, held)));
   return select(scale_by(exp_near_zero(r) + 1, i32(n)), x, nan_f(x));
 }
 
@@ -79,7 +89,7 @@ fn ln_parts(x: f32) -> vec2f {
   let subnormal = size_bits(x) < 0x800000;
   let bits = bitcast<i32>(select(x, f32(size_bits(x)), subnormal));
   let n = (bits - 0x3f3504f3) >> 23;
-  return vec2f(f32(n - select(0, 149, subnormal)), ln_near_one(bitcast<f32>(bits - (n << 23)) - 1));
+  return vec2f(f32(n - select(0, 149, subnormal)), ln_near_one(in_order(bitcast<f32>(bits - (n << 23)) - 1)));
 }
 
 // A logarithm of x: `value`, unless x is no positive number.
@@ -117,8 +127,8 @@ fn erf_f(x: f32) -> f32 {
 fn quarter_turns(size: f32) -> vec2f {
   if size < 3000 {
     let n = round(size * 0.636619772);
-    let rest = fma(n, -4.837512969970703e-4, fma(n, -1.5703125, size));
-    return vec2f(n, fma(n, -2.563344151594519e-12, fma(n, -7.549533620476723e-8, rest)));
+    let rest = in_order(fma(n, -4.837512969970703e-4, in_order(fma(n, -1.5703125, size))));
+    return vec2f(n, fma(n, -2.563344151594519e-12, in_order(fma(n, -7.549533620476723e-8, rest))));
   }
   var digits = array<u32, 8>(0, 0xa2f9836e, 0x4e441529, 0xfc2757d1, 0xf534ddc0, 0xdb629599, 0x3c439041, 0xfe5163ab);
   let first = (size_bits(size) >> 23) - 120;

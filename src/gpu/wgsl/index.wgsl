@@ -30,11 +30,27 @@ fn scatter_win(to: u32, value: T, contest: u32, j: u32) {
   if shared_word(contest) == j { put_y(to, value); }
 }
 
-fn scatter_swap(to: u32, value: T, contest: u32, j: u32) {
+fn combine_shared(to: u32, value: T) {
   loop {
     let old = shared_word(p.y_to + to);
     if shared_swap(p.y_to + to, old, bitcast<u32>(combine(bitcast<T>(old), value))) { break; }
   }
+}
+
+// A part of a line. Neighbours with one index are combined first, since rivals for a word have to take turns.
+fn scatter_part(i: u32) {
+  let at = line(i % p.lines);
+  let first = i / p.lines * p.chunk;
+  var held = p.size;
+  var total = T();
+  for (var j = first; j < min(first + p.chunk, p.length); j++) {
+    let index = checked(indices(at[0] + j * p.step0), p.size);
+    let value = x(at[2] + j * p.step2);
+    if (index != held) & (held < p.size) { combine_shared(at[1] + held * p.stride, total); }
+    total = select(value, combine(total, value), index == held);
+    held = index;
+  }
+  if held < p.size { combine_shared(at[1] + held * p.stride, total); }
 }
 
 fn scatter_carry(to: u32, value: T, contest: u32, j: u32) {

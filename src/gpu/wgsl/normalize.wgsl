@@ -17,7 +17,7 @@ fn softmax_row(row: u32, lane: u32) {
   let found = shifted_total(at[0], lane);
   let factor = select(div_f(1, found.y), ln_f(found.y), LOG);
   for (var j = lane; j < p.length; j += LANES) {
-    let shifted = x0(at[0] + j * p.step0) - found.x;
+    let shifted = in_order(x0(at[0] + j * p.step0) - found.x);
     if LOG { put_x1(at[1] + j * p.step1, shifted - factor); } else { put_x1(at[1] + j * p.step1, exp_f(shifted) * factor); }
   }
 }
@@ -86,7 +86,7 @@ fn cross_entropy_row(row: u32, lane: u32) {
   let found = shifted_total(at, lane);
   if lane > 0 { return; }
   let own = class_of(row);
-  put_loss(row, select(0, found.x - x0(at + own * p.step0) + ln_f(found.y), own < p.length));
+  put_loss(row, select(0, in_order(found.x - x0(at + own * p.step0)) + ln_f(found.y), own < p.length));
   put_counted(row, f32(own < p.length));
 }
 

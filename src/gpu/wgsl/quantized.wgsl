@@ -5,7 +5,7 @@
 struct Group { index: u32, low: u32, high: u32, scales: vec2f, zero: f32, offset: f32 }
 
 // These start at an even byte.
-fn stored_half(byte: u32) -> f32 { return unpack2x16float(stored(byte / 4) >> (byte % 4 * 8)).x; }
+fn stored_half(byte: u32) -> f32 { return finite_float16(stored(byte / 4) >> (byte % 4 * 8)); }
 fn stored_word(byte: u32) -> u32 {
   let first = stored(byte / 4);
   return select(first, (first >> 16) | (stored(byte / 4 + 1) << 16), byte % 4 != 0);
@@ -29,7 +29,7 @@ fn k_group(g: u32, bytes: u32, header: u32) -> Group {
   let index = g % 8;
   let packed = vec3u(stored(at / 4 + 1), stored(at / 4 + 2), stored(at / 4 + 3)) >> vec3u(index % 4 * 8);
   let split = (vec2u(packed.z, packed.z >> 4) & vec2u(15)) | ((packed.xy >> vec2u(2)) & vec2u(48));
-  let both = unpack2x16float(stored(at / 4)) * vec2f(select(split, packed.xy & vec2u(63), index < 4));
+  let both = vec2f(stored_half(at), stored_half(at + 2)) * vec2f(select(split, packed.xy & vec2u(63), index < 4));
   return Group(index, at + header + index / 2 * 32, at + 16, both.xx, 0, -both.y);
 }
 

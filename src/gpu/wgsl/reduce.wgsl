@@ -1,7 +1,19 @@
 // Reductions.
 
 var<private> row_local: u32;
+// Whether the invocation only keeps its workgroup company at barriers, and so stores nothing.
+var<private> is_spare: bool;
+// How many neighbours in a workgroup can exchange values without its memory.
 var<private> subgroup_width: u32;
+var<workgroup> is_scattered: atomic<u32>;
+
+// WGSL promises neither that a subgroup is a run of neighbouring invocations, nor that it is full.
+fn measure_subgroups(local: u32, lane: u32, width: u32) {
+  let is_placed = (subgroupBroadcastFirst(local) + lane == local) & (local % width == lane);
+  if subgroupAdd(u32(is_placed)) != min(width, GROUP) { atomicStore(&is_scattered, 1); }
+  workgroupBarrier();
+  subgroup_width = select(1, width, atomicLoad(&is_scattered) == 0);
+}
 
 // One part of one output. Neighbouring rows are neighbouring outputs, so that a reduction over rows reads in order.
 fn reduce_part(row: u32, lane: u32) {

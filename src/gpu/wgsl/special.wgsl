@@ -29,7 +29,7 @@ fn scalar_floorDivide(a: f32, b: f32) -> f32 {
 // 2 to the power of a whole number and a rest.
 fn exp2_parts(whole: f32, rest: f32) -> f32 {
   let n = round(rest);
-  return scale_by(exp_near_zero((rest - n) * 0.693147181) + 1, i32(clamp(whole + n, -300, 300)));
+  return scale_by(exp_near_zero(in_order(rest - n) * 0.693147181) + 1, i32(clamp(whole + n, -300, 300)));
 }
 
 fn scalar_exp2(x: f32) -> f32 { return select(exp2_parts(0, clamp(x, -300, 300)), x, nan_f(x)); }
@@ -53,7 +53,7 @@ fn scalar_pow(x: f32, y: f32) -> f32 {
     let held = clamp(y, -1e12, 1e12);
     let high = from_bits(bitcast<u32>(held) & 0xfffff000);
     let whole = round(high * parts.x);
-    value = exp2_parts(whole, (high * parts.x - whole) + (held - high) * parts.x + held * parts.y * 1.442695041);
+    value = exp2_parts(whole, in_order(high * parts.x - whole) + in_order(held - high) * parts.x + held * parts.y * 1.442695041);
   }
   return select(value, copysign_f(value, x), is_whole & is_finite(y) & (floor_f(y * 0.5) != y * 0.5));
 }
@@ -74,7 +74,8 @@ fn scalar_cbrt(x: f32) -> f32 {
 // The square of a float as three exact terms.
 fn exact_square(x: f32) -> vec3f {
   let lead = from_bits(bitcast<u32>(x) & 0xfffff000);
-  return vec3f(lead * lead, 2 * lead * (x - lead), (x - lead) * (x - lead));
+  let rest = in_order(x - lead);
+  return vec3f(lead * lead, 2 * lead * rest, rest * rest);
 }
 
 // A step of Newton's on the exact residual rounds it as float64 would.
@@ -109,7 +110,7 @@ fn scalar_acos(x: f32) -> f32 { return scalar_atan2(sqrt_f((1 - x) * (1 + x)), x
 // Half of exp(size), which is finite for a little longer than exp(size).
 fn half_exp(size: f32) -> f32 {
   let root = exp_f(size * 0.5);
-  return select(exp_f(size) * 0.5, root * 0.5 * root, size > 80);
+  return select(exp_f(size) * 0.5, in_order(root * 0.5) * root, size > 80);
 }
 
 fn scalar_sinh(x: f32) -> f32 {
@@ -126,7 +127,7 @@ fn scalar_asinh(x: f32) -> f32 {
 }
 
 fn scalar_acosh(x: f32) -> f32 {
-  let near = ln1p_f(x - 1 + sqrt_f((x - 1) * (x + 1)));
+  let near = ln1p_f(in_order(x - 1) + sqrt_f((x - 1) * (x + 1)));
   return select(not_a_number(), select(ln_f(x) + 0.693147181, near, x < 1e4), le_f(1, x));
 }
 
@@ -155,7 +156,7 @@ fn scalar_erfinv(y: f32) -> f32 {
   let middle = 4.33074675 + logged / 2;
   var x = select(sqrt(sqrt(middle * middle - logged / 0.147) - middle), size * 0.886226925, size < 0.1);
   for (var round = 0; round < 3; round++) {
-    let miss = select((1 - size) - scalar_erfc(x), erf_f(x) - size, size < 0.5);
+    let miss = select(in_order(1 - size) - scalar_erfc(x), erf_f(x) - size, size < 0.5);
     x -= miss / (1.128379167 * exp_f(-x * x) + x * miss);
   }
   return copysign_f(x, y);
@@ -168,7 +169,7 @@ fn lgamma_positive(x: f32) -> f32 {
     return (x - 0.5) * (ln_f(x) - 1) + 0.418938533 + ((7.93650794e-4 * s - 2.77777778e-3) * s + 8.33333333e-2) / x;
   }
   let n = round(x);
-  let z = x - n;
+  let z = in_order(x - n);
   var product = 1.0;
   for (var k = 2.0; k < n; k += 1) { product *= z + k; }
   var series = 0.0;

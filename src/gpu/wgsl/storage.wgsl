@@ -2,7 +2,13 @@
 
 fn decode_float16(bits: u32) -> f32 {
   let special = from_bits(((bits & 0x8000) << 16) | 0x7f800000 | ((bits & 0x3ff) << 13));
-  return select(unpack2x16float(bits).x, special, (bits & 0x7c00) == 0x7c00);
+  return select(finite_float16(bits), special, (bits & 0x7c00) == 0x7c00);
+}
+
+// WGSL's own conversion may flush a subnormal half, and the scales of quantised blocks are often that small.
+fn finite_float16(bits: u32) -> f32 {
+  let subnormal = bitcast<u32>(f32(bits & 0x3ff) * 0x1p-24) | ((bits & 0x8000) << 16);
+  return select(unpack2x16float(bits).x, from_bits(subnormal), (bits & 0x7c00) == 0);
 }
 
 // WGSL leaves open how its own conversion rounds and overflows.

@@ -3,8 +3,9 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync } from "node:fs";
 import { test } from "node:test";
 import { inRoot } from "../../../scripts/lib/steps.mjs";
+import { vulkanEnvironment } from "../../support/vulkan.mjs";
 import { assertOutcome, printedBy, withOrWithout } from "./outcome.mjs";
-import { inHosts, run, sharedProject } from "./project.mjs";
+import { env, inHosts, run, sharedProject } from "./project.mjs";
 
 /** The makers' launchers need an install script, so the binary is taken from the package for this platform. */
 function binary(scope, file) {
@@ -48,6 +49,18 @@ for (const [name, find] of Object.entries(RUNTIMES)) {
 test("Deno: the main entry needs no permission", async () => {
   const [deno] = RUNTIMES.Deno();
   assert.equal(await printedBy([deno, "run", "--cached-only"], await sharedProject(false), "least.mjs"), 11);
+});
+
+test("Deno: WebGPU works on wgpu, whose compiler, which is Firefox's, accepts every kernel", async () => {
+  const [deno, ...flags] = RUNTIMES.Deno();
+  const args = [...flags, "--no-lock", "--unstable-webgpu", "tests/full/webgpu/in-deno.mjs"];
+  const { stdout } = await run(inRoot(), deno, args, { env: { ...env, ...vulkanEnvironment() } });
+  const { product, refusal, shaders, complaints } = JSON.parse(stdout);
+  assert.deepEqual(product, [5, 14, 14, 50]);
+  assert.match(refusal, /^DeviceError: val: .*data\(\)/);
+  assert.ok(shaders > 600, `only ${shaders} shaders were made`);
+  assert.equal(complaints.length, 1, complaints.join("\n"));
+  assert.match(complaints[0], /this_is_no_shader/);
 });
 
 test("Node without the webgpu package says how to get it", async () => {

@@ -93,6 +93,7 @@ export default {
               x.scatter(dim, index, x.neg()),
               x.half().scatter(dim, index, x.half().neg()),
               x.abs().scatterAdd(dim, index, x.abs()),
+              index.int().scatterAdd(dim, index.mul(0), index.int()),
               n.scatterAdd(dim, index, n.neg()),
               x.scatterReduce(dim, index, x.neg(), "amax"),
               n.scatterReduce(dim, index, n.neg(), "amin"),

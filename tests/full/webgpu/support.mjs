@@ -32,6 +32,9 @@ export async function refuses(action, Class, pattern) {
   ok(error instanceof Class && pattern.test(error.message), `expected ${Class.name} ${pattern}, got ${error}`);
 }
 
+/** Without `compares`, `agree` only queues its work on the GPU. */
+export const settings = { compares: true };
+
 const elementsOf = (tensor) => (tensor.isFloatingPoint() ? tensor.cast("float32") : tensor.contiguous()).data();
 
 /**
@@ -40,11 +43,12 @@ const elementsOf = (tensor) => (tensor.isFloatingPoint() ? tensor.cast("float32"
  */
 export async function agree(label, inputs, body, { rtol = 2e-6, atol = 0 } = {}) {
   const [answers, before] = [[], m.info().gpu.cpuFallbacks];
-  for (const device of ["cpu", "webgpu"]) {
+  for (const device of settings.compares ? ["cpu", "webgpu"] : ["webgpu"]) {
     await m.init({ device });
     m.manualSeed(7);
     const copies = inputs.map((input) => input.detach().to(device, { copy: true }).requiresGrad_(input.requiresGrad));
     const results = [body(...copies)].flat();
+    if (!settings.compares) return;
     for (const result of results) ok(result.device === device, `${label}: a result is on the ${result.device}`);
     answers.push(
       await Promise.all(results.map(async (result) => [`${result.dtype} ${result.shape}`, await elementsOf(result)])),
