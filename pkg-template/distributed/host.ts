@@ -53,7 +53,8 @@ function shareCores(): void {
 export function openTransport(): Transport {
   if (seat !== undefined) return new WorkerTransport(seat, (margayFailure) => report({ margayFailure }));
   if (!isMainThread) return alone;
-  if (setting("OMPI_COMM_WORLD_SIZE") === undefined) {
+  // A scheduler that starts the ranks itself, as `srun --mpi=pmix` does, sets only the second.
+  if ((setting("OMPI_COMM_WORLD_SIZE") ?? setting("PMIX_RANK")) === undefined) {
     if (Number(setting("PMI_SIZE")) > 1)
       throw new DistributedError("another MPI started this job; start it with Open MPI's mpirun");
     return alone;

@@ -25,10 +25,14 @@ export interface Koffi {
   address(pointer: unknown): bigint;
 }
 
-/** Each function's parameters: `p` for a pointer or a handle, and `i` for an int. */
+/** Each function's parameters: `p` for a pointer or a handle, and `i` for an int, which holds any tensor's bytes. */
 const SIGNATURES = {
+  Initialized: "p",
   Init_thread: "ppip",
+  Finalized: "p",
   Finalize: "",
+  Comm_dup: "pp",
+  Comm_set_errhandler: "pp",
   Comm_rank: "pp",
   Comm_size: "pp",
   Comm_split: "piip",
@@ -42,7 +46,8 @@ const SIGNATURES = {
 
 /** Open MPI's handles are the addresses of symbols, such as `ompi_mpi_float`. */
 const HANDLES = {
-  world: "comm_world",
+  everyone: "comm_world",
+  errorsReturn: "errors_return",
   sum: "op_sum",
   byte: "byte",
   float32: "float",
@@ -55,6 +60,7 @@ const HANDLES = {
 const IN_PLACE = 1n;
 /** The process has other threads, but only this one calls MPI. */
 const THREAD_FUNNELED = 1;
+const MAX_ERROR_STRING = 256;
 const SPIN_MS = 2;
 const NAP_MS = 0.05;
 
@@ -85,6 +91,10 @@ export class MpiTransport implements Transport {
   readonly size: number;
   private readonly mpi: Record<keyof typeof SIGNATURES, (...values: Argument[]) => void>;
   private readonly handles: Record<keyof typeof HANDLES, bigint>;
+  /** A copy of `MPI_COMM_WORLD`, so that no call can be matched with one of another library's. */
+  private readonly world: bigint;
+  /** Whether MPI was started here, and so is ended here. */
+  private readonly ownsMpi: boolean;
   private readonly communicators = new Map<string, bigint>();
   private readonly timeoutMs = patience();
   // MPI holds on to some of these between calls, and a shared buffer never moves.
@@ -96,32 +106,50 @@ export class MpiTransport implements Transport {
   constructor(koffi: Koffi) {
     const library = loadLibrary(koffi);
     this.handles = mapValues(HANDLES, (_, symbol) => koffi.address(library.symbol(`ompi_mpi_${symbol}`)));
+    const explain = library.func("MPI_Error_string", "int", ["int", "void *", "void *"]);
     this.mpi = mapValues(SIGNATURES, (name, kinds) => {
       const parameters = [...kinds].map((kind) => (kind === "p" ? "void *" : "int"));
       const native = library.func(`MPI_${name}`, "int", parameters);
       return (...values: Argument[]): void => {
         const code = native(...values);
-        if (code !== 0) throw new DistributedError(`MPI_${name} failed with code ${code}`);
+        if (code === 0) return;
+        // After an error MPI's state is undefined, so it is not finalised.
+        this.hasFailed = true;
+        const [text, length] = [new Uint8Array(MAX_ERROR_STRING), new Int32Array(1)];
+        explain(code, text, length);
+        throw new DistributedError(`MPI_${name} failed: ${new TextDecoder().decode(text.subarray(0, length[0]))}`);
       };
     });
-    const { mpi, flag, handles } = this;
-    mpi.Init_thread(null, null, THREAD_FUNNELED, flag);
-    mpi.Comm_rank(handles.world, flag);
-    this.rank = flag[0];
-    mpi.Comm_size(handles.world, flag);
-    this.size = flag[0];
+    const { mpi, flag, made, handles } = this;
+    const ask = (question: (...values: Argument[]) => void, ...values: Argument[]): number => {
+      question(...values, flag);
+      return flag[0];
+    };
+    if (ask(mpi.Finalized) !== 0) throw new DistributedError("MPI has been finalised, and cannot start again");
+    this.ownsMpi = ask(mpi.Initialized) === 0;
+    if (this.ownsMpi && ask(mpi.Init_thread, null, null, THREAD_FUNNELED) < THREAD_FUNNELED)
+      throw new DistributedError("this build of Open MPI cannot run in a process that has threads");
+    mpi.Comm_dup(handles.everyone, made);
+    this.world = made[0];
+    // MPI's own handler aborts the process. Communicators that are split off inherit this one.
+    mpi.Comm_set_errhandler(this.world, handles.errorsReturn);
+    this.rank = ask(mpi.Comm_rank, this.world);
+    this.size = ask(mpi.Comm_size, this.world);
     this.calls = new Uint8Array(new SharedArrayBuffer(this.size * CALL_BYTES));
-    this.communicators.set("", handles.world);
-    process.on("exit", (code) => this.leave(code));
+    this.communicators.set("", this.world);
+    // Ahead of any listener in which whoever else started MPI ends it.
+    process[this.ownsMpi ? "on" : "prependListener"]("exit", (code) => this.leave(code));
   }
 
   /** `mpirun` stops the whole job when a process ends with an error, or without `MPI_Finalize`. */
   private leave(code: number): void {
     if (this.hasFailed) process.exitCode = code || 1;
     if (this.hasFailed || code !== 0) return;
+    this.mpi.Finalized(this.flag);
+    if (this.flag[0] !== 0) return;
     // No time limit: another rank may have long work of its own left, such as an evaluation.
     this.meet(encodeCall(ENDED), Infinity);
-    this.mpi.Finalize();
+    if (this.ownsMpi) this.mpi.Finalize();
   }
 
   abandon(): void {
@@ -132,7 +160,7 @@ export class MpiTransport implements Transport {
   meet(call: Uint8Array, timeoutMs = this.timeoutMs): Uint8Array[] {
     const { mpi, handles, calls, flag, made: request } = this;
     calls.set(call, this.rank * CALL_BYTES);
-    mpi.Iallgather(IN_PLACE, 0, handles.byte, calls, CALL_BYTES, handles.byte, handles.world, request);
+    mpi.Iallgather(IN_PLACE, 0, handles.byte, calls, CALL_BYTES, handles.byte, this.world, request);
     const start = performance.now();
     for (mpi.Test(request, flag, null); flag[0] === 0; mpi.Test(request, flag, null)) {
       const waited = performance.now() - start;
@@ -144,7 +172,7 @@ export class MpiTransport implements Transport {
 
   private communicator({ division, members, index }: Team): bigint {
     if (!this.communicators.has(division)) {
-      this.mpi.Comm_split(this.handles.world, members[0], index, this.made);
+      this.mpi.Comm_split(this.world, members[0], index, this.made);
       this.communicators.set(division, this.made[0]);
     }
     return this.communicators.get(division) as bigint;

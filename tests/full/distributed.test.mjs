@@ -47,6 +47,8 @@ for (const transport of ["workers", "mpi"]) {
 test("mpi: a rank that is killed ends the job, and the last checkpoint resumes", () =>
   checkResumes("mpi", checkFault("mpi", scratchFolder(), "kill", /signal 9/)));
 
+test("mpi: another library in the process may use MPI too", () => checkOnRanks("mpi", 2, "foreign-mpi"));
+
 test("mpi: a library that does not load is named", () => {
   const { status, output } = tryJob("mpi", 1, rankScript("collectives"), [], { MARGAY_MPI_LIBRARY: "libabsent.so" });
   assert.notEqual(status, 0);
