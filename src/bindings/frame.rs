@@ -46,7 +46,7 @@ struct Frame {
 /// A value that only the calling thread touches, and only between one entry into wasm and its return.
 struct Global<T>(UnsafeCell<T>);
 
-// SAFETY: see the type.
+// SAFETY: workers run only kernels, which touch no `Global`.
 unsafe impl<T> Sync for Global<T> {}
 
 static FRAME: Global<MaybeUninit<Frame>> = Global(UnsafeCell::new(MaybeUninit::zeroed()));

@@ -132,9 +132,11 @@ impl GpuGraph {
         ids: &[u32],
         buffers: &Array,
     ) -> Result<u32, JsValue> {
-        // SAFETY: the same contract.
-        let immediate =
-            |at: usize, dtype| bits_of(&unsafe { program.program.operand(&self.lowered.immediates[at], false) }, dtype);
+        let immediate = |at: usize, dtype| {
+            // SAFETY: the caller vouches for the entry of each immediate.
+            let operand = unsafe { program.program.operand(&self.lowered.immediates[at], false) };
+            bits_of(&operand, dtype)
+        };
         queue.queue.run(&self.segments[segment], &Arguments { buffers, ids, immediate: &immediate })?;
         Ok(queue.queue.submission)
     }

@@ -2,11 +2,16 @@
 //!
 //! `tensor` is the class behind `margay/core`. The main entry owns its tensors itself, and calls through `frame`.
 
+#[allow(unsafe_code)]
 mod dense;
 mod formats;
+#[allow(unsafe_code)]
 mod frame;
+#[allow(unsafe_code)]
 mod gpu;
+#[allow(unsafe_code)]
 mod graph;
+#[allow(unsafe_code)]
 mod host;
 mod table;
 mod tensor;

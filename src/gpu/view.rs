@@ -52,17 +52,8 @@ impl View {
     }
 
     /// An operand for shape and dtype rules. It has no elements to read.
-    pub fn operand(&self) -> Operand<'_> {
-        let Layout { shape, strides, offset } = &self.layout;
-        // SAFETY: it goes only to rules, which may have any base.
-        let operand = unsafe {
-            Operand::from_raw_parts(std::ptr::null_mut(), self.capacity, self.dtype, shape, strides, *offset)
-        };
-        match self.role {
-            Role::Tensor => operand,
-            Role::Number(category) => operand.into_number(category),
-            Role::Absent => Operand::ABSENT,
-        }
+    pub(crate) fn operand(&self) -> Operand<'_> {
+        Operand::described(self.capacity, self.dtype, &self.layout, self.role)
     }
 
     pub fn with(&self, layout: Layout) -> Self {

@@ -59,9 +59,7 @@ fn compute_type(node: &Node, target: &Target) -> Option<DType> {
         None if matches!(result.dtype, F32 | F64) => result.dtype,
         None => node.views[0].dtype,
         Some(op) => {
-            // SAFETY: the operands go only to a dtype rule.
-            let inputs: Vec<Operand> =
-                node.reads().iter().map(|view| unsafe { view.operand(std::ptr::null_mut(), 0, 0) }).collect();
+            let inputs: Vec<Operand> = node.reads().iter().map(View::described).collect();
             match (op.dtypes(&inputs).ok()?.0, op.typing()) {
                 (Bool, Typing::Predicate) => F32,
                 // Narrow floats are rounded before they are compared.

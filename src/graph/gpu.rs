@@ -59,7 +59,7 @@ fn push_node(segment: &mut gpu::Program, node: &Node, views: &[gpu::View]) -> Re
 }
 
 /// Lowers a program whose table has its numbers. `is_single` tells the recorded buffers that are in the CPU's memory,
-/// of which a node reads one element. `dtype_of` gives the dtype in which an operand reaches a kernel.
+/// of which a node reads one element. `dtype_of` gives the dtype in which a plain number reaches a kernel.
 #[cold]
 pub fn lower(
     program: &Program,
@@ -88,8 +88,7 @@ pub fn lower(
                 place = Place::Immediate(lowered.immediates.len());
                 lowered.immediates.push(view.clone());
             }
-            // SAFETY: only a plain number is read, which the table holds.
-            let dtype = dtype_of(&unsafe { program.operand(view, false) })?;
+            let dtype = program.number(view).map_or(Ok(view.dtype), |number| dtype_of(&number))?;
             let capacity = program.graph.buffers[view.buffer].length;
             views.push(gpu::View { place, dtype, layout: view.layout.clone(), capacity, role: view.role });
         }

@@ -4,11 +4,13 @@
 //! Views cost nothing, and a write in place is an ordinary node. The passes know a device only as a [`Target`].
 
 mod band;
+#[allow(unsafe_code)]
 pub mod cpu;
 mod decode;
 mod fuse;
 pub mod gpu;
 mod memory;
+#[allow(unsafe_code)]
 mod program;
 mod simplify;
 
@@ -130,21 +132,9 @@ impl View {
             && dims(&self.layout).eq(dims(&other.layout))
     }
 
-    /// The view as ops see it, moved by `shift` elements.
-    ///
-    /// # Safety
-    /// As for [`Operand::from_raw_parts`].
-    #[inline]
-    pub unsafe fn operand(&self, base: *mut u8, capacity: usize, shift: isize) -> Operand<'_> {
-        let Layout { shape, strides, offset } = &self.layout;
-        let offset = offset.wrapping_add_signed(shift);
-        // SAFETY: the same contract.
-        let operand = unsafe { Operand::from_raw_parts(base, capacity, self.dtype, shape, strides, offset) };
-        match self.role {
-            Role::Tensor => operand,
-            Role::Number(category) => operand.into_number(category),
-            Role::Absent => Operand::ABSENT,
-        }
+    /// An operand for shape and dtype rules.
+    pub(crate) fn described(&self) -> Operand<'_> {
+        Operand::described(0, self.dtype, &self.layout, self.role)
     }
 }
 

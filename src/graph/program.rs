@@ -1,6 +1,7 @@
 //! A graph that has been through the passes, and the table that tells where its buffers are in one run.
 
 use super::{Block, Graph, Kind, Place, Target, View};
+use crate::layout::Layout;
 use crate::tensor::{Operand, Role};
 
 /// Where a buffer or a block is in the CPU's memory. `pkg-template/graph/compiled.ts` mirrors this layout.
@@ -64,7 +65,14 @@ impl Program {
             (base, capacity, shift) =
                 (base.wrapping_add(offset * view.dtype.width()), capacity - offset, -(offset as isize));
         }
+        let (Layout { shape, strides, .. }, offset) = (&view.layout, offset.wrapping_add_signed(shift));
         // SAFETY: the view lies in its buffer, and the caller vouches for the entry.
-        unsafe { view.operand(base, capacity, shift) }
+        unsafe { Operand::from_raw_parts(base, capacity, view.dtype, shape, strides, offset) }.with_role(view.role)
+    }
+
+    /// The view's value, if it is a plain number.
+    pub fn number<'a>(&'a self, view: &'a View) -> Option<Operand<'a>> {
+        // SAFETY: a number lies in the table itself.
+        matches!(view.role, Role::Number(_)).then(|| unsafe { self.operand(view, false) })
     }
 }

@@ -54,6 +54,17 @@ impl<'a> Operand<'a> {
         Self { base, capacity, dtype, shape, strides, offset, role: Role::Tensor }
     }
 
+    /// An operand for shape and dtype rules, which read no element. It has none, so it must never reach a kernel.
+    pub(crate) fn described(capacity: usize, dtype: DType, layout: &'a Layout, role: Role) -> Self {
+        let Layout { shape, strides, offset } = layout;
+        Self { capacity, dtype, shape, strides, offset: *offset, ..Self::ABSENT }.with_role(role)
+    }
+
+    #[inline]
+    pub(crate) fn with_role(self, role: Role) -> Self {
+        if role == Role::Absent { Self::ABSENT } else { Self { role, ..self } }
+    }
+
     /// A 0-d tensor over one value.
     pub fn scalar<T: Element>(value: &'a mut T) -> Self {
         // SAFETY: a 0-d layout has the one element that the borrow keeps alive.

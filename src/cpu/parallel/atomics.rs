@@ -42,31 +42,35 @@ unsafe impl Sync for Word {}
 // SAFETY: as above.
 unsafe impl Sync for Pair {}
 
-// SAFETY, for each block below: the pointer comes from a live cell.
 impl Word {
     pub const fn new() -> Self {
         Self(UnsafeCell::new(0))
     }
 
     pub fn get(&self) -> u32 {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { load32(self.0.get()) }
     }
 
     pub fn set(&self, value: u32) {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { store32(self.0.get(), value) }
     }
 
     /// Gives the new value.
     pub fn add(&self, change: i32) -> i32 {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { add32(self.0.get(), change as u32) as i32 }.wrapping_add(change)
     }
 
     /// Sleeps until woken, unless the word has left `value`. Only workers may.
     pub fn sleep_at(&self, value: u32) {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { wait32(self.0.get(), value, -1) };
     }
 
     pub fn wake_all(&self) {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { notify(self.0.get(), u32::MAX) };
     }
 }
@@ -77,15 +81,18 @@ impl Pair {
     }
 
     pub fn get(&self) -> u64 {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { load64(self.0.get()) }
     }
 
     pub fn set(&self, value: u64) {
+        // SAFETY: the pointer comes from a live cell.
         unsafe { store64(self.0.get(), value) }
     }
 
     /// Whether the value was `old`, and so is now `new`.
     pub fn replace(&self, old: u64, new: u64) -> bool {
+        // SAFETY: the pointer comes from a live cell.
         old == unsafe { exchange64(self.0.get(), old, new) }
     }
 }

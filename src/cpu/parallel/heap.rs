@@ -31,16 +31,19 @@ fn locked<T>(body: impl FnOnce() -> T) -> T {
 unsafe impl GlobalAlloc for Locked {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's contract is the standard allocator's.
         locked(|| unsafe { System.alloc(layout) })
     }
 
     #[inline(never)]
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: the caller's contract is the standard allocator's.
         locked(|| unsafe { System.dealloc(start, layout) })
     }
 
     #[inline(never)]
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the caller's contract is the standard allocator's.
         locked(|| unsafe { System.realloc(start, layout, bytes) })
     }
 }
