@@ -205,7 +205,7 @@ export function rank(format, cells, { descending, nanFirst = descending, shares 
       blur === Infinity || Object.is(cell.value, own.value) || Math.abs(cell.value - own.value) <= 2 * blur;
     const isClear = blur === 0 || ![order[place - 1], order[place + 1]].some((at) => at >= 0 && isRival(cells[at]));
     const back = (pass) => {
-      if (!isSure(own)) for (const cell of cells) pass(cell, Number.NaN, 0);
+      if (!isSure(own) || blur === Infinity) for (const cell of cells) pass(cell, Number.NaN, 0);
       else if (!isClear) for (const cell of cells.filter(isRival)) pass(cell, 0.5, 0.5);
       else if (shares)
         for (const cell of cells.filter((cell) => cell.value === own.value).map((cell, _, all) => [cell, all.length]))

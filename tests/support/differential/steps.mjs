@@ -16,6 +16,7 @@ export function stepsOf(g) {
   const dimOf = (a) => below(a.ndim);
   const dimsOf = (a) => [...a.shape.keys()].filter((_, __, all) => chance(0.5) || all.length === 1);
   const float = (a) => (a.format.isFloat ? a : op("cast", a, "float32"));
+  const whole = (a) => (a.format.isFloat ? op("cast", a, "int32") : a);
   const numeric = (a) => (a.dtype === "bool" ? op("cast", a, "int32") : a);
   const number = (a) => pick(a.format.isFloat ? [0.5, 2, -1.25, 0, 3] : [0, 1, 2, 3, 7]);
   const thinned = (shape) => shape.map((size) => (chance(0.25) ? 1 : size)).slice(chance(0.3) ? 1 : 0);
@@ -59,10 +60,12 @@ export function stepsOf(g) {
     (a) => op("where", mask(a), numeric(a), operand(a, fitsIn)),
     (a) => op("maskedFill", numeric(a), mask(a), number(a)),
     (a) => a.dtype === "bool" || op("addcmul", a, like(a, thinned(a.shape)), like(a, a.shape)),
-    (a) => a.format.isFloat || op(pick(["bitwiseAnd", "bitwiseOr", "bitwiseXor"]), a, like(a, thinned(a.shape))),
+    (a) => {
+      const b = whole(a);
+      op(pick(["bitwiseAnd", "bitwiseOr", "bitwiseXor"]), b, like(b, thinned(b.shape)));
+    },
     (a) =>
-      a.format.isFloat ||
-      op(pick(["floorDivide", "remainder", "fmod"]), numeric(a), pick(a.dtype === "uint8" ? [3, 7] : [3, -7])),
+      op(pick(["floorDivide", "remainder", "fmod"]), numeric(whole(a)), pick(a.dtype === "uint8" ? [3, 7] : [3, -7])),
     (a) => op("add", a, chance(0.8) ? op("exp", op("full", thinned(a.shape), 1, a.dtype)) : op("rand", a.shape)),
     () => g.repeat(),
   ];
