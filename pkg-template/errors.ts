@@ -92,7 +92,7 @@ export function named<T>(op: string, body: () => T): T {
 
 /** @internal A shape or a list of dims, as error messages show it. */
 export function showShape(shape: readonly number[]): string {
-  return `[${shape.join(", ")}]`;
+  return `[${shape.slice(0, 64).join(", ")}${shape.length > 64 ? ", …" : ""}]`;
 }
 
 /** @internal A short description of a value that an error message is about. */
@@ -102,6 +102,7 @@ export function showValue(value: unknown): string {
     return value.length <= 8 && value.every((item) => typeof item === "number") ? showShape(value) : "an array";
   }
   if (typeof value === "function") return "a function";
-  if (typeof value === "object" && value !== null) return `an object (${value.constructor?.name ?? "no class"})`;
-  return String(value);
+  if (typeof value !== "object" || value === null) return String(value).slice(0, 40);
+  const name: unknown = value.constructor?.name;
+  return `an object (${typeof name === "string" ? name.slice(0, 40) : "no class"})`;
 }

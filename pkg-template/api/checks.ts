@@ -1,7 +1,8 @@
 // Checks and converts a user's arguments, by the type that the op's parameter is declared with.
 import { DTypeError, showValue, ValueError } from "../errors.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
-import { isList, upload } from "../tensor/input.js";
+import { inspectNesting, isList, upload } from "../tensor/input.js";
+import { MAX_NUMBERS } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { TensorData } from "../types.js";
 
@@ -16,8 +17,15 @@ export interface Check {
 const isScalar = (value: unknown): boolean =>
   typeof value === "number" || typeof value === "boolean" || typeof value === "bigint";
 
-function leavesAre(value: unknown, test: (leaf: unknown) => boolean, depth = 0): boolean {
-  return Array.isArray(value) ? depth < 64 && value.every((item) => leavesAre(item, test, depth + 1)) : test(value);
+/** Stops at a hole or a ragged row, so that it visits no more items than a tensor can have. */
+function leavesAre(
+  value: unknown,
+  test: (leaf: unknown) => boolean,
+  shape = inspectNesting(value)[0],
+  dim = 0,
+): boolean {
+  if (!Array.isArray(value)) return test(value);
+  return value.length === shape[dim] && value.findIndex((item) => !leavesAre(item, test, shape, dim + 1)) < 0;
 }
 
 /** Nested numbers beside a tensor take its dtype where that loses nothing of their kind. */
@@ -39,8 +47,28 @@ function toIndices(value: unknown): Tensor | undefined {
 
 /** A copy, since a recorded op holds on to it. */
 function toList(value: unknown, test: (item: unknown) => boolean): unknown[] | undefined {
-  const items = Array.isArray(value) ? [...value] : isList(value) ? Array.from(value, Number) : [value];
-  return items.every(test) ? items : undefined;
+  const list = isList(value) ? value : [value];
+  const items: unknown[] = [];
+  for (let at = 0; at < list.length; at++) {
+    const item = Array.isArray(list) ? list[at] : Number(list[at]);
+    if (!test(item)) return undefined;
+    items.push(item);
+  }
+  return items;
+}
+
+/** The items of a user's iterable, or `undefined` for any other value. */
+export function itemsOf(value: unknown): unknown[] | undefined {
+  const isIterable = typeof value === "object" && value !== null && Symbol.iterator in value;
+  return isIterable && !(value instanceof Tensor || ArrayBuffer.isView(value))
+    ? [...bounded(value as Iterable<unknown>)]
+    : undefined;
+}
+
+/** Refuses an array that is too long to go through, which one with holes can be at no cost. */
+export function bounded<T>(value: T): T {
+  if (!Array.isArray(value) || value.length <= MAX_NUMBERS) return value;
+  throw new ValueError(`an array of ${value.length} items is past the limit of ${MAX_NUMBERS}`);
 }
 
 const when = (test: (value: unknown) => boolean, wanted: string): Check => ({
@@ -74,7 +102,7 @@ const CHECKS: Record<string, Check> = {
   Device: when((value) => value === "cpu" || value === "webgpu", '"cpu" or "webgpu"'),
   DType: { convert: (value) => (typeof value === "string" ? dtypeInfo(value).name : undefined), wanted: "a dtype" },
   function: when((value) => typeof value === "function", "a function"),
-  unchecked: when(() => true, "any value"),
+  unchecked: { convert: bounded, wanted: "any value" },
 };
 
 /** The check for a union of the types above and of quoted strings. A value that needs no conversion is preferred. */
@@ -85,8 +113,11 @@ export function checkFor(type: string): Check {
   const lastly = (at: number): number =>
     Number(names[at] === "Tensor" || names[at] === "Indices" || names[at] === "DType");
   const ordered = [...checks.keys()].sort((a, b) => lastly(a) - lastly(b)).map((at) => checks[at]);
+  const takesWhole = /Int|Dims/.test(type);
   return {
     convert(value, first) {
+      // A fractional dim or count is a mistake, and not a 0-d tensor.
+      if (takesWhole && typeof value === "number" && !Number.isInteger(value)) return undefined;
       for (const { convert } of ordered) {
         const converted = convert(value, first);
         if (converted !== undefined) return converted;

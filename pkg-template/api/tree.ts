@@ -11,6 +11,7 @@ export type Structure = null | {
 };
 
 const MAX_DEPTH = 100;
+const MAX_ITEMS = 2 ** 20;
 
 /** Whether a value is an object of no class, from this realm or another. */
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
@@ -27,7 +28,10 @@ function fieldsOf(items: readonly unknown[]): [string, number][] {
 /** The leaves, depth first, and what `unflatten` needs. */
 export function flatten(root: unknown): [leaves: unknown[], structure: Structure] {
   const leaves: unknown[] = [];
+  let count = 0;
   const visit = (value: unknown, depth: number): Structure => {
+    if (++count + (Array.isArray(value) ? value.length : 0) > MAX_ITEMS)
+      throw new ValueError(`a value holds more than the limit of ${MAX_ITEMS} items`);
     if (depth > MAX_DEPTH) throw new ValueError(`a value holds itself, or is nested more than ${MAX_DEPTH} deep`);
     if (Array.isArray(value)) {
       return { keys: null, children: Array.from(value, (item) => visit(item, depth + 1)), fields: fieldsOf(value) };

@@ -1,6 +1,6 @@
 // Gradient checkpointing. The graph is recorded as usual, but its nodes save only their place in line. The first to
 // need its tensor runs the function again, which saves the same tensors in the same order.
-import { AutogradError, ValueError } from "../errors.js";
+import { AutogradError, named, ValueError } from "../errors.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { unscoped } from "../runtime/scope.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
@@ -131,7 +131,7 @@ class Region {
 export function checkpoint<Args extends unknown[], Result>(body: (...args: Args) => Result, ...args: Args): Result {
   if (typeof body !== "function") throw new ValueError("expected a function", "checkpoint");
   if (!mode.recording) return body(...args);
-  const region = new Region(body as (...args: unknown[]) => unknown, args);
+  const region = named("checkpoint", () => new Region(body as (...args: unknown[]) => unknown, args));
   try {
     return withSaver(
       (tensor) => region.add(tensor),

@@ -1,5 +1,5 @@
 // Functions with a derivative that the user writes.
-import { AutogradError, showShape, showValue, ValueError } from "../errors.js";
+import { AutogradError, named, showShape, showValue, ValueError } from "../errors.js";
 import { zeros } from "../ops/create.js";
 import { keep, track, unscoped } from "../runtime/scope.js";
 import type { Layout } from "../tensor/layout.js";
@@ -60,7 +60,7 @@ class FunctionNode extends Node {
         return node.needs;
       },
       get savedTensors() {
-        return node.saved.map((saved) => saved?.unpack(node) as Tensor);
+        return named(definition.name, () => node.saved.map((saved) => saved?.unpack(node) as Tensor));
       },
       saveForBackward(...tensors) {
         const other = tensors.find((tensor) => tensor != null && !(tensor instanceof Tensor));
@@ -157,7 +157,7 @@ export class CustomFunction {
     ...args: ArgumentsOf<Class["forward"]>
   ): ReturnType<Class["forward"]> {
     // biome-ignore lint/complexity/noThisInStatic: it is the user's subclass.
-    return applyFunction(this, args) as ReturnType<Class["forward"]>;
+    return named(this?.name, () => applyFunction(this, args)) as ReturnType<Class["forward"]>;
   }
 }
 

@@ -1,4 +1,5 @@
 // Checks gradients against finite differences.
+import { bounded } from "../api/checks.js";
 import { isComplexTensor, realOf, withPairs } from "../complex/parts.js";
 import { AutogradError, blame, showValue, ValueError } from "../errors.js";
 import { randn } from "../ops/random.js";
@@ -33,7 +34,7 @@ const variablesOf = (inputs: readonly unknown[]): Tensor[] =>
 
 function floatResults(fn: AnyChecked, inputs: readonly unknown[]): Tensor[] {
   if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
-  return [fn(...inputs)].flat().filter((result) => {
+  return [bounded(fn(...inputs))].flat().filter((result) => {
     if (result instanceof Tensor) return result._layout.info.isInexact;
     throw new ValueError(`the function must return tensors, not ${showValue(result)}`);
   });

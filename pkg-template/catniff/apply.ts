@@ -1,5 +1,6 @@
 // Runs margay's plain functions for catniff's methods: in a scope, with the results turned into catniff's tensors.
 
+import { bounded } from "../api/checks.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { blame, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -35,7 +36,7 @@ export function adopt(source: MargayTensor): Tensor {
 /** The tensors among an op's arguments, and in those that are lists of tensors. */
 function tensorsAmong(values: readonly unknown[], found: MargayTensor[] = []): MargayTensor[] {
   for (let at = 0; at < values.length; at++) {
-    const value = values[at];
+    const value = bounded(values[at]);
     if (value instanceof MargayTensor) found.push(value);
     else if (Array.isArray(value) && (value[0] instanceof MargayTensor || value.at(-1) instanceof MargayTensor))
       tensorsAmong(value, found);

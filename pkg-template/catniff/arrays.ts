@@ -1,6 +1,8 @@
 // The statics of `Tensor` that work on plain arrays.
 import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { product } from "../ops/dims.js";
+import { isList } from "../tensor/input.js";
+import { MAX_NUMBERS } from "../tensor/output.js";
 import type { TensorValue } from "./types.js";
 
 type Numbers = readonly number[];
@@ -10,8 +12,9 @@ export const isArrayLike = (value: unknown): value is ArrayLike<TensorValue> =>
 
 function requireLists(op: string, ...lists: Numbers[]): void {
   for (const list of lists) {
-    if (!(Array.isArray(list) || ArrayBuffer.isView(list)) || !list.every((item) => typeof item === "number"))
-      throw new ValueError(`expected an array of numbers, not ${showValue(list)}`, op);
+    const isFine =
+      isList(list) && list.length > 0 ? list.findIndex((item) => typeof item !== "number") < 0 : Array.isArray(list);
+    if (!isFine) throw new ValueError(`expected an array of numbers, not ${showValue(list)}`, op);
   }
 }
 
@@ -22,18 +25,22 @@ export function shapeToSize(shape: Numbers): number {
 
 export function flattenValue(value: TensorValue): number[] {
   const flat: number[] = [];
-  const visit = (item: TensorValue): void => {
-    if (isArrayLike(item)) for (let at = 0; at < item.length; at++) visit(item[at]);
-    else flat.push(item);
+  const shape = getShape(value);
+  if (product(shape) > MAX_NUMBERS) throw new ShapeError(`the shape ${showShape(shape)} is too large`, "flattenValue");
+  const visit = (item: TensorValue, dim: number): void => {
+    if (!isArrayLike(item)) flat.push(item);
+    else if (item.length !== shape[dim]) throw new ShapeError(`the data is ragged at dim ${dim}`, "flattenValue");
+    else for (let at = 0; at < item.length; at++) visit(item[at], dim + 1);
   };
-  visit(value);
+  visit(value, 0);
   return flat;
 }
 
 export function getShape(value: TensorValue): number[] {
   const shape: number[] = [];
   for (let item = value; isArrayLike(item); item = item[0]) {
-    if (shape.push(item.length) > 64) throw new ShapeError("the data is nested more than 64 deep, or is cyclic");
+    if (shape.push(item.length) > 64)
+      throw new ShapeError("the data is nested more than 64 deep, or is cyclic", "getShape");
   }
   return shape;
 }
@@ -53,7 +60,7 @@ export function broadcastShapes(a: Numbers, b: Numbers): number[] {
 }
 
 export function normalizeDims(dims: Numbers, numDims: number): number[] {
-  requireLists("normalizeDims", dims);
+  requireLists("normalizeDims", dims, [numDims]);
   return dims.map((dim) => {
     if (dim >= -numDims && dim < numDims) return dim < 0 ? dim + numDims : dim;
     throw new IndexError(`dim ${dim} is out of range for ${numDims} dims`, "normalizeDims");
@@ -61,7 +68,7 @@ export function normalizeDims(dims: Numbers, numDims: number): number[] {
 }
 
 export function indexToCoords(index: number, strides: Numbers): number[] {
-  requireLists("indexToCoords", strides);
+  requireLists("indexToCoords", strides, [index]);
   let rest = index;
   return strides.map((stride) => {
     const coord = Math.floor(rest / stride);
@@ -87,6 +94,8 @@ export function padShape(
   shapeB: Numbers,
 ): [stridesA: number[], stridesB: number[], shapeA: number[], shapeB: number[]] {
   requireLists("padShape", stridesA, stridesB, shapeA, shapeB);
+  if (stridesA.length !== shapeA.length || stridesB.length !== shapeB.length)
+    throw new ShapeError("each shape needs as many strides as it has dims", "padShape");
   const rank = Math.max(shapeA.length, shapeB.length);
   const padded = (list: Numbers, filler: number): number[] => [...new Array(rank - list.length).fill(filler), ...list];
   const outer = (shape: Numbers, strides: Numbers): number => (shape.length === 0 ? 1 : shape[0] * strides[0]);

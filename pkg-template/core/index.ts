@@ -5,6 +5,7 @@ import { Call, Tensor as RustTensor } from "../generated/margay.js";
 import { evacuate } from "../runtime/heap.js";
 import { encodeAttributes } from "../runtime/primitive.js";
 import { recover } from "../runtime/wasm.js";
+import { dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
 import "../threads/pool.js";
 
 declare module "../generated/margay.js" {
@@ -81,5 +82,11 @@ if (Symbol.dispose !== undefined) RustTensor.prototype[Symbol.dispose] = RustTen
 /** A tensor whose storage Rust owns. Call `free()` when done with it. */
 export type Tensor = RustTensor;
 export const Tensor: typeof RustTensor = new Proxy(RustTensor, {
-  construct: (Class, values) => guarded("Tensor", () => Reflect.construct(Class, values)),
+  construct: (Class, [data, shape, dtype]) =>
+    guarded("Tensor", () => {
+      if (ArrayBuffer.isView(data)) requireAttached(data);
+      if (shape != null && !((Array.isArray(shape) || dtypeOfArray(shape)) && shape.length <= 64))
+        throw new ValueError(`a shape is an array of up to 64 sizes, not ${showValue(shape)}`);
+      return new Class(data, shape, dtype == null ? dtype : dtypeInfo(dtype).name);
+    }),
 });

@@ -56,6 +56,9 @@ export type Arguments<S> = S extends ""
 /** Every layer with tensors of its own ends in these. */
 export const PLACEMENT = 'device?:Device, dtype:DType="float32"';
 
+/** The most layers that one constructor makes. */
+export const MAX_LAYERS = 10_000;
+
 /** Where `bind` leaves an object's settings, apart from those at their defaults, for printing. */
 export const CHOSEN = Symbol("settings");
 

@@ -1,10 +1,11 @@
 // Clearing and clipping the gradients of a list of parameters.
 
+import { itemsOf } from "../api/checks.js";
 import { assign, callInPlace } from "../autograd/call.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { cutHistory } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
-import { showValue, ValueError } from "../errors.js";
+import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { cast } from "../ops/convert.js";
@@ -23,8 +24,7 @@ export const untracked = <T>(body: () => T): T => withRecording(false, () => sco
 
 /** @internal One tensor, or several from any iterable, checked. */
 export function tensorList(op: string, tensors: unknown): Tensor[] {
-  const isIterable = typeof tensors === "object" && tensors !== null && Symbol.iterator in tensors;
-  const list = isIterable && !(tensors instanceof Tensor) ? [...(tensors as Iterable<unknown>)] : [tensors];
+  const list = named(op, () => itemsOf(tensors)) ?? [tensors];
   for (const entry of list) {
     if (!(entry instanceof Tensor)) throw new ValueError(`a parameter must be a tensor, not ${showValue(entry)}`, op);
   }

@@ -1,6 +1,7 @@
 // Hooks around a module's `forward`. While a module has any, a `forward` of its own hides its class's.
 
-import { ValueError } from "../errors.js";
+import { bounded } from "../api/checks.js";
+import { named, ValueError } from "../errors.js";
 import { tracing } from "../graph/state.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { HookHandle } from "../types.js";
@@ -28,7 +29,7 @@ function install(module: object, forward: (...inputs: unknown[]) => unknown): Ho
     let inputs = given;
     for (const { stage, hook } of entries) {
       const made = stage === "before" ? hook(this, inputs) : undefined;
-      if (isReplacement(made)) inputs = [made].flat();
+      if (isReplacement(made)) inputs = [named("forward", () => bounded(made))].flat();
     }
     let output = forward.apply(this, inputs);
     for (const { stage, hook } of entries) {

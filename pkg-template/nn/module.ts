@@ -1,6 +1,6 @@
 import { detach } from "../autograd/backward.js";
 import { setRequiresGrad } from "../autograd/graph.js";
-import { showValue, ValueError } from "../errors.js";
+import { named, showValue, ValueError } from "../errors.js";
 import { tracing } from "../graph/state.js";
 import { clone } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
@@ -183,7 +183,9 @@ export class Module {
   /** The parameters and persistent buffers by key, detached. They share storage with the model: clone to keep them. */
   stateDict(options: { prefix?: string } = {}): Record<string, Tensor> {
     const { prefix } = bind("stateDict", 'prefix:string=""', [options]);
-    return Object.fromEntries(savedBy(this).map(({ key, value }) => [prefix + key, detach(value)]));
+    return named("stateDict", () =>
+      Object.fromEntries(savedBy(this).map(({ key, value }) => [prefix + key, detach(value)])),
+    );
   }
 
   /**

@@ -2,7 +2,7 @@
 import { assign } from "../autograd/call.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
-import { blame, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { to } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
 import { val } from "../ops/read.js";
@@ -24,6 +24,9 @@ export interface Found<T> {
   readonly field: string;
 }
 
+const MAX_DEPTH = 1000;
+const MAX_PATHS = 2 ** 22;
+
 /**
  * @internal Shows `visit` every object under `owner`, depth first through own enumerable properties, and enters those
  * for which it returns true. It enters none that is in `visited`. With `repeats` an object leaves that set afterwards,
@@ -34,17 +37,21 @@ export function walk(
   visit: (found: Found<object>) => boolean,
   { prefix = "", visited = new WeakSet<object>(), repeats = false } = {},
 ): void {
-  if (visited.has(owner)) return;
-  visited.add(owner);
-  for (const field of Object.keys(owner)) {
-    const value: unknown = (owner as Record<string, unknown>)[field];
-    if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) continue;
-    const key = prefix === "" ? field : `${prefix}.${field}`;
-    if (visit({ key, value, owner, field }) && !(value instanceof Tensor)) {
-      walk(value, visit, { prefix: key, visited, repeats });
+  let paths = 0;
+  const enter = (owner: object, path: string, depth: number): void => {
+    if (visited.has(owner)) return;
+    if (depth > MAX_DEPTH || (repeats && ++paths > MAX_PATHS))
+      throw new ValueError(`the fields nest past ${MAX_DEPTH} deep, or have over ${MAX_PATHS} paths`, "nn.state");
+    visited.add(owner);
+    for (const field of Object.keys(owner)) {
+      const value: unknown = (owner as Record<string, unknown>)[field];
+      if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) continue;
+      const key = path === "" ? field : `${path}.${field}`;
+      if (visit({ key, value, owner, field }) && !(value instanceof Tensor)) enter(value, key, depth + 1);
     }
-  }
-  if (repeats) visited.delete(owner);
+    if (repeats) visited.delete(owner);
+  };
+  enter(owner, prefix, 0);
 }
 
 /** @internal Every tensor under `model`. A tied one is listed under each of its keys. */
@@ -125,14 +132,15 @@ export function convertAll(tensors: readonly Found<Tensor>[], args: readonly unk
   for (const { value } of tensors) {
     for (const tensor of [value, peekGrad(value)]) {
       if (tensor === undefined) continue;
-      scoped(() => {
+      const move = (): void => {
         const converted = withRecording(false, () =>
           isInexact(tensor) ? to(tensor, device, dtype) : to(tensor, place),
         );
         if (isInexact(tensor) && !isInexact(converted))
           throw new DTypeError(`a model's dtype must be a float or complex, not ${converted.dtype}`, "to");
         if (converted !== tensor) rebind(tensor, converted);
-      });
+      };
+      named("to", () => scoped(move));
     }
   }
 }
@@ -149,7 +157,8 @@ export const state = {
 
   /** Every tensor's elements. */
   getStateDict(model: object, prefix = "", visited?: WeakSet<object>): StateDict {
-    return Object.fromEntries(tensorsOf(model, prefix, visited).map(({ key, value }) => [key, val(value)]));
+    const found = tensorsOf(model, prefix, visited);
+    return named("getStateDict", () => Object.fromEntries(found.map(({ key, value }) => [key, val(value)])));
   },
 
   /** Writes into each tensor that has a key, in PyTorch's spelling or ours. Missing and extra keys are passed over. */

@@ -57,7 +57,7 @@ function splitInto(input: Tensor, sizes: readonly number[], dim: number): Tensor
 }
 
 /** Far more views than any use needs, and few enough to fit in memory. */
-const MAX_PIECES = 2 ** 24;
+const MAX_PIECES = 2 ** 22;
 
 function listOf<T>(length: number, item: (at: number) => T): T[] {
   if (length > MAX_PIECES) throw new ValueError(`${length} pieces are more than the limit of ${MAX_PIECES}`);

@@ -1,8 +1,10 @@
 // What all optimisers share: parameter groups, settings, and state that can be saved and freed.
 
+import { bounded, itemsOf } from "../api/checks.js";
+import { isPlainObject } from "../api/tree.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
-import { blame, showValue, ValueError } from "../errors.js";
+import { blame, named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { repeated, tracing } from "../graph/state.js";
 import { requireFunction } from "../nn/arguments.js";
@@ -59,7 +61,7 @@ function defineSetting(owner: object, name: string, first: unknown): void {
 /** @internal The `update` methods that tell a trace of all their state. No step with another is ever replayed. */
 export const replayable = new Set<unknown>();
 
-const copied = <T>(value: T): T => (Array.isArray(value) ? ([...value] as T) : value);
+const copied = <T>(value: T): T => (Array.isArray(value) ? (named("optimiser", () => itemsOf(value)) as T) : value);
 const copiedAll = (settings: object): Record<string, unknown> =>
   Object.fromEntries(
     Object.entries(settings).flatMap(([key, value]) => (value === undefined ? [] : [[key, copied(value)]])),
@@ -98,10 +100,9 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
         },
       });
     }
-    if (typeof params !== "object" || params === null || !(Symbol.iterator in params) || params instanceof Tensor) {
+    const entries =
+      named(this.constructor.name, () => itemsOf(params)) ??
       this.#refuse(`expected an array of parameters, such as model.parameters(), not ${showValue(params)}`);
-    }
-    const entries = [...params];
     if (entries.length === 0) this.#refuse("there are no parameters");
     const groups = entries[0] instanceof Tensor ? [{ params: entries }] : entries;
     for (const group of groups) this.addParamGroup(group as BaseParamGroup & Partial<Settings>);
@@ -238,7 +239,12 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   }
 
   #load(saved: OptimizerState<SavedValue>): void {
-    if (!Array.isArray(saved?.paramGroups) || typeof saved.state !== "object") {
+    const isGroup = (group: unknown): boolean => Array.isArray(bounded((group as BaseParamGroup | null)?.params));
+    if (
+      !itemsOf(saved?.paramGroups)?.every(isGroup) ||
+      !Array.isArray(saved.paramGroups) ||
+      !isPlainObject(saved.state)
+    ) {
       throw new ValueError(`expected what an optimiser's stateDict gives, not ${showValue(saved)}`);
     }
     const [theirs, ours] = [saved.paramGroups, this.#groups].map((groups) => groups.map(({ params }) => params.length));

@@ -1,4 +1,4 @@
-import { DTypeError, showValue } from "../errors.js";
+import { DTypeError, showValue, ValueError } from "../errors.js";
 import { DTYPES, type DType } from "../generated/dtypes.js";
 
 export type { DType };
@@ -91,6 +91,17 @@ const BY_ARRAY_TAG = new Map<unknown, DType>([
   ["Uint8ClampedArray", "uint8"],
   ["Float16Array", "float16"],
 ]);
+
+/** @internal Refuses an array whose buffer was transferred, or has shrunk past it. It looks empty. */
+export function requireAttached(source: ArrayBufferView | ArrayBufferLike): void {
+  try {
+    if (source.byteLength > 0) return;
+    // Each of these throws for such an array, or buffer.
+    (ArrayBuffer.isView(source) ? (source as Uint8Array) : new Uint8Array(source)).at?.(0);
+  } catch {
+    throw new ValueError("the buffer has been detached, or has shrunk past its view");
+  }
+}
 
 /** @internal The dtype that a TypedArray brings, from any realm; `undefined` for any other value. */
 export function dtypeOfArray(value: unknown): DType | undefined {

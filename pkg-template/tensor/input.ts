@@ -9,7 +9,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
-import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, type TypedArray } from "./dtypes.js";
+import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached, type TypedArray } from "./dtypes.js";
 import { contiguousLayout, type Layout } from "./layout.js";
 import { arrayOver, nestedValues, ownerOf } from "./output.js";
 import { handle, storageOf, Tensor } from "./tensor.js";
@@ -94,6 +94,7 @@ function fromTypedArray(
   shape: readonly number[] | undefined,
   dtype: DType | undefined,
 ): Tensor {
+  requireAttached(data);
   const allocation = allocated.get(data);
   const isInterleaved = dtype !== undefined && dtypeInfo(dtype).part !== null && /^float(32|64)/.test(own);
   if (isInterleaved && data.length % 2 !== 0)
@@ -115,13 +116,14 @@ export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || dtypeOfArray(value) !== undefined;
 
 /** The shape that the first elements imply, and the dtype of the innermost one. */
-function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
+export function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
   const shape: number[] = [];
   let item = data;
   for (; Array.isArray(item); item = item[0]) {
     if (shape.push(item.length) > MAX_RANK)
       throw new ShapeError(`the data is nested more than ${MAX_RANK} deep, or is cyclic`);
   }
+  checkedLayout(dtypeInfo("bool"), shape);
   if (item instanceof Tensor) return [shape.concat(item.shape), item.dtype];
   if (isList(item)) return [shape.concat(item.length), dtypeOfArray(item) as DType];
   return [shape, typeof item === "boolean" ? "bool" : typeof item === "bigint" ? "int64" : "float32"];

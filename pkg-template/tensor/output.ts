@@ -1,6 +1,6 @@
 // From tensors to JavaScript data.
 
-import { blame, DTypeError, showShape, ValueError } from "../errors.js";
+import { blame, DTypeError, OutOfMemoryError, showShape, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { copyOut } from "../runtime/block.js";
@@ -117,14 +117,29 @@ function listOf(elements: TypedArray, start: number, count: number): number[] {
   return typeof values[0] === "bigint" ? (values.map(plainNumber) as number[]) : values;
 }
 
+/** Not far past these, JavaScript's heap ends the process. */
+export const MAX_NUMBERS = 2 ** 26;
+const MAX_ARRAYS = 2 ** 24;
+
+/** Refuses plain arrays that would be too many, or too long. */
+function requirePlain(numbers: number, arrays = 1): void {
+  if (numbers <= MAX_NUMBERS && arrays <= MAX_ARRAYS) return;
+  const excess = numbers > MAX_NUMBERS ? `${numbers} numbers` : `${arrays} rows`;
+  throw new OutOfMemoryError(`${excess} are too many for plain arrays; await data() for a TypedArray`);
+}
+
 /** The elements in row-major order, as a plain array. */
 export function flatValues(tensor: Tensor): number[] {
+  requirePlain(tensor.numel);
   return withElements(tensor, readableDType(tensor), (elements) => listOf(elements, 0, elements.length));
 }
 
 /** The elements as nested arrays; a number for a 0-d tensor. */
 export function nestedValues(tensor: Tensor): NestedNumbers {
   const { shape } = tensor;
+  let [level, arrays] = [1, 0];
+  for (const size of shape) [level, arrays] = [level * size, arrays + level];
+  requirePlain(tensor.numel, arrays);
   return withElements(tensor, readableDType(tensor), (elements) => {
     let rows = 0;
     const build = (dim: number): NestedNumbers => {

@@ -155,10 +155,12 @@ export class Tensor {
   }
 
   set name(name: string | undefined) {
+    if (name != null && typeof name !== "string")
+      throw new ValueError(`expected a string, not ${showValue(name)}`, "name");
     const extras = extrasOf(this);
     if (extras.label !== undefined) dropLabel(extras.label);
     const isLive = this._storage !== null;
-    extras.label = name == null ? undefined : { id: this.id, name: String(name), layout: this._layout, isLive };
+    extras.label = name == null ? undefined : { id: this.id, name, layout: this._layout, isLive };
     if (extras.label?.isLive) addLabel(extras.label);
   }
 

@@ -1,4 +1,5 @@
 // A module as a function of its tensors.
+import { itemsOf } from "../api/checks.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { tensorsOf } from "../nn/state.js";
@@ -23,7 +24,7 @@ export function functionalCall<Args extends unknown[], R>(
     const own = new Map(found.map(({ key, value }) => [key, value]));
     const replacements = new Map<Tensor, Tensor>();
     const byKey = new Map<string, Tensor>();
-    for (const state of [tensors].flat()) {
+    for (const state of itemsOf(tensors) ?? [tensors]) {
       if (!isPlainObject(state)) throw new ValueError(`expected an object of tensors, not ${showValue(state)}`);
       for (const [key, value] of Object.entries(state)) {
         const [old, tensor] = [own.get(key), requireTensor("the state", value)];
@@ -39,7 +40,7 @@ export function functionalCall<Args extends unknown[], R>(
       for (const { owner, field, key, value } of found) {
         Reflect.set(owner, field, byKey.get(key) ?? replacements.get(value) ?? value);
       }
-      return module.forward(...((Array.isArray(args) ? args : [args]) as Args));
+      return module.forward(...((itemsOf(args) ?? [args]) as Args));
     } finally {
       for (const { owner, field, value } of found) Reflect.set(owner, field, value);
     }

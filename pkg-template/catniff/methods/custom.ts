@@ -4,6 +4,7 @@ import { detachedAlias } from "../../autograd/graph.js";
 import { mode } from "../../autograd/mode.js";
 import { showValue, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
+import { requireFunction } from "../../nn/arguments.js";
 import { zeros } from "../../ops/create.js";
 import { track, unscoped } from "../../runtime/scope.js";
 import { Tensor as MargayTensor } from "../../tensor/tensor.js";
@@ -35,6 +36,7 @@ const CUSTOM = joint<readonly (((...tensors: Tensor[]) => Tensor) | undefined)[]
   return context.attributes.map((callback, at) => {
     if (!needs[at]) return undefined;
     if (callback === undefined) return zeros(inputs[at].shape, inputs[at].dtype);
+    requireFunction("backward", callback);
     const result: unknown = unscoped(() => callback(...inputs.map(shown), separate(shown(grad))));
     if (!(result instanceof MargayTensor))
       throw new ValueError(`a gradient callback must return a tensor, not ${showValue(result)}`);

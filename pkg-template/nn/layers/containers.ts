@@ -1,5 +1,6 @@
 // Modules that hold others. Each entry is a field, so its key is its index or name, as in PyTorch.
-import { IndexError, showValue, ValueError } from "../../errors.js";
+import { itemsOf } from "../../api/checks.js";
+import { IndexError, named, showValue, ValueError } from "../../errors.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Callable } from "../../types.js";
 import { Module } from "../module.js";
@@ -20,8 +21,9 @@ export abstract class List<T> extends Module {
 
   /** A negative index counts from the end. */
   at(index: number): T {
-    const entry = this[index < 0 ? index + this[LENGTH] : index];
-    if (entry === undefined) throw new IndexError(`index ${index} is out of range for ${this[LENGTH]} entries`, "at");
+    const entry = Number.isInteger(index) ? this[index < 0 ? index + this[LENGTH] : index] : undefined;
+    if (entry === undefined)
+      throw new IndexError(`index ${showValue(index)} is out of range for ${this[LENGTH]} entries`, "at");
     return entry;
   }
 
@@ -32,10 +34,10 @@ export abstract class List<T> extends Module {
   }
 
   extend(entries: Iterable<T>): this {
-    if (typeof entries?.[Symbol.iterator] !== "function") {
-      throw new ValueError(`expected an array of modules, not ${showValue(entries)}`, this.constructor.name);
-    }
-    for (const entry of [...entries]) this.append(entry);
+    const { name } = this.constructor;
+    const items = named(name, () => itemsOf(entries));
+    if (items === undefined) throw new ValueError(`expected an array of modules, not ${showValue(entries)}`, name);
+    for (const entry of items) this.append(entry as T);
     return this;
   }
 
@@ -48,7 +50,7 @@ export abstract class List<T> extends Module {
 export class Sequential extends List<Callable> {
   constructor(...steps: Callable[] | [readonly Callable[]]) {
     super();
-    this.extend(steps.flat());
+    for (const step of steps) this.extend(Array.isArray(step) ? step : [step]);
   }
 
   protected check(step: unknown): void {
@@ -98,7 +100,7 @@ export class ModuleDict<T extends Module = Module> extends Module {
   constructor(modules: Readonly<Record<string, T>> | Iterable<readonly [string, T]> = {}) {
     super();
     const isObject = typeof modules === "object" && modules !== null;
-    const entries = isObject ? (Symbol.iterator in modules ? [...modules] : Object.entries(modules)) : undefined;
+    const entries = isObject ? (named("ModuleDict", () => itemsOf(modules)) ?? Object.entries(modules)) : undefined;
     if (!entries?.every(Array.isArray)) {
       throw new ValueError(`expected modules by name, not ${showValue(modules)}`, "ModuleDict");
     }
@@ -106,7 +108,7 @@ export class ModuleDict<T extends Module = Module> extends Module {
   }
 
   has(name: string): boolean {
-    return Object.hasOwn(this, name) && Reflect.get(this, name) instanceof Module;
+    return typeof name === "string" && Object.hasOwn(this, name) && Reflect.get(this, name) instanceof Module;
   }
 
   get(name: string): T {

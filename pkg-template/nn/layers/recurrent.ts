@@ -7,7 +7,7 @@ import { linear } from "../../ops/products.js";
 import { unbind } from "../../ops/split.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 import { initialState, requireInput, STEPS, type Step } from "./cells.js";
 import { asOneOp, uniformParameter } from "./parameters.js";
@@ -49,6 +49,7 @@ export abstract class Recurrent extends Module {
       throw new ValueError(message, this.constructor.name);
     };
     if (hiddenSize < 1 || numLayers < 1) refuse(`hiddenSize ${hiddenSize} and numLayers ${numLayers} must be positive`);
+    if (numLayers > MAX_LAYERS) refuse(`numLayers must be a whole number up to ${MAX_LAYERS}, not ${numLayers}`);
     if (projSize < 0 || projSize >= hiddenSize) refuse(`projSize must be from 0 to below hiddenSize, not ${projSize}`);
     if (!(dropout >= 0 && dropout <= 1)) refuse(`dropout must be from 0 to 1, not ${dropout}`);
     const make = (...shape: number[]): Tensor => uniformParameter(this, shape, hiddenSize, dtype);

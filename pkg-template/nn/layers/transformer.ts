@@ -4,7 +4,7 @@ import * as F from "../../generated/namespaces/nn.functional.js";
 import { add, full, triu } from "../../generated/namespaces/root.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../arguments.js";
 import { xavierUniform_ } from "../init.js";
 import { deepCopy, Module } from "../module.js";
 import { Dropout } from "./activations.js";
@@ -138,7 +138,8 @@ export abstract class Stack<T extends Module> extends Module {
     const { numLayers: count, norm: last, ...others } = given;
     for (const key in others) refuse(`there is no option "${key}"; there are numLayers, norm`);
     if (!(layer instanceof Module)) refuse(`expected a layer to copy, not ${showValue(layer)}`);
-    if (!Number.isInteger(count) || count < 0) refuse(`numLayers must be a whole number, not ${showValue(count)}`);
+    if (!Number.isInteger(count) || count < 0 || count > MAX_LAYERS)
+      refuse(`numLayers must be a whole number up to ${MAX_LAYERS}, not ${showValue(count)}`);
     this.layers = new ModuleList(Array.from({ length: count }, () => deepCopy(layer)));
     this.norm = last;
   }
