@@ -1,6 +1,7 @@
 // Reads `.npz`: a zip archive of `.npy` files.
 import { crc32, Inflater, localHeaderBytes, parseArchive } from "../generated/margay.js";
 import { type Contents, type Entry, parsing, quoted, readHeader } from "./headers.js";
+import { MAX_HEADER_BYTES } from "./limits.js";
 import { PIECE, readBytes, Source, type Task } from "./source.js";
 
 type Member = [name: string, offset: number, storedBytes: number, bytes: number, deflated: boolean, crc: number];
@@ -76,9 +77,13 @@ class MemberSource extends Source {
 
 /** The directory is at the end, so a stream has to be held whole before anything can be read. */
 function* readDirectory(source: Source, maxBytes: number): Task<Member[]> {
-  while (source.size === Infinity) {
+  while (source.isStream) {
     const [received] = source.progress();
-    if (received > maxBytes) throw source.error(`the archive is larger than maxBytes, which is ${maxBytes}`);
+    const isSized = source.size < Infinity;
+    if ((isSized ? source.size : received) > maxBytes) {
+      throw source.error(`the archive is larger than maxBytes, which is ${maxBytes}`);
+    }
+    if (isSized) break;
     yield* readBytes(source, received, 1);
   }
   const { size } = source;
@@ -113,6 +118,7 @@ export function* readArchive(source: Source, maxBytes: number): Task<Contents> {
     throw source.error("the file is a PyTorch pickle, which can run code; convert it to safetensors");
   }
   const entries: Entry[] = [];
+  let headerBytes = 0;
   for (const [at, member] of members.entries()) {
     const [name, offset, storedBytes] = member;
     const local = yield* readBytes(source, offset, LOCAL_HEADER_BYTES);
@@ -122,7 +128,12 @@ export function* readArchive(source: Source, maxBytes: number): Task<Contents> {
     }
     // macOS adds a shadow of each file to the archives that it makes.
     if (!name.endsWith(".npy") || name.startsWith("__MACOSX/")) continue;
-    entries.push(yield* readMemberHeader(name.slice(0, -4), () => new MemberSource(source, start, member)));
+    const entry = yield* readMemberHeader(name.slice(0, -4), () => new MemberSource(source, start, member));
+    entries.push(entry);
+    // Each may be compressed a thousandfold.
+    headerBytes += entry.offset;
+    if (headerBytes > MAX_HEADER_BYTES)
+      throw source.error(`the headers are past the limit of ${MAX_HEADER_BYTES} bytes`);
   }
   if (entries.length === 0 && members.length > 0) throw source.error("the zip archive holds no .npy file");
   return { format: "npz", metadata: {}, entries };

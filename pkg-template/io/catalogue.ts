@@ -2,16 +2,13 @@
 import { isPlainObject } from "../api/tree.js";
 import { detectFormat } from "../generated/margay.js";
 import { readArchive } from "./archive.js";
-import { type Contents, parsing, quoted, readHeader, requireDistinct } from "./headers.js";
+import { type Contents, parseJson, parsing, quoted, readHeader, requireDistinct } from "./headers.js";
+import { MAX_ARCHIVE_BYTES, MAX_HEADER_BYTES, MAX_NAME_BYTES } from "./limits.js";
 import { takeNotes } from "./notes.js";
 import { readBytes, type Source, type Task } from "./source.js";
 import type { FileFormat, FileHeader, MetadataValue, StoredTensor } from "./types.js";
 
 const SNIFF_BYTES = 512;
-export const MAX_HEADER_BYTES = 100_000_000;
-export const MAX_TENSORS = 500_000;
-/** The default of `maxBytes` for `.npz`. */
-export const MAX_ARCHIVE_BYTES = 2 ** 32;
 
 interface Index {
   metadata: Record<string, MetadataValue>;
@@ -40,7 +37,9 @@ export function headerOf({ format, metadata, entries }: Contents): FileHeader {
 
 /** An index comes from a stranger, so it may name only files under its own folder. */
 const isShardName = (name: unknown): name is string =>
-  typeof name === "string" && name.split("/").every((part) => /^(?![. ]*$)[^\\:\0\p{Surrogate}]+$/u.test(part));
+  typeof name === "string" &&
+  name.length <= MAX_NAME_BYTES &&
+  name.split("/").every((part) => /^(?![. ]*$)[^\\:\0\p{Surrogate}]+$/u.test(part));
 
 function* readIndex(source: Source, first: Uint8Array): Task<Index> {
   let bytes = first;
@@ -51,12 +50,7 @@ function* readIndex(source: Source, first: Uint8Array): Task<Index> {
     bytes = yield* readBytes(source, 0, Math.min(8 * bytes.length, MAX_HEADER_BYTES + 1), bytes);
   }
   const text = new TextDecoder().decode(bytes);
-  let index: { metadata?: unknown; weight_map?: unknown };
-  try {
-    index = JSON.parse(text);
-  } catch (cause) {
-    throw source.error("the file starts as the index of a sharded model does, but its JSON is corrupt", cause);
-  }
+  const index = parseJson(source, "the file starts as the index of a sharded model does, but its JSON", text);
   if (!isPlainObject(index.weight_map)) {
     throw source.error(`the file is JSON with no weight_map, not weights or their index: ${quoted(text)}`);
   }

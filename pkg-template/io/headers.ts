@@ -1,7 +1,9 @@
 // Feeds the parsers of `src/formats` until they have a whole header.
+import { isPlainObject } from "../api/tree.js";
 import { OutOfMemoryError, typedError } from "../errors.js";
 import { parseHeader } from "../generated/margay.js";
 import { recover } from "../runtime/wasm.js";
+import { jsonExcess } from "./limits.js";
 import { readBytes, type Source, type Task } from "./source.js";
 import type { FileFormat, MetadataValue, StoredTensor } from "./types.js";
 
@@ -35,6 +37,20 @@ export function parsing<T>(source: Source, parse: () => T): T {
       error !== thrown && !(error instanceof OutOfMemoryError || thrown instanceof WebAssembly.RuntimeError);
     throw isRefusal ? source.error((error as Error).message) : error;
   }
+}
+
+/** A JSON object from a file. `what` names it in an error. */
+export function parseJson(source: Source, what: string, text: unknown): Record<string, unknown> {
+  const excess = typeof text === "string" ? jsonExcess(text) : "no text";
+  if (excess !== undefined) throw source.error(`${what} has ${excess}`);
+  let cause: unknown;
+  try {
+    const value: unknown = JSON.parse(text as string);
+    if (isPlainObject(value)) return value;
+  } catch (error) {
+    cause = error;
+  }
+  throw source.error(`${what} is corrupt`, cause);
 }
 
 /** A name from a file, for a message. */

@@ -2,14 +2,18 @@
 // values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
+import { unknownVersion } from "../tensor/stored.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Contents, quoted } from "./headers.js";
+import { type Contents, parseJson, quoted } from "./headers.js";
+import { MAX_JSON_VALUES, readableJson, requireReadable } from "./limits.js";
 import type { Source } from "./source.js";
 import type { StoredTensor } from "./types.js";
 
 export const NOTES_KEY = "margay";
 const VERSION = 1;
 const MAX_NESTING = 64;
+/** Of a BigInt, which takes more than linear time to parse. */
+const MAX_DIGITS = 4096;
 
 export interface Notes {
   /** Of the tensors that are stored as bytes. */
@@ -20,27 +24,22 @@ export interface Notes {
 /** The metadata that holds the notes, if there are any. */
 export function writeNotes({ dtypes = {}, state }: Notes): Record<string, string> {
   const notes = { version: VERSION, dtypes: Object.keys(dtypes).length > 0 ? dtypes : undefined, state };
-  return notes.dtypes === undefined && state === undefined ? {} : { [NOTES_KEY]: JSON.stringify(notes) };
+  return notes.dtypes === undefined && state === undefined ? {} : { [NOTES_KEY]: readableJson(notes) };
 }
 
 /** Takes the notes out of a file's metadata, gives its entries their true dtypes, and returns the state. */
 export function takeNotes(source: Source, { metadata, entries }: Omit<Contents, "format">): unknown {
   if (!Object.hasOwn(metadata, NOTES_KEY)) return undefined;
-  let notes: Notes & { version?: unknown };
-  try {
-    notes = { ...JSON.parse(metadata[NOTES_KEY] as string) };
-  } catch (cause) {
-    throw source.error(`the "${NOTES_KEY}" metadata is not JSON`, cause);
-  }
-  if (notes.version !== VERSION) {
-    throw source.error(`the layout's version is ${showValue(notes.version)}, but this release reads up to ${VERSION}`);
-  }
+  const what = `the "${NOTES_KEY}" metadata`;
+  const { version, dtypes = {}, state } = parseJson(source, what, metadata[NOTES_KEY]);
+  if (version !== VERSION) throw source.error(unknownVersion(version, VERSION));
+  if (!isPlainObject(dtypes)) throw source.error(`${what} is corrupt`);
   delete metadata[NOTES_KEY];
-  const dtypes = new Map(Object.entries(notes.dtypes ?? {}));
   for (const entry of entries) {
-    if (!dtypes.has(entry.name)) continue;
-    const { dtype, shape } = { ...dtypes.get(entry.name) };
+    if (!Object.hasOwn(dtypes, entry.name)) continue;
+    const { dtype, shape } = Object(dtypes[entry.name]);
     if (
+      entry.dtype !== "uint8" ||
       typeof dtype !== "string" ||
       !Array.isArray(shape) ||
       !shape.every((size) => Number.isInteger(size) && size >= 0)
@@ -49,7 +48,7 @@ export function takeNotes(source: Source, { metadata, entries }: Omit<Contents, 
     }
     Object.assign(entry, { dtype, shape });
   }
-  return notes.state;
+  return state;
 }
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
@@ -58,7 +57,9 @@ const isObject = (value: unknown): value is Record<string, unknown> =>
 /** The tensors of a value by their dotted paths, and the state that leads back to it, unless it is just those tensors. */
 export function splitState(root: unknown): [tensors: Map<string, Tensor>, state: unknown] {
   const tensors = new Map<string, Tensor>();
+  let count = 0;
   const encode = (given: unknown, path: readonly string[]): unknown => {
+    requireReadable("values", ++count, MAX_JSON_VALUES);
     if (path.length > MAX_NESTING)
       throw new ValueError(`the state holds itself, or is nested over ${MAX_NESTING} deep`);
     const name = path.join(".");
@@ -71,7 +72,10 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
     const value: unknown = isObject(given) && typeof given.stateDict === "function" ? given.stateDict() : given;
     if (value === null || typeof value === "string" || typeof value === "boolean") return value;
     if (value === undefined) return ["undefined"];
-    if (typeof value === "bigint") return ["bigint", String(value)];
+    if (typeof value === "bigint") {
+      requireReadable("digits", String(value).length, MAX_DIGITS);
+      return ["bigint", String(value)];
+    }
     if (typeof value === "number") {
       return Object.is(value, -0) ? ["number", "-0"] : Number.isFinite(value) ? value : ["number", String(value)];
     }
@@ -115,7 +119,7 @@ export function joinState(
     if (tag === "array" && Array.isArray(content)) return content.map((item) => decode(item, depth + 1));
     if (typeof content !== "string") refuse();
     if (tag === "number" && /^(NaN|-?Infinity|-0)$/.test(content)) return Number(content);
-    if (tag === "bigint" && /^-?\d+$/.test(content)) return BigInt(content);
+    if (tag === "bigint" && content.length <= MAX_DIGITS && /^-?\d+$/.test(content)) return BigInt(content);
     if (tag !== "tensor") refuse();
     if (!tensors.has(content))
       throw source.error(`the checkpoint's state needs tensor ${quoted(content)}, which is missing`);

@@ -3,15 +3,14 @@ import { isPlainObject } from "../api/tree.js";
 import { blame, OutOfMemoryError, showValue, ValueError } from "../errors.js";
 import { scoped } from "../runtime/scope.js";
 import { checkOptions } from "../tensor/input.js";
-import { MAX_TENSORS } from "./catalogue.js";
-import { beside, namesBeside, removeFile, writeAtomically } from "./host.js";
+import { writeAtomically, writeShards } from "./host.js";
+import { MAX_NAME_BYTES, MAX_TENSORS, requireReadable } from "./limits.js";
 import { localPath } from "./load.js";
-import { NOTES_KEY, splitState, writeNotes } from "./notes.js";
+import { NOTES_KEY, splitState } from "./notes.js";
 import type { SaveOptions } from "./types.js";
-import { type Named, requireReadable, utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writers.js";
+import { utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writers.js";
 
 const INDEX_ENDING = /(\.safetensors)?\.index\.json$/i;
-const DEFAULT_SHARD_BYTES = 5e9;
 
 /** Checks the options against each other and the path, and gives the format. */
 function formatOf(path: string, options: SaveOptions): string {
@@ -51,51 +50,6 @@ function formatOf(path: string, options: SaveOptions): string {
   return format;
 }
 
-/**
- * The new shards take names that no file has, and the index is replaced last. So until then the old index and its
- * shards stay whole.
- */
-function saveShards(path: string, tensors: Named, state: unknown, options: SaveOptions): void {
-  const { metadata = {}, maxShardBytes = DEFAULT_SHARD_BYTES } = options;
-  const shards: Named[number][][] = [];
-  let [filled, total] = [0, 0];
-  for (const named of tensors) {
-    const { bytes } = named[1]._layout;
-    if (shards.length === 0 || filled + bytes > maxShardBytes) {
-      shards.push([]);
-      filled = 0;
-    }
-    shards[shards.length - 1].push(named);
-    filled += bytes;
-    total += bytes;
-  }
-
-  const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
-  const isShard = (name: string): boolean => /^(~\d+)?-\d{5,}-of-\d{5,}\.safetensors$/.test(name.slice(stem.length));
-  const old = namesBeside(path).filter((name) => name.startsWith(stem) && isShard(name));
-  let prefix = `${stem}-`;
-  for (let turn = 1; old.some((name) => name.startsWith(prefix)); turn++) prefix = `${stem}~${turn}-`;
-  const digits = (number: number): string => String(number).padStart(5, "0");
-  const names = shards.map((_, at) => `${prefix}${digits(at + 1)}-of-${digits(shards.length)}.safetensors`);
-
-  const index = {
-    metadata: { total_size: total, ...(shards.length === 0 ? metadata : {}), ...writeNotes({ state }) },
-    weight_map: Object.fromEntries(shards.flatMap((shard, at) => shard.map(([name]) => [name, names[at]]))),
-  };
-  const text = utf8(`${JSON.stringify(index, null, 2)}\n`);
-  requireReadable(text.length);
-  try {
-    for (const [at, shard] of shards.entries()) {
-      writeAtomically(beside(path, names[at]), (write) => writeSafetensors(shard, metadata, undefined, write));
-    }
-    writeAtomically(path, (write) => write(text));
-  } catch (error) {
-    for (const name of names) removeFile(beside(path, name));
-    throw error;
-  }
-  for (const name of old) removeFile(beside(path, name));
-}
-
 /** Runs a writer twice, first to count, so that the file is held once. */
 function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
   let size = 0;
@@ -121,8 +75,11 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
   const format = formatOf(path ?? "", options);
   const [byName, state] = splitState(value);
   const tensors = [...byName];
-  if (tensors.length > MAX_TENSORS)
-    throw new ValueError(`${tensors.length} tensors are past the limit of ${MAX_TENSORS}`);
+  const { metadata = {} } = options;
+  const keys = Object.keys(metadata);
+  requireReadable("tensors", tensors.length, MAX_TENSORS);
+  requireReadable("metadata keys", keys.length + 1, MAX_TENSORS);
+  for (const name of [...byName.keys(), ...keys]) requireReadable("bytes in a name", utf8(name).length, MAX_NAME_BYTES);
   if (format !== "safetensors" && state !== undefined) {
     throw new ValueError(`${format} holds only tensors by name; save nested state as safetensors`);
   }
@@ -132,11 +89,17 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
   const produce = (write: Write): void => {
     if (format === "npy") writeNpy(...tensors[0], write);
     else if (format === "npz") writeNpz(tensors, options.compress === true, write);
-    else writeSafetensors(tensors, options.metadata ?? {}, state, write);
+    else writeSafetensors(tensors, metadata, state, write);
   };
   if (path === undefined) return gather(produce);
-  if (INDEX_ENDING.test(path)) saveShards(path, tensors, state, options);
-  else writeAtomically(path, produce);
+  if (INDEX_ENDING.test(path)) {
+    const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
+    writeShards(path, stem, tensors, state, options, (shard, write) =>
+      writeSafetensors(shard, metadata, undefined, write),
+    );
+  } else {
+    writeAtomically(path, produce);
+  }
   return undefined;
 }
 

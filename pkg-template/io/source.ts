@@ -14,6 +14,8 @@ export abstract class Source {
   readonly label: string;
   /** Infinite for a stream of unknown length, until its end is seen. */
   size: number;
+  /** Whether the bytes come in order, so that to read the last is to hold them all. */
+  readonly isStream: boolean = false;
   /** No byte before this one will be read again. */
   protected released = 0;
 

@@ -38,6 +38,7 @@ const RELEASED = new Uint8Array();
 
 /** Holds each chunk from its arrival to its release, so what has not been released can be read in any order. */
 export class StreamSource extends Source {
+  override readonly isStream = true;
   #reader: ReadableStreamDefaultReader<unknown> | undefined;
   #closed = false;
   readonly #open: (source: StreamSource) => Promise<ReadableStream>;

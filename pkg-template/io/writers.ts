@@ -4,9 +4,9 @@ import { crc32, dtypeCode } from "../generated/margay.js";
 import { withElements } from "../tensor/output.js";
 import { toBytes } from "../tensor/stored.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { MAX_HEADER_BYTES } from "./catalogue.js";
 import { quoted } from "./headers.js";
 import { deflate } from "./host.js";
+import { MAX_HEADER_BYTES, requireReadable } from "./limits.js";
 import { type Notes, writeNotes } from "./notes.js";
 import { PIECE } from "./source.js";
 
@@ -62,15 +62,9 @@ export function writeSafetensors(tensors: Named, metadata: object, state: unknow
   const header = utf8(JSON.stringify(Object.fromEntries(entries)));
   const padding = utf8(" ".repeat(-header.length & 7));
   const length = header.length + padding.length;
-  requireReadable(8 + length);
+  requireReadable("bytes of header", 8 + length, MAX_HEADER_BYTES);
   for (const part of [fields([8, length]), header, padding]) write(part);
   for (const [, tensor] of ordered) writeElements(tensor, write);
-}
-
-/** Refuses to write a header that `load` would refuse. */
-export function requireReadable(bytes: number): void {
-  if (bytes > MAX_HEADER_BYTES)
-    throw new ValueError(`a header of ${bytes} bytes is past the limit of ${MAX_HEADER_BYTES}`);
 }
 
 export function writeNpy(name: string, tensor: Tensor, write: Write): void {
@@ -118,8 +112,7 @@ export function writeNpz(tensors: Named, compress: boolean, out: Write): void {
   };
   const directory = tensors.flatMap(([key, tensor]) => {
     const name = utf8(`${key}.npy`);
-    if (name.length > 0xffff || /\0|^__MACOSX\//.test(key))
-      throw new ValueError(`${quoted(key)} cannot name a file in a zip archive`);
+    if (/\0|^__MACOSX\//.test(key)) throw new ValueError(`${quoted(key)} cannot name a file in a zip archive`);
     const [crc, size, pieces] = measure(key, tensor, compress);
     const stored = compress ? pieces.reduce((sum, { length }) => sum + length, 0) : size;
     // biome-ignore format: one record

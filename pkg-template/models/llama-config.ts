@@ -1,6 +1,6 @@
 // What a Llama-family model is, from `config.json` or from GGUF metadata; and GGUF's names for its tensors.
 import { Settings } from "./files/settings.js";
-import { COUNT, POSITIVE, RECORD, SWITCH } from "./options.js";
+import { COUNT, numberIn, POSITIVE, RECORD, SWITCH } from "./options.js";
 
 export interface LlamaConfig {
   vocabulary: number;
@@ -23,6 +23,7 @@ export interface LlamaConfig {
 }
 
 const LARGEST_HEAD = 4096;
+const FACTOR = numberIn("from 0 up", (value) => value >= 0 && value < Infinity);
 
 function checked(
   source: Settings,
@@ -109,7 +110,9 @@ export function configFromGguf(metadata: Settings, vocabulary: number | undefine
   };
   metadata.choice(`${family}.rope.dimension_count`, "count of rotated elements", [config.headSize], config.headSize);
   const scaling = metadata.choice(`${family}.rope.scaling.type`, "RoPE scaling", ["none", "linear"], "linear");
-  const factor = (scaling === "linear" ? given("rope.scaling.factor", POSITIVE) : undefined) ?? 1;
+  // Older files have the second key, and 0 stands for no scaling.
+  const stated = given("rope.scaling.factor", FACTOR) ?? given("rope.scale_linear", FACTOR);
+  const factor = (scaling === "linear" && stated) || 1;
   return checked(metadata, config, given("rope.freq_base", POSITIVE) ?? 10_000, (frequency) => frequency / factor);
 }
 

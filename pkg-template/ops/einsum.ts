@@ -9,6 +9,10 @@ import { distinctDims, product, promoteAll, requireSameDType } from "./dims.js";
 /** A letter, or a number for a dim that has none: under an ellipsis, it counts back from the last such dim. */
 type Label = string | number;
 
+/** Choosing the order takes time as the cube of the operands. */
+const MAX_OPERANDS = 128;
+const MAX_EQUATION = 10_000;
+
 interface Term {
   readonly tensor: Tensor;
   /** One for each dim, all different. */
@@ -37,8 +41,8 @@ function keepOnly(term: Term, wanted: readonly Label[]): Term {
   return { tensor, labels: term.labels.filter((label) => wanted.includes(label)) };
 }
 
-/** The product of two terms, summed over the labels that are not wanted. */
-function contract(first: Term, second: Term, wanted: readonly Label[]): Term {
+/** The product of two terms, summed over the labels that are not wanted. `isAlike`: all operands had one dtype. */
+function contract(first: Term, second: Term, wanted: readonly Label[], isAlike: boolean): Term {
   const [a, b] = [keepOnly(first, [...wanted, ...second.labels]), keepOnly(second, [...wanted, ...first.labels])];
   const shared = a.labels.filter((label) => b.labels.includes(label));
   const [batch, summed] = [true, false].map((kept) => shared.filter((label) => wanted.includes(label) === kept));
@@ -48,7 +52,7 @@ function contract(first: Term, second: Term, wanted: readonly Label[]): Term {
   const sizes = (group: readonly Label[]): number[] =>
     group.map((label) => sizeOf(columns.includes(label) ? b : a, label));
   // A sum on one side may have widened its integers.
-  const dtype = first.tensor.dtype === second.tensor.dtype ? promoteAll([a.tensor.dtype, b.tensor.dtype]) : undefined;
+  const dtype = isAlike ? promoteAll([a.tensor.dtype, b.tensor.dtype]) : undefined;
   const matrices = (term: Term, ...groups: Label[][]): Tensor =>
     P.reshape(cast(arranged(term, [...batch, ...groups.flat()]), dtype ?? term.tensor.dtype), [
       ...sizes(batch),
@@ -60,24 +64,29 @@ function contract(first: Term, second: Term, wanted: readonly Label[]): Term {
 
 /** Contracts the terms into one, always taking next the pair whose product is the smallest. */
 function contractAll(given: readonly Term[], output: readonly Label[]): Tensor {
+  const isAlike = given.every(({ tensor }) => tensor.dtype === given[0].tensor.dtype);
   let terms = given;
   while (terms.length > 1) {
-    const all = terms;
-    const pairs = all.flatMap((a, at) =>
-      all.slice(at + 1).map((b) => {
-        const rest = all.filter((term) => term !== a && term !== b);
-        const wanted = [...new Set([...output, ...rest.flatMap(({ labels }) => labels)])];
-        return {
-          a,
-          b,
-          rest,
-          wanted,
-          size: product(wanted.map((label) => Math.max(sizeOf(a, label), sizeOf(b, label)))),
-        };
-      }),
-    );
-    const { a, b, rest, wanted } = pairs.reduce((best, pair) => (pair.size < best.size ? pair : best));
-    terms = [contract(a, b, wanted), ...rest];
+    const uses = new Map<Label, number>();
+    for (const label of [output, ...terms.map(({ labels }) => labels)].flat())
+      uses.set(label, (uses.get(label) ?? 0) + 1);
+    /** The labels of `a` that are used beyond the pair. */
+    const beyond = (a: Term, b: Term): Label[] =>
+      a.labels.filter((label) => (uses.get(label) as number) > (b.labels.includes(label) ? 2 : 1));
+    let [best, least] = [[terms[0], terms[1]], Infinity];
+    for (const [at, a] of terms.entries()) {
+      for (const b of terms.slice(at + 1)) {
+        const ofB = beyond(b, a).filter((label) => !a.labels.includes(label));
+        const size =
+          product(beyond(a, b).map((label) => sizeOf(a, label))) * product(ofB.map((label) => sizeOf(b, label)));
+        if (size < least) [best, least] = [[a, b], size];
+      }
+    }
+    const [a, b] = best;
+    terms = [
+      contract(a, b, [...beyond(a, b), ...beyond(b, a)], isAlike),
+      ...terms.filter((term) => !best.includes(term)),
+    ];
   }
   return arranged(keepOnly(terms[0], output), output);
 }
@@ -117,10 +126,11 @@ function reconciled(terms: readonly Term[]): Term[] {
 
 /** The labels in one part of an equation. `hidden` gives the number of dims under its ellipsis from that of its letters. */
 function labelsIn(text: string, hidden: (letters: number) => number): Label[] {
-  const [, before, ellipsis, after] = /^([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)$/.exec(text) ?? [];
-  if (before === undefined) throw new ValueError(`${showValue(text)} must be letters, with at most one "..."`);
-  const length = ellipsis === undefined ? 0 : hidden(before.length + after.length);
-  return [...before, ...Array.from({ length }, (_, at) => length - at), ...after];
+  if (!/^[a-z ]*(\.\.\.[a-z ]*)?$/i.test(text))
+    throw new ValueError(`${showValue(text)} must be letters, with at most one "..."`);
+  const [before, after] = text.replaceAll(" ", "").split("...");
+  const length = after === undefined ? 0 : hidden(before.length + after.length);
+  return [...before, ...Array.from({ length }, (_, at) => length - at), ...(after ?? "")];
 }
 
 /**
@@ -131,7 +141,9 @@ function labelsIn(text: string, hidden: (letters: number) => number): Label[] {
  * @op
  */
 export function einsum(equation: string, operands: Tensors): Tensor {
-  const [left, right, extra] = equation.replaceAll(" ", "").split("->");
+  if (operands.length > MAX_OPERANDS || equation.length > MAX_EQUATION)
+    throw new ValueError(`the limits are ${MAX_OPERANDS} operands and an equation of ${MAX_EQUATION} characters`);
+  const [left, right, extra] = equation.split("->");
   if (extra !== undefined) throw new ValueError(`${showValue(equation)} has more than one "->"`);
   const parts = left.split(",");
   if (parts.length !== operands.length)

@@ -10,6 +10,8 @@ import { item } from "./read.js";
 import { sliceBound } from "./views.js";
 
 const ELLIPSIS = "...";
+/** One for each of 64 dims, as many new ones, and the ellipsis. */
+const MAX_INDICES = 129;
 
 /** What one index does. `null` adds a dim. */
 type Step = number | SliceRange | Tensor | null | typeof ELLIPSIS;
@@ -18,12 +20,19 @@ function parseStep(text: string): Step {
   const trimmed = text.trim();
   if (trimmed === ELLIPSIS) return ELLIPSIS;
   if (trimmed === "None" || trimmed === "null") return null;
-  const parts = trimmed.split(":").map((part) => part.trim());
-  if (trimmed === "" || parts.length > 3 || !parts.every((part) => /^([+-]?\d+)?$/.test(part)))
+  const parts = trimmed.split(":", 4).map((part) => part.trim());
+  if (trimmed === "" || parts.length > 3 || !parts.every((part) => /^([+-]?\d+|None|null|)$/.test(part)))
     throw new ValueError(`cannot read ${showValue(trimmed)} as an index, such as "2", "1:-1", "::2", "..." or "None"`);
   if (parts.length === 1) return Number(trimmed);
-  const [start, end, step] = parts.map((part) => (part === "" ? undefined : sliceBound(Number(part))));
+  const [start, end, step] = parts.map((part) => (/\d/.test(part) ? sliceBound(Number(part)) : undefined));
   return [start, end, step];
+}
+
+/** As in Python, a comma may follow the last index. */
+function parseSteps(text: string): Step[] {
+  const parts = text.split(",", MAX_INDICES + 2);
+  if (parts.length > 1 && parts.at(-1)?.trim() === "") parts.pop();
+  return parts.map(parseStep);
 }
 
 function toStep(index: unknown): Step {
@@ -46,8 +55,9 @@ function dimsTaken(step: Step): number {
 function resolve(input: Tensor, indices: readonly unknown[]): [view: Tensor, picks: IndexList] {
   const steps: Step[] = [];
   for (const index of indices) {
-    if (typeof index === "string") steps.push(...index.split(",").map(parseStep));
+    if (typeof index === "string") steps.push(...parseSteps(index));
     else steps.push(toStep(index));
+    if (steps.length > MAX_INDICES) throw new IndexError(`there are more indices than the limit of ${MAX_INDICES}`);
   }
   const { shape } = input;
   const taken = steps.reduce<number>((count, step) => count + dimsTaken(step), 0);

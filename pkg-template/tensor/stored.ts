@@ -12,12 +12,17 @@ const VERSION = 1;
 const MAGIC = 0x5459474d;
 /** The magic, the version and the header's length. */
 const PREFIX_BYTES = 12;
+const MAX_HEADER_BYTES = 4096;
 const JSON_FORMAT = "margay.tensor";
 
 /** @internal */
 export function bytesOf(source: Bytes): Uint8Array {
-  if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
-  if (/^\[object (Shared)?ArrayBuffer\]$/.test(Object.prototype.toString.call(source))) return new Uint8Array(source);
+  try {
+    if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength);
+    if (/^\[object (Shared)?ArrayBuffer\]$/.test(Object.prototype.toString.call(source))) return new Uint8Array(source);
+  } catch (cause) {
+    throw new ValueError("the buffer is detached", undefined, { cause });
+  }
   throw new ValueError(`expected an ArrayBuffer or a view of one, not ${showValue(source)}`);
 }
 
@@ -73,12 +78,17 @@ export function serialize(input: Tensor): Uint8Array<ArrayBuffer> {
   return bytes;
 }
 
+/** @internal The message for a version of one of our formats that this release does not know. */
+export const unknownVersion = (version: unknown, newest: number): string =>
+  `the format's version is ${showValue(version)}, but this release reads up to ${newest}; a newer margay may read it`;
+
 function requireVersion(version: unknown): void {
-  if (version !== VERSION)
-    throw new ValueError(`the format's version is ${showValue(version)}, but this release reads up to ${VERSION}`);
+  if (version !== VERSION) throw new ValueError(unknownVersion(version, VERSION));
 }
 
 function parseHeader(bytes: Uint8Array): { dtype: unknown; shape: number[] } {
+  if (bytes.length > MAX_HEADER_BYTES)
+    throw new ValueError(`the header is past the limit of ${MAX_HEADER_BYTES} bytes`);
   try {
     // A copy, since browsers do not decode shared memory.
     const { dtype, shape } = JSON.parse(new TextDecoder().decode(new Uint8Array(bytes)));
@@ -118,10 +128,15 @@ function spell(value: number | bigint): number | string {
   return typeof value === "number" && Number.isFinite(value) ? value : String(value);
 }
 
-function unspell(value: unknown, at: number, { isFloat, name }: DTypeInfo): number | bigint {
-  if (typeof value === "number" && (isFloat || Number.isInteger(value))) return value;
-  if (typeof value === "string" && isFloat && /^(NaN|-?Infinity|-0)$/.test(value)) return Number(value);
-  if (typeof value === "string" && !isFloat && /^-?\d{1,20}$/.test(value)) return BigInt(value);
+function unspell(value: unknown, at: number, { isFloat, kind, bits, name }: DTypeInfo): number | bigint {
+  const isText = typeof value === "string";
+  if (isFloat) {
+    if (typeof value === "number" || (isText && /^(NaN|-?Infinity|-0)$/.test(value))) return Number(value);
+  } else if (isText ? /^-?\d{1,20}$/.test(value) : Number.isInteger(value)) {
+    const whole = isText ? BigInt(value) : (value as number);
+    const end = kind === "bool" ? 2 : 2 ** (kind === "int" ? bits - 1 : bits);
+    if (whole < end && whole >= (kind === "int" ? -end : 0)) return whole;
+  }
   throw new ValueError(`element ${at} is ${showValue(value)}, which is not of ${name}`);
 }
 
@@ -140,14 +155,15 @@ export function fromJSON(object: TensorJSON, options: CreationOptions = {}): Ten
       throw new ValueError(`expected an object whose format is "${JSON_FORMAT}", not ${showValue(object)}`);
     requireVersion(object.version);
     checkOptions(options, ["requiresGrad", "device", "name"]);
-    const { shape, info, bytes } = checkedLayout(dtypeInfo(object.dtype), object.shape);
+    const { shape, info, bytes, numel } = checkedLayout(dtypeInfo(object.dtype), object.shape);
     if (!Array.isArray(object.data)) throw new ValueError(`data must be an array, not ${showValue(object.data)}`);
-    if (info.blockSize > 1) {
-      if (object.data.length !== bytes || !object.data.every((value) => value === (Number(value) & 255)))
-        throw new ValueError(`the data of ${info.name} of shape ${showShape(shape)} must be ${bytes} bytes`);
-      return applyOptions(fromBytes(Uint8Array.from(object.data, Number), shape, info.name), options);
-    }
-    const values = object.data.map((value, at) => unspell(value, at, info.part ?? info));
+    const isBlocks = info.blockSize > 1;
+    const [count, { length }] = [isBlocks ? bytes : info.part === null ? numel : 2 * numel, object.data];
+    if (length !== count)
+      throw new ShapeError(`${info.name} of shape ${showShape(shape)} needs ${count} numbers, but data has ${length}`);
+    const element = isBlocks ? dtypeInfo("uint8") : (info.part ?? info);
+    const values = Array.from(object.data, (value, at) => unspell(value, at, element));
+    if (isBlocks) return applyOptions(fromBytes(Uint8Array.from(values, Number), shape, info.name), options);
     if (info.part !== null)
       return applyOptions(upload(Float64Array.from(values, Number), { shape, dtype: info.name }), options);
     return applyOptions(upload(values, { shape, dtype: info.name }), options);

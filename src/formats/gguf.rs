@@ -4,16 +4,21 @@ use std::borrow::Cow;
 
 use super::cursor::Cursor;
 use super::{
-    Entry, Header, MAX_HEADER_BYTES, MAX_METADATA_KEYS, MAX_NESTING, MAX_TENSORS, Parsed, Value, arrange, check_count,
-    check_header_end, short,
+    Entry, Header, MAX_HEADER_BYTES, MAX_METADATA_KEYS, MAX_TENSORS, Parsed, Value, arrange, check_count,
+    check_header_end, check_name, short,
 };
 use crate::error::{Result, ensure, error};
 
 /// The items of all arrays together. Each becomes a JavaScript value, which is larger than the byte that it may take.
 const MAX_ITEMS: u64 = 8_000_000;
+/// Each level reads those inside it once more. llama.cpp takes one.
+const MAX_NESTING: u32 = 8;
 const DEFAULT_ALIGNMENT: u64 = 32;
+const BOOL: u64 = 7;
 const STRING: u64 = 8;
 const ARRAY: u64 = 9;
+/// The bytes of a value of each metadata type.
+const WIDTHS: [u8; 13] = [1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8];
 
 /// GGML's number for a type, its name, and the elements and bytes of a block. margay has dtypes of some of these names.
 const TYPES: &[(u8, &str, u16, u16)] = &[
@@ -48,6 +53,8 @@ const TYPES: &[(u8, &str, u16, u16)] = &[
     (34, "tq1_0", 256, 54),
     (35, "tq2_0", 256, 66),
     (39, "mxfp4", 32, 17),
+    (40, "nvfp4", 64, 36),
+    (41, "q1_0", 128, 18),
 ];
 
 /// An array of the metadata, which has been checked, and is decoded as it is iterated.
@@ -72,6 +79,17 @@ fn read_text<'a>(cursor: &mut Cursor<'a>) -> Result<Cow<'a, str>> {
     Ok(String::from_utf8_lossy(cursor.take(length)?))
 }
 
+fn read_name(cursor: &mut Cursor) -> Result<String> {
+    check_name(cursor.clone().number(8).unwrap_or(0))?;
+    read_text(cursor).map(Cow::into_owned)
+}
+
+fn read_kind(cursor: &mut Cursor) -> Result<u64> {
+    let kind = cursor.number(4)?;
+    ensure!(kind < WIDTHS.len() as u64, Value, "there is no metadata type {kind}");
+    Ok(kind)
+}
+
 /// `items` counts the items of arrays.
 fn read_value<'a>(cursor: &mut Cursor<'a>, kind: u64, depth: u32, items: &mut u64) -> Result<Value<'a>> {
     if kind == STRING {
@@ -79,7 +97,7 @@ fn read_value<'a>(cursor: &mut Cursor<'a>, kind: u64, depth: u32, items: &mut u6
     }
     if kind == ARRAY {
         ensure!(depth < MAX_NESTING, Value, "the header is nested past the limit of {MAX_NESTING} levels");
-        let (kind, left) = (cursor.number(4)?, cursor.number(8)?);
+        let (kind, left) = (read_kind(cursor)?, cursor.number(8)?);
         *items = items.saturating_add(left);
         check_count("array items", *items, MAX_ITEMS)?;
         let list = List { cursor: cursor.clone(), kind, left };
@@ -88,13 +106,13 @@ fn read_value<'a>(cursor: &mut Cursor<'a>, kind: u64, depth: u32, items: &mut u6
         }
         return Ok(Value::List(list));
     }
-    const WIDTHS: [u8; 13] = [1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8];
-    let width = *WIDTHS.get(kind as usize).ok_or_else(|| error!(Value, "there is no metadata type {kind}"))?;
+    let width = WIDTHS[kind as usize];
     let (bits, spare) = (cursor.number(width as u64)?, 64 - 8 * width);
+    ensure!(kind != BOOL || bits <= 1, Value, "a bool is {bits}");
     Ok(match kind {
         1 | 3 | 5 | 11 => Value::Signed((bits << spare) as i64 >> spare),
         6 => Value::Float(f32::from_bits(bits as u32) as f64),
-        7 => Value::Bool(bits != 0),
+        BOOL => Value::Bool(bits != 0),
         12 => Value::Float(f64::from_bits(bits)),
         _ => Value::Unsigned(bits),
     })
@@ -102,7 +120,7 @@ fn read_value<'a>(cursor: &mut Cursor<'a>, kind: u64, depth: u32, items: &mut u6
 
 /// The entry's offset counts from the start of the data.
 fn read_entry(cursor: &mut Cursor, alignment: u64) -> Result<Entry> {
-    let mut entry = Entry { name: read_text(cursor)?.into_owned(), ..Entry::default() };
+    let mut entry = Entry { name: read_name(cursor)?, ..Entry::default() };
     for _ in 0..cursor.number(4)? {
         entry.push_dim(cursor.number(8)?)?;
     }
@@ -130,8 +148,9 @@ fn read_header<'a>(cursor: &mut Cursor<'a>, size: u64) -> Result<Header<'a>> {
 
     let (mut metadata, mut items, mut alignment) = (Vec::new(), 0, DEFAULT_ALIGNMENT);
     for _ in 0..keys {
-        let (key, kind) = (read_text(cursor)?.into_owned(), cursor.number(4)?);
-        let value = read_value(cursor, kind, 0, &mut items)
+        let key = read_name(cursor)?;
+        let value = read_kind(cursor)
+            .and_then(|kind| read_value(cursor, kind, 0, &mut items))
             .map_err(|cause| error!(Value, "metadata \"{}\": {}", short(&key), cause.message()))?;
         if key == "general.alignment" {
             alignment = if let Value::Unsigned(bytes) = value { bytes } else { 0 };

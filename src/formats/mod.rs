@@ -19,8 +19,9 @@ pub const UNKNOWN_SIZE: u64 = 1 << 53;
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 const MAX_TENSORS: u64 = 500_000;
 const MAX_METADATA_KEYS: u64 = 500_000;
+/// Of a tensor or a metadata key. V8 hashes much longer strings by their length alone, which makes a set of them slow.
+const MAX_NAME_BYTES: u64 = 4096;
 const MAX_RANK: usize = 64;
-const MAX_NESTING: u32 = 64;
 
 /// A parser's answer.
 pub enum Parsed<T> {
@@ -109,6 +110,10 @@ fn check_header_end(end: u64, size: u64) -> Result<()> {
 fn check_count(what: &str, count: u64, limit: u64) -> Result<()> {
     ensure!(count <= limit, Value, "the header has {count} {what}, past the limit of {limit}");
     Ok(())
+}
+
+fn check_name(bytes: u64) -> Result<()> {
+    check_count("bytes in a name", bytes, MAX_NAME_BYTES)
 }
 
 impl Entry {

@@ -39,7 +39,7 @@ pub fn code_of(dtype: &str) -> Option<&'static str> {
 
 fn read_entry(scanner: &mut Scanner, name: String, data_start: u64) -> Result<Entry> {
     let mut entry = Entry { name, ..Entry::default() };
-    let (mut offsets, mut counts) = ([0; 2], [0; 3]);
+    let (mut offsets, mut counts) = ([0; 2], [0; 4]);
     scanner.object(&mut |scanner, key| match key.as_str() {
         "dtype" => {
             counts[0] += 1;
@@ -49,14 +49,17 @@ fn read_entry(scanner: &mut Scanner, name: String, data_start: u64) -> Result<En
             counts[1] += 1;
             scanner.list("[]", &mut |scanner| entry.push_dim(scanner.integer()?))
         }
-        "data_offsets" => scanner.list("[]", &mut |scanner| {
+        "data_offsets" => {
             counts[2] += 1;
-            scanner.integer().map(|offset| offsets = [offsets[1], offset])
-        }),
+            scanner.list("[]", &mut |scanner| {
+                counts[3] += 1;
+                scanner.integer().map(|offset| offsets = [offsets[1], offset])
+            })
+        }
         _ => scanner.skip(2),
     })?;
     let (name, [start, end]) = (short(&entry.name), offsets);
-    ensure!(counts == [1, 1, 2], Value, "tensor \"{name}\" must have one dtype, one shape and two data_offsets");
+    ensure!(counts == [1, 1, 1, 2], Value, "tensor \"{name}\" must have one dtype, one shape and two data_offsets");
     ensure!(start <= end, Value, "the offsets of tensor \"{name}\" run backwards, from {start} to {end}");
     let (numel, bytes) = (entry.numel()?, end - start);
     if let Some(&(_, dtype, bits)) = DTYPES.iter().find(|row| row.0 == entry.dtype) {
@@ -77,12 +80,15 @@ pub fn parse(head: &[u8], size: u64) -> Result<Parsed<Header<'_>>> {
     check_header_end(data_start, size)?;
     let Ok(text) = cursor.take(length) else { return Ok(Parsed::Needs(data_start)) };
 
-    let (mut metadata, mut entries) = (Vec::new(), Vec::new());
+    let (mut metadata, mut entries, mut has_metadata) = (Vec::new(), Vec::new(), false);
     let mut scanner = Scanner::new(text, false);
     scanner.object(&mut |scanner, name| {
         if name != "__metadata__" {
             entries.push(read_entry(scanner, name, data_start)?);
             return check_count("tensors", entries.len() as u64, MAX_TENSORS);
+        }
+        if std::mem::replace(&mut has_metadata, true) {
+            return Err(scanner.refuse("one __metadata__"));
         }
         if scanner.eat("null") {
             return Ok(());

@@ -1,7 +1,11 @@
 //! Reads the text of a header: JSON, or the Python literal in a `.npy` file.
 
-use super::MAX_NESTING;
+use super::check_name;
 use crate::error::{Error, Result, ensure, error};
+
+const MAX_NESTING: u32 = 64;
+/// Stands for a character of a Python string that is not decoded. It is no part of a dtype's code, as `?` is.
+const UNREAD: u8 = b'_';
 
 pub struct Scanner<'a> {
     text: &'a [u8],
@@ -27,8 +31,24 @@ impl<'a> Scanner<'a> {
     /// The next byte that is not a space, or 0 at the end.
     #[inline(never)]
     pub fn peek(&mut self) -> u8 {
-        self.at = self.text.len() - self.rest().trim_ascii_start().len();
+        while self.eat_any(b" \t\n\r") {}
         self.rest().first().copied().unwrap_or(0)
+    }
+
+    /// Passes over the very next byte, if it is one of these.
+    #[inline(never)]
+    fn eat_any(&mut self, bytes: &[u8]) -> bool {
+        let found = self.rest().first().is_some_and(|next| bytes.iter().any(|byte| byte == next));
+        self.at += found as usize;
+        found
+    }
+
+    /// Passes over digits, and tells whether there was one.
+    #[inline(never)]
+    fn eat_digits(&mut self) -> bool {
+        let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += digits;
+        digits > 0
     }
 
     #[inline(never)]
@@ -68,6 +88,7 @@ impl<'a> Scanner<'a> {
     pub fn object(&mut self, field: &mut dyn FnMut(&mut Self, String) -> Result<()>) -> Result<()> {
         self.list("{}", &mut |scanner| {
             let key = scanner.string()?;
+            check_name(key.len() as u64)?;
             scanner.expect(":")?;
             field(scanner, key)
         })
@@ -76,12 +97,12 @@ impl<'a> Scanner<'a> {
     /// A whole number that is not negative.
     pub fn integer(&mut self) -> Result<u64> {
         self.peek();
-        let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (start, rest) = (self.at, self.rest());
+        // No digit follows a first 0, which to Python 2 meant octal.
+        let found = self.eat_any(b"0") || self.eat_digits();
         let append = |number: u64, digit: &u8| number.checked_mul(10)?.checked_add((digit - b'0') as u64);
-        let number = self.rest().iter().take(digits).try_fold(0, append).filter(|_| digits > 0);
-        let number = number.ok_or_else(|| self.refuse("a size or an offset, from 0 to 2^64"))?;
-        self.at += digits;
-        Ok(number)
+        let number = rest.iter().take(self.at - start).try_fold(0, append).filter(|_| found);
+        number.ok_or_else(|| self.refuse("a size or an offset, from 0 to 2^64"))
     }
 
     fn next(&mut self) -> u8 {
@@ -109,12 +130,16 @@ impl<'a> Scanner<'a> {
             b'n' => Some('\n'),
             b'r' => Some('\r'),
             b't' => Some('\t'),
-            byte => (self.python || b"\"\\/".contains(&byte)).then_some(byte as char),
+            // Python has more, which only the names of a record's fields use.
+            _ if self.python => Some(UNREAD as char),
+            byte => matches!(byte, b'"' | b'\\' | b'/').then_some(byte as char),
         }
     }
 
     pub fn string(&mut self) -> Result<String> {
-        let quote = self.peek();
+        // Python 2 marked its Unicode strings.
+        self.at += (self.peek() == b'u' && self.python) as usize;
+        let quote = self.rest().first().copied().unwrap_or(0);
         if quote != b'"' && !(self.python && quote == b'\'') {
             return Err(self.refuse("a string"));
         }
@@ -129,7 +154,7 @@ impl<'a> Scanner<'a> {
                 }
                 byte if byte == quote => return String::from_utf8(bytes).map_err(|_| self.refuse("UTF-8")),
                 // Only the names of a record's fields, which are not kept, go beyond ASCII in a `.npy` header.
-                0x80.. if self.python => bytes.push(b'?'),
+                0x80.. if self.python => bytes.push(UNREAD),
                 byte => bytes.push(byte),
             }
         }
@@ -142,12 +167,20 @@ impl<'a> Scanner<'a> {
             b'{' => self.object(&mut |scanner, _| scanner.skip(depth + 1)),
             b'[' => self.list("[]", &mut |scanner| scanner.skip(depth + 1)),
             b'(' if self.python => self.list("()", &mut |scanner| scanner.skip(depth + 1)),
-            b'"' | b'\'' => self.string().map(drop),
+            b'"' | b'\'' | b'u' => self.string().map(drop),
+            _ if self.eat("null") || self.eat("true") || self.eat("false") => Ok(()),
             _ => {
-                let is_bare = |byte: &&u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-                let length = self.rest().iter().take_while(is_bare).count();
-                self.at += length;
-                if length > 0 { Ok(()) } else { Err(self.refuse("a value")) }
+                self.eat_any(b"-");
+                let mut is_number = self.eat_any(b"0") || self.eat_digits();
+                if self.eat_any(b".") {
+                    is_number &= self.eat_digits();
+                }
+                if self.eat_any(b"eE") {
+                    self.eat_any(b"+-");
+                    is_number &= self.eat_digits();
+                }
+                self.eat_any(if self.python { b"L" } else { b"" });
+                if is_number { Ok(()) } else { Err(self.refuse("a value")) }
             }
         }
     }

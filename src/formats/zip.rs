@@ -4,7 +4,7 @@ use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZError, MZFlush};
 
 use super::cursor::Cursor;
-use super::{MAX_HEADER_BYTES, MAX_TENSORS, Parsed, UNKNOWN_SIZE, check_count, short};
+use super::{MAX_HEADER_BYTES, MAX_TENSORS, Parsed, UNKNOWN_SIZE, check_count, check_name, short};
 use crate::error::{Result, ensure, error};
 
 const END_BYTES: usize = 22;
@@ -39,6 +39,7 @@ fn read_member(cursor: &mut Cursor, directory: u64) -> Result<Member> {
         *field = cursor.number(width)?;
     }
     let [_, flags, method, _, crc, stored_bytes, bytes, name, extra, comment, _, _, offset] = fields;
+    check_name(name.saturating_sub(".npy".len() as u64))?;
     let name = String::from_utf8_lossy(cursor.take(name)?).into_owned();
     let mut extra = Cursor::new(cursor.take(extra)?, 0);
     cursor.take(comment)?;

@@ -63,14 +63,22 @@ test("damaged bytes are refused before anything is allocated", () => {
   assertRefuses(withHeader('{"dtype":"float99","shape":[4]}'), m.DTypeError, /float99/);
   assertRefuses(withHeader("null"), m.ValueError, /not a JSON object/);
   assertRefuses(() => m.deserialize(Buffer.from(good).fill(2, 4, 5)), m.ValueError, /version is 2/);
+  const detached = new Uint8Array(good);
+  structuredClone(detached.buffer, { transfer: [detached.buffer] });
+  for (const bytes of [detached, detached.buffer]) assertRefuses(() => m.deserialize(bytes), m.ValueError, /detached/);
   assertRefuses(() => m.deserialize("text"), m.ValueError, /ArrayBuffer/);
 });
 
 test("damaged JSON is refused", () => {
   const changed = (fields) => () => m.fromJSON({ ...JSON.parse(VERSION_1[2].json), ...fields });
-  assertRefuses(changed({ shape: [2e9] }), m.ShapeError, /^fromJSON: .*needs 2000000000 elements/);
+  assertRefuses(changed({ shape: [2e9] }), m.ShapeError, /^fromJSON: .*needs 2000000000 numbers/);
   assertRefuses(changed({ data: [1, null, 2] }), m.ValueError, /element 1 is null/);
   assertRefuses(changed({ data: [1, 2, "NaN"] }), m.ValueError, /element 2/);
+  for (const value of [8, -9, "8", 1e300]) assertRefuses(changed({ data: [1, 2, value] }), m.ValueError, /not of int4/);
+  assertRefuses(changed({ dtype: "bool", data: [0, 1, 2] }), m.ValueError, /not of bool/);
+  assertRefuses(changed({ dtype: "uint64", data: [0, 1, `${2n ** 64n}`] }), m.ValueError, /not of uint64/);
+  assertRefuses(changed({ dtype: "q4_0", shape: [32], data: Array(18) }), m.ValueError, /element 0 is undefined/);
+  assertRefuses(changed({ data: Array(2 ** 32 - 1) }), m.ShapeError, /needs 3 numbers/);
   assertRefuses(changed({ version: 2 }), m.ValueError, /version is 2/);
   assertRefuses(() => m.fromJSON(null), m.ValueError, /margay.tensor/);
 });

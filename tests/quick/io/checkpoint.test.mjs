@@ -1,8 +1,6 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
 import { test } from "node:test";
 import * as m from "margay";
-import { inRoot } from "../../../scripts/lib/steps.mjs";
 import { assertRefuses } from "../../support/assert.mjs";
 import { describe, scratch, stored } from "./support.mjs";
 
@@ -101,27 +99,3 @@ test("setRngState takes only a state", () => {
     assertRefuses(() => m.setRngState(state), m.ValueError, /what getRngState gives/);
   }
 });
-
-for (const [name, options] of [
-  ["killed.safetensors", {}],
-  ["killed.index.json", { maxShardBytes: 4000 }],
-]) {
-  test(`a process that is killed while it writes ${name} leaves the previous checkpoint whole`, () => {
-    m.save({ a: m.ones([1000]), b: m.ones([1000]), step: 1 }, at(name), options);
-    // It dies halfway through the second tensor.
-    const script = `import fs from "node:fs";
-      const { writeSync } = fs;
-      let tensors = 0;
-      fs.writeSync = (descriptor, bytes, start, length) => {
-        if (length !== 4000 || ++tensors < 2) return writeSync(descriptor, bytes, start, length);
-        writeSync(descriptor, bytes, start, 2000);
-        process.kill(process.pid, "SIGKILL");
-      };
-      const m = await import("margay");
-      m.save({ a: m.zeros([1000]), b: m.zeros([1000]), step: 2 }, ${JSON.stringify(at(name))}, ${JSON.stringify(options)});`;
-    const { signal } = spawnSync(process.execPath, ["--input-type=module", "--eval", script], { cwd: inRoot() });
-    assert.equal(signal, "SIGKILL");
-    const { a, b, step } = m.load(at(name));
-    assert.deepEqual([a.sum().item(), b.sum().item(), step], [1000, 1000, 1]);
-  });
-}

@@ -41,6 +41,7 @@ test("a .npy header loads in any spelling", () => {
   const headers = [
     "{'descr':'<f4','fortran_order':False,'shape':(2,)}",
     '{"shape": (2L,), "fortran_order": True, "descr": "=f4",}\n',
+    "{u'descr': u'|f4', u'fortran_order': False, u'shape': (2L, ),\r\n}",
     "{ 'descr' : 'float32' ,\t'fortran_order' : False , 'shape' : ( 2 , ) , }",
     `{'descr': '<f', 'fortran_order': False, 'shape': (2,), }${" ".repeat(5000)}\n`,
   ];

@@ -19,8 +19,8 @@ import {
 const at = scratch();
 const zeros = (count) => Buffer.alloc(count);
 const npy = (descr, shape, data) => npyFile(`{'descr': ${descr}, 'fortran_order': False, 'shape': ${shape}}`, data);
-const noted = (notes) =>
-  safetensorsFile({ __metadata__: { margay: JSON.stringify(notes) }, x: f32Entry([1], 0, 4) }, zeros(4));
+const noted = (notes, x = { dtype: "U8", shape: [4], data_offsets: [0, 4] }) =>
+  safetensorsFile({ __metadata__: { margay: JSON.stringify(notes) }, x }, zeros(4));
 const ggufTensors = (...tensors) => ggufFile({ tensors, data: zeros(128) });
 const ggufKey = (...key) => ggufFile({ keys: [key] });
 
@@ -67,6 +67,12 @@ const CORRUPT = [
   [safetensorsFile({ x: f32Entry([2 ** 28], 0, 2 ** 30) }), /truncated, or an offset is out of range: tensor "x"/],
   [safetensorsFile({ x: f32Entry([1], 4, 8) }, zeros(8)), /gap before tensor "x"/],
   [safetensorsFile({ x: f32Entry([1], 0, 4) }, zeros(6)), /2 bytes follow the last tensor/],
+  [safetensorsFile('{"x": {"dtype": "U8", "shape": [1], "data_offsets": [0], "data_offsets": [1]}}', zeros(1)), /two data_offsets/],
+  [safetensorsFile('{"__metadata__": {"a": ""}, "__metadata__": {"b": ""}}'), /one __metadata__/],
+  ...["01", "1.", "1e", "-", "+1", "nul", "NaN", "\f1"].map((word) => [safetensorsFile(`{"x": {"y": ${word}, ${entry.slice(1)}}`), /JSON is corrupt/]),
+  [safetensorsFile(`{"x": ${entry.replace("[0]", "[00]")}}`), /JSON is corrupt/],
+  ...["1", [], null, { version: 1, dtypes: "x" }].map((notes) => [noted(notes), /"margay" metadata is corrupt/]),
+  [noted({ version: 1, dtypes: { x: { dtype: "int32", shape: [1] } } }, f32Entry([1], 0, 4)), /noted dtype/],
   [noted({ version: 2 }), /version is 2, but this release reads up to 1/],
   [noted({ version: 1, state: { y: ["tensor", "y"] } }), /needs tensor "y"/],
   [noted({ version: 1, state: { y: ["code", "1"] } }), /state is corrupt/],
@@ -81,6 +87,8 @@ const CORRUPT = [
   [ggufKey("k", 9, [u32(0), u64(2 ** 40)]), /"k".*array items, past the limit/],
   [ggufKey("k", 9, Array(100).fill([u32(9), u64(1)])), /"k".*nested/],
   [ggufKey("k", 13, []), /"k".*no metadata type 13/],
+  [ggufKey("k", 9, [u32(13), u64(0)]), /"k".*no metadata type 13/],
+  [ggufKey("k", 7, Uint8Array.of(2)), /"k".*a bool is 2/],
   [ggufKey("general.alignment", 4, u32(0)), /general.alignment/],
   [ggufKey("general.alignment", 4, u32(12)), /general.alignment/],
   [ggufFile({ keys: [["k", 4, u32(1)], ["k", 4, u32(2)]] }), /two metadata keys named "k"/],
@@ -94,6 +102,7 @@ const CORRUPT = [
   [npyFile("{}", [], 4), /version 4.0/],
   [npyFile("{'descr': '<f4', 'shape': ()}"), /one fortran_order/],
   [npy("__import__('os')", "()"), /expected a string/],
+  [npy("'<f4'", "(010,)", zeros(40)), /dictionary is corrupt/],
   [npy("'<f4'", "(3,)", zeros(8)), /truncated/],
 
   [patched(archive, "\x93NUMPY", 130, [9]), /"data.y.npy".*checksum/],
@@ -136,6 +145,10 @@ test("a dtype that margay lacks is listed, refused by name, and can be left out"
     [npy("'<M8[ns]'", "(1,)", zeros(8)), "time (<M8[ns])"],
     [npy("[('a', '<f4', (2,)), ('b', '<i4')]", "(1,)", zeros(12)), "record (V)"],
     [ggufTensors(["x", [32], 20, 0]), "iq4_nl"],
+    [npy("[(u'a', u'<f4', (2L,))]", "(1L,)", zeros(8)), "record (V)"],
+    [npy("'<\\i4'", "(1,)", zeros(4)), "other (<_4)"],
+    [npyFile(Buffer.from("{'descr': 'é', 'fortran_order': False, 'shape': ()}", "latin1"), zeros(1)), "other (_)"],
+    [ggufTensors(["x", [64], 40, 0]), "nvfp4"],
     [ggufTensors(["x", [32], 999, 0]), "GGML type 999"],
     [safetensorsFile({ x: { dtype: "F6_E2M3", shape: [4], data_offsets: [0, 3] } }, zeros(3)), "F6_E2M3"],
   ];
@@ -157,6 +170,11 @@ test("maxBytes refuses an archive before it is decompressed", async () => {
   assert.equal(m.load(file, { maxBytes: 4_000_000 }).arr_0.numel, 1_000_000);
   const endless = new ReadableStream({ pull: (controller) => controller.enqueue(file) });
   await assert.rejects(m.loadFrom(endless, { maxBytes: 100_000 }), /larger than maxBytes/);
+  // A stated length is refused before the rest arrives, and a file that can be read in any order is not held at all.
+  const stalled = new ReadableStream({ start: (controller) => controller.enqueue(file) });
+  const response = new Response(stalled, { headers: { "content-length": 2 ** 40 } });
+  await assert.rejects(m.loadFrom(response), /larger than maxBytes, which is 4294967296/);
+  assert.deepEqual(await m.loadFrom(new Blob([file]), { maxBytes: 0, filter: () => false }), {});
 });
 
 test("a path that is missing, or a folder, is named", () => {
