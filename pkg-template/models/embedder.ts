@@ -2,8 +2,9 @@
 import * as m from "../index.js";
 import { Bert, bertConfig, bertName } from "./bert.js";
 import { nextTask } from "./files/host.js";
+import { Settings } from "./files/settings.js";
 import { Files, loading, type ModelSource, SOURCE_OPTIONS, type SourceOptions } from "./files/source.js";
-import { COUNT, checkOptions, isRecord, SIGNAL, SWITCH, show } from "./options.js";
+import { COUNT, checkOptions, isRecord, SIGNAL, SWITCH, show, TEXT } from "./options.js";
 import { Tokenizer } from "./text/tokenizer.js";
 import { Weights } from "./weights.js";
 
@@ -125,8 +126,9 @@ async function readRecipe(files: Files, positions: number): Promise<Recipe> {
   const modules = await files.settings("modules.json", true);
   const steps = Object.values(modules.values).filter(isRecord);
   const recipe: Recipe = { pooling: "mean", normalizes: steps.length === 0, lowersCase: false, maxTokens: positions };
-  for (const { type, path } of steps) {
-    const kind = String(type).split(".").at(-1);
+  for (const step of steps.map((values) => new Settings(modules.file, values))) {
+    const type = step.required("type", TEXT);
+    const kind = type.split(".").at(-1);
     if (kind === "Normalize") {
       recipe.normalizes = true;
     } else if (kind === "Transformer") {
@@ -134,7 +136,7 @@ async function readRecipe(files: Files, positions: number): Promise<Recipe> {
       recipe.maxTokens = Math.min(json.optional("max_seq_length", COUNT) ?? positions, positions);
       recipe.lowersCase = json.optional("do_lower_case", SWITCH) ?? false;
     } else if (kind === "Pooling") {
-      const json = await files.settings(`${path}/config.json`);
+      const json = await files.settings(`${step.required("path", TEXT)}/config.json`);
       const switches = Object.keys(json.values).filter((key) => key.startsWith("pooling_mode_") && json.values[key]);
       const mode =
         json.values.pooling_mode ?? switches.map((key) => key.replace(/^pooling_mode_|_tokens?$/g, "")).join("+");

@@ -15,19 +15,21 @@ export interface Reading {
 const INDEX = "model.safetensors.index.json";
 
 /** The files that hold the weights: the one that the source names, `model.safetensors`, or an index's shards. */
-async function* weightFiles(files: Files): AsyncGenerator<Found> {
+async function* weightFiles(files: Files): AsyncGenerator<[Found, holds: (name: string) => boolean]> {
   const { weights: named } = files;
   if (!named?.endsWith(".index.json")) {
     const single = await files.open(named ?? "model.safetensors", named === undefined);
-    if (single !== undefined) return yield single;
+    if (single !== undefined) return yield [single, () => true];
     if ((await files.open(INDEX, true)) === undefined) {
       throw new m.FileError(`${files.label} has neither model.safetensors nor ${INDEX}`);
     }
   }
   const index = await files.settings(named ?? INDEX);
-  for (const shard of new Set(Object.values(index.required("weight_map", RECORD)))) {
+  const places = index.required("weight_map", RECORD);
+  for (const shard of new Set(Object.values(places))) {
     if (typeof shard !== "string") throw index.fault(`weight_map must hold file names, not ${show(shard)}`);
-    yield await files.open(shard);
+    // The index decides where a tensor comes from, so a copy in another shard is passed over.
+    yield [await files.open(shard), (name) => places[name] === shard];
   }
 }
 
@@ -38,7 +40,7 @@ export class Weights {
   constructor(private readonly files: Files) {}
 
   async read({ onHeader, rename, convert }: Reading): Promise<void> {
-    for await (const { stored, label, evict } of weightFiles(this.files)) {
+    for await (const [{ stored, label, evict }, holds] of weightFiles(this.files)) {
       let isSound = false;
       try {
         const tensors = await m.loadFrom(stored, {
@@ -47,9 +49,12 @@ export class Weights {
             isSound = true;
             onHeader(header, label);
           },
-          filter: (name) => rename(name) !== undefined,
+          filter: (name) => holds(name) && rename(name) !== undefined,
           transform: (tensor, name) => convert(tensor, rename(name) as string),
         });
+        const other = Object.keys(tensors).find((name) => !(tensors[name] instanceof m.Tensor));
+        if (other !== undefined)
+          throw new m.FileError(`${label} is a checkpoint, not weights alone: it holds ${show(other)}`);
         for (const [name, tensor] of Object.entries(tensors)) this.waiting.set(rename(name) as string, tensor);
       } catch (cause) {
         if (isSound || !(cause instanceof m.FileError)) throw cause;

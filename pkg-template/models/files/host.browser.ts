@@ -8,9 +8,8 @@ export const variable: typeof Node.variable = () => undefined;
 export const baseUrl: typeof Node.baseUrl = () => globalThis.location?.href;
 export const findLocal: typeof Node.findLocal = () => undefined;
 export const readText: typeof Node.readText = (file) => (file as Blob).text();
+export const sizeOf: typeof Node.sizeOf = (file) => (file as Blob).size;
 export const showStatus: typeof Node.showStatus = () => {};
-/** Web Crypto cannot hash a stream, and a page never sees the redirect that carries the hash. */
-export const sha256: typeof Node.sha256 = async () => undefined;
 
 /** The browser follows redirects itself, and drops `Authorization` at one that leaves the origin. */
 export const send: typeof Node.send = (url, headers, signal) => fetchReply(url, { headers, signal, cache: "no-store" });
@@ -79,6 +78,7 @@ export const slotFor: typeof Node.slotFor = async (url, cacheDir) => {
           if (draft.size % PIECE_BYTES === 0) await store("partial");
         }
       },
+      // Web Crypto cannot hash a stream, and a page never sees the redirect that carries the hash.
       async finish() {
         await store("whole");
         return new Blob(pieces);

@@ -1,7 +1,7 @@
 // Node, Bun and Deno: the environment, the disk, and a cache on it. The browser build takes `host.browser.ts`.
 import { createHash, randomUUID } from "node:crypto";
-import { constants, createReadStream, statSync } from "node:fs";
-import { mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { constants, statSync } from "node:fs";
+import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -28,10 +28,16 @@ export function findLocal(place: string): { path: string; isFolder: boolean } | 
 export const readText = (file: Stored): Promise<string> =>
   typeof file === "string" ? readFile(file, "utf8") : file.text();
 
-export async function sha256(file: Stored): Promise<string | undefined> {
-  const hash = createHash("sha256");
-  for await (const chunk of createReadStream(file as string, { highWaterMark: 1 << 20 })) hash.update(chunk);
-  return hash.digest("hex");
+export const sizeOf = (file: Stored): number => (typeof file === "string" ? statSync(file).size : file.size);
+
+async function sha256(file: FileHandle): Promise<string> {
+  const [hash, buffer] = [createHash("sha256"), new Uint8Array(1 << 20)];
+  for (let at = 0; ; ) {
+    const { bytesRead } = await file.read(buffer, 0, buffer.length, at);
+    if (bytesRead === 0) return hash.digest("hex");
+    hash.update(buffer.subarray(0, bytesRead));
+    at += bytesRead;
+  }
 }
 
 /** Redraws one line on a terminal, or with `""` clears it. */
@@ -45,7 +51,7 @@ export function showStatus(line: string): void {
  */
 async function openDraft(target: string, version: string | undefined): Promise<Draft> {
   const path = `${target}.${version === undefined ? `${randomUUID()}.tmp` : `${Buffer.from(version).toString("hex")}.part`}`;
-  const file = await open(path, constants.O_WRONLY | constants.O_CREAT);
+  const file = await open(path, constants.O_RDWR | constants.O_CREAT);
   const draft = {
     version,
     size: (await file.stat()).size,
@@ -56,7 +62,8 @@ async function openDraft(target: string, version: string | undefined): Promise<D
         draft.size += bytesWritten;
       }
     },
-    async finish() {
+    async finish(digest: string | undefined) {
+      if (digest !== undefined && (await sha256(file)) !== digest) return undefined;
       await file.close();
       // Another process may have finished it first. A third may then have begun a new draft under this name.
       if (findLocal(target) === undefined) {
@@ -72,6 +79,9 @@ async function openDraft(target: string, version: string | undefined): Promise<D
   };
   return draft;
 }
+
+/** A draft that cannot be resumed, and has not grown for this long, belonged to a process that was killed. */
+const ABANDONED_MS = 600_000;
 
 const asName = (text: string, length: number): string => text.replace(/[^\w.-]+/g, "--").slice(-length);
 
@@ -91,8 +101,13 @@ export async function slotFor(url: URL, cacheDir: string | undefined): Promise<S
     },
     async begin(version) {
       await mkdir(folder, { recursive: true });
+      for (const entry of await entries()) {
+        const path = join(folder, entry);
+        const written = statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? Infinity;
+        if (entry.endsWith(".tmp") && written < Date.now() - ABANDONED_MS) await rm(path, { force: true });
+      }
       // A name has 255 bytes at most.
-      return openDraft(target, version !== undefined && version.length <= 90 ? version : undefined);
+      return openDraft(target, version !== undefined && Buffer.byteLength(version) <= 90 ? version : undefined);
     },
     async markAbsent() {
       await mkdir(folder, { recursive: true });

@@ -65,6 +65,11 @@ async function throughProxy(proxy: URL, url: URL, headers: Record<string, string
 
 /** A stream's own iterator would drop what had arrived unread when the connection broke. */
 async function* bodyOf(message: IncomingMessage): AsyncGenerator<Uint8Array> {
+  // A store that holds a file compressed sends it so, whatever was asked for.
+  if (/^(x-)?gzip$/i.test(message.headers["content-encoding"] ?? "")) {
+    const [{ pipeline }, { createGunzip }] = await Promise.all([import("node:stream"), import("node:zlib")]);
+    return yield* pipeline(message, createGunzip(), () => {});
+  }
   try {
     yield* message;
   } catch (error) {

@@ -2,8 +2,9 @@
 import { FileError, MargayError, ValueError } from "../../index.js";
 import { CALLBACK, isRecord, messageOf, SIGNAL, SWITCH, show, TEXT } from "../options.js";
 import { Absent, download, showUrl } from "./download.js";
-import { baseUrl, findLocal, readText, showStatus, slotFor, variable } from "./host.js";
+import { baseUrl, findLocal, readText, showStatus, sizeOf, slotFor, variable } from "./host.js";
 import { Settings } from "./settings.js";
+import { Snapshot } from "./snapshot.js";
 import type { Stored } from "./types.js";
 
 /** A Hugging Face name, which may go on to a file in the repository; a folder or a file; a URL of either; a GGUF `Blob`. */
@@ -48,6 +49,8 @@ export const SOURCE_OPTIONS = {
 const HUGGING_FACE = "https://huggingface.co";
 const HUB_NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?:\/(.+))?$/;
 const WEIGHTS_FILE = /\.(gguf|safetensors|safetensors\.index\.json)$/i;
+/** The largest `tokenizer.json` files have a third of these bytes, and a quarter of these values. */
+const [MAX_TEXT_BYTES, MAX_JSON_VALUES] = [100_000_000, 8_000_000];
 
 /** A file that is ready to read. */
 export interface Found {
@@ -60,6 +63,23 @@ export interface Found {
 
 const inPlace = (stored: Stored, label: string): Found => ({ stored, label, evict: async () => {} });
 const asPath = (name: string): string => name.split("/").map(encodeURIComponent).join("/");
+
+/** Whether a relative path stays under its folder, on any system and in a URL. */
+const staysInside = (path: string): boolean =>
+  path.split(/[\\/]/).every((part) => /^(?![. ]*$)\P{Surrogate}+$/u.test(part));
+
+async function textOf({ stored, label }: Found): Promise<string> {
+  if (sizeOf(stored) > MAX_TEXT_BYTES) throw new FileError(`${label} is past the limit of ${MAX_TEXT_BYTES} bytes`);
+  return readText(stored);
+}
+
+function parseJson(text: string): unknown {
+  const opener = /[[{,]/g;
+  for (let values = 0; opener.test(text); ) {
+    if (++values > MAX_JSON_VALUES) throw new Error(`it has more values than the limit of ${MAX_JSON_VALUES}`);
+  }
+  return JSON.parse(text);
+}
 
 function webAddress(text: string, what: string): URL {
   const url = URL.canParse(text, baseUrl()) ? new URL(text, baseUrl()) : undefined;
@@ -78,6 +98,7 @@ export class Files {
   /** A path or a URL that ends in a slash, or the only file. */
   private readonly folder: string | URL | Blob;
   private readonly hub: URL;
+  private readonly snapshot: Snapshot | undefined;
 
   constructor(
     source: ModelSource,
@@ -85,6 +106,13 @@ export class Files {
   ) {
     this.hub = webAddress(options.endpoint ?? variable("HF_ENDPOINT") ?? HUGGING_FACE, "the endpoint");
     [this.folder, this.weights] = this.locate(source instanceof URL ? source.href : source);
+    const { folder, weights = "" } = this;
+    const root =
+      folder instanceof URL && folder.origin === this.hub.origin && /^.*?\/resolve\/[^/]+\//.exec(folder.href)?.[0];
+    // A GGUF file needs no other.
+    if (root && !/\.gguf$/i.test(weights)) {
+      this.snapshot = new Snapshot(root, new URL(`./${weights}.commit`, folder), options.cacheDir, options.refresh);
+    }
   }
 
   private locate(source: unknown): [folder: Files["folder"], weights?: string | undefined] {
@@ -95,6 +123,8 @@ export class Files {
     const local = typeof source === "string" ? findLocal(source) : undefined;
     const [, name, file] = (typeof source === "string" && !local && HUB_NAME.exec(source)) || [];
     if (name !== undefined && !WEIGHTS_FILE.test(name)) {
+      const odd = [revision, file?.replace(/\/$/, "")].find((path) => path !== undefined && !staysInside(path));
+      if (odd !== undefined) throw new ValueError(`${show(odd)} cannot be a revision, or a file of a model`);
       const root = `${this.hub.href.replace(/\/+$/, "")}/${name}/resolve/${encodeURIComponent(revision ?? "main")}/`;
       return splitUrl(new URL(asPath(file ?? ""), root));
     }
@@ -106,6 +136,10 @@ export class Files {
       throw new FileError(`there is no file or folder ${show(source)}, and it is not a name such as "owner/model"`);
     }
     const url = webAddress(source, "the source");
+    if (url.origin === HUGGING_FACE || url.origin === this.hub.origin) {
+      // The page that shows a file or a folder stands for it.
+      url.pathname = url.pathname.replace(/^(\/[\w.-]+\/[\w.-]+)\/(blob|tree)\//, "$1/resolve/");
+    }
     // The address of a model's page on the hub stands for its name.
     const isPage = url.origin === HUGGING_FACE && /^\/[\w.-]+\/[\w.-]+\/?$/.test(url.pathname);
     return splitUrl(isPage ? new URL(`${url.pathname.replace(/\/?$/, "/")}resolve/main/`, url) : url);
@@ -124,7 +158,7 @@ export class Files {
     const { folder } = this;
     this.options.signal?.throwIfAborted();
     // Names also come from the model's own files.
-    if (name.split(/[\\/]/).some((part) => part === ".." || part === "")) {
+    if (!staysInside(name)) {
       throw new FileError(`${this.label} names the file ${show(name)}, which is outside its folder`);
     }
     if (folder instanceof URL) {
@@ -142,16 +176,17 @@ export class Files {
   private async fetch(file: string, url: URL, isOptional: boolean): Promise<Found | undefined> {
     const { cacheDir, refresh, signal, token = variable("HF_TOKEN"), onProgress = showProgress } = this.options;
     const slot = await slotFor(url, cacheDir);
-    if (refresh) await slot.clear();
-    const cached = await slot.find();
+    const cached = refresh ? undefined : await slot.find();
     if (cached === null && isOptional) return undefined;
     const report = (loaded: number, total: number | undefined) => onProgress({ file, loaded, total });
+    const pin = (commit: string) => this.snapshot?.pin(url, commit);
     try {
-      const stored =
-        cached ?? (await download(url, slot, { hub: this.hub.origin, token: token?.trim(), signal, report }));
+      const transfer = { hub: this.hub.origin, token: token?.trim(), signal, refresh, report, pin };
+      const stored = cached ?? (await download(url, slot, transfer));
       return { stored, label: showUrl(url), evict: slot.clear };
     } catch (error) {
       if (!(error instanceof Absent && isOptional && (error.isSure || !WEIGHTS_FILE.test(file)))) throw error;
+      if (refresh) await slot.clear();
       if (error.isSure) await slot.markAbsent();
       return undefined;
     } finally {
@@ -161,16 +196,16 @@ export class Files {
 
   async text(name: string): Promise<string | undefined> {
     const found = await this.open(name, true);
-    return found && readText(found.stored);
+    return found && textOf(found);
   }
 
   /** A JSON file's fields, or none if it is optional and absent. A list's items are its fields. */
   async settings(name: string, isOptional = false): Promise<Settings> {
     const found = await this.open(name, isOptional);
     if (found === undefined) return new Settings(name);
-    const text = await readText(found.stored);
+    const text = await textOf(found);
     try {
-      const values: unknown = JSON.parse(text);
+      const values: unknown = parseJson(text);
       if (isRecord(values) || Array.isArray(values)) return new Settings(found.label, { ...values });
       throw new Error(`it holds ${show(values)}`);
     } catch (cause) {

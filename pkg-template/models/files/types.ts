@@ -16,8 +16,8 @@ export interface Draft {
   readonly version: string | undefined;
   readonly size: number;
   append(chunk: Uint8Array): Promise<void>;
-  /** Makes it the cached file. */
-  finish(): Promise<Stored>;
+  /** Makes it the cached file. Gives `undefined` instead if its SHA-256 proves not to be `digest`. */
+  finish(digest: string | undefined): Promise<Stored | undefined>;
   /** Lets go of it, and with `discard` deletes it. */
   close(discard: boolean): Promise<void>;
 }

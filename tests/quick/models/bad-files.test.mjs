@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, readFileSync } from "node:fs";
+import { cpSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as m from "margay";
@@ -45,6 +45,17 @@ test("so are they in place of a JSON file", async () => {
   await refusesFolder({ "config.json": '{"model_type": "lla' }, /config\.json is not a JSON object/);
   await refusesFolder({ "config.json": "null" }, /config\.json is not a JSON object/);
   await refusesFolder({ "tokenizer.json": {} }, /tokenizer\.json: the tokenizer cannot be read/);
+});
+
+test("JSON that is vast or of odd types, and a checkpoint in place of weights, are refused", async () => {
+  await refusesFolder({ "config.json": "[".repeat(8_000_001) }, /config\.json.*more values than the limit/);
+  const folder = writeFolder(llama);
+  truncateSync(join(folder, "tokenizer.json"), 2e9);
+  await assertRejects(languageModel(folder), m.FileError, /tokenizer\.json is past the limit/);
+  const modules = [{ type: { toString: 0 } }];
+  await assertRejects(embedder(writeFolder({ ...bertFiles(), "modules.json": modules })), m.FileError, /type must be/);
+  await refusesFolder({ "model.safetensors": { ...llama["model.safetensors"], step: 3 } }, /a checkpoint.*"step"/);
+  await refusesGguf(ggufBytes({ ...metadata, "tokenizer.ggml.token_type": [1] }, tensors), /a number for each of the/);
 });
 
 test("a missing file is named", async () => {

@@ -1,44 +1,16 @@
 // Every server here is a mock on the loopback address.
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { createServer, request as forward } from "node:http";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as m from "margay";
 import { embedder, languageModel } from "margay/models";
 import { assertClose } from "../../support/assert.mjs";
-import { answers, assertRejects, ggufBytes, listen, serveFolder } from "./support.mjs";
-import { asGguf, bertFiles, DECODERS, llamaFiles, newFolder, writeFolder } from "./tiny.mjs";
-
-const WEIGHTS = "model.safetensors";
-const llama = writeFolder({ ...llamaFiles(), "sub/q 1.gguf": ggufBytes(...asGguf(llamaFiles())) });
-const bytes = readFileSync(join(llama, WEIGHTS));
-
-/** A mock hub that the environment points at, with an empty cache. */
-async function mockHub(t, folder = llama) {
-  const hub = await serveFolder(t, folder);
-  for (const name of Object.keys(process.env)) if (/^HF_|_proxy$/i.test(name)) delete process.env[name];
-  Object.assign(process.env, { HF_ENDPOINT: hub.url, MARGAY_CACHE: newFolder() });
-  return hub;
-}
-
-const load = (options) => languageModel("owner/tiny", options);
-const forWeights = (hub) => hub.requests.filter(({ name }) => name === WEIGHTS);
-const cached = () =>
-  readdirSync(process.env.MARGAY_CACHE, { recursive: true }).filter((name) => name.includes(WEIGHTS));
-const assertWorks = (model, name = "llama") =>
-  assertClose(model.forward(answers[name].ids).at("::8, ::34"), answers[name].logits, { atol: 1e-4 });
-
-/** Starts a download, and aborts it part of the way. */
-async function interrupt(hub) {
-  const controller = new AbortController();
-  hub.cut = ({ name }) => (name === WEIGHTS ? 100_000 : undefined);
-  const onProgress = ({ file, loaded }) =>
-    file === WEIGHTS && loaded === 100_000 && controller.abort(new Error("enough"));
-  await assert.rejects(load({ onProgress, signal: controller.signal }), /enough/);
-  hub.cut = () => {};
-}
+import { assertWorks, bytes, cached, forWeights, interrupt, llama, load, mockHub, WEIGHTS } from "./mock-hub.mjs";
+import { answers, assertRejects, listen, serveFolder } from "./support.mjs";
+import { bertFiles, DECODERS, newFolder, writeFolder } from "./tiny.mjs";
 
 test("a name downloads from HF_ENDPOINT with progress, and then loads with no request", async (t) => {
   const [hub, reports] = [await mockHub(t), []];
