@@ -1,10 +1,11 @@
 // Loads the bundle in Node, through V8's code cache: parsing it would be most of the time that an import takes.
 // The first process to import it writes the cache as it ends, beside the bundle, if it may write there.
-import { accessSync, constants, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { accessSync, closeSync, constants, openSync, readFileSync, readSync, renameSync, writeFileSync } from "node:fs";
 import { Script } from "node:vm";
 
 /** A hash of the bundle. V8 itself checks only its length. */
 declare const MARGAY_BUNDLE_HASH: string;
+declare const MARGAY_BUNDLE_BYTES: number;
 
 function attempt<T>(action: () => T): T | undefined {
   try {
@@ -47,16 +48,31 @@ function cacheOf(script: Script): Buffer {
   }
 }
 
+/** The bundle's text as a function, if the file is still the one that was built. Joining strings would copy it again. */
+function readAsFunction(filename: string): string | undefined {
+  const [head, tail] = ["(function (module, require, __dirname) {", "})"];
+  const bytes = Buffer.allocUnsafe(head.length + MARGAY_BUNDLE_BYTES + tail.length);
+  const file = openSync(filename, "r");
+  try {
+    if (readSync(file, bytes, bytes.write(head), MARGAY_BUNDLE_BYTES + 1, 0) !== MARGAY_BUNDLE_BYTES) return undefined;
+  } finally {
+    closeSync(file);
+  }
+  bytes.write(tail, bytes.length - tail.length);
+  const source = bytes.toString("latin1");
+  return source.endsWith(`//${MARGAY_BUNDLE_HASH}\n${tail}`) ? source : undefined;
+}
+
 function loadThroughCache(): object | undefined {
   // A test runner's sandbox has a realm of its own, and a bundler leaves no file to read.
   const isPlainNode = !("Bun" in globalThis || "Deno" in globalThis) && readFileSync instanceof Function;
   if (!isPlainNode || process.env.NODE_DISABLE_COMPILE_CACHE || process.env.NODE_V8_COVERAGE) return undefined;
   const filename = attempt(() => `${__dirname}/margay.cjs`) ?? "";
-  const source = attempt(() => readFileSync(filename, "latin1"));
-  if (!source?.endsWith(`//${MARGAY_BUNDLE_HASH}\n`)) return undefined;
+  const source = attempt(() => readAsFunction(filename));
+  if (source === undefined) return undefined;
   const file = `${__dirname}/${MARGAY_BUNDLE_HASH}-${process.versions.v8}-${process.arch}.cache`;
   const cachedData = attempt(() => readFileSync(file));
-  const script = new Script(`(function (module, require, __dirname) {${source}})`, { filename, cachedData });
+  const script = new Script(source, { filename, cachedData });
   if (cachedData === undefined || script.cachedDataRejected) {
     const write = (): void => {
       accessSync(__dirname, constants.W_OK);
@@ -67,13 +83,13 @@ function loadThroughCache(): object | undefined {
     };
     process.once("exit", () => attempt(write));
   }
-  const bundle = { exports: {} };
-  script.runInThisContext()(bundle, module.require.bind(module), __dirname);
-  return bundle.exports;
+  const loaded = { exports: {} };
+  script.runInThisContext()(loaded, module.require.bind(module), __dirname);
+  return loaded.exports;
 }
 
-/** A function for each entry point, which runs it and gives its exports. */
-export const entries: object = loadThroughCache() ?? require("./margay.cjs");
+/** The main bundle's exports: see `scripts/lib/build-node.mjs`. */
+export const bundle: object = loadThroughCache() ?? require("./margay.cjs");
 
 /** `import()`, which code from the cache cannot call. */
 export const importModule = (name: string): Promise<unknown> => import(/* webpackIgnore: true */ name);

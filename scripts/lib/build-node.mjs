@@ -1,41 +1,45 @@
-// `dist/node`: one CommonJS bundle behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
+// `dist/node`: CommonJS behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
+// The main entry is one bundle. Each other entry has its own, and takes the modules that they share from the main one.
 import { createHash } from "node:crypto";
-import { appendFileSync, copyFileSync, readFileSync } from "node:fs";
-import { basename } from "node:path";
+import { appendFileSync, copyFileSync, readFileSync, statSync } from "node:fs";
+import { basename, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
-import { common, ENTRIES } from "./bundling.mjs";
-import { inRoot, writeFile } from "./steps.mjs";
+import { common } from "./bundling.mjs";
+import { fail, inRoot, writeFile } from "./steps.mjs";
 
 const BUNDLE = "dist/node/margay.cjs";
-
-/** Serves `entry:<name>`, whose default export is a plain object of that entry's exports: getters would be slower to set up. */
-const entryObjects = (exportsOf) => ({
-  name: "entry-objects",
-  setup(plugin) {
-    plugin.onResolve({ filter: /^entry:/ }, ({ path }) => ({ path: path.slice(6), namespace: "entry" }));
-    plugin.onLoad({ filter: /./, namespace: "entry" }, ({ path: name }) => {
-      const [source, fields] = [`"./${ENTRIES[name]}.js"`, exportsOf[name].map((key) => `${key}: all.${key}`)];
-      const contents = `import ${source}; import * as all from ${source}; export default { ${fields.join(", ")} };`;
-      return { contents, resolveDir: inRoot("pkg-template"), loader: "ts" };
-    });
-  },
-});
+const MAIN = "pkg-template/index.ts";
 
 const besideBundle = {
   name: "beside-bundle",
   setup(plugin) {
     plugin.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path: `./${basename(path)}.cjs`, external: true }));
-    plugin.onResolve({ filter: /\/node-loader\.js$/ }, () => ({ path: "./loader.cjs", external: true }));
+    plugin.onResolve({ filter: /\/(node-loader\.js|loader\.cjs)$/ }, () => ({ path: "./loader.cjs", external: true }));
+    plugin.onResolve({ filter: /\/linalg\/index\.js$/ }, ({ kind }) =>
+      kind === "require-call" ? { path: "./linalg.cjs", external: true } : undefined,
+    );
   },
 };
+
+/** Stands in for each module that `namesIn` lists, with the main bundle's instance of it. */
+const fromMainBundle = (namesIn) => ({
+  name: "from-main-bundle",
+  setup: (plugin) =>
+    plugin.onLoad({ filter: /\.[jt]s$/ }, ({ path }) => {
+      const file = relative(inRoot(), path).replaceAll("\\", "/");
+      if (!(file in namesIn)) return undefined;
+      const instance = `require("./loader.cjs").bundle.modules["${file}"]()`;
+      return { contents: unpacking(`const $ = ${instance};`, namesIn[file]) };
+    }),
+});
 
 /**
  * Takes Node's own modules from `process` where it has them. An application that is bundled as an ES module has no
  * `require`, and its bundler cannot turn ours into imports.
  */
-export const builtIns = {
+const builtIns = {
   name: "built-ins",
   setup(plugin) {
     plugin.onResolve({ filter: /^node:/ }, ({ path, namespace, kind }) =>
@@ -58,7 +62,7 @@ async function buildLoader() {
   await build({
     ...common,
     entryPoints: ["pkg-template/runtime/node-loader.ts"],
-    define: { MARGAY_BUNDLE_HASH: JSON.stringify(hash) },
+    define: { MARGAY_BUNDLE_HASH: JSON.stringify(hash), MARGAY_BUNDLE_BYTES: String(statSync(inRoot(BUNDLE)).size) },
     // Minifying would drop the comment that tells bundlers to leave `import()` alone.
     minifyWhitespace: false,
     external: ["./margay.cjs"],
@@ -68,40 +72,84 @@ async function buildLoader() {
   });
 }
 
-/** The ES module that hands on what `<name>.cjs` exports. */
-export function writeModuleFace(name, names) {
-  const [bindings, exports] = [names.map((key) => `${key}: $${key}`), names.map((key) => `$${key} as ${key}`)];
-  writeFile(
-    `dist/node/${name}.mjs`,
-    `import entry from "./${name}.cjs";\nconst { ${bindings.join(", ")} } = entry;\nexport { ${exports.join(", ")} };\n`,
-  );
+/** Words that can name an export, but not a variable. */
+const RESERVED = new Set(["default", "delete", "eval", "function", "in", "new", "switch", "var"]);
+
+/** A module that exports these properties of the `$` that its preamble declares. */
+function unpacking(preamble, names) {
+  const [plain, reserved] = [false, true].map((wanted) => names.filter((name) => RESERVED.has(name) === wanted));
+  const renamed = reserved.map((name) => `const $${name} = $.${name};\nexport { $${name} as ${name} };\n`);
+  return `${preamble}\nexport const { ${plain.join(", ")} } = $;\n${renamed.join("")}`;
 }
 
-/** `exportsOf` has each entry point's names, and `packed` each wasm file's text. An entry's code runs when it is first loaded. */
-export async function bundleForNode(exportsOf, worker, packed) {
-  const lines = Object.keys(ENTRIES).map((name) => `export const ${name} = () => require("entry:${name}").default;`);
-  const plugins = [entryObjects(exportsOf), besideBundle, builtIns];
-  await build({
+/** A plain object of a module's exports: getters would be slower to set up. */
+const objectOf = (namespace, names) => `{ ${names.map((name) => `${name}: ${namespace}.${name}`).join(", ")} }`;
+
+/** The exports of each module that the main entry holds and another entry imports. */
+async function sharedModules(options, sources) {
+  const survey = { ...options, outdir: "dist/node", write: false, metafile: true };
+  const { inputs } = (await build({ ...survey, entryPoints: [MAIN, ...sources] })).metafile;
+  const reach = (start, stops) => {
+    const found = new Set([start]);
+    for (const file of found)
+      if (!stops.has(file)) for (const { path, external } of inputs[file].imports) if (!external) found.add(path);
+    return [...found].filter((file) => file.startsWith("pkg-template/"));
+  };
+  const inMain = new Set(reach(MAIN, new Set()));
+  const reached = sources.flatMap((source) => reach(source, inMain));
+  const twice = reached.find((file, at) => !inMain.has(file) && reached.indexOf(file) !== at);
+  if (twice) fail(`${twice} would have two instances in Node, as two entry points import it and the main one does not`);
+  const entryPoints = [...new Set([MAIN, ...reached.filter((file) => inMain.has(file))])];
+  const { outputs } = (await build({ ...survey, entryPoints, format: "esm", splitting: true })).metafile;
+  const modules = Object.values(outputs).filter(({ entryPoint }) => entryPoints.includes(entryPoint));
+  return Object.fromEntries(modules.map(({ entryPoint, exports }) => [entryPoint, exports]).sort());
+}
+
+/** `entries` has each entry point's source, `exportsOf` its names, and `packed` each wasm file's text. */
+export async function bundleForNode(entries, exportsOf, worker, packed) {
+  const options = {
     ...common,
     define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
-    stdin: { contents: lines.join("\n") },
     platform: "node",
     format: "cjs",
-    plugins,
-    outfile: BUNDLE,
-  });
+    // As the ES modules for browsers are.
+    banner: { js: '"use strict";' },
+    packages: "external",
+    plugins: [besideBundle, builtIns],
+  };
+  const others = Object.entries(entries).filter(([name]) => name !== "index");
+  const shared = await sharedModules(
+    options,
+    others.map(([, source]) => `pkg-template/${source}.ts`),
+  );
+  const files = Object.keys(shared).sort((a, b) => (b === MAIN) - (a === MAIN));
+  const lines = [
+    ...files.map((file, at) => `import * as m${at} from "./${file}";`),
+    `export const modules = { ${files.map((file, at) => `"${file}": () => (${objectOf(`m${at}`, shared[file])})`)} };`,
+  ];
+  await build({ ...options, stdin: { contents: lines.join("\n"), resolveDir: inRoot() }, outfile: BUNDLE });
   await buildLoader();
+  // Node scans a CommonJS module that is imported for its exports, and follows a `require` in `module.exports`.
+  // No wrapper leads it to a bundle, whose scan would triple the start-up time.
+  const wrap = (name, file, value) =>
+    writeFile(`dist/node/${name}.cjs`, `const { bundle } = require("./${file}");\nmodule.exports = ${value};\n`);
+  wrap("index", "loader.cjs", `bundle.modules["${MAIN}"]()`);
+  for (const [name, source] of others) {
+    const from = `"./pkg-template/${source}.ts"`;
+    const contents = `import ${from}; import * as all from ${from}; export const bundle = ${objectOf("all", exportsOf[name])};`;
+    const plugins = [...options.plugins, fromMainBundle(shared)];
+    await build({
+      ...options,
+      stdin: { contents, resolveDir: inRoot() },
+      plugins,
+      outfile: `dist/node/margay-${name}.cjs`,
+    });
+    wrap(name, `margay-${name}.cjs`, "bundle");
+  }
+  for (const name of Object.keys(entries))
+    writeFile(`dist/node/${name}.mjs`, unpacking(`import $ from "./${name}.cjs";`, exportsOf[name]));
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
   copyFileSync(inRoot(LINALG_FILE), inRoot("dist/node/linalg.wasm"));
   for (const [name, text] of Object.entries(packed))
     writeFile(`dist/node/${name}.cjs`, `module.exports = "${text}";\n`);
-  for (const name of Object.keys(ENTRIES)) {
-    // Node scans a CommonJS module that is imported for its exports, and follows a `require` in `module.exports`.
-    // Neither wrapper leads it to the bundle, whose scan would triple the start-up time.
-    writeFile(
-      `dist/node/${name}.cjs`,
-      `const { entries } = require("./loader.cjs");\nmodule.exports = entries.${name}();\n`,
-    );
-    writeModuleFace(name, exportsOf[name]);
-  }
 }

@@ -6,7 +6,7 @@ import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
-import { builtIns, bundleForNode, writeModuleFace } from "./build-node.mjs";
+import { bundleForNode } from "./build-node.mjs";
 import { WASM_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
@@ -58,13 +58,18 @@ const mainEntryAs = (file) => ({
     ),
 });
 
+/** Gives the names that it exports. */
 async function bundleAddOn(name, source) {
-  const own = { ...common, entryPoints: [`pkg-template/${source}.ts`], packages: "external" };
-  const forNode = [mainEntryAs("./index.cjs"), builtIns];
-  await build({ ...own, platform: "node", plugins: forNode, outfile: `dist/node/${name}.cjs` });
-  const plugins = [browserHost, mainEntryAs("./index.js")];
-  const built = await build({ ...own, format: "esm", plugins, metafile: true, outfile: `dist/browser/${name}.js` });
-  writeModuleFace(name, exportsIn(built, name));
+  const built = await build({
+    ...common,
+    entryPoints: [`pkg-template/${source}.ts`],
+    packages: "external",
+    format: "esm",
+    plugins: [browserHost, mainEntryAs("./index.js")],
+    metafile: true,
+    outfile: `dist/browser/${name}.js`,
+  });
+  return exportsIn(built, name);
 }
 
 /** Checks the source, and writes declarations: CommonJS ones like the Node bundle, with an ES module face. */
@@ -91,6 +96,7 @@ export async function buildPackage({ quick }) {
   const packed = {};
   for (const file of [WASM_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
   const workers = buildWorkers();
-  await bundleForNode(await bundleForBrowsers(workers.browser, packed), workers.node, packed);
-  for (const [name, source] of Object.entries(ADD_ONS)) await bundleAddOn(name, source);
+  const exportsOf = await bundleForBrowsers(workers.browser, packed);
+  for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);
+  await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
 }

@@ -10,7 +10,7 @@ export const ENTRIES = {
   linalg: "linalg/index",
   distributed: "distributed/index",
 };
-/** The entry points that use only the main one's exports. Each is a bundle of its own, and adds nothing to that one. */
+/** The entry points that use only the main one's exports. For browsers each is a bundle of its own, and shares no chunk with that one. */
 export const ADD_ONS = { models: "models/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));

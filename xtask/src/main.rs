@@ -12,8 +12,20 @@ mod relaxed;
 mod threads;
 
 use anyhow::{Context, Result, bail};
-use walrus::Module;
+use walrus::{Module, RawCustomSection};
 use wasm_bindgen_cli_support::Bindgen;
+
+/// Has wasm-bindgen return several values through memory. Node 20 compiles a wrapper at start-up for each signature
+/// with several results, which takes 2 ms in all.
+fn withdraw_multivalue(module: &mut Module) -> Result<()> {
+    const ENTRY: &[u8] = b"+\x0amultivalue";
+    let mut features: RawCustomSection = module.customs.remove_raw("target_features").context("no target features")?;
+    if let Some(at) = features.data.windows(ENTRY.len()).position(|entry| entry == ENTRY) {
+        features.data[at] = b'-';
+    }
+    module.customs.add(features);
+    Ok(())
+}
 
 fn bind(input: &str, out_dir: &str) -> Result<()> {
     let mut module = Module::from_file(input).with_context(|| format!("cannot read {input}"))?;
@@ -21,6 +33,7 @@ fn bind(input: &str, out_dir: &str) -> Result<()> {
     threads::insert_atomics(&mut module)?;
     threads::export_table(&mut module)?;
     relaxed::insert_instructions(&mut module)?;
+    withdraw_multivalue(&mut module)?;
     Bindgen::new()
         .input_module("margay", module)
         .web(true)?

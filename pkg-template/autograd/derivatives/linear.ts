@@ -1,11 +1,11 @@
 // Matrix products and convolutions.
 import * as P from "../../generated/primitives.js";
+import { table } from "../../generated/primitives.js";
 import { product } from "../../ops/dims.js";
 import { matmul } from "../../ops/products.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { type Context, each, wrt } from "../derivative.js";
 
-const { table } = P;
 type Product = Context<readonly []>;
 
 const transposed = (x: Tensor): Tensor => P.transpose(x, -1, -2);

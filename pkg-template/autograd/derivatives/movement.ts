@@ -1,5 +1,6 @@
 // Views, copies, gathers and scatters.
 import * as P from "../../generated/primitives.js";
+import { table } from "../../generated/primitives.js";
 import { contiguous } from "../../ops/convert.js";
 import { zeros } from "../../ops/create.js";
 import { wrapDim } from "../../ops/dims.js";
@@ -9,8 +10,6 @@ import { uninitialised } from "../../tensor/input.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { callInPlace } from "../call.js";
 import { type Derivative, each, wrt } from "../derivative.js";
-
-const { table } = P;
 
 const reshapeBack = <A>(): Derivative<A> => each(wrt("", (g, context) => P.reshape(g, context.shape(0))));
 

@@ -1,11 +1,11 @@
 import { real, sgn } from "../../complex/ops.js";
 import { isComplexTensor } from "../../complex/parts.js";
 import * as P from "../../generated/primitives.js";
+import { table } from "../../generated/primitives.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { type Context, each, type Partial, wrt } from "../derivative.js";
 import { mode } from "../mode.js";
 
-const { table } = P;
 type None = readonly [];
 type Rule = Partial<None>;
 

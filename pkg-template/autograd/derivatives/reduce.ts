@@ -1,11 +1,11 @@
 import * as P from "../../generated/primitives.js";
+import { table } from "../../generated/primitives.js";
 import { workingDType, wrapDim } from "../../ops/dims.js";
 import { cat } from "../../ops/join.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Ints } from "../../types.js";
 import { type Context, each, wrt } from "../derivative.js";
 
-const { table } = P;
 type Reduced = Context<readonly [dims: Ints, keepdim: boolean, ...unknown[]]>;
 
 /** A result or its gradient with the reduced dims back in, at size 1. */
