@@ -1,7 +1,7 @@
 // The wasm heap as a cache of large blocks. `docs/memory.md` explains the scheme.
-import { OutOfMemoryError } from "../errors.js";
+import { OutOfMemoryError, showValue, ValueError } from "../errors.js";
 import { Block, clock } from "./block.js";
-import { findCollector } from "./host.js";
+import { findCollector, setting } from "./host.js";
 import { bytesUpTo, wasm } from "./wasm.js";
 
 const MB = 2 ** 20;
@@ -9,14 +9,33 @@ const MB = 2 ** 20;
 const MIN_HEADROOM = 64 * MB;
 const MAX_HEADROOM = 192 * MB;
 /** Leaves room below wasm's 4 GiB for scratch space and fragmentation. */
-const MAX_BUDGET = 3072 * MB;
+export const MAX_BUDGET = Math.min(3072, askedBudget()) * MB;
 /** Allocation between two collections, for each millisecond that one takes. */
 const HEADROOM_PER_MS = 24 * MB;
 const SPILL_MS_PER_BYTE = 0.7 / MB;
+/** The least allocation between two collections of young blocks. It should fit in the processor's last cache. */
+const MIN_NURSERY = 12 * MB;
+/** V8 moves an object to the old generation when it survives this many collections. */
+const OLD = 2;
 /** What a pinned block counts for at least, which bounds their number too. */
 const MIN_PIN_CHARGE = 16 * 1024;
 /** Spilled blocks are only counted, and a synchronous loop never runs a finaliser, so their records are bounded. */
 const MAX_COUNTED_SPILLS = 65536;
+
+/** In megabytes. */
+function askedBudget(): number {
+  const asked = setting("MARGAY_MEMORY_BUDGET") ?? "Infinity";
+  if (Number(asked) >= 0) return Number(asked);
+  throw new ValueError(`MARGAY_MEMORY_BUDGET must be a number of megabytes, not ${showValue(asked)}`);
+}
+
+/** The host's ways to a garbage collection. */
+export interface Collector<T extends object> {
+  /** Clears, before it returns, every `WeakRef` whose target is unreachable. */
+  all(): void;
+  /** Collects only recent objects, which is far quicker. Gives the candidates that are left, if it can tell. */
+  young?: ((candidates: WeakSet<T>) => T[] | undefined) | undefined;
+}
 
 /** The heap's record of a resident block. It outlives the block, so that a dead block's memory can be freed. */
 interface Entry {
@@ -25,6 +44,8 @@ interface Entry {
   pinned: boolean;
   /** Its position in `entries`. */
   index: number;
+  /** How many collections it has survived, up to `OLD`. */
+  age: number;
   /**
    * Strong until a collection is near. A `WeakRef` holds its target, and so the spilled copy, until the job ends, which
    * in a synchronous loop is never.
@@ -36,10 +57,16 @@ export class HeapBlock extends Block {
   entry: Entry | null = null;
 }
 
+/** Stands in an entry for a block that is out of reach. If that lasts, the block stays until it is disposed. */
+const UNREACHED = new HeapBlock(0, 0);
+
 const entries: Entry[] = [];
 let resident = 0;
+/** The resident bytes that no collection has looked at, and how many may gather before the young ones are collected. */
+let fresh = 0;
+let nursery = Infinity;
 let pinned = 0;
-let budget = MIN_HEADROOM;
+let budget = Math.min(MIN_HEADROOM, MAX_BUDGET);
 /** Bytes copied back in since the last reclaim: live data that the budget had no room for. */
 let reloaded = 0;
 let spilled = 0;
@@ -53,8 +80,10 @@ function uncountSpill(bytes: number): void {
   countedSpills--;
 }
 
-let collector: (() => void) | null | undefined;
+let collector: Collector<HeapBlock> | null | undefined;
 let collectMs = 0;
+/** What collecting the young blocks takes. It rises slowly, so that one pause of a busy machine does not count. */
+let youngMs = 0.1;
 /** Time spent spilling since the last collection, which may have become cheap again. */
 let spillMs = 0;
 
@@ -63,15 +92,21 @@ function referToGarbage(): WeakRef<object> {
   return new WeakRef({});
 }
 
+function withGarbage(): WeakSet<HeapBlock> {
+  return new WeakSet([UNREACHED]).add(new HeapBlock(0, 0));
+}
+
 /** Whether the host can find dead blocks synchronously. Nothing's correctness depends on it. */
 export function canCollect(): boolean {
   if (collector === undefined) {
     collector = null;
     try {
-      const candidate = findCollector();
+      const candidate = findCollector(HeapBlock.prototype);
       const probe = referToGarbage();
-      candidate?.();
+      candidate?.all();
       if (candidate !== undefined && probe.deref() === undefined) collector = candidate;
+      const left = collector?.young?.(withGarbage());
+      if (left?.length === 1 && left[0] === UNREACHED) nursery = MIN_NURSERY;
     } catch {
       // A host that refuses the probe spills instead.
     }
@@ -82,7 +117,13 @@ export function canCollect(): boolean {
 const blockOf = ({ block }: Entry): HeapBlock | undefined => (block instanceof WeakRef ? block.deref() : block);
 const pinCharge = (bytes: number): number => Math.max(bytes, MIN_PIN_CHARGE);
 
+function setAge(entry: Entry, age: number): void {
+  if (entry.age === 0) fresh -= entry.bytes;
+  entry.age = age;
+}
+
 function weaken(entry: Entry): void {
+  setAge(entry, OLD);
   if (!(entry.block instanceof WeakRef)) entry.block = new WeakRef(entry.block);
 }
 
@@ -98,6 +139,7 @@ function remove(entry: Entry): void {
     last.index = entry.index;
   }
   resident -= entry.bytes;
+  setAge(entry, OLD);
   if (entry.pinned) pinned -= pinCharge(entry.bytes);
   wasm.freeBlock(entry.address, entry.bytes);
 }
@@ -112,11 +154,37 @@ export function collect(): void {
   if (canCollect()) {
     weakenAll();
     const start = performance.now();
-    collector?.();
+    collector?.all();
     collectMs = performance.now() - start;
     spillMs = 0;
   }
   sweep();
+}
+
+/** Moves the young blocks from their entries to a set that does not hold them. A frame of its own holds none either. */
+function letGo(young: readonly Entry[]): WeakSet<HeapBlock> {
+  const candidates = new WeakSet<HeapBlock>();
+  for (const entry of young) {
+    setAge(entry, entry.age + 1);
+    candidates.add(entry.block as HeapBlock);
+    entry.block = UNREACHED;
+  }
+  return candidates;
+}
+
+/** Frees the recent blocks that are dead, so that the next results land in memory that is still in the caches. */
+function collectYoung(): void {
+  const [start, looked, before] = [performance.now(), fresh, resident];
+  const young = entries.filter(({ age, block }) => age < OLD && block !== UNREACHED);
+  const left = collector?.young?.(letGo(young));
+  if (left !== undefined) {
+    for (const block of left) (block.entry as Entry).block = block;
+    for (const entry of young) if (entry.block === UNREACHED) remove(entry);
+  }
+  // Where blocks live longer, as through a training step, they are given the time to die young.
+  const wanted = before - resident < looked / 4 ? 2 * nursery : 0.75 * nursery;
+  youngMs = Math.min(performance.now() - start, 1.25 * youngMs + 0.01);
+  nursery = left === undefined ? Infinity : Math.max(wanted, youngMs * HEADROOM_PER_MS, MIN_NURSERY);
 }
 
 /** Spills the least recently used blocks until at most `target` bytes are resident, or none can move. */
@@ -125,7 +193,7 @@ function spillDownTo(target: number): void {
   const movable: HeapBlock[] = [];
   for (const entry of entries) {
     const block = blockOf(entry);
-    if (block !== undefined && !entry.pinned && block.used !== clock.now) movable.push(block);
+    if (block?.entry === entry && !entry.pinned && block.used !== clock.now) movable.push(block);
   }
   for (const block of movable.sort((a, b) => a.used - b.used)) {
     if (resident <= target) break;
@@ -156,6 +224,8 @@ function reclaim(bytes: number): void {
     budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET);
   }
   reloaded = 0;
+  // A nursery that outgrew the budget gets another chance.
+  nursery = Math.max(0.9 * nursery, MIN_NURSERY);
   if (resident + bytes > budget * 0.875) spillDownTo(budget * 0.875 - bytes);
 }
 
@@ -182,11 +252,13 @@ export function allocateRaw(bytes: number): number {
 
 function place(block: HeapBlock): void {
   const { bytes } = block;
+  if (fresh + bytes > nursery && fresh > nursery / 4) collectYoung();
   if (resident + bytes > budget) reclaim(bytes);
   block.address = allocateRaw(bytes);
-  block.entry = { address: block.address, bytes, pinned: false, index: entries.length, block };
+  block.entry = { address: block.address, bytes, pinned: false, index: entries.length, age: 0, block };
   entries.push(block.entry);
   resident += bytes;
+  fresh += bytes;
   // Once the job has ended, ordinary collections can find dead blocks too. A timer, because a loop of awaits is one job.
   if (!weakeningIsDue && collector === null) {
     weakeningIsDue = true;

@@ -15,7 +15,7 @@ export function readWasm(): Uint8Array<ArrayBuffer> {
 export const compileCore = (bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module => new WebAssembly.Module(bytes);
 
 /** A page cannot ask for a collection, so the heap spills instead. */
-export function findCollector(): (() => void) | undefined {
+export function findCollector(): undefined {
   return undefined;
 }
 

@@ -6,6 +6,8 @@ import type { Invitation, WorkerHandle } from "../threads/board.js";
 import { turnOnFlag, withFlag } from "./node-loader.js";
 import { unpack } from "./unpack.js";
 
+export { findCollector } from "./node-collector.js";
+
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;
 
@@ -26,33 +28,6 @@ export function readWasm(): Uint8Array<ArrayBuffer> {
 /** Each function is validated at its first call, when it is compiled, and not the whole megabyte now. */
 export function compileCore(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
   return withFlag("wasm-lazy-validation", () => new WebAssembly.Module(bytes));
-}
-
-/**
- * A function that is meant to clear, before it returns, every `WeakRef` whose target is unreachable. The heap tests it
- * before relying on it.
- */
-export function findCollector(): (() => void) | undefined {
-  const bun = (globalThis as { Bun?: { gc(force: boolean): void } }).Bun;
-  if (bun !== undefined) return () => bun.gc(true);
-  // Loaded only now: most scripts never need them, and they would slow every start.
-  const v8: typeof import("node:v8") = require("node:v8");
-  const vm: typeof import("node:vm") = require("node:vm");
-  let gc: unknown = vm.runInNewContext("globalThis.gc");
-  if (typeof gc !== "function") {
-    v8.setFlagsFromString("--expose-gc");
-    gc = vm.runInNewContext("globalThis.gc");
-    v8.setFlagsFromString("--no-expose-gc");
-  }
-  if (typeof gc !== "function") return undefined;
-  // A WeakRef holds its target until the job ends. Draining a private microtask queue counts as that, and runs none of
-  // the application's microtasks.
-  const context = vm.createContext({}, { microtaskMode: "afterEvaluate" });
-  const endJob = new vm.Script("");
-  return () => {
-    endJob.runInContext(context);
-    gc();
-  };
 }
 
 /** An environment variable that is set and not empty. */

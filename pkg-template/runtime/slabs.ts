@@ -1,9 +1,9 @@
 // Small storages are bump-allocated in slabs, and spilled a slab at a time, so that none needs a record of its own.
 import { Block, clock } from "./block.js";
-import { allocateRaw } from "./heap.js";
+import { allocateRaw, MAX_BUDGET } from "./heap.js";
 
 /** The slabs of each pool that stay in wasm memory, unless a graph uses more than these at once. */
-const RESIDENT_SLABS = 64;
+const RESIDENT_SLABS = Math.min(64, Math.ceil(MAX_BUDGET / 2 ** 20) || 1);
 
 export class Slab extends Block {
   /** Where the next storage goes. */
@@ -71,7 +71,7 @@ const tiny = new Pool(4 * 1024);
 const small = new Pool(32 * 1024);
 
 /** The largest storage that goes in a slab. */
-export const SLAB_LIMIT = 2048;
+export const SLAB_LIMIT = Math.min(2048, MAX_BUDGET);
 
 /** A resident slab with room for `bytes`. */
 export function slabFor(bytes: number): Slab {

@@ -1,0 +1,59 @@
+// How Node and Bun are asked for a garbage collection, and what it found.
+import type { Collector } from "./heap.js";
+
+/** A list of dots. Node writes other text where a listing is cut short, as by a stack overflow. */
+const WHOLE_LISTING = /^WeakSet \{[\s.,]*\}$/;
+
+/**
+ * A collection of the young generation leaves every `WeakRef` alone, but does drop dead keys from a `WeakSet`. Node's
+ * `inspect` is the one way to list such a set: it calls a hook on each member.
+ */
+function lister<T extends object>(prototype: T): (set: WeakSet<T>) => T[] | undefined {
+  const { inspect }: typeof import("node:util") = require("node:util");
+  const options = { showHidden: true, customInspect: true, depth: 1, maxArrayLength: null, colors: false };
+  let members: T[] | undefined;
+  Object.defineProperty(prototype, inspect.custom, {
+    value(this: T): unknown {
+      return members?.push(this) ? "." : this;
+    },
+  });
+  return (set) => {
+    members = [];
+    try {
+      return WHOLE_LISTING.test(inspect(set, options)) ? members : undefined;
+    } finally {
+      members = undefined;
+    }
+  };
+}
+
+/** For objects with this prototype. The heap tests each way before relying on it. */
+export function findCollector<T extends object>(prototype: T): Collector<T> | undefined {
+  const bun = (globalThis as { Bun?: { gc(force: boolean): void } }).Bun;
+  if (bun !== undefined) return { all: () => bun.gc(true) };
+  // Loaded only now: most scripts never need them, and they would slow every start.
+  const v8: typeof import("node:v8") = require("node:v8");
+  const vm: typeof import("node:vm") = require("node:vm");
+  let gc: unknown = vm.runInNewContext("globalThis.gc");
+  if (typeof gc !== "function") {
+    v8.setFlagsFromString("--expose-gc");
+    gc = vm.runInNewContext("globalThis.gc");
+    v8.setFlagsFromString("--no-expose-gc");
+  }
+  if (typeof gc !== "function") return undefined;
+  // A WeakRef holds its target until the job ends. Draining a private microtask queue counts as that, and runs none of
+  // the application's microtasks.
+  const context = vm.createContext({}, { microtaskMode: "afterEvaluate" });
+  const endJob = new vm.Script("");
+  const list = lister(prototype);
+  return {
+    all() {
+      endJob.runInContext(context);
+      gc();
+    },
+    young(candidates) {
+      gc({ type: "minor" });
+      return list(candidates);
+    },
+  };
+}
