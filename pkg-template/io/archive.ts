@@ -118,6 +118,7 @@ export function* readArchive(source: Source, maxBytes: number): Task<Contents> {
     throw source.error("the file is a PyTorch pickle, which can run code; convert it to safetensors");
   }
   const entries: Entry[] = [];
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   let headerBytes = 0;
   for (const [at, member] of members.entries()) {
     const [name, offset, storedBytes] = member;
@@ -126,6 +127,9 @@ export function* readArchive(source: Source, maxBytes: number): Task<Contents> {
     if (start + storedBytes > (members[at + 1]?.[1] ?? source.size)) {
       throw source.error(`${quoted(name)} overlaps what follows it`);
     }
+    // No checksum covers a name, but it is stored twice.
+    const localName = yield* readBytes(source, offset + LOCAL_HEADER_BYTES, local[26] + 256 * local[27]);
+    if (decoder.decode(localName) !== name) throw source.error(`${quoted(name)} has another name in its own header`);
     // macOS adds a shadow of each file to the archives that it makes.
     if (!name.endsWith(".npy") || name.startsWith("__MACOSX/")) continue;
     const entry = yield* readMemberHeader(name.slice(0, -4), () => new MemberSource(source, start, member));

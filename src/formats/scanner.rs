@@ -4,8 +4,8 @@ use super::check_name;
 use crate::error::{Error, Result, ensure, error};
 
 const MAX_NESTING: u32 = 64;
-/// Stands for a character of a Python string that is not decoded. It is no part of a dtype's code, as `?` is.
-const UNREAD: u8 = b'_';
+/// Stands for a character of a Python string that is not decoded. No key and no dtype's code has it.
+const UNREAD: u8 = b'#';
 
 pub struct Scanner<'a> {
     text: &'a [u8],

@@ -171,16 +171,12 @@ async function archive(random, context) {
   const answers = arrays.map(([name, bytes]) => [name, answerOf(() => reference(bytes, true))]);
   const verdict = [REFUSED, OPEN].find((kind) => answers.some(([, answer]) => answer === kind));
   judge(await loadEveryWay(random, file, context), verdict ?? Object.fromEntries(answers), context);
-  // A member has a checksum, so damage may rename or hide it, but never changes an element.
+  // A member has a checksum and two copies of its name, so damage changes neither.
   for (let round = 0; round < 4 && verdict === undefined; round++) {
     const outcome = await loadEveryWay(random, damagedBytes(random, file), context);
     context.count("damaged archives");
     if (outcome === REFUSED) continue;
-    for (const tensor of Object.values(outcome))
-      assert.ok(
-        answers.some(([, answer]) => answer === tensor),
-        tensor,
-      );
+    for (const [name, tensor] of Object.entries(outcome)) assert.equal(tensor, new Map(answers).get(name));
   }
 }
 

@@ -209,7 +209,7 @@ async function single(random, context) {
   assert.ok(harmed !== undefined || answer !== checks.REFUSED, "the reference refuses a sound file");
   judge(await loadEveryWay(random, file, context), answer, context);
   const header = await outcomeOf(() => m.inspectFile(file), FILE_ERRORS);
-  if (answer !== checks.REFUSED) assert.deepEqual(header.metadata, Object.fromEntries(readFile(file).metadata));
+  if (typeof answer === "object") assert.deepEqual(header.metadata, Object.fromEntries(readFile(file).metadata));
 }
 
 let pathOf;

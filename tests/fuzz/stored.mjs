@@ -108,6 +108,7 @@ function readJson(object) {
 }
 
 const ODD = [
+  { constructor: { name: { toString: 0 } } },
   ...[
     null,
     true,

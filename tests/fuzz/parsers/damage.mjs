@@ -10,7 +10,7 @@ const WORDS = [
   ...EDGES.map(String),
   ..."-1 -0 01 1.0 1e0 1e99 1. null true True False [] {} () [[ ] } \" ' \\ \\u \\ud800 , : é 2L u".split(" "),
   ..."F4 BOOL U8 >c8 |O int4 q8_0 bool tensor array bigint __proto__ constructor __metadata__ shape".split(" "),
-  ...["", " ", "\f", "\n", "\0"],
+  ...["", " ", "\f", "\n", "\0", '{"constructor":{"name":{"toString":0}}}'],
 ];
 
 export function randomBytes(random, length) {

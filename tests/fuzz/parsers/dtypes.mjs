@@ -1,5 +1,5 @@
 // The sizes of margay's dtypes, from the docs, and what a reader makes of their bytes.
-import { demand, product, tensorText } from "./checks.mjs";
+import { demand, OPEN, product, tensorText } from "./checks.mjs";
 
 const sized = (names, bits, block = 1) => names.split(" ").map((name) => [name, { bits, block }]);
 const FLOAT8 = "e3m4 e4m3 e4m3fn e4m3fnuz e4m3b11fnuz e5m2 e5m2fnuz e8m0fnu".replace(/\w+/g, "float8_$&");
@@ -24,7 +24,10 @@ export function bytesFor(dtype, shape) {
   demand(DTYPES.has(dtype) && Array.isArray(shape) && shape.length <= 64);
   demand(shape.every((size) => Number.isInteger(size) && size >= 0));
   const { bits, block } = DTYPES.get(dtype);
-  demand(product(shape.map((size) => size || 1)) < 2 ** 31 && (shape.at(-1) ?? 1) % block === 0);
+  const span = product(shape.map((size) => size || 1));
+  demand(span < 2 ** 31 && (shape.at(-1) ?? 1) % block === 0);
+  // Where a complex tensor is read as pairs of reals, those are past the limit.
+  if (dtype.startsWith("complex") && span >= 2 ** 30) throw OPEN;
   return Math.ceil(((product(shape) / block) * bits) / 8);
 }
 
