@@ -29,3 +29,6 @@ export const moments = (values) =>
 
 /** The first loss and each later change, scaled up so that a wrong update cannot hide behind the loss. */
 export const lossTrace = (losses) => losses.map((loss, i) => (i ? 10 * (loss - losses[i - 1]) : loss));
+
+/** Text as numbers, for a checksum. */
+export const codes = (text) => Array.from(text, (letter) => letter.charCodeAt(0));

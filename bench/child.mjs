@@ -2,15 +2,13 @@
 import { existsSync, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { setTimeout as sleep } from "node:timers/promises";
-import { CASES } from "./cases.mjs";
 import { handlersFor } from "./handlers.mjs";
-import { MODEL_CASES } from "./models/cases.mjs";
 
 /** Answers a request, and tells the CPU time so far. */
 let host;
 
 function inThisProcess() {
-  const handlers = handlersFor({ ...CASES, ...MODEL_CASES }, createRequire(import.meta.url));
+  const handlers = handlersFor(createRequire(import.meta.url));
   function cpuMs() {
     const { user, system } = process.cpuUsage();
     return (user + system) / 1000;

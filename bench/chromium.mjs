@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { extname } from "node:path";
+import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
 import { findChromium, QUIET_FLAGS, SOFTWARE_WEBGPU } from "../tests/support/browser.mjs";
 
@@ -19,11 +20,13 @@ const HARDWARE_WEBGPU = [
   ...(process.platform === "linux" ? ["--enable-features=Vulkan", "--use-angle=vulkan"] : []),
 ];
 
-/** Serves the scripts under `bench` and `dist` on the loopback address. */
+/** Serves the scripts under `bench` and `dist`, and the models, on the loopback address. */
 async function serve() {
   const server = createServer(async (request, response) => {
     const { pathname } = new URL(request.url, "http://localhost");
-    const type = /^\/(bench|dist)\//.test(pathname) && TYPES[extname(pathname)];
+    const type = pathname.startsWith("/target/models/")
+      ? "application/octet-stream"
+      : /^\/(bench|dist|node_modules\/@huggingface)\//.test(pathname) && TYPES[extname(pathname)];
     const body = type && (await readFile(new URL(`.${pathname}`, ROOT)).catch(() => null));
     if (!body) return response.writeHead(404).end();
     const isolation = { "cross-origin-opener-policy": "same-origin", "cross-origin-embedder-policy": "require-corp" };
@@ -67,9 +70,15 @@ export async function openPage(device) {
     return 1000 * processInfo.reduce((sum, { cpuTime }) => sum + cpuTime, 0);
   }
   async function ask(request) {
-    const adapter = request.adapter?.replace(ROOT.href, "/");
+    const served = (file) => new URL(file.replace(ROOT.href, "/"), url).href;
+    const files = Object.entries(request.spec?.files ?? {}).map(([key, path]) => [
+      key,
+      served(pathToFileURL(path).href),
+    ]);
+    const spec = { ...request.spec, files: Object.fromEntries(files) };
+    const adapter = request.adapter && served(request.adapter);
     const before = await pageMs();
-    const reply = await page.evaluate((request) => globalThis.answer(request), { ...request, adapter });
+    const reply = await page.evaluate((request) => globalThis.answer(request), { ...request, adapter, spec });
     return { ...reply, hostMs: (await pageMs()) - before, engine: `Chromium ${browser.version()}`, gpu };
   }
   return { ask, cpuMs };

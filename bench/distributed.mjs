@@ -7,12 +7,11 @@ import { median, table } from "./table.mjs";
 
 const { values: args } = parseArgs({ options: { rounds: { type: "string", default: "5" } } });
 const { Conv2d, Flatten, Linear, MaxPool2d, ReLU, Sequential } = m.nn;
-const STEPS_A_ROUND = 3;
 
 const MODELS = {
   "MNIST CNN": {
     input: [256, 1, 28, 28],
-    warmRounds: 12,
+    steps: 25,
     layers: () => [
       ...[new Conv2d(1, 8, 5), new MaxPool2d(2), new ReLU(), new Conv2d(8, 24, 5), new MaxPool2d(2), new ReLU()],
       ...[new Flatten(), new Linear(384, 96), new ReLU(), new Linear(96, 10)],
@@ -20,7 +19,7 @@ const MODELS = {
   },
   "MLP 784-1024-1024-10": {
     input: [512, 784],
-    warmRounds: 2,
+    steps: 4,
     layers: () => [new Linear(784, 1024), new ReLU(), new Linear(1024, 1024), new ReLU(), new Linear(1024, 10)],
   },
 };
@@ -56,10 +55,10 @@ function trainingRow(name, spec) {
   const [one, two] = [trainer(spec, false), trainer(spec, true)];
   const turn = ({ step }, takesPart) => {
     world().barrier();
-    return takesPart ? Array.from({ length: STEPS_A_ROUND }, step) : [];
+    return takesPart ? Array.from({ length: spec.steps }, step) : [];
   };
   const turns = () => [turn(one, world().rank === 0), turn(two, true)];
-  for (let round = 0; round < spec.warmRounds; round++) turns();
+  for (let round = 0; round < 2; round++) turns();
   const rounds = Array.from({ length: Number(args.rounds) }, turns);
   if (world().rank !== 0) return [];
   for (const [at, parameter] of one.model.parameters().entries())

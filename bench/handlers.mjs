@@ -3,7 +3,7 @@ import { CHECK_STEPS, makeInputs } from "./cases.mjs";
 import { checksum, lossTrace, moments } from "./checksum.mjs";
 
 /** `require` gives a peer's package, or a promise of it. */
-export function handlersFor(cases, require) {
+export function handlersFor(require) {
   let library, job, batch;
 
   /** Milliseconds per call over `count` calls. A synchronous library never pays for an await. */
@@ -21,8 +21,7 @@ export function handlersFor(cases, require) {
       library = await (await import(adapter)).open({ require, versionOf: (name) => versions[name], ...settings });
       return { version: library.version };
     },
-    async prepare({ name }) {
-      const spec = cases[name];
+    async prepare({ spec }) {
       job = undefined;
       job = await library.prepare(spec, makeInputs(spec));
       if (!job) return { unsupported: true };

@@ -1,5 +1,4 @@
 // Hosts one library in a page, and counts the dispatches that it gives to WebGPU.
-import { CASES } from "./cases.mjs";
 import { handlersFor } from "./handlers.mjs";
 
 let device;
@@ -23,7 +22,7 @@ const PEERS = {
   "onnxruntime-web": () =>
     import(`./node_modules/onnxruntime-web/dist/ort.${device === "webgpu" ? "webgpu" : "wasm"}.min.mjs`),
 };
-const handlers = handlersFor(CASES, (name) => PEERS[name]());
+const handlers = handlersFor((name) => PEERS[name]());
 
 const pass = globalThis.GPUComputePassEncoder?.prototype;
 for (const name of pass ? ["dispatchWorkgroups", "dispatchWorkgroupsIndirect"] : []) {

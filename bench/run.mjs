@@ -32,7 +32,9 @@ const LIBS = {
 };
 /** The same for the model rows, whose adapters are in `models`. */
 const MODEL_LIBS = { margay: ["margay"], ort: ["ort"], "llama.cpp": ["llama-cpp"], wllama: ["wllama"] };
-const ALL_CASES = [...Object.keys({ ...CASES, ...MODEL_CASES }), "peak", "startup", "distributed"];
+/** These run in Node whatever the host: one is native code, and the other opens a browser of its own. */
+const OUTSIDE_PAGES = ["llama.cpp", "wllama"];
+const TIMED_CASES = Object.keys({ ...CASES, ...MODEL_CASES });
 const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
@@ -62,7 +64,7 @@ const hostChoices = onGpu ? ["chromium"] : ["node", "chromium"];
 args.host ??= hostChoices[0];
 if (!hostChoices.includes(args.host)) refuse(`unknown host ${args.host}; choose from ${hostChoices.join(", ")}`);
 const inPage = args.host === "chromium";
-const knownCases = inPage ? Object.keys(CASES) : ALL_CASES;
+const knownCases = onGpu ? Object.keys(CASES) : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed"])];
 args.libs ??= `margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit${onGpu ? "" : ",numpy-ts"}`;
 args.cases ??= onGpu ? GPU_CASES : knownCases.join();
 args.threads ??= onGpu ? "1" : "1,2";
@@ -74,6 +76,9 @@ const threadCounts = [...new Set(args.threads.split(",").map((count) => positive
 const caseNames = args.cases.split(",");
 for (const name of caseNames)
   if (!knownCases.includes(name)) refuse(`unknown case ${name}; choose from ${knownCases.join(", ")}`);
+
+/** These have one thread whatever they are asked for, so one process stands for every count. */
+const threadless = inPage ? ["numpy-ts"] : ["tfjs", "tfjs-cpu", "jax", "jax-jit", "numpy-ts"];
 
 /** What the libraries run on. */
 const setting = { cpu: cpus()[0].model, engine: `Node ${process.version}` };
@@ -87,11 +92,12 @@ class Host {
     this.adapter = pathToFileURL(libs[lib] ? resolve(here, folder, `${libs[lib][0]}.mjs`) : resolve(lib)).href;
     this.variant = libs[lib]?.[1];
     this.threads = threads;
+    this.inPage = inPage && !OUTSIDE_PAGES.includes(lib);
   }
   async start() {
     if (this.child) return {};
     this.child = fork(resolve(here, "child.mjs"), { stdio: ["ignore", 2, 2, "ipc"], serialization: "advanced" });
-    const { adapter, variant, threads } = this;
+    const { adapter, variant, threads, inPage } = this;
     const reply = await this.ask({ type: "open", adapter, variant, threads, device, inPage });
     if (reply.error) this.stop();
     else this.version = reply.version;
@@ -100,7 +106,7 @@ class Host {
   }
   stop() {
     // A child that ends by itself takes its browser along.
-    if (inPage && this.child?.connected) this.child.disconnect();
+    if (this.inPage && this.child?.connected) this.child.disconnect();
     else this.child?.kill("SIGKILL");
     this.child = undefined;
   }
@@ -124,8 +130,8 @@ class Host {
 }
 
 /** Gives a row for each thread count. The counts are interleaved too, so that they can be compared. */
-async function runCase(name, spec, hosts) {
-  await spec.fetch?.();
+async function runCase(name, { fetch, ...spec }, hosts) {
+  const files = await fetch?.();
   const want = spec.expected
       ? checksum(spec.expected)
       : referenceChecksum(spec, resolve(here, "../target/bench-answers")),
@@ -142,7 +148,7 @@ async function runCase(name, spec, hosts) {
   };
   for (const host of hosts) {
     if (failed(host, await host.start())) continue;
-    const reply = await host.ask({ type: "prepare", name });
+    const reply = await host.ask({ type: "prepare", spec: { ...spec, files } });
     if (failed(host, reply)) continue;
     if (reply.unsupported) {
       rows[host.threads][host.name] = { status: "unsupported" };
@@ -185,6 +191,7 @@ async function runCase(name, spec, hosts) {
     });
   }
   for (const host of hosts) if (host.child) failed(host, await host.ask({ type: "close" }));
+  for (const { name, threads } of hosts) for (const count of threadCounts) rows[count][name] ??= rows[threads][name];
   return rows;
 }
 
@@ -195,14 +202,22 @@ async function runTables(cases, hosts) {
   for (const host of hosts) host.stop();
   return threadCounts.map((threads) => ({
     libs: Object.fromEntries(
-      hosts.filter((host) => host.threads === threads).map((host) => [host.name, host.version ?? null]),
+      hosts
+        .filter((host) => host.threads === threads || threadless.includes(host.name))
+        .map((host) => [host.name, host.version ?? null]),
     ),
     results: Object.fromEntries(results.map(([name, rows]) => [name, rows[threads]])),
   }));
 }
 
 const hostsOf = (names, libs, folder) =>
-  names.split(",").flatMap((lib) => threadCounts.map((threads) => new Host(lib, libs, folder, threads)));
+  names
+    .split(",")
+    .flatMap((lib) =>
+      threadCounts
+        .slice(0, threadless.includes(lib) ? 1 : undefined)
+        .map((threads) => new Host(lib, libs, folder, threads)),
+    );
 const [hosts, modelHosts] = [hostsOf(args.libs, LIBS, "adapters"), hostsOf(args["model-libs"], MODEL_LIBS, "models")];
 const limits = (onGpu ? [] : threadCounts).map((threads) => new Limits(threads));
 const kernels = await runTables(CASES, hosts);
@@ -217,7 +232,7 @@ for (const [at, threads] of threadCounts.entries()) {
     ...kernels[at],
     models: models[at],
     peak: caseNames.includes("peak") ? await measurePeak(threads) : undefined,
-    startup: at === 0 && caseNames.includes("startup") ? measureStartup(rounds) : undefined,
+    startup: at === 0 && caseNames.includes("startup") ? measureStartup(5 * rounds) : undefined,
   });
 }
 // With --json the tables move to stderr, so that stdout holds the JSON alone: a line for each thread count.

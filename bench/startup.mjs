@@ -66,7 +66,8 @@ function downloadBytes({ page, wasm }) {
 
 export function measureStartup(rounds) {
   const names = Object.keys(LIBRARIES);
-  const times = Array.from({ length: rounds }, () => names.map(timeFirstResult));
+  // A first round, which is not counted, fills the system's file cache and margay's code cache.
+  const times = Array.from({ length: rounds + 1 }, () => names.map(timeFirstResult)).slice(1);
   const figures = (name, at) => ({
     ms: median(times.map((round) => round[at])),
     bytes: downloadBytes(LIBRARIES[name]),

@@ -1,11 +1,44 @@
 // Turns a report into a Markdown table.
+import { CASES } from "./cases.mjs";
+
 const round3 = (value) => Number(value.toPrecision(3));
-const duration = (ms) =>
+export const duration = (ms) =>
   ms < 0.01 ? `${round3(ms * 1e6)} ns` : ms < 1 ? `${round3(ms * 1e3)} us` : `${round3(ms)} ms`;
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 /** Pairs the rounds, because a shared machine's speed drifts between them. */
 export const speedUp = (peer, ours) => median(ours.roundsMs.map((ms, i) => (peer.roundsMs[i] ?? peer.ms) / ms));
 const isOurs = (lib) => lib.startsWith("margay");
+
+/** The name of a row's fastest peer. */
+export function bestPeer(row) {
+  const peers = Object.keys(row).filter((lib) => !isOurs(lib) && row[lib].status === "ok");
+  return peers.sort((a, b) => row[a].ms - row[b].ms)[0];
+}
+
+/** What the targets are set on: a kernel's result is freed as the peers free theirs, and no other row frees anything. */
+export function standing(name, row) {
+  const isKernel = name in CASES && CASES[name].lr === undefined;
+  const [ours, peer] = [row[isKernel ? "margay-tidy" : "margay"], bestPeer(row)];
+  if (!ours?.ms || peer === undefined) return undefined;
+  const unfreed = isKernel && row.margay?.ms ? speedUp(row.margay, ours) : undefined;
+  return { name, isKernel, ms: ours.ms, peer, peerMs: row[peer].ms, speedUp: speedUp(row[peer], ours), unfreed };
+}
+
+export const geometricMean = (values) => Math.exp(values.reduce((sum, x) => sum + Math.log(x), 0) / values.length);
+
+function summary(results) {
+  const rows = Object.entries(results).flatMap(([name, row]) => standing(name, row) ?? []);
+  const kernels = rows.filter((row) => row.isKernel);
+  if (kernels.length === 0) return [];
+  const list = (chosen, key) => chosen.map((row) => `${row.name} ${row[key].toFixed(2)}x`).join(", ") || "none";
+  const [behind, dear] = [rows.filter((row) => row.speedUp < 1), kernels.filter((row) => row.unfreed > 1.5)];
+  return [
+    `Geometric mean of ${kernels.length} kernel rows: ${geometricMean(kernels.map((row) => row.speedUp)).toFixed(2)}x.`,
+    `Behind a peer: ${list(behind, "speedUp")}.`,
+    ...(kernels[0].unfreed ? [`Freeing nothing costs over 1.5x: ${list(dear, "unfreed")}.`] : []),
+    "",
+  ];
+}
 
 function resultsTable({ libs, results }, threads, heading) {
   const names = Object.keys(libs),
@@ -19,9 +52,7 @@ function resultsTable({ libs, results }, threads, heading) {
       notes.push(`${name}, ${lib}: ${error ?? `relative error ${relError}`}`);
       return status.toUpperCase();
     });
-    const [best] = names
-      .filter((lib) => !isOurs(lib) && row[lib].status === "ok")
-      .sort((a, b) => row[a].ms - row[b].ms);
+    const best = bestPeer(row);
     const rate = row[best]?.gflops ? ` ${row[best].gflops.toFixed(1)} GFLOP/s` : "";
     const speedUps = ours.map((lib) => (best && row[lib].ms ? `${speedUp(row[best], row[lib]).toFixed(2)}x` : "-"));
     return [name, ...cells, best ? best + rate : "-", ...speedUps, shareOfLimit(ours.map((lib) => row[lib]))];
@@ -52,7 +83,7 @@ export function formatReport(report) {
     titleOf(report),
     "",
     ...resultsTable({ libs, results }, threads, gpu?.software ? "case, on a software adapter" : "case"),
-    ...(gpu ? hostTable(report) : []),
+    ...(gpu ? hostTable(report) : summary(results)),
     ...resultsTable(models, threads, "a text, or a token"),
     ...(peak
       ? [`The Q4_0 model peaks at ${megabytes(peak.bytes)} resident; its file has ${megabytes(peak.fileBytes)}.`, ""]

@@ -1,25 +1,29 @@
 // The model workloads. Each is timed from text to result, and its time is for one text or for one token.
 import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
-import { answers, CACHE, hubFile, MINILM, q4File } from "../../tests/full/models/files.mjs";
+import { dirname } from "node:path";
+import { answers, hubFile, MINILM, q4File } from "../../tests/full/models/files.mjs";
+import { codes } from "../checksum.mjs";
 
-export const ONNX = "Xenova/all-MiniLM-L6-v2";
+const ONNX = "Xenova/all-MiniLM-L6-v2";
+const MINILM_FILES =
+  "config.json,tokenizer.json,tokenizer_config.json,modules.json,1_Pooling/config.json,sentence_bert_config.json";
 /** The tokens that the language-model peers make room for. */
 export const CONTEXT = 512;
-
-/** Text as numbers, for a checksum. */
-export const codes = (text) => Array.from(text, (letter) => letter.charCodeAt(0));
 
 const embedding = (at) => ({
   op: "embed",
   inputs: [],
   text: answers.embeddings.texts[at],
   expected: answers.embeddings.rows[at].split(" ").map(Number),
-  // Downloads take no part in a library's time limit.
+  // Downloads take no part in a library's time limit. The adapters get these `files`, as paths or in a page as URLs.
   async fetch() {
-    for (const name of ["onnx/model.onnx", "tokenizer.json"]) await hubFile(ONNX, name);
-    const { embedder } = await import("../../dist/node/models.mjs");
-    (await embedder(MINILM, { cacheDir: CACHE })).dispose();
+    for (const name of MINILM_FILES.split(",")) await hubFile(MINILM, name);
+    return {
+      model: dirname(await hubFile(MINILM, "model.safetensors")),
+      onnx: await hubFile(ONNX, "onnx/model.onnx"),
+      tokenizer: await hubFile(ONNX, "tokenizer.json"),
+    };
   },
 });
 
@@ -32,7 +36,7 @@ const counting = (op, length, newTokens, per) => ({
   newTokens,
   per,
   expected: codes(COUNTING.slice(length, length + newTokens)),
-  fetch: q4File,
+  fetch: async () => ({ model: await q4File() }),
 });
 
 export const MODEL_CASES = {

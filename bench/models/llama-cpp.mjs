@@ -1,14 +1,14 @@
 // Native llama.cpp on the CPU, from node-llama-cpp's prebuilt binaries, which pick the processor's widest vectors.
 import { getLlama } from "node-llama-cpp";
-import { q4File } from "../../tests/full/models/files.mjs";
-import { CONTEXT, codes } from "./cases.mjs";
+import { codes } from "../checksum.mjs";
+import { CONTEXT } from "./cases.mjs";
 
 export async function open({ versionOf, threads }) {
   const llama = await getLlama({ gpu: false, build: "never", logLevel: "error", maxThreads: threads });
 
-  async function prepare({ op, prompt, newTokens }) {
+  async function prepare({ op, prompt, newTokens, files }) {
     if (op === "embed") return null;
-    const model = await llama.loadModel({ modelPath: await q4File() });
+    const model = await llama.loadModel({ modelPath: files.model });
     const sequence = (await model.createContext({ contextSize: CONTEXT, threads })).getSequence();
     async function run() {
       const ids = model.tokenize(prompt);

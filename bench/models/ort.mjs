@@ -1,18 +1,20 @@
 // ONNX Runtime Web on wasm, with the float32 export of MiniLM and the tokenizer that margay uses.
-import { readFileSync } from "node:fs";
 import { Tokenizer } from "@huggingface/tokenizers";
-import { hubFile } from "../../tests/full/models/files.mjs";
-import { ONNX } from "./cases.mjs";
+
+async function read(file) {
+  if (file.startsWith("http:")) return new Uint8Array(await (await fetch(file)).arrayBuffer());
+  return (await import("node:fs")).readFileSync(file);
+}
 
 export async function open({ require, versionOf, threads }) {
-  const ort = require("onnxruntime-web");
+  const ort = await require("onnxruntime-web");
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
 
-  async function prepare({ op, text }) {
+  async function prepare({ op, text, files }) {
     if (op !== "embed") return null;
-    const tokenizer = new Tokenizer(JSON.parse(readFileSync(await hubFile(ONNX, "tokenizer.json"), "utf8")), {});
-    const model = readFileSync(await hubFile(ONNX, "onnx/model.onnx"));
+    const tokenizer = new Tokenizer(JSON.parse(new TextDecoder().decode(await read(files.tokenizer))), {});
+    const model = await read(files.onnx);
     const session = await ort.InferenceSession.create(model, { executionProviders: ["wasm"], logSeverityLevel: 3 });
     async function run() {
       const { ids } = tokenizer.encode(text);

@@ -2,17 +2,17 @@
 import { once } from "node:events";
 import { createReadStream } from "node:fs";
 import { createServer } from "node:http";
-import { q4File } from "../../tests/full/models/files.mjs";
 import { withPage } from "../../tests/support/browser.mjs";
-import { CONTEXT, codes } from "./cases.mjs";
+import { codes } from "../checksum.mjs";
+import { CONTEXT } from "./cases.mjs";
 
 const inPackage = (path) => new URL(`../node_modules/@wllama/wllama/esm/${path}`, import.meta.url);
 
-async function serve() {
+async function serve(model) {
   const files = {
     "/wllama.js": [inPackage("index.js"), "text/javascript"],
     "/wllama.wasm": [inPackage("wasm/wllama.wasm"), "application/wasm"],
-    "/model.gguf": [await q4File(), "application/octet-stream"],
+    "/model.gguf": [model, "application/octet-stream"],
   };
   const server = createServer((request, response) => {
     const [path, type = "text/html"] = files[request.url] ?? [];
@@ -41,9 +41,9 @@ async function loadInPage({ threads, context }) {
 }
 
 export async function open({ versionOf, threads }) {
-  async function prepare({ op, prompt, newTokens }) {
+  async function prepare({ op, prompt, newTokens, files }) {
     if (op === "embed") return null;
-    const server = await serve();
+    const server = await serve(files.model);
     // The page stays open until the job is closed.
     let finish, closed;
     const page = await new Promise((resolve, reject) => {
