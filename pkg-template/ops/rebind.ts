@@ -1,8 +1,8 @@
-// Pointing a tensor at another's storage.
+// Pointing a tensor at another's storage, or at another view of its own.
 
 import { dropGrad } from "../autograd/grad-field.js";
-import { gradFnOf, requiresGrad } from "../autograd/graph.js";
-import { mode } from "../autograd/mode.js";
+import { baseOf, gradFnOf, requiresGrad } from "../autograd/graph.js";
+import { mode, withRecording } from "../autograd/mode.js";
 import { AutogradError, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { noteRebind, tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
@@ -10,8 +10,8 @@ import { checkedLayout, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
 import { UntypedStorage } from "../tensor/untyped-storage.js";
-import type { Int, Ints } from "../types.js";
-import { asStrided } from "./views.js";
+import type { Dims, Int, Ints } from "../types.js";
+import { asStrided, squeeze, t, transpose, unsqueeze } from "./views.js";
 
 /** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
 export function rebind(target: Tensor, source: Tensor): Tensor {
@@ -92,4 +92,53 @@ export function set_(
     view = asStrided(view, size, stride ?? checkedLayout(input._layout.info, size).strides, storageOffset);
   if (!sameShape(input.shape, view.shape)) dropGrad(input);
   return rebind(input, view);
+}
+
+/** Makes a tensor into a view of itself, with that view's place in the graph. */
+function become(input: Tensor, makeView: () => Tensor): Tensor {
+  const hasHistory = gradFnOf(input) !== undefined;
+  if (mode.recording && requiresGrad(input) && !hasHistory)
+    throw new AutogradError("cannot change a leaf that requires a gradient in place; do it inside noGrad(() => ...)");
+  const [base, view] = [baseOf(input), withRecording(hasHistory, makeView)];
+  if (!sameShape(input.shape, view.shape)) dropGrad(input);
+  rebind(input, view);
+  if (hasHistory) [input._node, input._slot] = [view._node, view._slot];
+  if (base !== null) [input._base, input._baseNode] = [base, base._node];
+  return input;
+}
+
+/**
+ * `squeeze` in place.
+ *
+ * @op method
+ */
+export function squeeze_(input: Tensor, dim?: Dims): Tensor {
+  return become(input, () => squeeze(input, dim));
+}
+
+/**
+ * `unsqueeze` in place.
+ *
+ * @op method
+ */
+export function unsqueeze_(input: Tensor, dim: Int): Tensor {
+  return become(input, () => unsqueeze(input, dim));
+}
+
+/**
+ * `transpose` in place.
+ *
+ * @op method
+ */
+export function transpose_(input: Tensor, dim0: Int, dim1: Int): Tensor {
+  return become(input, () => transpose(input, dim0, dim1));
+}
+
+/**
+ * `t` in place.
+ *
+ * @op method
+ */
+export function t_(input: Tensor): Tensor {
+  return become(input, () => t(input));
 }

@@ -1,10 +1,13 @@
 // Views: other ways to look at the same storage. A write through one is seen by all.
 
-import { IndexError, ShapeError, showShape, ValueError } from "../errors.js";
+import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
-import type { Tensor } from "../tensor/tensor.js";
-import type { Dims, Indices, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
+import { track } from "../runtime/scope.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+import { Layout } from "../tensor/layout.js";
+import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
+import type { Dims, DType, Indices, Int, Ints, Sizes, SliceRange, Tensors } from "../types.js";
 import { contiguous } from "./convert.js";
 import {
   commonShape,
@@ -20,12 +23,23 @@ import {
 import { numberOf } from "./read.js";
 
 /**
- * The same elements under another shape, of which one size may be -1. An error where that would take a copy.
+ * The same elements under another shape, of which one size may be -1. An error where that would take a copy. With a
+ * dtype of the same width, the same bits as that dtype, outside the graph.
  *
  * @op method
  */
-export function view(input: Tensor, size: Sizes): Tensor {
-  return P.view(input, size);
+export function view(input: Tensor, size: Sizes | DType): Tensor {
+  return typeof size === "string" ? reinterpreted(input, size) : P.view(input, size);
+}
+
+function reinterpreted(input: Tensor, dtype: DType): Tensor {
+  const [from, to, storage] = [input._layout.info, dtypeInfo(dtype), storageOf(input)];
+  if (from === to) return P.view(input, input.shape);
+  if (from.bits !== to.bits || [from, to].some(({ part, blockSize }) => part !== null || blockSize > 1))
+    throw new DTypeError(`cannot view ${from.name} as ${dtype}: both must be real and of one width; use frombuffer`);
+  if (storage.remark !== undefined || (input.device !== "cpu" && [from.name, dtype].includes("float64")))
+    throw new DTypeError(`cannot view ${from.name} as ${dtype} where it is ${storage.remark ?? "on the GPU"}`);
+  return track(handle(storage, new Layout(to, [...input.shape], [...input.strides]), input._offset));
 }
 
 /**

@@ -22,7 +22,7 @@ function checkOf(type, aliases) {
 }
 
 /** Where a list may also be passed item by item: `Sizes`, or `Tensors` of `types.ts`. */
-const spreadAt = ({ parameters }) => parameters.findIndex(({ type }) => type === "Sizes" || type === "Tensors");
+const spreadAt = ({ parameters }) => parameters.findIndex(({ type }) => /^(Sizes|Tensors)\b/.test(type));
 const isVariadic = ({ parameters }) => parameters.some(({ isRest }) => isRest);
 const returnsTensor = ({ result }) => result === "Tensor";
 const extraOf = (op) =>
@@ -69,7 +69,7 @@ function parameterLists(op, form, extra, skip) {
   const options = fields.length === 0 && extra === "creation" ? "CreationOptions" : optionsType(op, fields, extra);
   const spread = spreadAt(form) - skip;
   if (spread >= 0) {
-    const item = form.parameters[spread + skip].type === "Sizes" ? "number" : "Tensor";
+    const item = form.parameters[spread + skip].type.startsWith("Sizes") ? "number" : "Tensor";
     const rest = `...${parameters[spread].name}: ${item}[] | [...${item}[], ${options}]`;
     lists.push([...parameters.slice(0, spread).map(show), rest]);
   }
