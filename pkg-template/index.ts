@@ -41,4 +41,31 @@ export { Tensor } from "./tensor/tensor.js";
 export { fromHandle } from "./threads/share.js";
 export * from "./training.js";
 export * from "./transforms/index.js";
-export type * from "./types.js";
+export type {
+  Bytes,
+  Callable,
+  CreationOptions,
+  Device,
+  Dims,
+  DType,
+  FftNorm,
+  FloatLimits,
+  GradFn,
+  GradHook,
+  HookHandle,
+  IntegerLimits,
+  NestedNumbers,
+  NumberArray,
+  Operand,
+  Scalar,
+  SliceRange,
+  TensorData,
+  TensorHandle,
+  TensorIndex,
+  TensorJSON,
+  TensorOptions,
+  TensorTuple,
+  TypedArray,
+  UntypedStorage,
+  ValuesAndIndices,
+} from "./types.js";

@@ -17,8 +17,16 @@ export {
   Sequential,
 } from "./nn/index.js";
 export type { StateDict } from "./nn/state.js";
-export type * from "./optim/index.js";
+export type {
+  AdamOptions,
+  AdamParamGroup,
+  AdamWOptions,
+  AdamWParamGroup,
+  BaseParamGroup,
+  SGDOptions,
+  SGDParamGroup,
+} from "./optim/index.js";
 export * as Optim from "./optim/index.js";
-export { Adam, AdamW, BaseOptimizer, RMSprop, SGD } from "./optim/index.js";
+export { Adam, AdamW, BaseOptimizer, SGD } from "./optim/index.js";
 export * as LRScheduler from "./optim/schedulers.js";
 export { CosineAnnealingLR, LinearLR, type OptimizerWithLR, SequentialLR, StepLR } from "./optim/schedulers.js";

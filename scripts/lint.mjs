@@ -1,5 +1,6 @@
 // `npm run lint [-- --fix]`: rustfmt, clippy for both targets, Biome, and `tsc` on the examples and the demo page.
-// The build has already run `tsc` on the package. `--fix` also rewrites the API reference, which must not be stale.
+// The build has already run `tsc` on the package. `--fix` also rewrites the API's reference and report, which
+// must not be stale.
 import { build } from "./lib/build.mjs";
 import { installPackages, requireRust, WASM_TARGET } from "./lib/prerequisites.mjs";
 import { inRoot, run } from "./lib/steps.mjs";
@@ -23,4 +24,5 @@ tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--w
 tool("typescript/bin/tsc", "--project", "examples");
 installPackages("www", "The demo's packages");
 tool("typescript/bin/tsc", "--project", "www");
-run(process.execPath, ["scripts/generate/reference.mjs", ...(fix ? [] : ["--check"])]);
+for (const script of ["reference", "surface"])
+  run(process.execPath, [`scripts/generate/${script}.mjs`, ...(fix ? [] : ["--check"])]);

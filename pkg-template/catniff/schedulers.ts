@@ -25,13 +25,14 @@ export abstract class Schedule implements Scheduler {
     this.baseGroupLRs = optimizer.paramGroups.map((group) => group.lr ?? optimizer.lr);
   }
 
-  protected abstract rateFrom(base: number): number;
+  /** @internal */
+  protected abstract _rateFrom(base: number): number;
 
   step(): void {
     this.lastEpoch++;
-    this.optimizer.lr = this.rateFrom(this.baseLR);
+    this.optimizer.lr = this._rateFrom(this.baseLR);
     for (const [at, group] of this.optimizer.paramGroups.entries())
-      group.lr = this.rateFrom(this.baseGroupLRs[at] ?? this.baseLR);
+      group.lr = this._rateFrom(this.baseGroupLRs[at] ?? this.baseLR);
   }
 }
 
@@ -44,7 +45,8 @@ export class StepLR extends Schedule {
     super(optimizer, lastEpoch, { stepSize, gamma });
   }
 
-  protected rateFrom(base: number): number {
+  /** @internal */
+  protected _rateFrom(base: number): number {
     return base * this.gamma ** Math.floor(this.lastEpoch / this.stepSize);
   }
 }
@@ -59,7 +61,8 @@ export class LinearLR extends Schedule {
     super(optimizer, lastEpoch, { startFactor, endFactor, totalIters });
   }
 
-  protected rateFrom(base: number): number {
+  /** @internal */
+  protected _rateFrom(base: number): number {
     const progress = this.lastEpoch >= this.totalIters ? 1 : this.lastEpoch / this.totalIters;
     return base * (this.startFactor + (this.endFactor - this.startFactor) * progress);
   }
@@ -74,7 +77,8 @@ export class CosineAnnealingLR extends Schedule {
     super(optimizer, lastEpoch, { TMax, etaMin });
   }
 
-  protected rateFrom(base: number): number {
+  /** @internal */
+  protected _rateFrom(base: number): number {
     return this.etaMin + ((base - this.etaMin) * (1 + Math.cos((Math.PI * this.lastEpoch) / this.TMax))) / 2;
   }
 }

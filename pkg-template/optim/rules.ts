@@ -182,7 +182,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
   readonly velocityBuffers = this.stateMap("expAvgSq");
   readonly #peaks = this.stateMap("maxExpAvgSq");
   /** @internal */
-  protected decoupled = false;
+  protected _decoupled = false;
 
   constructor(params: Params<AdamSettings>, options?: AdamOptions | number) {
     super(params, withDefaults(new.target.name, ADAM, options));
@@ -201,8 +201,8 @@ export class Adam extends BaseOptimizer<AdamSettings> {
     const [mean, square] = [parts(bufferOf(this.momentumBuffers, key)), parts(bufferOf(this.velocityBuffers, key))];
     const step = (): number => (this.stepCounts.get(key) ?? 0) + 1;
     if (group.amsgrad) {
-      const direction = penalised(parameter, grad, maximize, this.decoupled ? 0 : weightDecay);
-      if (this.decoupled)
+      const direction = penalised(parameter, grad, maximize, this._decoupled ? 0 : weightDecay);
+      if (this._decoupled)
         scale_(
           parameter,
           varying(() => 1 - group.lr * weightDecay),
@@ -224,7 +224,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
       executeInPlace(
         P.table.adamStep,
         [parameter, mean, square, maximize ? P.neg(grad) : grad, varying(() => group.lr), varying(step)],
-        [betas[0], betas[1], eps, weightDecay, this.decoupled],
+        [betas[0], betas[1], eps, weightDecay, this._decoupled],
       );
     }
     repeated(
@@ -237,7 +237,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
 /** Adam, but `weightDecay`, which is 0.01, shrinks the parameters directly. */
 export class AdamW extends Adam {
   /** @internal */
-  protected override decoupled = true;
+  protected override _decoupled = true;
 
   constructor(params: Params<AdamSettings>, options?: AdamWOptions | number) {
     super(params, withDefaults(new.target.name, { ...ADAM, weightDecay: 0.01 }, options));

@@ -35,7 +35,7 @@ export abstract class BaseScheduler {
 
   constructor(optimizer: OptimizerWithLR) {
     if (typeof optimizer?.lr !== "number" || !Array.isArray(optimizer.paramGroups)) {
-      this.refuse(`expected an optimiser with an lr, not ${showValue(optimizer)}`);
+      this._refuse(`expected an optimiser with an lr, not ${showValue(optimizer)}`);
     }
     tracing.current?.spend();
     this.optimizer = optimizer;
@@ -45,13 +45,13 @@ export abstract class BaseScheduler {
   }
 
   /** @internal */
-  protected refuse(message: string): never {
+  protected _refuse(message: string): never {
     throw new ValueError(message, this.constructor.name);
   }
 
   /** @internal */
-  protected requireNone(args: readonly unknown[]): void {
-    if (args.length > 0) this.refuse("step takes no argument; to start at an epoch, construct it with lastEpoch");
+  protected _requireNone(args: readonly unknown[]): void {
+    if (args.length > 0) this._refuse("step takes no argument; to start at an epoch, construct it with lastEpoch");
   }
 
   private holders(): Rated[] {
@@ -87,18 +87,18 @@ export abstract class BaseScheduler {
   /** Sets the rate of the epoch after `lastEpoch`. */
   protected start(lastEpoch = -1): void {
     if (lastEpoch === -1) this.step();
-    else this.seek(lastEpoch + 1);
+    else this._seek(lastEpoch + 1);
   }
 
   /** @internal Goes to an epoch, whatever the rates are. */
-  seek(epoch: number): void {
+  _seek(epoch: number): void {
     this.lastEpoch = epoch;
     this.change((_, base, group) => this.rateAt(epoch, base, group));
   }
 
   /** Goes to the next epoch. Call it after the optimiser's `step`. */
   step(...none: []): void {
-    this.requireNone(none);
+    this._requireNone(none);
     repeated(() => {
       const epoch = ++this.lastEpoch;
       this.change((lr, base, group) => this.nextRate(epoch, lr, base, group));
@@ -119,7 +119,7 @@ export abstract class BaseScheduler {
   loadStateDict(state: SchedulerState): void {
     const groups = this.optimizer.paramGroups.length;
     if (!Number.isInteger(state?.lastEpoch) || state.lrs?.length !== groups + 1 || !Array.isArray(state.baseLrs)) {
-      this.refuse(`expected the state of a scheduler over ${groups} parameter groups`);
+      this._refuse(`expected the state of a scheduler over ${groups} parameter groups`);
     }
     this.lastEpoch = state.lastEpoch;
     this.bases = [...state.baseLrs];
@@ -138,7 +138,7 @@ export class StepLR extends BaseScheduler {
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof STEP>) {
     super(optimizer);
     const { stepSize, gamma, lastEpoch } = bind("StepLR", STEP, args);
-    if (stepSize < 1) this.refuse(`stepSize must be positive, not ${stepSize}`);
+    if (stepSize < 1) this._refuse(`stepSize must be positive, not ${stepSize}`);
     this.stepSize = stepSize;
     this.gamma = gamma;
     this.start(lastEpoch);
@@ -210,9 +210,9 @@ export class LinearLR extends BaseScheduler {
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof LINEAR>) {
     super(optimizer);
     const { startFactor = 1 / 3, endFactor, totalIters, lastEpoch } = bind("LinearLR", LINEAR, args);
-    if (!(startFactor > 0 && startFactor <= 1)) this.refuse(`startFactor must be in (0, 1], not ${startFactor}`);
-    if (!(endFactor >= 0 && endFactor <= 1)) this.refuse(`endFactor must be in [0, 1], not ${endFactor}`);
-    if (totalIters < 1) this.refuse(`totalIters must be positive, not ${totalIters}`);
+    if (!(startFactor > 0 && startFactor <= 1)) this._refuse(`startFactor must be in (0, 1], not ${startFactor}`);
+    if (!(endFactor >= 0 && endFactor <= 1)) this._refuse(`endFactor must be in [0, 1], not ${endFactor}`);
+    if (totalIters < 1) this._refuse(`totalIters must be positive, not ${totalIters}`);
     this.startFactor = startFactor;
     this.endFactor = endFactor;
     this.totalIters = totalIters;
@@ -240,7 +240,7 @@ export class CosineAnnealingLR extends BaseScheduler {
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof COSINE>) {
     super(optimizer);
     const { TMax, etaMin, lastEpoch } = bind("CosineAnnealingLR", COSINE, args);
-    if (!(TMax > 0)) this.refuse(`TMax must be positive, not ${TMax}`);
+    if (!(TMax > 0)) this._refuse(`TMax must be positive, not ${TMax}`);
     this.TMax = TMax;
     this.etaMin = etaMin;
     this.start(lastEpoch);
@@ -274,7 +274,7 @@ export class LambdaLR extends BaseScheduler {
     const groups = optimizer.paramGroups.length;
     const fits = Array.isArray(lrLambda) ? lrLambda.length === groups : true;
     if (!fits || [lrLambda].flat().some((factor) => typeof factor !== "function")) {
-      this.refuse(`lrLambda must be a function, or ${groups} of them, not ${showValue(lrLambda)}`);
+      this._refuse(`lrLambda must be a function, or ${groups} of them, not ${showValue(lrLambda)}`);
     }
     this.lrLambda = lrLambda;
     this.start(bind("LambdaLR", LAST, args).lastEpoch);
@@ -300,13 +300,13 @@ export class SequentialLR extends BaseScheduler {
       !Array.isArray(schedulers) ||
       schedulers.some((one) => !(one instanceof BaseScheduler && one.optimizer === optimizer))
     ) {
-      this.refuse("expected an array of schedulers of the same optimiser");
+      this._refuse("expected an array of schedulers of the same optimiser");
     }
     if (this.milestones.length !== schedulers.length - 1) {
-      this.refuse(`${schedulers.length} schedulers need one milestone fewer, not ${this.milestones.length}`);
+      this._refuse(`${schedulers.length} schedulers need one milestone fewer, not ${this.milestones.length}`);
     }
     this.schedulers = [...schedulers];
-    this.seek(lastEpoch + 1);
+    this._seek(lastEpoch + 1);
   }
 
   /** The scheduler that has an epoch, and which of its own epochs that is. */
@@ -321,17 +321,17 @@ export class SequentialLR extends BaseScheduler {
   }
 
   /** @internal */
-  override seek(epoch: number): void {
+  override _seek(epoch: number): void {
     const [scheduler, own] = this.turnOf(epoch);
     this.lastEpoch = epoch;
-    scheduler.seek(own);
+    scheduler._seek(own);
   }
 
   override step(...none: []): void {
-    this.requireNone(none);
+    this._requireNone(none);
     repeated(() => {
       const [scheduler, own] = this.turnOf(++this.lastEpoch);
-      if (own === 0) scheduler.seek(0);
+      if (own === 0) scheduler._seek(0);
       else scheduler.step();
     });
   }
@@ -343,7 +343,7 @@ export class SequentialLR extends BaseScheduler {
   override loadStateDict(state: SchedulerState): void {
     const states = state?.schedulers;
     if (states?.length !== this.schedulers.length)
-      this.refuse(`expected the state of ${this.schedulers.length} schedulers`);
+      this._refuse(`expected the state of ${this.schedulers.length} schedulers`);
     super.loadStateDict(state);
     for (const [at, scheduler] of this.schedulers.entries()) scheduler.loadStateDict(states[at]);
   }

@@ -1,26 +1,27 @@
 // Writes docs/api.md from the source. With `--check`, fails if the page is not what it would write.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import ts from "typescript";
+import { byName, entryPoints, oneLine, publish } from "../lib/api.mjs";
 import { build } from "../lib/build.mjs";
-import { fail, inRoot, writeFile } from "../lib/steps.mjs";
+import { inRoot } from "../lib/steps.mjs";
 import { findDeclarations } from "./declarations.mjs";
 
-const PAGE = "docs/api.md";
-const ENTRY = "pkg-template/index.ts";
+const sourceOf = (entry) => inRoot(`pkg-template/${entry.source}.ts`);
 const INTRODUCTION = `# API reference
 
-Everything that \`margay\` exports. \`node scripts/generate/reference.mjs\` writes this page from the source.
+Everything that \`margay\` and its other entry points export. \`npm run lint -- --fix\` writes this page from the source, and [the exact types](api-report.txt) from the build.
 
 - The parameters of an op or a layer may also be given by name in a last options object: \`x.sum({ dim: 1, keepdim: true })\`.
 - An op that gives one tensor also takes \`{ out }\`. One marked _factory_ takes \`{ requiresGrad, device, name }\` instead.
 - _method_ marks a function that is also a method of its first argument, and _in place_ one that has a form ending in \`_\`.
-- Where a parameter is a \`Tensor\`, plain numbers and arrays will do. \`Sizes\` may also be passed one by one.
+- Where a parameter is a \`Tensor\`, plain numbers and arrays will do. \`Indices\` is a tensor of any integer dtype, or of bools where the op takes a mask.
+- \`Int\` is a whole number, and \`Ints\` and \`Sizes\` are lists of them. \`Sizes\` and \`Tensors\` may also be passed one by one. \`HostObject<"Name">\` is an instance of the host's class of that name.
 `;
 
 function loadProgram() {
   const { config } = ts.readConfigFile(inRoot("tsconfig.json"), ts.sys.readFile);
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, inRoot());
-  return ts.createProgram([inRoot(ENTRY)], { ...options, types: [] });
+  return ts.createProgram(entryPoints.map(sourceOf), { ...options, types: [] });
 }
 
 // The op table's part of the source is generated.
@@ -28,19 +29,9 @@ if (!existsSync(inRoot("pkg-template/generated/ops.ts"))) await build({ quick: t
 const program = loadProgram();
 const checker = program.getTypeChecker();
 
-const oneLine = (text) =>
-  text
-    .replace(/\/\*[\s\S]*?\*\//g, "")
-    .replace(/\s+/g, " ")
-    .replace(/([([<]) /g, "$1")
-    .replace(/[,;]? ([)\]])/g, "$1")
-    .replace(/[,;] }/g, " }")
-    .replace(/([=:]) \|/g, "$1")
-    .trim();
 const code = (text) => (text.includes("`") ? `\`\` ${text} \`\`` : `\`${text}\``);
 /** A doc comment up to its first example, on one line. */
 const prose = (text = "") => text.split("```")[0].replace(/\s+/g, " ").trim();
-const byName = (a, b) => (a.name < b.name ? -1 : Number(a.name > b.name));
 
 function bullet(signatures, doc, notes = []) {
   const parts = [prose(doc), notes.length > 0 ? `(${notes.join("; ")})` : ""].filter(Boolean);
@@ -109,6 +100,15 @@ function memberBullets(owners) {
   return [...groups.values()].flatMap(functionBullet);
 }
 
+/** The methods of a type that are declared in files under a path. */
+function methodBullets(type, path) {
+  const isThere = (node) => node.getSourceFile().fileName.includes(path) && !node.getText().includes("this: never");
+  const methods = type
+    .getProperties()
+    .map(({ name, declarations = [] }) => ({ name, nodes: declarations.filter(isThere) }));
+  return methods.sort(byName).flatMap(({ nodes }) => functionBullet(nodes));
+}
+
 /** What a name stands for, through imports and shorthand properties. */
 function resolve(symbol) {
   const node = symbol.valueDeclaration;
@@ -120,7 +120,7 @@ function resolve(symbol) {
 function contentsOf(symbol) {
   const node = symbol.valueDeclaration;
   if (node && ts.isSourceFile(node)) return checker.getExportsOfModule(symbol);
-  const isObject = node && ts.isVariableDeclaration(node) && node.initializer?.getText().startsWith("{");
+  const isObject = node && ts.isVariableDeclaration(node) && !node.type && node.initializer?.properties !== undefined;
   return isObject ? checker.getTypeOfSymbol(symbol).getProperties() : undefined;
 }
 
@@ -141,8 +141,10 @@ const baseOf = (node) =>
 class Reference {
   constructor() {
     this.ops = findDeclarations();
-    const module = checker.getSymbolAtLocation(program.getSourceFile(inRoot(ENTRY)));
-    const namespaces = namespacesFrom("", contentsOf(module));
+    const namespaces = entryPoints.flatMap((entry, at) => {
+      const module = checker.getSymbolAtLocation(program.getSourceFile(sourceOf(entry)));
+      return namespacesFrom(at === 0 ? "" : entry.name, contentsOf(module));
+    });
     /** Where each export is described: in the last namespace that has it. */
     this.homes = new Map(namespaces.flatMap(({ path, entries }) => entries.map(({ symbol }) => [symbol, path])));
     const [root, ...others] = namespaces.map((namespace) => this.sectionOf(namespace));
@@ -155,7 +157,11 @@ class Reference {
     let [base, lineage, wrapped] = [baseOf(node), "", []];
     while (base !== undefined && lineage === "") {
       const symbol = ts.isIdentifier(base) && resolve(checker.getSymbolAtLocation(base));
-      if (!symbol) {
+      if (symbol?.name === "Base") {
+        // The tensor of `margay/catniff`, whose methods are gathered in a type.
+        lineage = "It extends margay's `Tensor`, and has these members in place of that one's.";
+        wrapped = methodBullets(checker.getTypeAtLocation(node), "/catniff/methods/");
+      } else if (!symbol) {
         // A layer that `nn/layers/wrap.ts` makes of a function.
         const [body, signature] = base.arguments;
         const op = body.getText().replace(/^F\./, "nn.functional.");
@@ -176,6 +182,14 @@ class Reference {
   describe(name, symbol) {
     const nodes = symbol.declarations;
     const node = nodes.find(ts.isClassDeclaration) ?? nodes[0];
+    if (node.getSourceFile().fileName.endsWith("core/index.ts")) {
+      const members = methodBullets(checker.getDeclaredTypeOfSymbol(symbol), "/generated/");
+      const made = memberBullets(checker.getDeclaredTypeOfSymbol(symbol).symbol.declarations);
+      return [
+        "Classes",
+        [`#### ${name}`, prose(docOf(node)), [...new Set([...made, ...members])].join("\n")].join("\n\n"),
+      ];
+    }
     if (ts.isClassDeclaration(node)) return ["Classes", this.classText(name, node)];
     if (ts.isInterfaceDeclaration(node) || ts.isTypeAliasDeclaration(node)) {
       const members = node.members ? memberBullets([node]).map((line) => `  ${line}`) : [];
@@ -199,6 +213,9 @@ class Reference {
       }
     }
     const notes = [...borrowed].map(([home, names]) => `Also here, from ${code(home)}: ${names.join(", ")}.`);
+    // An entry point starts with a comment that says what it is.
+    const entry = entryPoints.find(({ name }) => name === path);
+    if (entry) notes.unshift(program.getSourceFile(sourceOf(entry)).text.match(/^\/\/ (.*)/)[1]);
     return { title: path || "margay", note: notes.join("\n\n"), lists };
   }
 
@@ -216,7 +233,7 @@ class Reference {
   }
 
   toString() {
-    const anchor = (title) => title.toLowerCase().replaceAll(".", "").replaceAll(" ", "-");
+    const anchor = (title) => title.toLowerCase().replace(/[./]/g, "").replaceAll(" ", "-");
     const contents = this.sections.map(({ title }) => `[${title}](#${anchor(title)})`).join(" · ");
     const sections = this.sections.flatMap(({ title, note, lists }) => [
       `## ${title}`,
@@ -230,7 +247,4 @@ class Reference {
   }
 }
 
-const page = String(new Reference());
-if (!process.argv.includes("--check")) writeFile(PAGE, page);
-else if (!existsSync(inRoot(PAGE)) || readFileSync(inRoot(PAGE), "utf8") !== page)
-  fail(`${PAGE} is stale; run node scripts/generate/reference.mjs`);
+publish("docs/api.md", String(new Reference()));

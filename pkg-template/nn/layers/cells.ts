@@ -69,7 +69,7 @@ export abstract class Cell extends Module {
   declare biasHH: Tensor | undefined;
 
   /** @internal */
-  protected build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof CELL>): void {
+  protected _build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof CELL>): void {
     const { inputSize, hiddenSize } = Object.assign(this, fields);
     const make = (...rest: number[]): Tensor =>
       uniformParameter(this, [gates * hiddenSize, ...rest], hiddenSize, dtype);
@@ -80,7 +80,7 @@ export abstract class Cell extends Module {
   }
 
   /** @internal */
-  protected advance(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
+  protected _advance(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
     return asOneOp(this, input, () => {
       requireInput(input, 1, this.inputSize);
       const state = initialState(given, Array(parts).fill([...input.shape.slice(0, -1), this.hiddenSize]), input);
@@ -94,11 +94,11 @@ export class RNNCell extends Cell {
 
   constructor(...args: Arguments<typeof RNN_CELL>) {
     super();
-    this.build(1, bind(this, RNN_CELL, args));
+    this._build(1, bind(this, RNN_CELL, args));
   }
 
   forward(input: Tensor, hidden?: Tensor): Tensor {
-    return this.advance(STEPS[this.nonlinearity], input, hidden, 1)[0];
+    return this._advance(STEPS[this.nonlinearity], input, hidden, 1)[0];
   }
 }
 
@@ -106,11 +106,11 @@ export class RNNCell extends Cell {
 export class GRUCell extends Cell {
   constructor(...args: Arguments<typeof CELL>) {
     super();
-    this.build(3, bind(this, CELL, args));
+    this._build(3, bind(this, CELL, args));
   }
 
   forward(input: Tensor, hidden?: Tensor): Tensor {
-    return this.advance(STEPS.gru, input, hidden, 1)[0];
+    return this._advance(STEPS.gru, input, hidden, 1)[0];
   }
 }
 
@@ -118,12 +118,12 @@ export class GRUCell extends Cell {
 export class LSTMCell extends Cell {
   constructor(...args: Arguments<typeof CELL>) {
     super();
-    this.build(4, bind(this, CELL, args));
+    this._build(4, bind(this, CELL, args));
   }
 
   forward(input: Tensor, state?: readonly [hidden: Tensor, cell: Tensor]): [hidden: Tensor, cell: Tensor];
   forward(input: Tensor, hidden: Tensor, cell: Tensor): [hidden: Tensor, cell: Tensor];
   forward(input: Tensor, state?: Tensor | readonly Tensor[], cell?: Tensor): Tensor[] {
-    return this.advance(STEPS.lstm, input, cell === undefined ? state : [state, cell], 2);
+    return this._advance(STEPS.lstm, input, cell === undefined ? state : [state, cell], 2);
   }
 }

@@ -13,7 +13,8 @@ export abstract class List<T> extends Module {
   /** @internal */
   [LENGTH] = 0;
 
-  protected abstract check(entry: unknown): void;
+  /** @internal */
+  protected abstract _check(entry: unknown): void;
 
   get length(): number {
     return this[LENGTH];
@@ -28,7 +29,7 @@ export abstract class List<T> extends Module {
   }
 
   append(entry: T): this {
-    this.check(entry);
+    this._check(entry);
     this[this[LENGTH]++] = entry;
     return this;
   }
@@ -53,7 +54,8 @@ export class Sequential extends List<Callable> {
     for (const step of steps) this.extend(Array.isArray(step) ? step : [step]);
   }
 
-  protected check(step: unknown): void {
+  /** @internal */
+  protected _check(step: unknown): void {
     if (typeof step === "function" && step.prototype instanceof Module) {
       throw new ValueError(`a step is a class; make a layer of it with new ${step.name}(...)`, "Sequential");
     }
@@ -90,7 +92,8 @@ export class ModuleList<T extends Module = Module> extends List<T> {
     this.extend(modules);
   }
 
-  protected check(entry: unknown): void {
+  /** @internal */
+  protected _check(entry: unknown): void {
     requireModule(entry, "ModuleList");
   }
 }

@@ -27,7 +27,7 @@ export abstract class Filter extends Module {
   declare bias: Tensor | undefined;
 
   /** @internal */
-  protected build(rank: number, settings: Settings<typeof CONV>, transposed: boolean): void {
+  protected _build(rank: number, settings: Settings<typeof CONV>, transposed: boolean): void {
     const { bias, dtype, device: _, ...fields } = settings;
     const { inChannels, outChannels, groups } = fields;
     try {
@@ -52,7 +52,7 @@ export abstract class Conv extends Filter {
 
   constructor(rank: number, args: readonly unknown[]) {
     super();
-    this.build(rank, bind(this, CONV, args), false);
+    this._build(rank, bind(this, CONV, args), false);
     if (this.padding === "same" && [this.stride].flat().some((step) => step !== 1)) {
       throw new ValueError('padding "same" needs a stride of 1', this.constructor.name);
     }
@@ -86,7 +86,7 @@ export abstract class ConvTranspose extends Filter {
 
   constructor(rank: number, args: readonly unknown[]) {
     super();
-    this.build(rank, bind(this, TRANSPOSED, args), true);
+    this._build(rank, bind(this, TRANSPOSED, args), true);
   }
 
   forward(input: Tensor): Tensor {

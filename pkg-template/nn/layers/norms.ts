@@ -17,13 +17,13 @@ export abstract class Affine extends Module {
   declare bias: Tensor | undefined;
 
   /** @internal */
-  protected build(shape: readonly number[], weight: boolean, bias: boolean, dtype: DType): void {
+  protected _build(shape: readonly number[], weight: boolean, bias: boolean, dtype: DType): void {
     this.weight = weight ? constantParameter(this, shape, 1, dtype) : undefined;
     this.bias = weight && bias ? constantParameter(this, shape, 0, dtype) : undefined;
   }
 
   /** @internal */
-  protected requireChannels(input: Tensor, dim: number, channels: number): void {
+  protected _requireChannels(input: Tensor, dim: number, channels: number): void {
     if (input instanceof Tensor && input.shape[dim] === channels) return;
     const message = `expected ${channels} channels in dim ${dim}, but the input has shape ${showShape(input?.shape ?? [])}`;
     throw new ShapeError(message, this.constructor.name);
@@ -55,7 +55,7 @@ export abstract class ChannelNorm extends Affine {
     this.momentum = settings.momentum;
     this.affine = affine;
     this.trackRunningStats = tracks;
-    this.build([numFeatures], affine, true, dtype);
+    this._build([numFeatures], affine, true, dtype);
     this.registerBuffer("runningMean", tracks ? placed(this, () => zeros([numFeatures], dtype)) : undefined);
     this.registerBuffer("runningVar", tracks ? placed(this, () => ones([numFeatures], dtype)) : undefined);
     this.registerBuffer("numBatchesTracked", tracks ? placed(this, () => zeros([], "int64")) : undefined);
@@ -68,12 +68,12 @@ export abstract class ChannelNorm extends Affine {
   }
 
   /** @internal The ranks that the input may have; any if there are none. */
-  protected readonly ranks: readonly number[] = [];
+  protected readonly _ranks: readonly number[] = [];
 
   /** @internal */
-  protected requireRank(input: Tensor): void {
-    if (this.ranks.length === 0 || !(input instanceof Tensor) || this.ranks.includes(input.ndim)) return;
-    const message = `expected ${this.ranks.join(" or ")} dims, but the input has shape ${showShape(input.shape)}`;
+  protected _requireRank(input: Tensor): void {
+    if (this._ranks.length === 0 || !(input instanceof Tensor) || this._ranks.includes(input.ndim)) return;
+    const message = `expected ${this._ranks.join(" or ")} dims, but the input has shape ${showShape(input.shape)}`;
     throw new ShapeError(message, this.constructor.name);
   }
 }
@@ -85,8 +85,8 @@ export class BatchNorm extends ChannelNorm {
   }
 
   forward(input: Tensor): Tensor {
-    this.requireRank(input);
-    this.requireChannels(input, 1, this.numFeatures);
+    this._requireRank(input);
+    this._requireChannels(input, 1, this.numFeatures);
     const { training, weight, bias, eps } = this;
     const count = training && this.trackRunningStats ? this.numBatchesTracked : undefined;
     const [mean, variance] = training && !this.trackRunningStats ? [] : [this.runningMean, this.runningVar];
@@ -104,9 +104,9 @@ export class InstanceNorm extends ChannelNorm {
   }
 
   forward(input: Tensor): Tensor {
-    this.requireRank(input);
-    const isSample = this.ranks.length > 0 && input?.ndim === this.ranks[0];
-    this.requireChannels(input, isSample ? 0 : 1, this.numFeatures);
+    this._requireRank(input);
+    const isSample = this._ranks.length > 0 && input?.ndim === this._ranks[0];
+    this._requireChannels(input, isSample ? 0 : 1, this.numFeatures);
     const { runningMean, runningVar, weight, bias, momentum, eps } = this;
     const own = this.training || !this.trackRunningStats;
     const normalise = (batch: Tensor): Tensor =>
@@ -117,32 +117,32 @@ export class InstanceNorm extends ChannelNorm {
 
 export class BatchNorm1d extends BatchNorm {
   /** @internal */
-  protected override readonly ranks = [2, 3];
+  protected override readonly _ranks = [2, 3];
 }
 
 export class BatchNorm2d extends BatchNorm {
   /** @internal */
-  protected override readonly ranks = [4];
+  protected override readonly _ranks = [4];
 }
 
 export class BatchNorm3d extends BatchNorm {
   /** @internal */
-  protected override readonly ranks = [5];
+  protected override readonly _ranks = [5];
 }
 
 export class InstanceNorm1d extends InstanceNorm {
   /** @internal */
-  protected override readonly ranks = [2, 3];
+  protected override readonly _ranks = [2, 3];
 }
 
 export class InstanceNorm2d extends InstanceNorm {
   /** @internal */
-  protected override readonly ranks = [3, 4];
+  protected override readonly _ranks = [3, 4];
 }
 
 export class InstanceNorm3d extends InstanceNorm {
   /** @internal */
-  protected override readonly ranks = [4, 5];
+  protected override readonly _ranks = [4, 5];
 }
 
 const GROUP = `numGroups:Int, numChannels:Int, eps:number=1e-5, affine:boolean=true, ${PLACEMENT}` as const;
@@ -162,11 +162,11 @@ export class GroupNorm extends Affine {
     this.numGroups = numGroups;
     this.numChannels = numChannels;
     this.eps = eps;
-    this.build([numChannels], affine, true, dtype);
+    this._build([numChannels], affine, true, dtype);
   }
 
   forward(input: Tensor): Tensor {
-    this.requireChannels(input, 1, this.numChannels);
+    this._requireChannels(input, 1, this.numChannels);
     return F.groupNorm(input, this.numGroups, this.weight, this.bias, this.eps);
   }
 }
@@ -190,7 +190,7 @@ export class LayerNorm extends Affine {
     const { normalizedShape, eps, elementwiseAffine, bias, dtype } = bind(this, LAYER, args);
     this.normalizedShape = trailingShape(this, normalizedShape);
     this.eps = eps;
-    this.build(this.normalizedShape, elementwiseAffine, bias, dtype);
+    this._build(this.normalizedShape, elementwiseAffine, bias, dtype);
   }
 
   forward(input: Tensor): Tensor {

@@ -43,7 +43,7 @@ export abstract class Recurrent extends Module {
   }
 
   /** @internal */
-  protected build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof GRU_SETTINGS>): void {
+  protected _build(gates: number, { bias, dtype, device: _, ...fields }: Settings<typeof GRU_SETTINGS>): void {
     const { inputSize, hiddenSize, numLayers, projSize, dropout } = Object.assign(this, fields);
     const refuse = (message: string): never => {
       throw new ValueError(message, this.constructor.name);
@@ -86,7 +86,7 @@ export abstract class Recurrent extends Module {
   }
 
   /** @internal The output, then each of the `parts` of the final state. */
-  protected unroll(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
+  protected _unroll(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
     return asOneOp(this, input, () => {
       requireInput(input, 2, this.inputSize);
       const swaps = this.batchFirst && input.ndim === 3;
@@ -118,33 +118,33 @@ export class RNN extends Recurrent {
 
   constructor(...args: Arguments<typeof RNN_SETTINGS>) {
     super();
-    this.build(1, bind(this, RNN_SETTINGS, args));
+    this._build(1, bind(this, RNN_SETTINGS, args));
   }
 
   forward(input: Tensor, hidden?: Tensor): [output: Tensor, hidden: Tensor] {
-    return this.unroll(STEPS[this.nonlinearity], input, hidden, 1) as [Tensor, Tensor];
+    return this._unroll(STEPS[this.nonlinearity], input, hidden, 1) as [Tensor, Tensor];
   }
 }
 
 export class GRU extends Recurrent {
   constructor(...args: Arguments<typeof GRU_SETTINGS>) {
     super();
-    this.build(3, bind(this, GRU_SETTINGS, args));
+    this._build(3, bind(this, GRU_SETTINGS, args));
   }
 
   forward(input: Tensor, hidden?: Tensor): [output: Tensor, hidden: Tensor] {
-    return this.unroll(STEPS.gru, input, hidden, 1) as [Tensor, Tensor];
+    return this._unroll(STEPS.gru, input, hidden, 1) as [Tensor, Tensor];
   }
 }
 
 export class LSTM extends Recurrent {
   constructor(...args: Arguments<typeof LSTM_SETTINGS>) {
     super();
-    this.build(4, bind(this, LSTM_SETTINGS, args));
+    this._build(4, bind(this, LSTM_SETTINGS, args));
   }
 
   forward(input: Tensor, state?: readonly [Tensor, Tensor]): [output: Tensor, state: [hidden: Tensor, cell: Tensor]] {
-    const [output, hidden, cell] = this.unroll(STEPS.lstm, input, state, 2);
+    const [output, hidden, cell] = this._unroll(STEPS.lstm, input, state, 2);
     return [output, [hidden, cell]];
   }
 }

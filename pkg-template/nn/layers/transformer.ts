@@ -51,7 +51,7 @@ export abstract class TransformerBlock extends Module {
   declare activation: (input: Tensor) => Tensor;
 
   /** @internal All that follows the attention, in PyTorch's order, for this many residual branches. */
-  protected build(settings: Block, branches: number): void {
+  protected _build(settings: Block, branches: number): void {
     const { dModel, dimFeedforward, dropout, activation, bias, device, dtype } = settings;
     this.linear1 = new Linear(dModel, dimFeedforward, { bias, device, dtype });
     this.dropout = new Dropout(dropout);
@@ -63,13 +63,13 @@ export abstract class TransformerBlock extends Module {
   }
 
   /** @internal */
-  protected residual(input: Tensor, norm: Layer, dropout: Dropout, branch: (input: Tensor) => Tensor): Tensor {
+  protected _residual(input: Tensor, norm: Layer, dropout: Dropout, branch: (input: Tensor) => Tensor): Tensor {
     if (this.normFirst) return add(input, dropout.forward(branch(norm.forward(input))));
     return norm.forward(add(input, dropout.forward(branch(input))));
   }
 
   /** @internal */
-  protected feedForward(input: Tensor): Tensor {
+  protected _feedForward(input: Tensor): Tensor {
     return this.linear2.forward(this.dropout.forward(this.activation(this.linear1.forward(input))));
   }
 }
@@ -79,15 +79,15 @@ export class TransformerEncoderLayer extends TransformerBlock {
     super();
     const settings = bind(this, BLOCK, args);
     this.selfAttn = attentionFor(settings);
-    this.build(settings, 2);
+    this._build(settings, 2);
   }
 
   forward(src: Tensor, ...args: Arguments<typeof ENCODER_LAYER>): Tensor {
     const { srcMask, srcKeyPaddingMask, isCausal } = bind("TransformerEncoderLayer", ENCODER_LAYER, args);
     const attend = (x: Tensor): Tensor =>
       this.selfAttn.forward(x, x, x, srcKeyPaddingMask, false, srcMask, true, isCausal)[0];
-    const attended = this.residual(src, this.norm1, this.dropout1, attend);
-    return this.residual(attended, this.norm2, this.dropout2, (x) => this.feedForward(x));
+    const attended = this._residual(src, this.norm1, this.dropout1, attend);
+    return this._residual(attended, this.norm2, this.dropout2, (x) => this._feedForward(x));
   }
 }
 
@@ -102,7 +102,7 @@ export class TransformerDecoderLayer extends TransformerBlock {
     const settings = bind(this, BLOCK, args);
     this.selfAttn = attentionFor(settings);
     this.multiheadAttn = attentionFor(settings);
-    this.build(settings, 3);
+    this._build(settings, 3);
   }
 
   forward(tgt: Tensor, memory: Tensor, ...args: Arguments<typeof DECODER>): Tensor {
@@ -115,9 +115,9 @@ export class TransformerDecoderLayer extends TransformerBlock {
       this.selfAttn.forward(x, x, x, tgtKeyPaddingMask, false, tgtMask, true, tgtIsCausal)[0];
     const recall = (x: Tensor): Tensor =>
       this.multiheadAttn.forward(x, memory, memory, memoryKeyPaddingMask, false, memoryMask, true, memoryIsCausal)[0];
-    const attended = this.residual(tgt, this.norm1, this.dropout1, attend);
-    const recalled = this.residual(attended, this.norm2, this.dropout2, recall);
-    return this.residual(recalled, this.norm3, this.dropout3, (x) => this.feedForward(x));
+    const attended = this._residual(tgt, this.norm1, this.dropout1, attend);
+    const recalled = this._residual(attended, this.norm2, this.dropout2, recall);
+    return this._residual(recalled, this.norm3, this.dropout3, (x) => this._feedForward(x));
   }
 }
 

@@ -39,7 +39,7 @@ const OPTIMIZERS = {
   SGD: (params) => new m.SGD(params, { lr: 0.05, momentum: 0.9 }),
   AdamW: (params) =>
     new m.AdamW([{ params: params.slice(0, 2), lr: 0.003 }, { params: params.slice(2) }], { amsgrad: true }),
-  RMSprop: (params) => new m.RMSprop(params, { momentum: 0.5, centered: true }),
+  RMSprop: (params) => new m.Optim.RMSprop(params, { momentum: 0.5, centered: true }),
 };
 
 for (const [name, makeOptimizer] of Object.entries(OPTIMIZERS)) {
