@@ -12,6 +12,7 @@ testInPage("functions agree with the CPU, in the formulas for hardware", "elemen
 testInPage("ops along dims agree with the CPU", "dims");
 testInPage("ops along dims agree with the CPU, in the kernels for hardware", "dims", { asHardware: true });
 testInPage("kernels withstand the liberties that a GPU may take", "liberties");
+testInPage("the known answers", "answers");
 testInPage("faults", "faults");
 testInPage("memory", "memory");
 testInPage("jit and lazy tensors", "graphs");
