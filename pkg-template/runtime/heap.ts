@@ -67,8 +67,8 @@ let fresh = 0;
 let nursery = Infinity;
 let pinned = 0;
 let budget = Math.min(MIN_HEADROOM, MAX_BUDGET);
-/** Bytes copied back in since the last reclaim: live data that the budget had no room for. */
-let reloaded = 0;
+/** Spilled bytes that were used or disposed since the last reclaim: live data that the budget had no room for. */
+let missed = 0;
 let spilled = 0;
 let countedSpills = 0;
 let weakeningIsDue = false;
@@ -219,11 +219,11 @@ function reclaim(bytes: number): void {
     budget = Math.min(wanted, MAX_BUDGET);
   } else {
     sweep();
-    // The live set is unknown here, so the budget grows with what had to come back, and else decays.
-    const wanted = reloaded > 0 ? budget + reloaded : budget * 0.99;
+    // The live set is unknown here, so the budget grows with what proved to be live, and else decays.
+    const wanted = missed > 0 ? budget + missed : budget * 0.99;
     budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET);
   }
-  reloaded = 0;
+  missed = 0;
   // A nursery that outgrew the budget gets another chance.
   nursery = Math.max(0.9 * nursery, MIN_NURSERY);
   if (resident + bytes > budget * 0.875) spillDownTo(budget * 0.875 - bytes);
@@ -277,11 +277,11 @@ export function allocateBlock(bytes: number): HeapBlock {
 export function reload(block: HeapBlock): void {
   place(block);
   bytesUpTo(block.address + block.bytes).set(block.copy as Uint8Array, block.address);
-  reloaded += block.bytes;
   dropCopy(block);
 }
 
 function dropCopy(block: HeapBlock): void {
+  missed += block.bytes;
   block.copy = null;
   if (spills.unregister(block)) uncountSpill(block.bytes);
 }

@@ -10,7 +10,7 @@ export function runScript(script, flags = []) {
 }
 
 /** Takes away the means to ask for a collection, so that Node has to spill as a page does. */
-const NO_COLLECTOR = `(await import("node:v8")).default.setFlagsFromString = () => {};`;
+export const NO_COLLECTOR = `(await import("node:v8")).default.setFlagsFromString = () => {};`;
 
 /** Runs one of `loops.mjs` in a new process under a way to reclaim memory, and gives its peak resident megabytes. */
 export function peakOfLoop(name, size, reclaim) {

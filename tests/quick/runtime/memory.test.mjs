@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertRefuses } from "../../support/assert.mjs";
-import { peakOfLoop, runScript } from "../../support/process.mjs";
+import { NO_COLLECTOR, peakOfLoop, runScript } from "../../support/process.mjs";
 
 const live = () => m.memory({ collect: false }).live;
 
@@ -141,4 +141,16 @@ test("tensors above the 2 GiB address work, and a full heap is an error that los
     }
     console.log(JSON.stringify([...report, high.val(), small.val(), pinned.length > 0]));`);
   assert.deepEqual(JSON.parse(output), [[10, 10, 10], 2, "OutOfMemoryError", true, [9, 9, 9], [0, 1, 2, 3, 4], true]);
+});
+
+test("where memory is spilled, a tidy that holds more than the first budget soon stops spilling", () => {
+  const output = runScript(`${NO_COLLECTOR}
+    const m = await import("margay");
+    const spilledInRound = () => m.tidy(() => {
+      for (let at = 0; at < 10; at++) m.empty([2 ** 22]);
+      return m.memory({ collect: false }).spilled > 0;
+    });
+    const rounds = Array.from({ length: 4 }, spilledInRound);
+    console.log(JSON.stringify([rounds[0], rounds[3]]));`);
+  assert.deepEqual(JSON.parse(output), [true, false]);
 });
