@@ -23,7 +23,7 @@ class MemberSource extends Source {
   constructor(archive: Source, start: number, [name, , storedBytes, bytes, deflated, crc]: Member) {
     super(`${archive.label}: ${quoted(name)}`, bytes);
     this.#archive = archive;
-    this.#inflater = deflated ? new Inflater() : undefined;
+    this.#inflater = deflated ? parsing(this, () => new Inflater()) : undefined;
     this.#expectedCrc = crc;
     this.#storedAt = start;
     this.#storedEnd = start + storedBytes;
@@ -59,7 +59,7 @@ class MemberSource extends Source {
     for (;;) {
       const count = parsing(this, () => inflater.pull(into));
       if (count > 0) return count;
-      const input = new Uint8Array(Math.max(into.length >>> 2, 4096));
+      const input = new Uint8Array(into.length > 4096 ? 32768 : 4096);
       const fed = this.#readStored(input);
       if (typeof fed !== "number" || fed === 0) return fed;
       inflater.feed(input.subarray(0, fed));

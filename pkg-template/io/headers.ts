@@ -2,6 +2,7 @@
 import { isPlainObject } from "../api/tree.js";
 import { OutOfMemoryError, typedError } from "../errors.js";
 import { parseHeader } from "../generated/margay.js";
+import { evacuate } from "../runtime/heap.js";
 import { recover } from "../runtime/wasm.js";
 import { jsonExcess } from "./limits.js";
 import { readBytes, type Source, type Task } from "./source.js";
@@ -28,11 +29,15 @@ type ParsedEntry = [string, string, number[], number, number, number, boolean];
 type Parsed = number | [metadata: [string, MetadataValue][], entries: ParsedEntry[]];
 
 /** Calls a parser, and puts the file's name on its refusal. */
-export function parsing<T>(source: Source, parse: () => T): T {
+export function parsing<T>(source: Source, parse: () => T, mayRetry = true): T {
   try {
     return parse();
   } catch (thrown) {
     const error = typedError(recover(thrown));
+    if (error instanceof OutOfMemoryError && mayRetry) {
+      evacuate();
+      return parsing(source, parse, false);
+    }
     const isRefusal =
       error !== thrown && !(error instanceof OutOfMemoryError || thrown instanceof WebAssembly.RuntimeError);
     throw isRefusal ? source.error((error as Error).message) : error;

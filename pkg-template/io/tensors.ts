@@ -13,7 +13,7 @@ import { headerOf, storedTensor, type Visitor, visitFiles } from "./catalogue.js
 import { type Contents, type Entry, quoted } from "./headers.js";
 import { MAX_ARCHIVE_BYTES } from "./limits.js";
 import { joinState } from "./notes.js";
-import { copyRange, PIECE, type Source, type Task } from "./source.js";
+import { copyRange, type Source, type Task } from "./source.js";
 import type { LoadOptions } from "./types.js";
 
 /** The layout of an entry's bytes as they lie in the file. */
@@ -42,14 +42,7 @@ function layoutOf(source: Source, { name, dtype, shape, bytes, columnMajor }: En
 
 /** Puts in order the bytes and the dims of a tensor that nobody else has seen. */
 function settle(raw: Tensor, { dtype, swap, columnMajor }: Entry): Tensor {
-  for (let at = 0; swap > 0 && at < raw._layout.bytes; at += PIECE) {
-    swapBytes(
-      storageOf(raw)
-        .view()
-        .subarray(at, at + PIECE),
-      swap,
-    );
-  }
+  if (swap > 0) swapBytes(storageOf(raw).view(), swap);
   const { name } = dtypeInfo(dtype);
   if (!columnMajor || raw.ndim < 2) return convert(raw, name);
   return P.cast(P.permute(raw, [...raw.shape.keys()].reverse()), name);
@@ -58,9 +51,10 @@ function settle(raw: Tensor, { dtype, swap, columnMajor }: Entry): Tensor {
 function* readTensor(file: Source, entry: Entry, layout: Layout, { transform, device }: LoadOptions): Task<Tensor> {
   // The CPU's own `create` gives real storage even inside a trace, but only the dispatcher knows complex numbers.
   const raw = entry.dtype.startsWith("complex") ? onDevice("cpu", () => create(layout)) : cpu.create(layout);
-  const source = entry.open?.() ?? file;
+  let source = file;
   let result: Tensor | undefined;
   try {
+    source = entry.open?.() ?? file;
     const end = entry.offset + entry.bytes;
     const reached = yield* copyRange(source, entry.offset, end, () => storageOf(raw).view(), { release: true });
     if (reached < end) {

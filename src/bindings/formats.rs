@@ -8,9 +8,25 @@ use crate::tensor::Buffer;
 
 type Thrown<T> = Result<T, JsValue>;
 
+/// What is moved through the stack at a time. A multiple of every number's width.
+const PIECE: u32 = 1 << 16;
+
+/// Shows `visit` a copy of each piece of some bytes, and the piece itself. It needs no heap, which may be full.
+#[inline(never)]
+fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
+    let mut copy = [0; PIECE as usize];
+    for at in 0..bytes.length().div_ceil(PIECE) {
+        let piece = bytes.subarray(at * PIECE, (at + 1) * PIECE);
+        let copy = &mut copy[..piece.length() as usize];
+        piece.copy_to(copy);
+        visit(copy, &piece);
+    }
+}
+
 /// A copy in wasm memory. wasm-bindgen's own would trap where a large header finds no room.
 fn copy_in(bytes: &Uint8Array) -> Thrown<Buffer> {
     let mut buffer = Buffer::new(bytes.length() as u64)?;
+    formats::check_room(0)?;
     bytes.copy_to(buffer.as_mut_slice());
     Ok(buffer)
 }
@@ -115,35 +131,40 @@ pub fn dtype_code(format: &str, dtype: &str) -> JsValue {
 }
 
 #[wasm_bindgen(js_name = swapBytes)]
-pub fn swap_bytes(bytes: &mut [u8], width: usize) {
-    npy::swap_bytes(bytes, width);
+pub fn swap_bytes(bytes: &Uint8Array, width: usize) {
+    in_pieces(bytes, &mut |copy, piece| {
+        npy::swap_bytes(copy, width);
+        piece.copy_from(copy);
+    });
 }
 
 #[wasm_bindgen]
-pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {
-    zip::crc32(crc, bytes)
+pub fn crc32(mut crc: u32, bytes: &Uint8Array) -> u32 {
+    in_pieces(bytes, &mut |copy, _| crc = zip::crc32(crc, copy));
+    crc
 }
 
 #[wasm_bindgen]
-#[derive(Default)]
 pub struct Inflater(zip::Inflater);
 
 #[wasm_bindgen]
 impl Inflater {
     #[wasm_bindgen(constructor)]
-    pub fn new() -> Self {
-        Self::default()
+    pub fn new() -> Thrown<Self> {
+        formats::check_room(0)?;
+        Ok(Self(zip::Inflater::default()))
     }
 
+    /// Takes up to 32 KB, for which `new` has made sure of room.
     pub fn feed(&mut self, input: Vec<u8>) {
         self.0.feed(input);
     }
 
     /// Writes the start of `output`, and returns how many bytes that was; 0 when it needs to be fed.
     pub fn pull(&mut self, output: &Uint8Array) -> Thrown<usize> {
-        let mut buffer = Buffer::new(output.length() as u64)?;
-        let count = self.0.pull(buffer.as_mut_slice())?;
-        output.subarray(0, count as u32).copy_from(&buffer.as_mut_slice()[..count]);
+        let mut piece = [0; PIECE as usize];
+        let count = self.0.pull(&mut piece[..output.length().min(PIECE) as usize])?;
+        output.subarray(0, count as u32).copy_from(&piece[..count]);
         Ok(count)
     }
 }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::cursor::Cursor;
 use super::{
-    Entry, Header, MAX_HEADER_BYTES, MAX_METADATA_KEYS, MAX_TENSORS, Parsed, Value, arrange, check_count,
-    check_header_end, check_name, short,
+    Entry, Header, MAX_HEADER_BYTES, MAX_METADATA_KEYS, MAX_NAME_BYTES, MAX_TENSORS, Parsed, RECORD_BYTES, Value,
+    arrange, check_count, check_header_end, check_name, check_room, short,
 };
 use crate::error::{Result, ensure, error};
 
@@ -76,7 +76,10 @@ impl<'a> Iterator for List<'a> {
 /// Vocabularies hold tokens that are not UTF-8 by themselves, so such bytes become U+FFFD.
 fn read_text<'a>(cursor: &mut Cursor<'a>) -> Result<Cow<'a, str>> {
     let length = cursor.number(8)?;
-    Ok(String::from_utf8_lossy(cursor.take(length)?))
+    let bytes = cursor.take(length)?;
+    // Mending a string copies it.
+    ensure!(length <= MAX_NAME_BYTES || str::from_utf8(bytes).is_ok(), Value, "a long string is not UTF-8");
+    Ok(String::from_utf8_lossy(bytes))
 }
 
 fn read_name(cursor: &mut Cursor) -> Result<String> {
@@ -147,7 +150,8 @@ fn read_header<'a>(cursor: &mut Cursor<'a>, size: u64) -> Result<Header<'a>> {
     check_count("metadata keys", keys, MAX_METADATA_KEYS)?;
 
     let (mut metadata, mut items, mut alignment) = (Vec::new(), 0, DEFAULT_ALIGNMENT);
-    for _ in 0..keys {
+    for count in 0..keys {
+        check_room(RECORD_BYTES * count)?;
         let key = read_name(cursor)?;
         let value = read_kind(cursor)
             .and_then(|kind| read_value(cursor, kind, 0, &mut items))
@@ -166,7 +170,8 @@ fn read_header<'a>(cursor: &mut Cursor<'a>, size: u64) -> Result<Header<'a>> {
     }
 
     let mut entries = Vec::new();
-    for _ in 0..tensors {
+    for count in 0..tensors {
+        check_room(RECORD_BYTES * count)?;
         entries.push(read_entry(cursor, alignment)?);
     }
     let data_start = (cursor.at as u64).next_multiple_of(alignment);

@@ -13,6 +13,7 @@ pub mod zip;
 use std::collections::BinaryHeap;
 
 use crate::error::{Result, ensure, error};
+use crate::tensor::Buffer;
 
 /// Stands for the size of a stream whose end has not been seen. JavaScript's numbers are exact up to it.
 pub const UNKNOWN_SIZE: u64 = 1 << 53;
@@ -21,6 +22,8 @@ const MAX_TENSORS: u64 = 500_000;
 const MAX_METADATA_KEYS: u64 = 500_000;
 /// Of a tensor or a metadata key. V8 hashes much longer strings by their length alone, which makes a set of them slow.
 const MAX_NAME_BYTES: u64 = 4096;
+/// The most that a record takes in a list that doubles, and then in [`arrange`].
+const RECORD_BYTES: u64 = 320;
 const MAX_RANK: usize = 64;
 
 /// A parser's answer.
@@ -110,6 +113,13 @@ fn check_header_end(end: u64, size: u64) -> Result<()> {
 fn check_count(what: &str, count: u64, limit: u64) -> Result<()> {
     ensure!(count <= limit, Value, "the header has {count} {what}, past the limit of {limit}");
     Ok(())
+}
+
+/// Rust's collections trap where memory is full. So before each record, or a string's growth, a parser makes sure of
+/// `bytes` for the lists that may grow, and of room for the record itself.
+#[inline(never)]
+pub fn check_room(bytes: u64) -> Result<()> {
+    Buffer::new(bytes + (1 << 17)).map(|buffer| drop(std::hint::black_box(buffer)))
 }
 
 fn check_name(bytes: u64) -> Result<()> {

@@ -3,8 +3,8 @@
 use super::cursor::Cursor;
 use super::scanner::Scanner;
 use super::{
-    Entry, Header, MAX_METADATA_KEYS, MAX_TENSORS, Parsed, UNKNOWN_SIZE, Value, arrange, check_count, check_header_end,
-    short,
+    Entry, Header, MAX_METADATA_KEYS, MAX_TENSORS, Parsed, RECORD_BYTES, UNKNOWN_SIZE, Value, arrange, check_count,
+    check_header_end, check_room, short,
 };
 use crate::error::{Result, ensure};
 
@@ -85,6 +85,7 @@ pub fn parse(head: &[u8], size: u64) -> Result<Parsed<Header<'_>>> {
     scanner.object(&mut |scanner, name| {
         if name != "__metadata__" {
             entries.push(read_entry(scanner, name, data_start)?);
+            check_room(RECORD_BYTES * entries.len() as u64)?;
             return check_count("tensors", entries.len() as u64, MAX_TENSORS);
         }
         if std::mem::replace(&mut has_metadata, true) {
@@ -95,6 +96,7 @@ pub fn parse(head: &[u8], size: u64) -> Result<Parsed<Header<'_>>> {
         }
         scanner.object(&mut |scanner, key| {
             metadata.push((key, Value::Text(scanner.string()?.into())));
+            check_room(RECORD_BYTES * metadata.len() as u64)?;
             check_count("metadata keys", metadata.len() as u64, MAX_METADATA_KEYS)
         })
     })?;

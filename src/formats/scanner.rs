@@ -1,6 +1,6 @@
 //! Reads the text of a header: JSON, or the Python literal in a `.npy` file.
 
-use super::check_name;
+use super::{check_name, check_room};
 use crate::error::{Error, Result, ensure, error};
 
 const MAX_NESTING: u32 = 64;
@@ -146,6 +146,9 @@ impl<'a> Scanner<'a> {
         self.at += 1;
         let mut bytes = Vec::new();
         loop {
+            if bytes.len() >= 1024 && bytes.len() + 4 > bytes.capacity() {
+                check_room(2 * bytes.capacity() as u64)?;
+            }
             match self.next() {
                 0..b' ' => return Err(self.refuse("the end of a string")),
                 b'\\' => {

@@ -4,7 +4,9 @@ use miniz_oxide::inflate::stream::{InflateState, inflate};
 use miniz_oxide::{DataFormat, MZError, MZFlush};
 
 use super::cursor::Cursor;
-use super::{MAX_HEADER_BYTES, MAX_TENSORS, Parsed, UNKNOWN_SIZE, check_count, check_name, short};
+use super::{
+    MAX_HEADER_BYTES, MAX_TENSORS, Parsed, RECORD_BYTES, UNKNOWN_SIZE, check_count, check_name, check_room, short,
+};
 use crate::error::{Result, ensure, error};
 
 const END_BYTES: usize = 22;
@@ -100,7 +102,8 @@ pub fn parse(tail: &[u8], size: u64) -> Result<Parsed<Vec<Member>>> {
         Parsed::Needs(length) => return Ok(Parsed::Needs(length)),
     };
     let mut members = Vec::new();
-    for _ in 0..count {
+    for at in 0..count {
+        check_room(RECORD_BYTES * at)?;
         members.push(read_member(&mut cursor, directory)?);
     }
     ensure!(expect(&mut cursor, b"PK\x01\x02").is_err(), Value, "the zip archive has more members than it counts");

@@ -1,5 +1,6 @@
 // GGUF files, whole and damaged; and the models and tokenizers that their metadata describes.
 import assert from "node:assert/strict";
+import { isUtf8 } from "node:buffer";
 import * as m from "margay";
 import { ggufFile, ggufText, u32, u64 } from "../quick/io/support.mjs";
 import * as checks from "./parsers/checks.mjs";
@@ -34,7 +35,11 @@ function reference(file) {
     return times(count, item);
   };
   const value = (kind, depth = 0) => {
-    if (kind === STRING) return take(value(10)).toString();
+    if (kind === STRING) {
+      const bytes = take(value(10));
+      demand(bytes.length <= 4096 || isUtf8(bytes));
+      return bytes.toString();
+    }
     if (kind === ARRAY) {
       const inner = value(4);
       demand(inner <= 12 && depth < 8);
