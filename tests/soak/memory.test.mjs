@@ -1,8 +1,7 @@
 // Long synchronous loops that free nothing.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { inChromium } from "../support/browser.mjs";
+import { inChromium, rendererMemory } from "../support/browser.mjs";
 import { peakOfLoop } from "../support/process.mjs";
 
 const LIMIT_MB = 500;
@@ -14,13 +13,6 @@ const LOOPS = [
   ["tinyValues", 3_000_000, "3 million tiny tensors whose value is read"],
   ["training", 5000, "5,000 training steps"],
 ];
-
-/** The peak resident megabytes of the largest renderer, on Linux. */
-async function rendererPeak(browser) {
-  const { processInfo } = await (await browser.newBrowserCDPSession()).send("SystemInfo.getProcessInfo");
-  const peakOf = ({ id }) => Number(readFileSync(`/proc/${id}/status`, "utf8").match(/VmHWM:\s*(\d+)/)[1]) / 1024;
-  return Math.round(Math.max(...processInfo.filter(({ type }) => type === "renderer").map(peakOf)));
-}
 
 for (const [name, size, title] of LOOPS) {
   for (const reclaim of ["collect", "spill"]) {
@@ -35,7 +27,7 @@ for (const [name, size, title] of LOOPS) {
     const measured = async (run, browser) => {
       assert.equal(await run(), "spill");
       if (process.platform !== "linux") return;
-      const peak = await rendererPeak(browser);
+      const peak = Math.round((await rendererMemory(browser, "VmHWM")) / 2 ** 20);
       t.diagnostic(`peak ${peak} MB`);
       assert.ok(peak < 2 * LIMIT_MB);
     };

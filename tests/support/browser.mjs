@@ -1,5 +1,5 @@
 // Pages served by Vite, with no configuration, on the loopback address, and opened in Chromium.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { chromium } from "playwright-core";
 import { createServer } from "vite";
@@ -71,4 +71,13 @@ export function inChromium(body, argument, around = (run) => run()) {
       return around(() => page.evaluate(call), browser);
     }),
   );
+}
+
+/** The largest renderer's resident bytes, on Linux: `VmRSS` for now, and `VmHWM` for its peak. */
+export async function rendererMemory(browser, field) {
+  const session = await browser.newBrowserCDPSession();
+  const { processInfo } = await session.send("SystemInfo.getProcessInfo");
+  await session.detach();
+  const bytesOf = ({ id }) => 1024 * readFileSync(`/proc/${id}/status`, "utf8").match(`${field}:\\s*(\\d+)`)[1];
+  return Math.max(...processInfo.filter(({ type }) => type === "renderer").map(bytesOf));
 }

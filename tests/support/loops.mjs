@@ -7,7 +7,7 @@ function expect(what, actual, expected) {
 }
 
 /** Makes tensors of every kind of storage, and returns the function that checks them afterwards. */
-function keepSome(m) {
+export function keepSome(m) {
   const kept = [3, 300, 30_000, 3_000_000].map((length) => m.arange(length, { dtype: "int32" }));
   const view = m.arange(100_000, { dtype: "int32" }).slice([[7, undefined, 1000]]);
   const arrays = [4, 100_000].map((length) => m.full([length], 2.5).value);
