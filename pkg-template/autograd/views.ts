@@ -11,12 +11,12 @@ import { attach, edgesOf } from "./graph.js";
 import { type Grads, Node } from "./node.js";
 
 /** Where a tensor lies in its storage. */
-export interface Geometry {
+interface Geometry {
   readonly layout: Layout;
   readonly offset: number;
 }
 
-export const geometryOf = (tensor: Tensor): Geometry => ({ layout: tensor._layout, offset: tensor._offset });
+const geometryOf = (tensor: Tensor): Geometry => ({ layout: tensor._layout, offset: tensor._offset });
 
 /** A geometry in the units of its storage, which for a complex tensor are its parts. */
 const inStorage = (geometry: Geometry): Geometry =>
@@ -66,7 +66,7 @@ class Span {
 }
 
 /** Takes the gradient of a view with any layout back to another tensor on the same storage. */
-export function gradThroughStorage(grad: Tensor, view: Geometry, input: Geometry): Tensor {
+function gradThroughStorage(grad: Tensor, view: Geometry, input: Geometry): Tensor {
   if (view.layout.numel === 0 || input.layout.numel === 0) return zeros(input.layout.shape, grad.dtype);
   const span = new Span(view, input);
   return span.share(span.spread(grad, view), input);

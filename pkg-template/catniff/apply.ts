@@ -6,10 +6,10 @@ import { blame, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
-import { Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
+import { fillsStorage, Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
 import { inheritDevice, requireSameDevice } from "./devices.js";
 import { Tensor } from "./tensor.js";
-import { fillsStorage, trimmed } from "./value.js";
+import { trimmed } from "./value.js";
 
 /** A catniff tensor with the elements of one of margay's, and its place in the graph. It is outside every scope. */
 export function twin(source: MargayTensor): Tensor {
@@ -53,7 +53,7 @@ function finishTensor(result: MargayTensor, inputs: readonly MargayTensor[], kin
   if (kind === "computed") {
     const storage = storageOf(result);
     const isShared = storage.external !== null || inputs.some((input) => input._storage === storage);
-    if (isShared || !fillsStorage(result)) source = P.cast(result, result.dtype);
+    if (isShared || !result._layout.canonical || !fillsStorage(result)) source = P.cast(result, result.dtype);
   } else if (inputs.includes(result)) {
     return result;
   }
@@ -73,7 +73,7 @@ const holdsTensors = (value: unknown): value is unknown[] =>
   Array.isArray(value) && (value[0] instanceof MargayTensor || (Array.isArray(value[0]) && holdsTensors(value[0])));
 
 /** Turns a tensor, or those of a list, into catniff's. A list's named fields follow their positions. */
-export function finish(result: unknown, inputs: readonly MargayTensor[], kind: Kind): unknown {
+function finish(result: unknown, inputs: readonly MargayTensor[], kind: Kind): unknown {
   if (result instanceof MargayTensor) return finishTensor(result, inputs, kind);
   if (!holdsTensors(result)) return result;
   const list = result.map((item) => finish(item, inputs, kind));

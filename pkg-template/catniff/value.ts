@@ -7,7 +7,7 @@ import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import type { DTypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
-import { extrasOf, handle, type Tensor as MargayTensor, storageOf } from "../tensor/tensor.js";
+import { extrasOf, fillsStorage, handle, type Tensor as MargayTensor, storageOf } from "../tensor/tensor.js";
 import { HalfArray, type MemoryBuffer, type TypedArrayConstructor } from "./dtypes.js";
 import { mirrorHalves } from "./halves.js";
 
@@ -77,12 +77,7 @@ export function trimmed(tensor: MargayTensor): MargayTensor {
   return rebind(track(alias(tensor)), track(handle(storage, tensor._layout, tensor._offset - first)));
 }
 
-/** Whether a tensor's elements fill its storage in row-major order. */
-export function fillsStorage(tensor: MargayTensor): boolean {
-  return tensor._layout.canonical && tensor._offset === 0 && storageOf(tensor).length === tensor._layout.numel;
-}
-
 /** Whether a tensor is dense, and nothing else can see its storage. */
 export function ownsStorage(tensor: MargayTensor): boolean {
-  return fillsStorage(tensor) && storageOf(tensor).holders === 1;
+  return tensor._layout.canonical && fillsStorage(tensor) && storageOf(tensor).holders === 1;
 }

@@ -123,7 +123,7 @@ export const sumAcross = (input: Tensor, team: Team, text: string): Tensor => su
 export const scatterSum = (input: Tensor, team: Team, text: string): Tensor => summing(SCATTER, input, team, text);
 
 /** The members' tensors along a new dim 0. */
-export function stackAcross(input: Tensor, team: Team, text: string): Tensor {
+function stackAcross(input: Tensor, team: Team, text: string): Tensor {
   // Packed elements may end in the middle of a byte.
   const { bits, isFloat } = input._layout.info;
   const whole = (input.numel * bits) % 8 === 0 ? input : cast(input, isFloat ? "float32" : "int8");

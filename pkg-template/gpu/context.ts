@@ -1,7 +1,9 @@
 // One `GPUDevice` in use: its queue, its buffers, and what has gone wrong on it.
+
 import { DeviceError, IndexError, type MargayError, OutOfMemoryError, typedError, ValueError } from "../errors.js";
 import { GpuQueue } from "../generated/margay.js";
 import { table } from "../generated/primitives.js";
+import { NO_GPU_YET } from "../runtime/placement.js";
 import { BUFFER } from "./flags.js";
 import { Pool, type Supplier } from "./pool.js";
 
@@ -184,7 +186,7 @@ export const current = { context: null as Context | null };
 
 export function requireContext(): Context {
   const { context } = current;
-  if (context === null) throw new DeviceError('WebGPU has not been set up: await init({ device: "webgpu" }) first');
+  if (context === null) throw new DeviceError(NO_GPU_YET);
   if (context.lost !== null) throw context.lostError();
   return context;
 }

@@ -10,7 +10,7 @@ import type { Primitive } from "../runtime/primitive.js";
 import { scoped, track } from "../runtime/scope.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { contiguousLayout, type Layout } from "../tensor/layout.js";
-import { handle, storageOf, Tensor } from "../tensor/tensor.js";
+import { fillsStorage, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import { type Context, current, requireContext } from "./context.js";
 import { GpuStorage } from "./storage.js";
 
@@ -18,8 +18,6 @@ import { GpuStorage } from "./storage.js";
 const FLOAT64 = dtypeInfo("float64");
 
 const isOnGpu = (input: unknown): input is Tensor => input instanceof Tensor && storageOf(input).device === "webgpu";
-export const fillsStorage = (tensor: Tensor): boolean =>
-  tensor._layout.contiguous && tensor._offset === 0 && tensor.numel === storageOf(tensor).length;
 
 export function gpuTensor(context: Context, layout: Layout, contents?: Uint8Array): Tensor {
   return track(handle(new GpuStorage(context, layout.numel, layout.bytes, contents), layout, 0));

@@ -5,9 +5,9 @@ import { execute } from "../runtime/dispatch.js";
 import { scoped } from "../runtime/scope.js";
 import { copyTo } from "../tensor/input.js";
 import { contiguousLayout, type Layout } from "../tensor/layout.js";
-import { storageOf, type Tensor } from "../tensor/tensor.js";
+import { fillsStorage, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Context } from "./context.js";
-import { contextOf, fillsStorage, gpuTensor } from "./execute.js";
+import { contextOf, gpuTensor } from "./execute.js";
 import { roundUp } from "./flags.js";
 import { GpuStorage } from "./storage.js";
 

@@ -86,10 +86,13 @@ export function commonShape(shapes: readonly (readonly number[])[]): number[] {
   return common;
 }
 
-export function requireRank(name: string, { shape }: Tensor, least: number, most = least): void {
-  if (shape.length >= least && shape.length <= most) return;
+export function requireRank(name: string, tensor: Tensor, least: number, most = least): Tensor {
+  const { shape } = tensor;
+  if (shape.length >= least && shape.length <= most) return tensor;
   const wanted = least === most ? least : most === Infinity ? `at least ${least}` : `${least} to ${most}`;
-  throw new ShapeError(`${name} must have ${wanted} dim${wanted === 1 ? "" : "s"}, but is ${showShape(shape)}`);
+  throw new ShapeError(
+    `${name} must have ${wanted} dim${least === 1 && (most === 1 || most === Infinity) ? "" : "s"}, but is ${showShape(shape)}`,
+  );
 }
 
 export function requireSameDType(a: Tensor, b: Tensor): void {

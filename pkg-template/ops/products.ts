@@ -20,7 +20,7 @@ export function matmul(input: Tensor, other: Tensor): Tensor {
 }
 
 /** Refuses operands of other ranks, and batches of different sizes. */
-export function requireRanks(a: Tensor, rankA: number, b: Tensor, rankB: number): void {
+function requireRanks(a: Tensor, rankA: number, b: Tensor, rankB: number): void {
   const shapes = `${showShape(a.shape)} and ${showShape(b.shape)}`;
   if (a.ndim !== rankA || b.ndim !== rankB) throw new ShapeError(`expected ${rankA} and ${rankB} dims, not ${shapes}`);
   if (rankA === 3 && a.shape[0] !== b.shape[0]) throw new ShapeError(`the batch sizes of ${shapes} differ`);

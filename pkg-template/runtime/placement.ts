@@ -2,6 +2,8 @@
 import type { Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
+export const NO_GPU_YET = 'WebGPU has not been set up: await init({ device: "webgpu" }) first';
+
 export const placement = {
   /** The default device, or inside an op the device of its arguments. */
   device: "cpu" as Device,

@@ -5,7 +5,7 @@ import { complexOf, pairsLayout } from "../complex/parts.js";
 import { DeviceError, OutOfMemoryError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { cpu, create, execute, executeInPlace } from "../runtime/dispatch.js";
-import { onDevice, placement } from "../runtime/placement.js";
+import { NO_GPU_YET, onDevice, placement } from "../runtime/placement.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
@@ -221,7 +221,7 @@ export function checkDevice(device: unknown): Device {
   if (device === "cpu") return device;
   if (device !== "webgpu")
     throw new ValueError(`there is no device ${showValue(device)}; there are "cpu" and "webgpu"`);
-  if (!placement.varies) throw new DeviceError('WebGPU has not been set up: await init({ device: "webgpu" }) first');
+  if (!placement.varies) throw new DeviceError(NO_GPU_YET);
   return device;
 }
 

@@ -2,11 +2,12 @@ import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
 import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
 import type { Node } from "../autograd/node.js";
 import { adjoint } from "../complex/ops.js";
-import { blame, DisposedError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { blame, DisposedError, named, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { sequential } from "../ops/callbacks.js";
+import { requireRank } from "../ops/dims.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import type { Callable, Device, GradFn, TensorData, TensorJSON, TensorOptions } from "../types.js";
@@ -124,7 +125,7 @@ export class Tensor {
 
   /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
   get length(): number {
-    return named("length", () => requireRank(this, 1).shape[0]);
+    return named("length", () => requireRank("the tensor", this, 1, Infinity).shape[0]);
   }
 
   /** A view with all the dims reversed. */
@@ -134,7 +135,7 @@ export class Tensor {
 
   /** A view with the last two dims swapped. */
   get mT(): Tensor {
-    return named("mT", () => P.transpose(requireRank(this, 2), -2, -1));
+    return named("mT", () => P.transpose(requireRank("the tensor", this, 2, Infinity), -2, -1));
   }
 
   /** `adjoint()`: `mT`, conjugated. */
@@ -225,7 +226,7 @@ export class Tensor {
 
   /** The views along dim 0. */
   [Symbol.iterator](): IterableIterator<Tensor> {
-    return rowsOf(named("iterate", () => requireRank(this, 1)));
+    return rowsOf(named("iterate", () => requireRank("the tensor", this, 1, Infinity)));
   }
 
   /** Folds the elements in row-major order, each with its index. Without `initial`, the first element is the start. */
@@ -307,11 +308,6 @@ for (const [field, remedy] of Object.entries(READ_ONLY)) {
   });
 }
 
-function requireRank(tensor: Tensor, least: number): Tensor {
-  if (tensor.ndim >= least) return tensor;
-  throw new ShapeError(`expected a tensor of ${least} or more dims, not of shape ${showShape(tensor.shape)}`);
-}
-
 function* rowsOf(tensor: Tensor): IterableIterator<Tensor> {
   for (let row = 0; row < tensor.shape[0]; row++) yield P.select(tensor, 0, row);
 }
@@ -337,6 +333,11 @@ export function extrasOf(tensor: Tensor): Extras {
 /** @internal */
 export function storageOf(tensor: Tensor): Storage {
   return tensor._storage ?? refuseDisposed(tensor);
+}
+
+/** @internal Whether a tensor's elements are all of its storage, in row-major order. */
+export function fillsStorage(tensor: Tensor): boolean {
+  return tensor._layout.contiguous && tensor._offset === 0 && tensor._layout.numel === storageOf(tensor).length;
 }
 
 function refuseDisposed({ name, dtype, shape }: Tensor): never {

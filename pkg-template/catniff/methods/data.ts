@@ -57,7 +57,7 @@ export interface DataMethods extends Copies, Detach, Direct {
 }
 
 /** Rebinds a tensor to the elements of another, or of a plain value. */
-export function replace(tensor: MargayTensor, other: Other): void {
+function replace(tensor: MargayTensor, other: Other): void {
   scoped(() => {
     const source = toTensor(other, tensor.dtype);
     if (!sameShape(source.shape, tensor.shape))

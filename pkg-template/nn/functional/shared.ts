@@ -21,10 +21,10 @@ export const count = (length: number, dtype: DType = "int64"): Tensor => P.arang
 export const alongDim = (values: Tensor, dim: number, rank: number): Tensor =>
   P.reshape(values, [values.numel, ...new Array(rank - dim - 1).fill(1)]);
 
-/** Refuses an argument that is given with another shape. */
-export function requireShape(name: string, value: Tensor | undefined, shape: readonly number[]): void {
-  if (value !== undefined && !sameShape(value.shape, shape)) {
-    throw new ShapeError(`${name} must be ${showShape(shape)}, not ${showShape(value.shape)}`);
+/** Refuses an argument that is given with none of the shapes. */
+export function requireShape(name: string, value: Tensor | undefined, ...shapes: (readonly number[])[]): void {
+  if (value !== undefined && !shapes.some((shape) => sameShape(value.shape, shape))) {
+    throw new ShapeError(`${name} must be ${shapes.map(showShape).join(" or ")}, not ${showShape(value.shape)}`);
   }
 }
 

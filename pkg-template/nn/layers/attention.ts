@@ -12,6 +12,7 @@ import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
 import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
+import { requireShape } from "../functional/shared.js";
 import { xavierNormal_, xavierUniform_, zeros_ } from "../init.js";
 import { Module } from "../module.js";
 import { Linear } from "./linear.js";
@@ -30,11 +31,6 @@ function additive(name: string, mask: Tensor, dtype: DType): Tensor {
   if (isFloat(mask)) return cast(mask, dtype);
   if (mask.dtype !== "bool") throw new DTypeError(`${name} must be bool or floating-point, not ${mask.dtype}`);
   return P.where(mask, -Infinity, zeros([], dtype));
-}
-
-function requireShape(name: string, { shape }: Tensor, ...allowed: (readonly number[])[]): void {
-  if (allowed.some((option) => sameShape(option, shape))) return;
-  throw new ShapeError(`${name} must have shape ${allowed.map(showShape).join(" or ")}, not ${showShape(shape)}`);
 }
 
 /**

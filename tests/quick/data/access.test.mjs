@@ -23,7 +23,7 @@ test("iteration gives differentiable views along dim 0", () => {
   const [first, second] = x.requiresGrad_();
   first.mul(second).sum().backward();
   assert.deepEqual(x.grad.toFlatArray(), [4, 5, 6, 1, 2, 3]);
-  assertRefuses(() => [...m.tensor(1)], m.ShapeError, /1 or more dims/);
+  assertRefuses(() => [...m.tensor(1)], m.ShapeError, /at least 1 dim,/);
   assertRefuses(() => m.tensor(1).length, m.ShapeError, /^length: /);
 });
 

@@ -206,11 +206,7 @@ test("bad settings and inputs are refused by the layer's name", () => {
     [() => new nn.GRU(4, 2).forward(m.zeros([0, 2, 4])), m.ShapeError, /no steps/],
     [() => new nn.MultiheadAttention(4, 3), m.ValueError, /3 heads do not divide/],
     [() => attention.forward(x, m.zeros([3, 1, 4]), x), m.ShapeError, /\[3, 1, 4\]/],
-    [
-      () => attention.forward(x, x, x, { attnMask: m.zeros([2, 3]) }),
-      m.ShapeError,
-      /attnMask must have shape \[3, 3\]/,
-    ],
+    [() => attention.forward(x, x, x, { attnMask: m.zeros([2, 3]) }), m.ShapeError, /attnMask must be \[3, 3\]/],
     [() => attention.forward(x, x, x, m.zeros([2, 3], "int32")), m.DTypeError, /bool or floating-point/],
   ];
   for (const refusal of refusals) assertRefuses(...refusal);
