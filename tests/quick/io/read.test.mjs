@@ -150,6 +150,9 @@ test("a hook that throws stops the load with its own error, and frees what was r
 test("wrong arguments are refused", () => {
   const file = stored("v1.npy");
   assertRefuses(() => m.load(7), m.ValueError, /^load: expected a path or bytes, not 7/);
+  const gone = new DataView(new ArrayBuffer(8));
+  structuredClone(gone.buffer, { transfer: [gone.buffer] });
+  assertRefuses(() => m.load(gone), m.ValueError, /detached/);
   assertRefuses(() => m.load("http://127.0.0.1/x"), m.ValueError, /loadFrom/);
   assertRefuses(() => m.load(file, { onProgress() {} }), m.ValueError, /no option "onProgress"/);
   assertRefuses(() => m.load(file, { filter: 1 }), m.ValueError, /filter must be a function/);
