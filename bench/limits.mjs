@@ -52,15 +52,16 @@ function serve() {
   const plain = (at) => [...get(1 + at), ...factor, ...(at % 2 ? ADD : MUL), ...set(1 + at)];
   const isPlain = process.env.MARGAY_SIMD === "simd128";
   const compute = loopOver(
-    each(2 * CHAINS, (at) => (isPlain ? plain : fused)(at % CHAINS)),
+    // V8 11 would put two steps of one chain side by side, which runs slower.
+    each(CHAINS, isPlain ? plain : fused),
     memory,
   );
   const read = loopOver(
     each(8, (at) => [...load(get(0), 16 * at), ...get(1 + at), ...ADD, ...set(1 + at)]),
     memory,
   );
-  const passes = 20_000;
-  const flops = passes * 2 * CHAINS * (isPlain ? 4 : 8);
+  const passes = 40_000;
+  const flops = passes * CHAINS * (isPlain ? 4 : 8);
   parentPort.on("message", (wanted) => {
     const bytes = 128 * Math.ceil(Math.min(Math.max(wanted, 2 ** 16), 2 ** 26) / 128);
     parentPort.postMessage([flops / best(() => compute(128 * passes)), bytes / best(() => read(bytes))]);
