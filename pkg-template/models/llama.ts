@@ -98,21 +98,23 @@ class Block extends m.nn.Module {
     return x.add(this.mlp.forward(this.postAttentionLayernorm.forward(x)));
   }
 
-  // From one new token to the next only the attention changes shape, so what is on each side of it can be compiled.
-  readonly #before = m.jit((x: m.Tensor, cos: m.Tensor, sin: m.Tensor) =>
-    this.selfAttn.split(this.inputLayernorm.forward(x), cos, sin),
-  );
-  readonly #after = m.jit((x: m.Tensor, attended: m.Tensor) => this.feed(x.add(this.selfAttn.merge(attended))));
-
-  /** As `forward`, for one token. */
-  replay(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
-    return this.#after(x, attend(this.#before(x, pass.cos, pass.sin), pass, layer));
+  /** What comes before the attention in `forward`. */
+  begin(x: m.Tensor, cos: m.Tensor, sin: m.Tensor): Heads {
+    return this.selfAttn.split(this.inputLayernorm.forward(x), cos, sin);
   }
 
-  clearTraces(): void {
-    this.#before.clear();
-    this.#after.clear();
+  /** What comes after it. */
+  end(x: m.Tensor, attended: m.Tensor): m.Tensor {
+    return this.feed(x.add(this.selfAttn.merge(attended)));
   }
+}
+
+/** From one new token to the next only the attention changes shape, so all between two attentions can be compiled. */
+function compileBetween(before: Block | undefined, after: Block | undefined) {
+  return m.jit((x: m.Tensor, attended: m.Tensor, cos: m.Tensor, sin: m.Tensor) => {
+    const state = before?.end(x, attended) ?? x;
+    return [state, ...(after?.begin(state, cos, sin) ?? [])];
+  });
 }
 
 export class Llama extends m.nn.Module {
@@ -125,6 +127,7 @@ export class Llama extends m.nn.Module {
   readonly config: LlamaConfig;
   /** The modules and parameters as they were loaded. */
   readonly #parts: object[];
+  readonly #stretches: ReturnType<typeof compileBetween>[];
 
   constructor(weights: Weights, config: LlamaConfig) {
     super();
@@ -141,6 +144,7 @@ export class Llama extends m.nn.Module {
     divisors?.dispose();
     this.config = config;
     this.#parts = [...this.modules(), ...this.parameters()];
+    this.#stretches = [...this.layers, undefined].map((layer, at) => compileBetween(this.layers[at - 1], layer));
   }
 
   /** A compiled step runs no JavaScript of the layers, so it would miss a hook, and a part that has been replaced. */
@@ -157,14 +161,31 @@ export class Llama extends m.nn.Module {
     cache?.reserve(end, device);
     const angles = m.arange(start, end, { dtype: "float32", device }).outer(this.frequencies);
     const pass = { cos: angles.cos(), sin: angles.sin(), cache };
-    let x = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
+    const embedded = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
+    const states = replays ? this.#replay(embedded, pass) : this.#run(embedded, pass);
+    for (const id of ids) cache?.ids.push(id);
+    return this.norm.forward(states);
+  }
+
+  #run(embedded: m.Tensor, pass: Pass): m.Tensor {
+    let x = embedded;
     for (const [at, layer] of this.layers.entries()) {
       const input = x;
-      x = m.tidy(() => (replays ? layer.replay(input, pass, at) : layer.forward(input, pass, at)));
+      x = m.tidy(() => layer.forward(input, pass, at));
       input.dispose();
     }
-    for (const id of ids) cache?.ids.push(id);
-    return this.norm.forward(x);
+    return x;
+  }
+
+  /** As `#run`, for one token. */
+  #replay(embedded: m.Tensor, pass: Pass): m.Tensor {
+    let [x, attended] = [embedded, embedded];
+    for (let at = 0; ; at++) {
+      const results = this.#stretches[at](x, attended, pass.cos, pass.sin);
+      x = results[0];
+      if (at === this.layers.length) return x;
+      attended = attend(results.slice(1) as Heads, pass, at);
+    }
   }
 
   logits(states: m.Tensor): m.Tensor {
@@ -172,7 +193,7 @@ export class Llama extends m.nn.Module {
   }
 
   override dispose(): void {
-    for (const part of this.#parts) if (part instanceof Block) part.clearTraces();
+    for (const stretch of this.#stretches) stretch.clear();
     super.dispose();
   }
 }
