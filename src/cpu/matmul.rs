@@ -2,19 +2,19 @@
 
 use super::copy::{assign, copy_as, fill};
 use super::gemm::{self, Matrix};
-use super::parallel::{Block, Job, Scratch};
-use super::simd::Vector;
+use super::parallel::{Job, Scratch};
+use super::simd::{F64x2, Vector};
 use super::{Kernel, dense, quantized, with_vector};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
-use crate::layout::walk::Axes;
+use crate::layout::walk::{Axes, Axis};
 use crate::layout::{Layout, Shape, broadcast_into};
 use crate::ops::matmul::{Matmul, batch_dims, is_mixed};
-use crate::ops::pointwise::Integer;
+use crate::ops::pointwise::{Integer, Real};
 use crate::tensor::{Operand, Tensor};
 
-/// Computes one pair's product, given their offsets.
-type Task<'a, T> = &'a (dyn Fn([isize; 2], &mut [T], &mut Scratch) + Sync);
+/// Computes the products of some pairs, given the offsets of the first and the steps from each to the next.
+type Task<'a, T> = &'a (dyn Fn([isize; 2], [isize; 2], &mut [T], &mut Scratch) + Sync);
 
 /// The matrices of a product: where each pair starts, and the sizes and strides that all share.
 pub(super) struct Batch {
@@ -64,9 +64,13 @@ impl Batch {
         let job = Job::new(if count > 1 { nanos_each * count as f64 } else { 0.0 });
         let is_even = count >= 4 * job.threads() || count.is_multiple_of(job.threads()) || nanos_each < 5e4;
         let job = if is_even { job } else { Job::new(0.0) };
-        job.reserving(scratch)?.rows(c, size, &|first, products, scratch| {
-            for (at, product) in (first..).zip(products.chunks_exact_mut(size)) {
-                visit(self.axes.at(self.start, at), product, &mut scratch.again());
+        let last = self.axes.0.last().copied().unwrap_or(Axis::SINGLE);
+        job.reserving(scratch)?.rows(c, size, &|mut first, mut products, scratch| {
+            while !products.is_empty() {
+                let length = products.len().min((last.size - first % last.size) * size);
+                let (run, rest) = std::mem::take(&mut products).split_at_mut(length);
+                visit(self.axes.at(self.start, first), last.strides, run, &mut scratch.again());
+                (first, products) = (first + length / size, rest);
             }
         });
         Ok(())
@@ -77,11 +81,43 @@ fn multiply_floats<V: Vector>(a: &Operand, b: &Operand, c: &Operand, accumulate:
     let (batch, data, space) = (Batch::new(a, b)?, [dense::storage(a), dense::storage(b)], gemm::space::<V>());
     let [[rows, depth], [_, columns]] = batch.shapes;
     let nanos = gemm::nanos::<V>(rows, depth, columns);
-    batch.share(&mut dense::update(c)?, nanos, space * size_of::<V::Lane>(), &|at, product, scratch| {
+    batch.share(&mut dense::update(c)?, nanos, space * size_of::<V::Lane>(), &|at, steps, products, scratch| {
         let matrix = |side: usize| Matrix::new(data[side], at[side] as usize, batch.shapes[side], batch.strides[side]);
-        let (a, b) = (matrix(0), matrix(1));
-        gemm::multiply::<V>(scratch.take(space), Block::new(product, columns, [rows, columns]), accumulate, a, b);
+        gemm::multiply_series::<V>(scratch.take(space), products, accumulate, [matrix(0), matrix(1)], steps);
     })
+}
+
+/// An integer operand as float64, and its largest magnitude.
+#[inline(never)]
+fn widened(operand: &Operand) -> Result<(Tensor, f64)> {
+    let wide = copy_as(operand, DType::F64)?;
+    let vectors = dense::storage::<f64>(&wide.operand()).as_chunks::<2>();
+    let start = F64x2::splat(vectors.1.last().map_or(0.0, |last| last.abs()));
+    let [low, high] = vectors.0.iter().fold(start, |peak, pair| peak.at_least(F64x2::load(pair).abs())).to_array();
+    Ok((wide, if low > high { low } else { high }))
+}
+
+/// Multiplies integers in float64, which has faster kernels, if that holds every sum exactly. Tells whether it did.
+#[inline(never)]
+fn multiply_exactly(a: &Operand, b: &Operand, c: &Operand) -> Result<bool> {
+    let depth = a.size(a.rank() - 1) as f64;
+    // Converting has to cost little beside multiplying.
+    if (c.numel() as f64) * (depth - 4.0) < 4.0 * (a.numel() as f64 + b.numel() as f64) {
+        return Ok(false);
+    }
+    let (a, b) = (widened(a)?, widened(b)?);
+    let reach = depth * a.1 * b.1;
+    if reach >= (1u64 << 53) as f64 {
+        return Ok(false);
+    }
+    let mut product = Tensor::empty(c.shape(), DType::F64)?;
+    multiply_floats::<F64x2>(&a.0.operand(), &b.0.operand(), &product.operand(), false)?;
+    // Only a cast from an integer is sure to wrap.
+    if c.dtype().bits() < 32 || reach > i32::MAX.into() {
+        product = copy_as(&product.operand(), DType::I64)?;
+    }
+    assign(c, &product.operand());
+    Ok(true)
 }
 
 /// For contiguous operands, adding to `c`. Narrower integers wrap when the result is stored.
@@ -116,6 +152,9 @@ impl Kernel for Matmul {
         }
         if is_mixed(&inputs[0], &inputs[1]) {
             return quantized::multiply(&inputs[0], &inputs[1], result, bias.is_some());
+        }
+        if !floats && bias.is_none() && multiply_exactly(&inputs[0], &inputs[1], result)? {
+            return Ok(());
         }
         let compute = match result.dtype().compute() {
             DType::U64 => DType::I64,

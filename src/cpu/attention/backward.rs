@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::forward::weigh;
 use super::tiles::{LANES, Lanes, Plane, each, multiply, plane_of, rows_from};
 use super::{KEYS, Problem, column, pack, take_lanes, unpack, with_problem};
-use crate::cpu::parallel::{Disjoint, Job, Scratch};
+use crate::cpu::parallel::{Job, Scratch};
 use crate::cpu::{Kernel, dense};
 use crate::error::Result;
 use crate::layout::numel;
@@ -115,13 +115,11 @@ impl Kernel for AttentionGrad {
             let Problem { keys, width, value_width, .. } = *problem;
             let mut grads = [dense::write(&results[0])?, dense::write(&results[1])?, dense::write(&results[2])?];
             let tasks = grads[1].len() / (keys * width);
-            let (sharing, parts) = (numel(problem.batch) / tasks, grads.each_ref().map(|grad| grad.len() / tasks));
+            let sharing = numel(problem.batch) / tasks;
             let sums = Sums::room(keys, width).saturating_add(Sums::room(keys, value_width));
             let room = sums.saturating_add(2 * (width + value_width + KEYS)).saturating_mul(size_of::<Lanes>());
-            let grads = grads.each_mut().map(|grad| Disjoint::new(grad));
-            Job::with_scratch(3.0 * problem.nanos(), room)?.run(tasks, &|task, scratch| {
-                // SAFETY: each task has its own part of each gradient.
-                let own = [0, 1, 2].map(|at| unsafe { grads[at].slice(task * parts[at]..(task + 1) * parts[at]) });
+            let grads = grads.each_mut().map(|grad| &mut **grad);
+            Job::with_scratch(3.0 * problem.nanos(), room)?.groups(grads, [tasks, 1], 1, &|task, _, own, scratch| {
                 problem.differentiate(task * sharing..(task + 1) * sharing, saved, own, scratch);
             });
             Ok(())

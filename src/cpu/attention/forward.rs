@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::tiles::{LANES, Lanes, blend, dots, each, multiply, rows_from};
 use super::{Head, KEYS, Problem, pack, shift, take_lanes, unpack, weight, with_problem};
-use crate::cpu::parallel::{Disjoint, Job, Scratch};
+use crate::cpu::parallel::{Job, Scratch};
 use crate::cpu::simd::{F32x4, Vector};
 use crate::cpu::{Kernel, dense};
 use crate::error::Result;
@@ -92,20 +92,18 @@ impl Problem<'_> {
         let (step, room) =
             if alone { (1, self.keys.div_ceil(LANES)) } else { (LANES, self.width + self.value_width + KEYS) };
         let job = Job::with_scratch(self.nanos(), room.saturating_mul(size_of::<Lanes>()))?;
-        let (tiles, output, statistics) =
-            (self.queries.div_ceil(step), Disjoint::new(output), Disjoint::new(statistics));
-        job.run(numel(self.batch) * tiles, &|task, scratch| {
-            let (index, first) = (task / tiles, task % tiles * step);
-            let queries = first..self.queries.min(first + step);
-            let span = |width| (index * self.queries + first) * width..(index * self.queries + queries.end) * width;
-            // SAFETY: each task has its own queries.
-            let results = unsafe { [output.slice(span(self.value_width)), statistics.slice(span(2))] };
-            if alone {
-                self.attend_alone(&self.head(index), first, results, scratch);
-            } else {
-                self.attend_together(&self.head(index), queries, results, scratch);
-            }
-        });
+        job.groups(
+            [output, statistics],
+            [numel(self.batch), self.queries],
+            step,
+            &|index, queries, results, scratch| {
+                if alone {
+                    self.attend_alone(&self.head(index), queries.start, results, scratch);
+                } else {
+                    self.attend_together(&self.head(index), queries, results, scratch);
+                }
+            },
+        );
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use crate::cpu::gemm::Matrix;
+use crate::cpu::gemm::{Matrix, spread};
 use crate::cpu::simd::slices::Stepper;
 use crate::cpu::simd::{F32x4, Vector, transpose};
 
@@ -40,6 +40,8 @@ fn start_of(plane: &Plane, rows: usize, columns: usize) -> *const f32 {
     plane.start()
 }
 
+/// # Safety
+/// There is a vector at that place.
 #[inline(always)]
 unsafe fn load(start: *const f32, vector: usize) -> F32x4 {
     // SAFETY: the caller vouches for the vector.
@@ -65,6 +67,7 @@ fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
     b: &[Lanes],
     kept: Option<&Lanes>,
 ) {
+    assert!(!ADJACENT || a.row_stride() == 1);
     let (start, [stride, step], stepper) =
         (start_of(&a, ROWS * c.len(), b.len()), [a.row_stride(), a.t().row_stride()], Stepper::default());
     for (tile, c) in c.iter_mut().enumerate() {
@@ -96,15 +99,14 @@ fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(
     }
 }
 
-/// `scale` times the dot product of `x`, which is whole vectors, with each dense row of `a`. Rows that are read
-/// together lie far apart, so that each is part of a long run for the prefetcher; the last runs may overlap.
+/// `scale` times the dot product of `x`, which is whole vectors, with each dense row of `a`.
 #[inline(never)]
 pub fn dots(c: &mut [f32], a: Plane, x: &[[f32; 4]], scale: f32) {
     assert!(a.has_dense_rows());
-    let (start, share) = (start_of(&a, c.len(), 4 * x.len()), c.len().div_ceil(4));
-    let firsts: [_; 4] = from_fn(|run| (run * share).min(c.len() - share));
-    for row in 0..share {
-        let rows: [_; 4] = from_fn(|run| start.wrapping_offset((firsts[run] + row) as isize * a.row_stride()));
+    let start = start_of(&a, c.len(), 4 * x.len());
+    for pass in 0..c.len().div_ceil(4) {
+        let places = spread::<4>(c.len(), pass);
+        let rows: [_; 4] = from_fn(|run| start.wrapping_offset(places[run] as isize * a.row_stride()));
         let mut sums = [F32x4::from(0.0); 4];
         for (at, x) in x.iter().enumerate() {
             let x = F32x4::load(x);
@@ -113,7 +115,7 @@ pub fn dots(c: &mut [f32], a: Plane, x: &[[f32; 4]], scale: f32) {
         }
         let [p, q, r, s] = transpose(from_fn(|run| sums[run].0)).map(F32x4);
         let dots = (((p + q) + (r + s)) * F32x4::splat(scale)).to_array();
-        firsts.into_iter().zip(dots).for_each(|(first, dot)| c[first + row] = dot);
+        places.into_iter().zip(dots).for_each(|(place, dot)| c[place] = dot);
     }
 }
 

@@ -36,7 +36,7 @@ fn pad(padded: &mut [f32], channel: &[f32], top: usize, width: &Slide, pitch: us
 /// One channel of the output. `vectors` lists where each of its vectors starts, in `padded` and in `output`.
 #[inline(never)]
 fn convolve(output: &mut [f32], padded: &[f32], vectors: &[[usize; 2]], taps: &[usize], weights: &[f32], bias: f32) {
-    let reach = taps.iter().max().map_or(0, |farthest| farthest + 4);
+    let reach = taps.iter().max().map_or(0, |farthest| farthest.saturating_add(4));
     for group in vectors.as_chunks::<4>().0 {
         let sources: [_; 4] = from_fn(|at| padded[group[at][0]..][..reach].as_ptr());
         let mut sums = [F32x4::splat(bias); 4];

@@ -11,8 +11,8 @@ use span::Span;
 
 use super::copy::fill;
 use super::gemm::{self, Matrix};
-use super::parallel::{Block, Disjoint, Job, Scratch};
-use super::simd::{Vector, slices};
+use super::parallel::{Block, Job, Scratch};
+use super::simd::Vector;
 use super::{Kernel, dense, with_vector};
 use crate::dtype::DType;
 use crate::error::Result;
@@ -167,15 +167,12 @@ fn weight_grad<V: Vector>(geometry: &Geometry, inputs: &[Operand], result: &Oper
     // Each part sums over its own images. The parts follow from the shape alone.
     let each = batch.div_ceil((PARTS_ELEMENTS / size).min(MOST_PARTS / groups).max(1));
     let parts = batch.div_ceil(each);
-    let mut spare = Buffer::of::<V::Lane>((parts - 1) * size)?;
-    let sums = [Disjoint::new(&mut weight), Disjoint::new(spare.as_mut_slice())];
-    plan.job::<V>(parts * groups)?.ranges(parts * groups, 1, &|pieces, scratch| {
+    let mut spare = Buffer::of::<V::Lane>(if parts > 1 { parts * size } else { 0 })?;
+    let sums = if parts > 1 { spare.as_mut_slice() } else { &mut *weight };
+    plan.job::<V>(parts * groups)?.rows(sums, plan.weights_size, &|first, pieces, scratch| {
         plan.for_each_span::<V>(0..plan.positions, scratch, &mut |span, patches, space| {
-            for piece in pieces.clone() {
+            for (piece, sums) in (first..).zip(pieces.chunks_exact_mut(plan.weights_size)) {
                 let (part, group) = (piece / groups, piece % groups);
-                let (sums, at) = if part == 0 { (&sums[0], piece) } else { (&sums[1], piece - groups) };
-                // SAFETY: each piece has its own sums.
-                let sums = unsafe { sums.rows(at..at + 1, plan.weights_size) };
                 for (at, image) in (part * each..batch.min(part * each + each)).enumerate() {
                     let (target, plane) = (Block::new(sums, plan.rows, [outputs, plan.rows]), image * groups + group);
                     let patches = plan.unfold::<V>(span, patches, input, plane);
@@ -184,7 +181,9 @@ fn weight_grad<V: Vector>(geometry: &Geometry, inputs: &[Operand], result: &Oper
             }
         });
     });
-    spare.as_mut_slice().chunks_exact(size).for_each(|sums| slices::add_to::<V>(&mut weight, sums));
+    for (part, sums) in spare.as_mut_slice().chunks_exact(size).enumerate() {
+        gemm::put::<V>(&mut weight, sums, part > 0);
+    }
     Ok(())
 }
 

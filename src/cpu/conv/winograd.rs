@@ -36,6 +36,12 @@ fn spaced(elements: usize) -> usize {
     elements + 16
 }
 
+/// The elements up to the end of the last point's vector, where points are `step` apart.
+#[inline(always)]
+fn reach(step: usize) -> usize {
+    step.saturating_mul(POINTS - 1).saturating_add(4)
+}
+
 // The three transforms along one side of a tile. Each is applied to the rows, and then to the columns.
 
 #[inline(always)]
@@ -56,7 +62,7 @@ fn along_outputs([a, b, c, d]: [F32x4; 4]) -> [F32x4; 2] {
 /// Writes a vector for each point, `step` apart, given each column of the points.
 #[inline(always)]
 fn scatter(target: &mut [f32], step: usize, column: impl Fn(usize) -> [F32x4; 4]) {
-    let start = target[..(POINTS - 1) * step + 4].as_mut_ptr();
+    let start = target[..reach(step)].as_mut_ptr();
     for at in 0..4 {
         for (row, point) in column(at).into_iter().enumerate() {
             // SAFETY: the target was just cut to reach past the last point.
@@ -143,7 +149,7 @@ unsafe fn transform_outputs(
     for channel in 0..channels {
         let bias = F32x4::splat(bias.get(channel).copied().unwrap_or(0.0));
         for (at, &[image, top, left]) in quads.iter().enumerate() {
-            let from = products[channel * TILES + 4 * at..][..(POINTS - 1) * step + 4].as_ptr();
+            let from = products[channel * TILES + 4 * at..][..reach(step)].as_ptr();
             // SAFETY: the products were just cut to reach past the last point.
             let point = |at: usize| unsafe { from.add(at * step).cast::<F32x4>().read_unaligned() };
             let row = |at: usize| along_outputs([point(at), point(at + 1), point(at + 2), point(at + 3)]);

@@ -15,16 +15,29 @@ pub struct Matrix<'a, T> {
     strides: [isize; 2],
 }
 
+/// Panics unless a matrix, moved by `shift`, lies in data of some length.
+#[inline(never)]
+fn check(length: usize, offset: usize, shape: &[usize; 2], strides: &[isize; 2], shift: i64) {
+    let (first, last) = reach(shape, strides, offset);
+    assert!(shape.contains(&0) || (first.saturating_add(shift) >= 0 && last.saturating_add(shift) < length as i64));
+}
+
 impl<'a, T: Element> Matrix<'a, T> {
     pub fn new(data: &'a [T], offset: usize, shape: [usize; 2], strides: [isize; 2]) -> Self {
-        let (first, last) = reach(&shape, &strides, offset);
-        assert!(shape.contains(&0) || (first >= 0 && last < data.len() as i64));
+        check(data.len(), offset, &shape, &strides, 0);
         // A dim of size 1 is contiguous, whatever its stride.
         Self { data, offset, shape, strides: from_fn(|dim| if shape[dim] == 1 { 1 } else { strides[dim] }) }
     }
 
     pub fn row_major(data: &'a [T], rows: usize, columns: usize, row_stride: usize) -> Self {
         Self::new(data, 0, [rows, columns], [row_stride as isize, 1])
+    }
+
+    /// This matrix and others like it, `count` in all, each `step` elements on from the last.
+    #[inline]
+    pub fn series(self, step: isize, count: usize) -> impl Iterator<Item = Self> {
+        check(self.data.len(), self.offset, &self.shape, &self.strides, count.saturating_sub(1) as i64 * step as i64);
+        (0..count).map(move |at| Self { offset: self.offset.wrapping_add_signed(at as isize * step), ..self })
     }
 
     pub fn rows(&self) -> usize {
@@ -74,7 +87,7 @@ impl<'a, T: Element> Matrix<'a, T> {
     /// Copies the matrix into `buffer` with its rows `row_stride` apart.
     pub fn pack(self, buffer: &mut [T], row_stride: usize) -> Matrix<'_, T> {
         let [rows, columns] = self.shape;
-        assert!(columns <= row_stride && rows * row_stride <= buffer.len());
+        assert!(columns <= row_stride && rows.saturating_mul(row_stride) <= buffer.len());
         let source = Grid {
             row_stride: self.strides[0],
             column_stride: self.strides[1],

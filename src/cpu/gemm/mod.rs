@@ -1,4 +1,4 @@
-//! Matrix multiplication for any strides, in one of three ways.
+//! Matrix multiplication for any strides, in one of a few ways.
 //!
 //! The way, and so the order of every sum, follows from the whole product's shapes and strides. Threads then take
 //! blocks of the result, which changes no element.
@@ -7,8 +7,11 @@ mod dots;
 mod matrix;
 mod outer;
 mod stream;
+mod tiles;
 
 pub use matrix::Matrix;
+use tiles::Panels;
+pub use tiles::put;
 
 use super::parallel::{Block, Job};
 use super::simd::Vector;
@@ -24,6 +27,18 @@ pub fn nanos<V: Vector>(rows: usize, depth: usize, columns: usize) -> f64 {
     (0.2 * rows * depth * columns + 0.3 * (depth * (rows + columns) + rows * columns)) / V::LANES as f64 + 60.0
 }
 
+/// The `N` of `count` rows that a kernel reads together on its pass number `at`, of `count.div_ceil(N)`. They lie far
+/// apart, so that each is part of one long run through memory, which the prefetcher follows. Where the rows run out,
+/// the first stands in.
+#[inline(always)]
+pub fn spread<const N: usize>(count: usize, at: usize) -> [usize; N] {
+    let share = count.div_ceil(N);
+    std::array::from_fn(|run| if at + run * share < count { at + run * share } else { at })
+}
+
+/// With fewer rows of A, tiles of a transposed product would be too narrow.
+const FEWEST_TURNED: usize = 7;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
     /// Rows of A, which are few, with dense columns of B.
@@ -34,6 +49,8 @@ enum Way {
     Stream,
     /// Outer products, a register tile at a time.
     Outer,
+    /// The same for the transposed result, from some rows of A and dense columns of B.
+    Turned,
 }
 
 impl Way {
@@ -43,8 +60,13 @@ impl Way {
         // A dot product ends with a sum across lanes, and an outer product starts by transposing such a B.
         let dots_win = rows <= dots::THIN || (rows <= vectors.min(dots::MOST_ROWS) && a.has_dense_rows());
         let streams = rows <= if outer::is_compact::<V>(b) { 1 } else { stream::MOST_ROWS };
+        // Transposing A and the result has to cost well under transposing B.
+        let turns = (FEWEST_TURNED..=outer::MOST_TURNED).contains(&rows)
+            && 2 * rows as u64 * (a.columns() as u64 + columns as u64) <= a.columns() as u64 * columns as u64;
         if vectors >= 4 && columns <= dots::THIN && a.has_dense_rows() && rows > columns {
             Self::FlippedDots
+        } else if turns && b.t().has_dense_rows() {
+            Self::Turned
         } else if vectors >= 4 && dots_win && b.t().has_dense_rows() {
             Self::Dots
         } else if streams && columns >= 16 * V::LANES && b.has_dense_rows() {
@@ -68,6 +90,7 @@ impl Way {
             Self::FlippedDots => dots::multiply::<V>(scratch, c, true, accumulate, b.t(), a),
             Self::Stream => stream::multiply::<V>(c, accumulate, a, b),
             Self::Outer => outer::multiply::<V>(scratch, c, accumulate, a, b),
+            Self::Turned => outer::multiply_turned::<V>(scratch, c, accumulate, a, b),
         }
     }
 
@@ -78,19 +101,48 @@ impl Way {
             Self::Dots => [rows, job.share(columns, 16)],
             Self::FlippedDots => [job.share(rows, 16), columns],
             Self::Stream => [rows, columns.div_ceil(threads).next_multiple_of(16)],
+            // Each block packs all of A, which takes as long as ten columns do.
+            Self::Turned => [rows, job.share(columns, 1).max(384).min(columns.div_ceil(threads)).next_multiple_of(12)],
             // Each block packs its own columns of B and reads its own rows of A, so neither side is cut thin.
             Self::Outer => {
-                let (tasks, panel) = ((rows * columns).div_ceil(job.share(rows * columns, 1)), outer::panel::<V>());
+                let (tasks, panel) = ((rows * columns).div_ceil(job.share(rows * columns, 1)), tiles::panel::<V>());
                 let rounded = |count: usize| if count > threads { count / threads * threads } else { count.max(1) };
                 let across = rounded((columns / (4 * panel)).min(tasks));
                 let least = threads.div_ceil(across);
                 let down = (rows / 96).min(tasks / across).max(least);
                 let down = if across % threads == 0 { down } else { rounded(down) };
                 [
-                    rows.div_ceil(down).next_multiple_of(outer::STRIP_ROWS),
+                    rows.div_ceil(down).next_multiple_of(tiles::STRIP_ROWS),
                     columns.div_ceil(across).next_multiple_of(panel),
                 ]
             }
+        }
+    }
+}
+
+/// Whether a product is so small that choosing a way and cutting blocks would be much of its time.
+#[inline]
+fn is_tiny<V: Vector>(a: &Matrix<V::Lane>, b: &Matrix<V::Lane>) -> bool {
+    (2..=256).contains(&a.rows()) && a.has_dense_rows() && outer::is_small::<V>(b) && b.columns() <= 512 / b.rows()
+}
+
+/// As [`multiply`], for as many pairs as `products` has room for. Each matrix is a step on from the last.
+pub fn multiply_series<V: Vector>(
+    scratch: &mut [V::Lane],
+    products: &mut [V::Lane],
+    accumulate: bool,
+    [a, b]: [Matrix<V::Lane>; 2],
+    steps: [isize; 2],
+) {
+    let (shape, is_tiny) = ([a.rows(), b.columns()], is_tiny::<V>(&a, &b));
+    let products = products.chunks_exact_mut(shape[0] * shape[1]);
+    let pairs = a.series(steps[0], products.len()).zip(b.series(steps[1], products.len()));
+    for ((a, b), product) in pairs.zip(products) {
+        let mut c = Block::new(product, shape[1], shape);
+        if is_tiny {
+            Panels::<V>::in_place(b).multiply(&mut c, accumulate, &a);
+        } else {
+            multiply::<V>(scratch, c, accumulate, a, b);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::Job;
 use crate::dtype::Element;
 
 /// One thread's scratch space, with arbitrary contents.
@@ -67,6 +68,30 @@ impl<'a, T> Disjoint<'a, T> {
     pub unsafe fn rows(&self, rows: Range<usize>, width: usize) -> &'a mut [T] {
         // SAFETY: the same contract.
         unsafe { self.slice(rows.start * width..rows.end * width) }
+    }
+}
+
+type GroupTask<'a, T, const N: usize> = &'a (dyn Fn(usize, Range<usize>, [&mut [T]; N], &mut Scratch) + Sync);
+
+impl Job {
+    /// Cuts several slices alike. Each is `groups` of `rows` equal rows, and `task` gets a group's number and at most
+    /// `step` of its rows.
+    pub fn groups<T: Send, const N: usize>(
+        &self,
+        data: [&mut [T]; N],
+        [groups, rows]: [usize; 2],
+        step: usize,
+        task: GroupTask<T, N>,
+    ) {
+        let (total, each) = (groups.saturating_mul(rows), rows.div_ceil(step));
+        let data = data.map(|data| (data.len().checked_div(total).unwrap_or(0), Disjoint::new(data)));
+        self.run(groups.saturating_mul(each), &|at, scratch| {
+            let (group, first) = (at / each, at % each * step);
+            let (start, length) = (group * rows + first, step.min(rows - first));
+            // SAFETY: each task has its own rows.
+            let own = data.each_ref().map(|(width, data)| unsafe { data.rows(start..start + length, *width) });
+            task(group, first..first + length, own, scratch);
+        });
     }
 }
 

@@ -50,12 +50,6 @@ pub trait Format {
     }
 }
 
-#[inline(always)]
-fn half(block: &[u8], at: usize) -> u16 {
-    // SAFETY: the slice was just cut to two bytes.
-    u16::from_le(unsafe { block[at..at + 2].as_ptr().cast::<u16>().read_unaligned() })
-}
-
 /// The bits under `mask` of each byte, after a shift down.
 #[inline(always)]
 fn field(bytes: v128, shift: usize, mask: u8) -> v128 {

@@ -13,6 +13,13 @@ pub fn load(bytes: &[u8]) -> v128 {
     unsafe { bytes[..16].as_ptr().cast::<v128>().read_unaligned() }
 }
 
+/// The float16 at an offset, as bits. Put together from its bytes, it would take two loads.
+#[inline(always)]
+pub fn half(bytes: &[u8], at: usize) -> u16 {
+    // SAFETY: the slice was just cut to two bytes.
+    u16::from_le(unsafe { bytes[at..][..2].as_ptr().cast::<u16>().read_unaligned() })
+}
+
 /// 16 signed bytes as floats.
 #[inline(always)]
 pub fn widen(bytes: v128) -> [v128; 4] {

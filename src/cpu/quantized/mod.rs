@@ -11,12 +11,14 @@ mod rows;
 
 pub use product::multiply;
 
+use super::gemm::Matrix;
 use super::grid::{self, Grid};
 use super::{Kernel, dense};
 use crate::dtype::DType;
 use crate::dtype::blocks::{GROUP, encoder};
 use crate::dtype::convert::BLOCK;
 use crate::error::Result;
+use crate::layout::Layout;
 use crate::layout::walk::Axes;
 use crate::ops::quantized::{Quantize, has_whole_blocks};
 use crate::tensor::Operand;
@@ -34,10 +36,48 @@ fn storage<'a>(operand: &Operand<'a>) -> &'a [u8] {
 
 /// A run of whole blocks in the storage of an operand that is written, and so overlaps no other.
 fn blocks_mut<'a>(operand: &'a mut Operand, first: usize, count: usize) -> &'a mut [u8] {
-    assert!(first + count <= operand.capacity());
+    assert!(first.saturating_add(count) <= operand.capacity());
     let (start, length) = (bytes_of(operand.dtype(), first), bytes_of(operand.dtype(), count));
     // SAFETY: the run was just checked against the storage.
     unsafe { std::slice::from_raw_parts_mut(operand.base().add(start), length) }
+}
+
+/// One matrix of a weight, as `[depth, columns]`.
+struct Weight<'a> {
+    operand: &'a Operand<'a>,
+    offset: isize,
+    shape: [usize; 2],
+    strides: [isize; 2],
+}
+
+// SAFETY: a weight is only read.
+unsafe impl Sync for Weight<'_> {}
+
+impl Weight<'_> {
+    /// Writes the part of a shape that starts at a corner into `panel`, as float32 with `strides`.
+    fn expand(&self, corner: [usize; 2], shape: [usize; 2], panel: &mut [f32], strides: [isize; 2]) {
+        let offset = self.offset + corner[0] as isize * self.strides[0] + corner[1] as isize * self.strides[1];
+        let layout = |strides: &[isize], offset| Layout { shape: shape[..].into(), strides: strides.into(), offset };
+        let (to, from) = (layout(&strides, 0), layout(&self.strides, offset as usize));
+        assert!(!panel.is_empty());
+        // SAFETY: a 0-d layout lies in the panel, which is not empty.
+        let panel = unsafe { Operand::from_raw_parts(panel.as_mut_ptr().cast(), panel.len(), DType::F32, &[], &[], 0) };
+        super::assign(
+            &panel.with_layout(&to).expect("it fits"),
+            &self.operand.with_layout(&from).expect("it is a part"),
+        );
+    }
+
+    /// Each column's bytes, if they are dense and split no block.
+    fn lines(&self) -> Option<Matrix<'_, u8>> {
+        let (dtype, [depth, columns]) = (self.operand.dtype(), self.shape);
+        let stride = if columns == 1 { 0 } else { self.strides[1] };
+        let counts = [self.offset as usize, stride.unsigned_abs(), depth];
+        (self.strides[0] == 1 && counts.iter().all(|count| count.is_multiple_of(dtype.block_size()))).then(|| {
+            let [start, step, length] = counts.map(|count| bytes_of(dtype, count));
+            Matrix::new(storage(self.operand), start, [columns, length], [step as isize * stride.signum(), 1])
+        })
+    }
 }
 
 /// Writes a quantised `source` into a `target` that has elements: as whole blocks, or in a dtype that is not quantised.
@@ -95,7 +135,7 @@ impl Kernel for Quantize {
         let part = if input.is_contiguous() { 16 * BLOCK } else { count.max(1) };
         for first in (0..count).step_by(part) {
             let length = part.min(count - first);
-            let mut run = crate::layout::Layout::contiguous(&[length]);
+            let mut run = Layout::contiguous(&[length]);
             run.offset = input.offset() + first;
             let values = dense::read::<f32>(&if input.is_contiguous() { input.with_layout(&run)? } else { *input })?;
             let blocks = blocks_mut(&mut result, first, length).chunks_exact_mut(bytes_of(self.dtype, GROUP));

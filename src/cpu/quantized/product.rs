@@ -1,8 +1,7 @@
 //! Products of float32 activations and a narrow weight, which is never expanded as a whole.
 
 use super::panels::{HEIGHT, Kernels};
-use super::{bytes_of, rows, storage};
-use crate::cpu::copy::assign;
+use super::{Weight, rows};
 use crate::cpu::gemm::{self, Matrix};
 use crate::cpu::matmul::Batch;
 use crate::cpu::parallel::Job;
@@ -10,7 +9,6 @@ use crate::cpu::simd::F32x4;
 use crate::cpu::{copy_as, dense};
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::layout::Layout;
 use crate::tensor::{Operand, Tensor};
 
 /// The elements of a panel that is expanded for a float product, which then stays in L2.
@@ -19,14 +17,6 @@ const PANEL: usize = 64 * 1024;
 const PANEL_RUN: usize = 1024;
 /// A panel's other side is a multiple of this, which whole register tiles fill.
 const PANEL_UNIT: usize = 24;
-
-/// One matrix of a weight, as `[depth, columns]`.
-struct Weight<'a> {
-    operand: &'a Operand<'a>,
-    offset: isize,
-    shape: [usize; 2],
-    strides: [isize; 2],
-}
 
 /// The most rows of activations that each read a half-precision weight for themselves.
 const FEW_ROWS: usize = 6;
@@ -40,32 +30,6 @@ pub struct Product<'a> {
     pub activations: Matrix<'a, f32>,
     pub weight: Matrix<'a, u8>,
     pub dtype: DType,
-}
-
-// SAFETY: a weight is only read.
-unsafe impl Sync for Weight<'_> {}
-
-impl Weight<'_> {
-    /// Writes the part of a shape that starts at a corner into `panel`, as float32 with `strides`.
-    fn expand(&self, corner: [usize; 2], shape: [usize; 2], panel: &mut [f32], strides: [isize; 2]) {
-        let offset = self.offset + corner[0] as isize * self.strides[0] + corner[1] as isize * self.strides[1];
-        let layout = |strides: &[isize], offset| Layout { shape: shape[..].into(), strides: strides.into(), offset };
-        let (to, from) = (layout(&strides, 0), layout(&self.strides, offset as usize));
-        // SAFETY: a 0-d layout lies in the panel, which is not empty.
-        let panel = unsafe { Operand::from_raw_parts(panel.as_mut_ptr().cast(), panel.len(), DType::F32, &[], &[], 0) };
-        assign(&panel.with_layout(&to).expect("it fits"), &self.operand.with_layout(&from).expect("it is a part"));
-    }
-
-    /// Each column's bytes, if they are dense and split no block.
-    fn lines(&self) -> Option<Matrix<'_, u8>> {
-        let (dtype, [depth, columns]) = (self.operand.dtype(), self.shape);
-        let stride = if columns == 1 { 0 } else { self.strides[1] };
-        let counts = [self.offset as usize, stride.unsigned_abs(), depth];
-        (self.strides[0] == 1 && counts.iter().all(|count| count.is_multiple_of(dtype.block_size()))).then(|| {
-            let [start, step, length] = counts.map(|count| bytes_of(dtype, count));
-            Matrix::new(storage(self.operand), start, [columns, length], [step as isize * stride.signum(), 1])
-        })
-    }
 }
 
 /// For a weight with any strides: expands it a panel at a time, each in its own memory order.

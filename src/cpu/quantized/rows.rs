@@ -83,7 +83,7 @@ fn add_dots<const N: usize>(
     first: usize,
     dots: impl Fn(*const u8, [isize; N]) -> [f32; N],
 ) {
-    assert!(first + sums.len() <= weight.rows());
+    assert!(first.saturating_add(sums.len()) <= weight.rows() && weight.has_dense_rows());
     let (start, share) = (weight.row(first).as_ptr(), sums.len().div_ceil(N));
     // The last streams may overlap the ones before them.
     let firsts: [_; N] = from_fn(|stream| (stream * share).min(sums.len() - share));
@@ -109,6 +109,7 @@ fn add_streams<F: Format, const N: usize>(
 ) {
     let (halves, stepper) = (widened_halves(), Stepper::default());
     assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.columns() * F::GROUPS);
+    assert!(steps.len().is_multiple_of(F::GROUPS));
     add_dots::<N>(sums, weight, first, |mut blocks, distances| {
         let (mut sums, mut steps) = ([f32x4_splat(0.0); N], steps.as_ptr_range());
         loop {
