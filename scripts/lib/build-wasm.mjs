@@ -17,6 +17,9 @@ const LINKER_ARGUMENTS = [
   ),
 ];
 
+// Engines unroll small loops themselves. Done here as well, it adds to the download and slows loops of few rounds.
+const NO_UNROLLING = "-Cllvm-args=-unroll-runtime=false";
+
 const WASM_FEATURES = [
   "threads",
   "simd",
@@ -55,6 +58,7 @@ export function buildWasm({ quick }) {
         ...compile,
         `--target-dir=${target}/package`,
         "--",
+        NO_UNROLLING,
         ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`),
       ],
       {
