@@ -81,6 +81,28 @@ const FAMILIES = {
   "softmax dim 0": over((x) => x.softmax(0), FLOATS),
   layerNorm: over((x) => F.layerNorm(x, [x.shape[1]]), FLOATS),
   cast: over((x) => x.cast(x.dtype === "int32" ? "float32" : "int32")),
+  compare: over(
+    (x, y) => x.lt(y),
+    DTYPES,
+    (x) => random(x.shape, x.dtype),
+  ),
+  where: over(
+    (x, mask) => m.where(mask, x, 0),
+    DTYPES,
+    (x) => random(x.shape).lt(2),
+  ),
+  "argmax dim 1": over((x) => x.argmax(1)),
+  "cumsum dim 1": over((x) => x.cumsum(1)),
+  crossEntropy: over(
+    (x, labels) => F.crossEntropy(x, labels),
+    FLOATS,
+    (x) => m.randint(0, x.shape[1], [x.shape[0]]),
+  ),
+  "gather dim 1": over(
+    (x, index) => x.gather(1, index),
+    DTYPES,
+    (x) => m.randint(0, x.shape[1], x.shape),
+  ),
   matmul: {
     round: product([], [192, 192, 192]),
     odd: product([], [191, 193, 197]),

@@ -2,10 +2,10 @@
 
 use super::grid;
 use super::parallel::Job;
-use super::tiles::Tiling;
+use super::tiles::{Tiling, for_each_piece};
 use super::{Kernel, run_pointwise};
 use crate::dtype::DType;
-use crate::dtype::convert::{BLOCK, Block, convert, is_direct};
+use crate::dtype::convert::{Block, convert, is_direct};
 use crate::error::Result;
 use crate::layout::{broadcasts_to, may_overlap_itself};
 use crate::ops::Pointwise;
@@ -27,8 +27,10 @@ pub fn assign(target: &Operand, source: &Operand) {
         // SAFETY: both are `count` dense elements, and each task has its own.
         return unsafe {
             Job::new(count as f64 * nanos_each).ranges_unchecked(count, 64, &|range, _| {
-                let [from, to] = [source, target].map(|side| side.start().add(range.start * side.dtype().width()));
-                convert(from, source.dtype(), to, dtype, range.len());
+                for_each_piece(range, count, &|first, count| {
+                    let [from, to] = [source, target].map(|side| side.start().add(first * side.dtype().width()));
+                    convert(from, source.dtype(), to, dtype, count);
+                })
             })
         };
     }
@@ -39,12 +41,13 @@ pub fn assign(target: &Operand, source: &Operand) {
 }
 
 fn assign_part(tiling: &Tiling, dtype: DType, source: &Operand) {
-    if dtype == source.dtype() && !(tiling.transposed && dtype.is_packed()) {
+    if tiling.straighten(&|part| assign_part(part, dtype, source)) {
+        return;
+    }
+    if dtype == source.dtype() {
+        let visit = if tiling.transposed { Tiling::for_each_block } else { Tiling::for_each_plane };
         // SAFETY: a tiling's grids lie in their operands.
-        return tiling.for_each_plane(&mut |grids, size| unsafe {
-            let is_large = tiling.transposed && size.0 * size.1 > BLOCK;
-            if is_large { grid::copy_across(grids[0], grids[1], size) } else { grid::copy(grids[0], grids[1], size) }
-        });
+        return visit(tiling, &mut |grids, size| unsafe { grid::copy(grids[0], grids[1], size) });
     }
     let mut block = Block::uninit();
     if source.rank() == 0 {

@@ -1,6 +1,7 @@
 //! Operands as contiguous slices of a compute type. One that is not so already goes through a temporary.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 
 use super::copy::{assign, copy_as};
@@ -16,41 +17,49 @@ enum Access {
     Update,
 }
 
-/// The part that does not depend on the element type.
+/// The part that does not depend on the element type. It is small, as every kernel moves and drops several.
 struct Staged<'a> {
     start: *mut u8,
     length: usize,
+    /// Freed by `drop`, so that the code for it is not repeated at each early return.
+    mirror: ManuallyDrop<Option<Box<Mirror<'a>>>>,
+}
+
+/// A temporary, and the layout in which it mirrors an operand.
+struct Mirror<'a> {
+    copy: Tensor,
+    layout: Layout,
     operand: Operand<'a>,
     access: Access,
-    /// The temporary, and the layout in which it mirrors the operand.
-    mirror: Option<(Tensor, Layout)>,
 }
 
 impl<'a> Staged<'a> {
+    #[inline(never)]
     fn new(operand: &Operand<'a>, last_dim: Option<usize>, dtype: DType, access: Access) -> Result<Self> {
-        let mut staged =
-            Self { start: operand.start(), length: operand.numel(), operand: *operand, access, mirror: None };
-        let in_order = last_dim.is_none_or(|dim| dim + 1 >= operand.rank());
-        if staged.length == 0 || (in_order && operand.dtype() == dtype && operand.is_contiguous()) {
-            return Ok(staged);
+        let (length, in_order) = (operand.numel(), last_dim.is_none_or(|dim| dim + 1 >= operand.rank()));
+        if length == 0 {
+            return Ok(Self { start: std::ptr::dangling_mut::<u64>().cast(), length, mirror: ManuallyDrop::new(None) });
+        }
+        if in_order && operand.dtype() == dtype && operand.is_contiguous() {
+            return Ok(Self { start: operand.start(), length, mirror: ManuallyDrop::new(None) });
         }
         let layout = last_dim.map_or_else(|| operand.layout(), |dim| operand.layout().with_dim_last(dim));
         let view = operand.with_layout(&layout)?;
         let copy = if access == Access::Write { Tensor::empty(view.shape(), dtype)? } else { copy_as(&view, dtype)? };
-        staged.start = copy.operand().start();
-        staged.mirror = Some((copy, layout));
-        Ok(staged)
+        let (start, mirror) = (copy.operand().start(), Mirror { copy, layout, operand: *operand, access });
+        Ok(Self { start, length, mirror: ManuallyDrop::new(Some(Box::new(mirror))) })
     }
 
     fn start<T>(&self) -> *mut T {
-        if self.length == 0 { std::ptr::dangling_mut() } else { self.start.cast() }
+        self.start.cast()
     }
 }
 
 impl Drop for Staged<'_> {
+    #[inline(never)]
     fn drop(&mut self) {
-        if let Some((copy, layout)) = self.mirror.as_ref().filter(|_| self.access != Access::Read) {
-            assign(&self.operand.with_layout(layout).expect("checked when staged"), &copy.operand());
+        if let Some(mirror) = self.mirror.take().filter(|mirror| mirror.access != Access::Read) {
+            assign(&mirror.operand.with_layout(&mirror.layout).expect("checked when staged"), &mirror.copy.operand());
         }
     }
 }

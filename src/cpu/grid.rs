@@ -2,8 +2,8 @@
 
 use std::array::from_fn;
 
-use super::simd::arch::v128;
-use super::simd::slices::copy_vector;
+use super::simd::arch::{i32x4, i32x4_shuffle, v128};
+use super::simd::slices::copy_bytes;
 use super::simd::transpose;
 use crate::dtype::DType;
 use crate::dtype::convert::{Block, convert};
@@ -47,7 +47,7 @@ impl Grid {
         (dense && !self.dtype.is_packed()).then(|| self.start())
     }
 
-    fn transposed(self) -> Self {
+    pub fn transposed(self) -> Self {
         Self { row_stride: self.column_stride, column_stride: self.row_stride, ..self }
     }
 
@@ -64,6 +64,8 @@ impl Grid {
         (self.base.wrapping_add(index / per_byte), index % per_byte * bits, u8::MAX >> (8 - bits))
     }
 }
+
+// The routines below share the contract of `copy`, and each states what else it needs.
 
 #[inline(never)]
 unsafe fn copy_elements<T: Copy>(target: Grid, source: Grid, (rows, columns): Size) {
@@ -84,24 +86,81 @@ unsafe fn copy_elements<T: Copy>(target: Grid, source: Grid, (rows, columns): Si
     }
 }
 
-/// For rows of 16 bytes or more that are contiguous on both sides.
+/// For rows that are contiguous on both sides.
 #[inline(never)]
 unsafe fn copy_rows(target: Grid, source: Grid, (rows, columns): Size) {
     let width = source.dtype.width();
-    let (bytes, mut to, mut from) = (columns * width, target.start(), source.start());
+    let (mut to, mut from) = (target.start(), source.start());
     for _ in 0..rows {
-        // SAFETY: each vector lies in the row; the last one ends where the row does.
-        unsafe {
-            if bytes >= 1024 {
-                std::ptr::copy_nonoverlapping(from, to, bytes);
-            } else {
-                (0..bytes / 16).for_each(|vector| copy_vector(to.add(16 * vector), from.add(16 * vector)));
-                copy_vector(to.add(bytes - 16), from.add(bytes - 16));
-            }
-        }
+        // SAFETY: the row lies in both rectangles.
+        unsafe { copy_bytes(to, from, columns * width) };
         to = to.wrapping_offset(target.row_stride * width as isize);
         from = from.wrapping_offset(source.row_stride * width as isize);
     }
+}
+
+/// For 32-bit elements, into contiguous rows of at least 4. A row's last vector overlaps the one before.
+#[inline(never)]
+unsafe fn copy_strided(target: Grid, source: Grid, (rows, columns): Size) {
+    #[inline(always)]
+    unsafe fn fill(to: *mut i32, columns: usize, vector: impl Fn(usize) -> v128) {
+        // SAFETY: four elements are left at each of these columns.
+        let store = |column: usize| unsafe { to.add(column).cast::<v128>().write_unaligned(vector(column)) };
+        (0..columns / 4).for_each(|quad| store(4 * quad));
+        store(columns - 4);
+    }
+    for row in 0..rows {
+        let (to, from, step) = (target.at(row, 0), source.at::<i32>(row, 0), source.column_stride);
+        // SAFETY: what is read lies between the first and the last of four elements of the row.
+        unsafe {
+            let load = |at: isize| from.offset(at).cast::<v128>().read_unaligned();
+            match step {
+                -1 => fill(to, columns, |at| i32x4_shuffle::<3, 2, 1, 0>(load(-3 - at as isize), i32x4(0, 0, 0, 0))),
+                2 => fill(to, columns, |at| {
+                    i32x4_shuffle::<0, 2, 5, 7>(load(2 * at as isize), load(2 * at as isize + 3))
+                }),
+                _ => fill(to, columns, |at| {
+                    let from = from.offset(at as isize * step);
+                    i32x4(*from, *from.offset(step), *from.offset(2 * step), *from.offset(3 * step))
+                }),
+            }
+        }
+    }
+}
+
+/// For 32-bit elements, from columns of 2 or 3 that follow each other, to contiguous rows. Each load runs on into the
+/// next column, so the last columns are left out. Gives how many it copied.
+#[inline(never)]
+unsafe fn separate(target: Grid, source: Grid, (rows, columns): Size) -> usize {
+    let (count, to, from) = ((columns - 1) / 4 * 4, target.at::<u32>(0, 0), source.at::<u32>(0, 0));
+    let (second, last) = (target.row_stride, (rows as isize - 1) * target.row_stride);
+    for column in (0..count).step_by(4) {
+        // SAFETY: these four columns lie in both rectangles, and another follows them.
+        unsafe {
+            let [a, b, c, _] = transpose(from_fn(|at| from.add((column + at) * rows).cast::<v128>().read_unaligned()));
+            for (offset, vector) in [(last, c), (second, b), (0, a)] {
+                to.add(column).offset(offset).cast::<v128>().write_unaligned(vector);
+            }
+        }
+    }
+    count
+}
+
+/// The reverse of [`separate`]. Each store runs on into the next row, which is written later. Gives the rows it copied.
+#[inline(never)]
+unsafe fn interleave(target: Grid, source: Grid, (rows, columns): Size) -> usize {
+    let (count, to, from) = ((rows - 1) / 4 * 4, target.at::<u32>(0, 0), source.at::<u32>(0, 0));
+    let (second, last) = (source.column_stride, (columns as isize - 1) * source.column_stride);
+    for row in (0..count).step_by(4) {
+        // SAFETY: these four rows lie in both rectangles, and another follows them.
+        unsafe {
+            let load = |offset: isize| from.add(row).offset(offset).cast::<v128>().read_unaligned();
+            for (at, vector) in (row..).zip(transpose([load(0), load(second), load(last), load(last)])) {
+                to.add(at * columns).cast::<v128>().write_unaligned(vector);
+            }
+        }
+    }
+    count
 }
 
 /// For 32-bit elements, at least 4 by 4, from contiguous columns to contiguous rows. Edge tiles overlap the last.
@@ -120,36 +179,6 @@ unsafe fn copy_transposing(target: Grid, source: Grid, (rows, columns): Size) {
         (0..rows as isize / 4).for_each(|quad| tile(4 * quad));
         if !rows.is_multiple_of(4) {
             tile(rows as isize - 4);
-        }
-    }
-}
-
-/// For large rectangles whose memory orders cross. A tile passes through a buffer, so that both sides are touched in
-/// runs of several cache lines, however their strides fall in the caches.
-///
-/// # Safety
-/// As for [`copy`]; the dtype is not packed.
-#[inline(never)]
-pub unsafe fn copy_across(target: Grid, source: Grid, (rows, columns): Size) {
-    const ROWS: usize = 128;
-    const ROW_BYTES: usize = 512;
-    // One more cache line to a row spreads the buffer's columns over the cache.
-    const PITCH: usize = ROW_BYTES + 64;
-    let mut buffer = std::mem::MaybeUninit::<[v128; ROWS * PITCH / 16]>::uninit();
-    let width = source.dtype.width();
-    let staged = Grid::dense(buffer.as_mut_ptr().cast(), source.dtype, PITCH / width);
-    for row in (0..rows).step_by(ROWS) {
-        for column in (0..columns).step_by(ROW_BYTES / width) {
-            let size = (ROWS.min(rows - row), (ROW_BYTES / width).min(columns - column));
-            // SAFETY: the tile lies in both rectangles, and fits the buffer.
-            unsafe {
-                if width == 4 {
-                    copy(staged, source.from(row, column), size);
-                } else {
-                    copy(staged.transposed(), source.from(row, column).transposed(), (size.1, size.0));
-                }
-                copy(target.from(row, column), staged, size);
-            }
         }
     }
 }
@@ -173,14 +202,25 @@ unsafe fn copy_packed(target: Grid, source: Grid, (rows, columns): Size) {
 pub unsafe fn copy(target: Grid, source: Grid, size: Size) {
     let (rows, columns) = size;
     let width = source.dtype.width();
+    let into_words = width == 4 && target.column_stride == 1;
+    let repeats = source.column_stride == 0 && columns >= 32;
+    let crosses = into_words && source.row_stride == 1 && !repeats;
     // SAFETY: each branch checks what its routine needs.
     unsafe {
         if target.dtype.is_packed() || source.dtype.is_packed() {
             copy_packed(target, source, size);
-        } else if target.column_stride == 1 && source.column_stride == 1 && columns * width >= 16 {
+        } else if target.column_stride == 1 && source.column_stride == 1 && columns > 1 {
             copy_rows(target, source, size);
-        } else if width == 4 && target.column_stride == 1 && source.row_stride == 1 && rows >= 4 && columns >= 4 {
+        } else if crosses && rows >= 4 && columns >= 4 {
             copy_transposing(target, source, size);
+        } else if crosses && columns > 4 && rows > 1 && source.column_stride == rows as isize {
+            let done = separate(target, source, size);
+            copy_elements::<u32>(target.from(0, done), source.from(0, done), (rows, columns - done));
+        } else if crosses && rows > 4 && columns > 1 && target.row_stride == columns as isize {
+            let done = interleave(target, source, size);
+            copy_elements::<u32>(target.from(done, 0), source.from(done, 0), (rows - done, columns));
+        } else if into_words && columns >= 4 && source.column_stride != 0 {
+            copy_strided(target, source, size);
         } else if columns < 4 && rows > columns && rows <= 1024 {
             copy(target.transposed(), source.transposed(), (columns, rows));
         } else {

@@ -2,8 +2,11 @@
 
 use std::fmt::Debug;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::dense::{self, Input};
+use super::parallel::Job;
+use super::simd::slices::copy_elements;
 use super::{Kernel, with_element};
 use crate::dtype::{DType, Element};
 use crate::error::{Error, Result, error};
@@ -18,6 +21,7 @@ fn out_of_range(index: i64, dim: usize, shape: &dyn Debug) -> Error {
 }
 
 /// Indices into `dim` of `indexed`, all in range.
+#[inline(never)]
 fn read_indices<'a>(index: &Operand<'a>, indexed: &Operand, dim: usize) -> Result<Input<'a, i64>> {
     let (indices, last) = (dense::read::<i64>(index)?, indexed.size(dim) as i64 - 1);
     // Negative for an index out of range. Combining these has no branch, so it makes a vector loop.
@@ -46,14 +50,40 @@ macro_rules! with_bits {
     }};
 }
 
+/// Rows of an index tensor that are shorter than this are walked several at a time.
+const LONG_ROW: usize = 32;
+
 /// The rows of an index tensor, and where they point in the dense tensor that it indexes.
 struct IndexRows {
     outer: Axes<1>,
+    /// The short rows that make a plane. A long one is a plane by itself.
+    plane: Axis<1>,
     row: Axis<1>,
     /// The indexed dim, with its size and stride.
     dim: usize,
     size: usize,
     step: usize,
+}
+
+/// Walks a plane of the index tensor, and gives the place in the indexed one that an index of 0 would name.
+struct Cursor {
+    place: usize,
+    left_in_row: usize,
+    row: Axis<1>,
+    /// From the end of a row to the start of the next.
+    gap: isize,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn next(&mut self) -> usize {
+        let place = self.place;
+        (self.place, self.left_in_row) = (place + self.row.strides[0] as usize, self.left_in_row - 1);
+        if self.left_in_row == 0 {
+            (self.place, self.left_in_row) = (self.place.wrapping_add_signed(self.gap), self.row.size);
+        }
+        place
+    }
 }
 
 impl IndexRows {
@@ -62,56 +92,80 @@ impl IndexRows {
         let mut strides = Layout::contiguous(indexed.shape()).with_dim_last(indexed.rank().max(1) - 1).strides;
         let step = std::mem::take(&mut strides[dim]) as usize;
         let mut outer = Axes::broadcast(index.shape(), [(index.shape(), &strides[..])].into_iter()).merged();
-        Ok(Self { row: outer.pop(), outer, dim, size: indexed.size(dim), step })
+        let row = outer.pop();
+        let plane = if row.size < LONG_ROW { outer.pop() } else { Axis::SINGLE };
+        Ok(Self { outer, plane, row, dim, size: indexed.size(dim), step })
     }
 
-    /// Calls `visit` with each row's positions in the index tensor, and where it starts in the indexed one.
-    fn for_each(&self, visit: &mut dyn FnMut(Range<usize>, usize)) {
-        let mut first = 0;
-        self.outer.for_each([0], &mut |[start]| {
-            visit(first..first + self.row.size, start as usize);
-            first += self.row.size;
-        });
+    /// Cuts some positions in the index tensor at its planes' ends, and visits each piece.
+    fn for_each(&self, positions: Range<usize>, visit: &mut dyn FnMut(Range<usize>, Cursor)) {
+        let (plane, row, mut first) = (self.plane, self.row, positions.start);
+        let (size, gap) = (plane.size * row.size, plane.strides[0] - row.size as isize * row.strides[0]);
+        while first < positions.end {
+            let (skipped, column) = (first % size, first % row.size);
+            let start = (skipped / row.size) as isize * plane.strides[0] + column as isize * row.strides[0];
+            let (place, end) =
+                (self.outer.at([start], first / size)[0] as usize, positions.end.min(first - skipped + size));
+            visit(first..end, Cursor { place, left_in_row: row.size - column, row, gap });
+            first = end;
+        }
     }
 }
 
-/// Stops at the first index that is out of range, and gives it.
+/// Stops at an index that is out of range, and tells whether there was none.
 #[inline(never)]
-fn gather_row<T: Copy, I: Copy + Into<i64>>(to: &mut [T], indices: &[I], from: &[T], rows: &IndexRows) -> Option<i64> {
-    let (stride, step, size) = (rows.row.strides[0] as usize, rows.step, rows.size as u64);
-    let pairs = to.iter_mut().zip(indices.iter().map(|&index| index.into()));
-    if (stride, step) == (0, 1) {
-        let from = &from[..rows.size];
-        for (to, index) in pairs {
-            let Some(&value) = usize::try_from(index).ok().and_then(|index| from.get(index)) else {
-                return Some(index);
-            };
-            *to = value;
+fn gather_plane<T: Copy, I: Copy + Into<i64>>(
+    to: &mut [T],
+    indices: &[I],
+    from: &[T],
+    rows: &IndexRows,
+    mut cursor: Cursor,
+) -> bool {
+    let (step, size, mut done) = (rows.step, rows.size, 0);
+    if (rows.plane.size, rows.row.strides[0], step) == (1, 0, 1) {
+        let from = &from[cursor.place..][..size];
+        for (to, indices) in to.as_chunks_mut::<4>().0.iter_mut().zip(indices.as_chunks::<4>().0) {
+            for (to, &index) in to.iter_mut().zip(indices) {
+                let Some(&value) = usize::try_from(index.into()).ok().and_then(|index| from.get(index)) else {
+                    return false;
+                };
+                *to = value;
+            }
         }
-        return None;
+        done = to.len() / 4 * 4;
     }
-    for (at, (to, index)) in pairs.enumerate() {
-        if index as u64 >= size {
-            return Some(index);
+    for (to, &index) in to[done..].iter_mut().zip(&indices[done..]) {
+        if index.into() as u64 >= size as u64 {
+            return false;
         }
-        *to = from[at * stride + index as usize * step];
+        *to = from[cursor.next() + index.into() as usize * step];
     }
-    None
+    true
 }
 
 /// The result is new, so the indices can be checked as they are used.
 fn gather<T: Element>((input, result): (Operand, Operand), index: &Operand, rows: &IndexRows) -> Result<()> {
-    let (from, mut to, mut bad) = (dense::read::<T>(&input)?, dense::write::<T>(&result)?, None);
+    let (from, mut to, is_bad) = (dense::read::<T>(&input)?, dense::write::<T>(&result)?, AtomicBool::new(false));
     let is_narrow = index.dtype().compute() == DType::I32;
     let narrow = dense::read::<i32>(if is_narrow { index } else { &Operand::ABSENT })?;
     let wide = dense::read::<i64>(if is_narrow { &Operand::ABSENT } else { index })?;
-    rows.for_each(&mut |span, start| {
-        let (to, from) = (&mut to[span.clone()], from.get(start..).unwrap_or_default());
-        bad = bad.or_else(|| {
-            if is_narrow { gather_row(to, &narrow[span], from, rows) } else { gather_row(to, &wide[span], from, rows) }
+    let (from, narrow, wide) = (&*from, &*narrow, &*wide);
+    if from.is_empty() {
+        return read_indices(index, &input, rows.dim).map(drop);
+    }
+    Job::new(0.8 * to.len() as f64).rows(&mut to, 1, &|first, to, _| {
+        rows.for_each(first..first + to.len(), &mut |span, cursor| {
+            let to = &mut to[span.start - first..span.end - first];
+            let is_good = match is_narrow {
+                true => gather_plane(to, &narrow[span], from, rows, cursor),
+                false => gather_plane(to, &wide[span], from, rows, cursor),
+            };
+            if !is_good {
+                is_bad.store(true, Ordering::Relaxed);
+            }
         });
     });
-    bad.map_or(Ok(()), |index| Err(out_of_range(index, rows.dim, &input.shape())))
+    if is_bad.into_inner() { read_indices(index, &input, rows.dim).map(drop) } else { Ok(()) }
 }
 
 /// The rows of a scatter's index, and the indices themselves.
@@ -125,10 +179,10 @@ fn scatter_with<T: Element>(
     combine: impl Fn(T, T) -> T,
 ) -> Result<()> {
     let (source, mut target) = (dense::read::<T>(source)?, dense::update::<T>(target)?);
-    rows.for_each(&mut |span, start| {
-        let (target, stride, step) = (&mut target[start..], rows.row.strides[0] as usize, rows.step);
-        for (at, (&new, &index)) in source[span.clone()].iter().zip(&indices[span]).enumerate() {
-            let old = &mut target[at * stride + index as usize * step];
+    rows.for_each(0..indices.len(), &mut |span, mut cursor| {
+        let (target, step) = (&mut *target, rows.step);
+        for (&new, &index) in source[span.clone()].iter().zip(&indices[span]) {
+            let old = &mut target[cursor.next() + index as usize * step];
             *old = combine(*old, new);
         }
     });
@@ -193,15 +247,22 @@ fn slicing(shape: &[usize], dim: usize) -> (usize, usize) {
 fn index_select<T: Element>((input, result): (Operand, Operand), indices: &[i64], dim: usize) -> Result<()> {
     let (slice, block) = slicing(input.shape(), dim);
     let (input, mut result) = (dense::read::<T>(&input)?, dense::write::<T>(&result)?);
-    for (to, from) in result.chunks_exact_mut(indices.len() * slice).zip(input.chunks_exact(block)) {
-        if slice == 1 {
-            to.iter_mut().zip(indices).for_each(|(to, &index)| *to = from[index as usize]);
-        } else {
-            for (to, &index) in to.chunks_exact_mut(slice).zip(indices) {
-                to.copy_from_slice(&from[index as usize * slice..][..slice]);
+    let (input, nanos) = (&*input, result.len() as f64 * (0.03 * size_of::<T>() as f64 + 1.0 / slice as f64));
+    Job::new(nanos).rows(&mut result, slice, &|first, mut rest, _| {
+        let mut indices_left = &indices[first % indices.len()..];
+        for from in input[first / indices.len() * block..].chunks_exact(block) {
+            let count = rest.len().min(indices_left.len() * slice);
+            let Some(to) = rest.split_off_mut(..count).filter(|_| count > 0) else { break };
+            if slice == 1 {
+                to.iter_mut().zip(indices_left).for_each(|(to, &index)| *to = from[index as usize]);
+            } else {
+                for (to, &index) in to.chunks_exact_mut(slice).zip(indices_left) {
+                    copy_elements(to, &from[index as usize * slice..]);
+                }
             }
+            indices_left = indices;
         }
-    }
+    });
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! The CPU back end: SIMD kernels for the op table.
 //!
-//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce`, `dense`, `simd`, `parallel`, `gemm`, `conv`, `copy`,
-//! `quantized` and `attention::tiles`, behind safe functions. Every other kernel works on slices.
+//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce::pass`, `dense`, `simd`, `parallel`, `gemm`, `conv`,
+//! `copy`, `quantized` and `attention::tiles`, behind safe functions. Every other kernel works on slices.
 
 pub mod parallel;
 pub mod simd;
@@ -16,6 +16,7 @@ mod gemm;
 pub(crate) mod grid;
 mod index;
 mod layer_norm;
+mod lines;
 mod matmul;
 mod optimize;
 mod order;

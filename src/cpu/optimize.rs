@@ -1,6 +1,6 @@
 //! Fused optimiser steps.
 
-use super::parallel::{Disjoint, Job};
+use super::parallel::Job;
 use super::simd::Vector;
 use super::{Kernel, dense, with_vector};
 use crate::error::Result;
@@ -41,11 +41,9 @@ fn adam<V: Vector>(op: &AdamStep, inputs: &[Operand]) -> Result<()> {
     let (grad, lr, step) = (dense::read(&inputs[3])?, dense::read_scalar(&inputs[4])?, dense::read_scalar(&inputs[5])?);
     let (mut parameter, mut mean, mut square) =
         (dense::update(&inputs[0])?, dense::update(&inputs[1])?, dense::update(&inputs[2])?);
-    let (state, grad) = ([&mut *parameter, &mut mean, &mut square].map(Disjoint::new), &*grad);
-    Job::new(0.8 * grad.len() as f64).ranges(grad.len(), 64, &|range, _| {
-        // SAFETY: each task has its own range.
-        let state = state.each_ref().map(|values| unsafe { values.slice(range.clone()) });
-        adam_loop::<V>(op, lr, step, state, &grad[range]);
+    let (state, grad) = (((&mut *parameter, 1), (&mut *mean, 1), (&mut *square, 1)), &*grad);
+    Job::new(0.8 * grad.len() as f64).zip([grad.len(), 64], state, |range, (parameter, mean, square), _| {
+        adam_loop::<V>(op, lr, step, [parameter, mean, square], &grad[range]);
     });
     Ok(())
 }

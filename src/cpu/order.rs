@@ -2,12 +2,13 @@
 //!
 //! A sort moves entries of 64 bits: 32 bits of a key above the element's index. A key of 64 bits takes two stable sorts.
 
+use super::parallel::Job;
 use super::{Kernel, dense, with_element};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::layout::wrap_dim;
 use crate::ops::order::{Argsort, Nonzero, SearchSorted};
-use crate::tensor::{Buffer, Operand};
+use crate::tensor::Operand;
 
 trait Keyed: Element {
     /// Has as many bits as the element.
@@ -117,6 +118,7 @@ fn inserts<T>(count: usize) -> bool {
 /// Leaves the first `count` of a row's order at the start of `entries`, which has room for the row or for more than that.
 ///
 /// Whenever the room fills, it is sorted and cut to `count`, and from then on only what beats the last of those gets in.
+#[inline(never)]
 fn pick<T: Keyed>(row: &[T], flip: u64, count: usize, entries: &mut [u64], spare: &mut [u64]) {
     entries.iter_mut().zip(0..).for_each(|(entry, at)| *entry = at);
     let (mut next, mut held) = (entries.len(), entries.len());
@@ -126,41 +128,50 @@ fn pick<T: Keyed>(row: &[T], flip: u64, count: usize, entries: &mut [u64], spare
         if next == row.len() {
             return;
         }
-        let last = row[entries[count - 1] as u32 as usize];
+        let last = row[entries[count - 1] as u32 as usize].key() ^ flip;
+        let stays_out = |x: T| {
+            if size_of::<T>() == 4 { (x.key() ^ flip) as u32 >= last as u32 } else { x.key() ^ flip >= last }
+        };
         held = count;
         while held < entries.len() && next < row.len() {
-            let rest = &row[next..];
-            let skipped = if flip == 0 { leading(rest, |x| x >= last) } else { leading(rest, |x| x <= last) };
-            next += skipped;
-            // A comparison with NaN stops the skipping, so the keys have the last word.
-            if let Some(element) = row.get(next) {
+            next += leading(&row[next..], stays_out);
+            if next < row.len() {
                 entries[held] = next as u64;
-                held += usize::from(element.key() ^ flip < last.key() ^ flip);
-                next += 1;
+                (held, next) = (held + 1, next + 1);
             }
         }
     }
 }
 
-/// How many elements at the start pass a test. Eight at a time make a vector loop.
+/// How many elements at the start pass a test. Eight at a time make a vector loop, if they are narrow.
 #[inline(always)]
 fn leading<T: Copy>(row: &[T], passes: impl Fn(T) -> bool) -> usize {
     let all_pass = |chunk: &&[T; 8]| chunk.iter().fold(true, |all, &x| all & passes(x));
-    let whole = 8 * row.as_chunks::<8>().0.iter().take_while(all_pass).count();
+    let whole = if size_of::<T>() == 4 { 8 * row.as_chunks::<8>().0.iter().take_while(all_pass).count() } else { 0 };
     whole + row[whole..].iter().take_while(|&&x| passes(x)).count()
+}
+
+#[inline(never)]
+fn write_indices(order: &mut [i64], entries: &[u64]) {
+    order.iter_mut().zip(entries).for_each(|(index, &entry)| *index = (entry as u32).into());
 }
 
 fn argsort<T: Keyed>(op: &Argsort, input: &Operand, result: &Operand) -> Result<()> {
     let dim = wrap_dim(op.dim, input.rank())?;
     let (length, count, flip) = (input.size(dim), op.count as usize, if op.descending { u64::MAX } else { 0 });
     let room = length.min(count + if inserts::<T>(count) { 8 + count / 4 } else { count.max(8) });
-    let (mut entries, mut spare) = (Buffer::of::<u64>(room)?, Buffer::of::<u64>(room)?);
-    let (entries, spare) = (entries.as_mut_slice(), spare.as_mut_slice());
     let (rows, mut orders) = (dense::read_rows::<T>(input, dim)?, dense::write_rows::<i64>(result, dim)?);
-    for (row, order) in rows.chunks_exact(length).zip(orders.chunks_exact_mut(count)) {
-        pick(row, flip, count, entries, spare);
-        order.iter_mut().zip(entries.iter()).for_each(|(index, &entry)| *index = (entry as u32).into());
-    }
+    let (rows, nanos) = (&*rows, rows.len() as f64 + 15.0 * orders.len() as f64);
+    // A single row needs scratch space for only one thread.
+    let job =
+        Job::with_scratch(if rows.len() == length { 0.0 } else { nanos }, room.saturating_add(1).saturating_mul(16))?;
+    job.rows(&mut orders, count, &|first, orders, scratch| {
+        let (entries, spare) = (scratch.take(room), scratch.take(room));
+        for (row, order) in rows[first * length..].chunks_exact(length).zip(orders.chunks_exact_mut(count)) {
+            pick(row, flip, count, entries, spare);
+            write_indices(order, entries);
+        }
+    });
     Ok(())
 }
 

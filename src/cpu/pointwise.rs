@@ -6,14 +6,15 @@ use std::array::from_fn;
 use super::copy::copy_as;
 use super::parallel::Job;
 use super::simd::arch::v128;
+use super::simd::slices::copy_bytes;
 use super::simd::{F32x4, F64x2, Vector};
-use super::tiles::{SLOTS, Tiling};
+use super::tiles::{SLOTS, Tiling, for_each_piece};
 use super::{dense, grid, with_copy_of};
 use crate::dtype::convert::{BLOCK, Block};
 use crate::dtype::{Category, DType};
 use crate::error::{Result, ensure};
 use crate::ops::Pointwise;
-use crate::ops::pointwise::{Form, Formula, Integer, MAX_ARITY, Typing, Visitor};
+use crate::ops::pointwise::{Form, Formula, Integer, MAX_ARITY, Real, Typing, Visitor, formulas};
 use crate::tensor::{Operand, Role};
 
 pub type Pointers = [*const u8; MAX_ARITY];
@@ -53,6 +54,19 @@ unsafe fn element_loop<F: Formula, T: Copy>(
     }
 }
 
+/// A formula's `Spare` form, in the place of its `Real` one.
+struct Spare<F>(F);
+
+impl<F: Formula> Formula for Spare<F> {
+    const ARITY: usize = F::ARITY;
+    const FORMS: &[Form] = &[Form::Real];
+
+    #[inline(always)]
+    fn real<V: Real>(inputs: [V; MAX_ARITY]) -> V {
+        F::spare(inputs)
+    }
+}
+
 unsafe fn scalar_loop<F: Formula>(result: *mut u8, inputs: &Pointers, groups: usize) {
     // SAFETY: the same contract.
     unsafe { element_loop::<F, f64>(result, inputs, groups, F::scalar) }
@@ -75,7 +89,7 @@ const fn has(forms: &[Form], form: Form) -> bool {
     matches!(forms, [first, rest @ ..] if *first as u8 == form as u8 || has(rest, form))
 }
 
-/// Picks the loop for a compute type, or the float64 one where a formula has no vector form.
+/// Picks the loop for a compute type, or a float64 one where a formula has no form for float32 lanes.
 struct Pick(DType);
 
 impl Visitor for Pick {
@@ -85,10 +99,11 @@ impl Visitor for Pick {
     fn visit<F: Formula>(self) -> Loop {
         let with = |body, dtype| Loop { body, dtype, arity: F::ARITY };
         let (real, scalar) = const { (has(F::FORMS, Form::Real), has(F::FORMS, Form::Scalar)) };
-        let int = const { has(F::FORMS, Form::Int) };
+        let (spare, int) = const { (has(F::FORMS, Form::Spare), has(F::FORMS, Form::Int)) };
         match self.0 {
             DType::F32 if real => with(vector_loop::<F, F32x4>, DType::F32),
             DType::F64 if real => with(vector_loop::<F, F64x2>, DType::F64),
+            DType::F32 if spare => with(vector_loop::<Spare<F>, F64x2>, DType::F64),
             DType::F32 | DType::F64 if scalar => with(scalar_loop::<F>, DType::F64),
             DType::I32 if int => with(integer_loop::<F, i32>, DType::I32),
             DType::I64 if int => with(integer_loop::<F, i64>, DType::I64),
@@ -108,6 +123,25 @@ impl Loop {
         op.visit(Pick(compute))
     }
 
+    /// For the commonest ops on bytes and masks, which need not be widened: a loop on the operands' bits as uint8.
+    fn on_bytes(op: Pointwise, inputs: &[Operand], result: &Operand) -> Option<Self> {
+        use formulas::*;
+        let dtype = result.dtype();
+        let is_mask = dtype == DType::Bool;
+        if !matches!(dtype, DType::Bool | DType::U8 | DType::I8) || inputs.iter().any(|input| input.dtype() != dtype) {
+            return None;
+        }
+        let body = match op {
+            Pointwise::LogicalNot => integer_loop::<LogicalNot, u8>,
+            Pointwise::LogicalAnd | Pointwise::BitwiseAnd | Pointwise::Mul if is_mask => integer_loop::<LogicalAnd, u8>,
+            Pointwise::LogicalOr | Pointwise::BitwiseOr | Pointwise::Add if is_mask => integer_loop::<LogicalOr, u8>,
+            Pointwise::Add => integer_loop::<Add, u8>,
+            Pointwise::Sub => integer_loop::<Sub, u8>,
+            _ => return None,
+        };
+        Some(Self { body, dtype: DType::U8, arity: inputs.len() })
+    }
+
     /// # Safety
     /// The result and each input have `count` elements. An input is the result itself, or apart from it.
     #[inline]
@@ -123,20 +157,22 @@ impl Loop {
 
     /// Pads the last elements to a group, so that they meet the same formula as the rest.
     unsafe fn run_tail(&self, result: *mut u8, inputs: &Pointers, count: usize) {
-        let words = self.dtype.width() / 4;
-        let (done, left) = (count / GROUP * GROUP * words, count % GROUP * words);
-        let copy = |to: *mut u32, from: *const u32| {
-            // SAFETY: `left` words remain on both sides. Volatile keeps so few from becoming a `memory.copy`.
-            (0..left).for_each(|word| unsafe { to.add(word).write_volatile(from.add(word).read()) })
-        };
+        #[inline(never)]
+        unsafe fn copy(to: *mut u8, from: *const u8, bytes: usize) {
+            // SAFETY: the same contract as `copy_bytes`.
+            unsafe { copy_bytes(to, from, bytes) }
+        }
+        let (done, left) = (count / GROUP * GROUP * self.dtype.width(), count % GROUP * self.dtype.width());
         let mut padded = [[0u64; GROUP]; MAX_ARITY];
         let groups = padded.each_mut().map(|group| group.as_mut_ptr());
-        for (group, input) in groups.iter().zip(&inputs[..self.arity]) {
-            copy(group.cast(), input.cast::<u32>().wrapping_add(done));
+        // SAFETY: `left` bytes remain of each operand, and each padded input is one group.
+        unsafe {
+            for (group, input) in groups.iter().zip(&inputs[..self.arity]) {
+                copy(group.cast(), input.add(done), left);
+            }
+            (self.body)(groups[0].cast(), &groups.map(|group| group.cast_const().cast()), 1);
+            copy(result.add(done), groups[0].cast(), left);
         }
-        // SAFETY: each padded input is one group.
-        unsafe { (self.body)(groups[0].cast(), &groups.map(|group| group.cast_const().cast()), 1) };
-        copy(result.cast::<u32>().wrapping_add(done), groups[0].cast());
     }
 }
 
@@ -154,8 +190,7 @@ fn compute_type(common: DType, inputs: &[Operand]) -> Result<DType> {
 
 /// Runs an op whose plan has accepted `inputs`. The result may be any view of the planned shape, an input included.
 pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
-    let count = result.numel();
-    if count == 0 {
+    if result.numel() == 0 {
         return Ok(());
     }
     let clashes =
@@ -177,28 +212,33 @@ pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
         inputs[at] = rounded.operand();
         return run(op, &inputs, result);
     }
-    let body = Loop::new(op, compute_type(common, inputs)?);
+    match Loop::on_bytes(op, inputs, result) {
+        Some(body) => {
+            let bytes = [inputs[0], inputs[inputs.len() - 1]].map(|input| input.reinterpreted(DType::U8));
+            run_loop(op, body, &bytes[..inputs.len()], &result.reinterpreted(DType::U8));
+        }
+        None => run_loop(op, Loop::new(op, compute_type(common, inputs)?), inputs, result),
+    }
+    Ok(())
+}
+
+/// An input is apart from the result, or is the same view of it.
+#[inline(never)]
+fn run_loop(op: Pointwise, body: Loop, inputs: &[Operand], result: &Operand) {
+    assert!(inputs.len() == body.arity);
+    let count = result.numel();
     let is_dense =
         |operand: &Operand| operand.dtype() == body.dtype && operand.numel() == count && operand.is_contiguous();
     if count < FEW && is_dense(result) && inputs.iter().all(is_dense) {
         let starts = from_fn(|at| inputs.get(at).unwrap_or(result).start().cast_const());
-        // SAFETY: every operand is `count` dense elements, and partial overlaps were copied above.
+        // SAFETY: every operand is `count` dense elements, of which the loop has as many as it reads.
         unsafe { body.run(result.start(), &starts, count) };
     } else {
         let tiling = Tiling::new(result, inputs);
-        // One large transposition, in long runs, is faster than many small ones between the tiles of other operands.
-        if tiling.transposed
-            && count >= 16 * FEW
-            && result.is_contiguous()
-            && let Some(at) = inputs.iter().position(|input| input.numel() == count && !input.is_contiguous())
-        {
-            return with_copy_of(inputs, at, &|inputs| run(op, inputs, result));
-        }
         let nanos_each = nanos_each(op, body.dtype) + if tiling.transposed { 0.5 } else { 0.0 };
         // SAFETY: an input is apart from the result, or is the same view of it.
-        unsafe { tiling.share(result, nanos_each, &|part| run_tiled(body, part, inputs.len())) };
+        unsafe { tiling.share(result, nanos_each, &|part| run_tiled(body, part)) };
     }
-    Ok(())
 }
 
 /// Roughly what one element costs.
@@ -228,42 +268,43 @@ pub unsafe fn run_dense(
     inputs: [*const u8; 2],
     number: f64,
 ) {
-    let body = Loop::new(op, dtype);
-    // SAFETY: the same contract, and each task has its own elements.
-    unsafe {
-        if count < FEW {
-            return run_dense_part(body, count, result, inputs, number);
-        }
-        Job::new(count as f64 * nanos_each(op, dtype)).ranges_unchecked(count, 64, &|range, _| {
-            let skipped = range.start * dtype.width();
-            let inputs = inputs.map(|input| if input.is_null() { input } else { input.add(skipped) });
-            run_dense_part(body, range.len(), result.add(skipped), inputs, number);
-        });
-    }
-}
-
-#[inline(always)]
-unsafe fn run_dense_part(body: Loop, count: usize, result: *mut u8, [a, b]: [*const u8; 2], number: f64) {
-    let dtype = body.dtype;
-    if !a.is_null() && !b.is_null() {
+    let (body, width, [a, b]) = (Loop::new(op, dtype), dtype.width(), inputs);
+    let has_number = a.is_null() || b.is_null();
+    if count < FEW && !has_number {
         // SAFETY: the same contract.
         return unsafe { body.run(result, &[a, b, b, b], count) };
     }
     let mut block = Block::uninit();
-    let (repeated, width) = (block.as_mut_ptr(), dtype.width());
-    let vector = if dtype == DType::F32 { F32x4::from(number).0 } else { F64x2::from(number).0 };
-    // SAFETY: a block is whole vectors, and holds the longest run.
-    unsafe {
-        (0..(count.min(BLOCK) * width).div_ceil(16)).for_each(|at| repeated.cast::<v128>().add(at).write(vector));
-        for first in (0..count).step_by(BLOCK) {
-            let [a, b] = [a, b].map(|input| if input.is_null() { repeated } else { input.add(first * width) });
-            body.run(result.add(first * width), &[a, b, b, b], BLOCK.min(count - first));
-        }
+    let repeated = block.as_mut_ptr();
+    if has_number {
+        let vector = if dtype == DType::F32 { F32x4::from(number).0 } else { F64x2::from(number).0 };
+        // SAFETY: a block is whole vectors, and holds the longest run.
+        (0..(count.min(BLOCK) * width).div_ceil(16))
+            .for_each(|at| unsafe { repeated.cast::<v128>().add(at).write(vector) });
     }
+    // SAFETY: the caller passes some of the elements, and no more than a block if an input is a number.
+    let run = move |first: usize, count: usize| unsafe {
+        let at = |input: *const u8| if input.is_null() { repeated } else { input.add(first * width) };
+        body.run(result.add(first * width), &[at(a), at(b), at(b), at(b)], count);
+    };
+    if count <= BLOCK {
+        return run(0, count);
+    }
+    let in_blocks = move |first: usize, count: usize| {
+        (0..count).step_by(BLOCK).for_each(|done| run(first + done, BLOCK.min(count - done)));
+    };
+    let job = Job::new(count as f64 * nanos_each(op, dtype));
+    // SAFETY: each task has its own elements.
+    unsafe { job.ranges_unchecked(count, 64, &move |range, _| for_each_piece(range, count, &in_blocks)) }
 }
 
+/// The tiling has as many inputs as the loop.
 #[inline(never)]
-fn run_tiled(body: Loop, tiling: &Tiling, inputs: usize) {
+fn run_tiled(body: Loop, tiling: &Tiling) {
+    let inputs = body.arity;
+    if tiling.straighten(&|part| run_tiled(body, part)) {
+        return;
+    }
     if tiling.has_dense_rows(1 + inputs, body.dtype) {
         return tiling.for_each_plane(&mut |grids, (rows, columns)| {
             let mut starts = from_fn::<_, SLOTS, _>(|slot| grids[slot].start());

@@ -1,12 +1,10 @@
 //! Pooling. Each lane of a vector holds another channel, so any window vectorises and no comparison branches.
 
-use std::ops::Range;
-
-use super::parallel::{Disjoint, Job};
+use super::parallel::{Job, no_rows};
 use super::simd::{F32x4, F64x2, Float, Vector};
 use super::{Kernel, dense, with_vector};
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ops::pool::{AvgPool, AvgPoolGrad, MaxPool};
 use crate::ops::window::Window;
 use crate::tensor::Operand;
@@ -34,13 +32,22 @@ impl Windows {
     }
 }
 
-/// Lists every window once, in batches, for `visit` to apply to ranges of the channels on any threads.
-fn for_each_batch(window: &Window, channels: usize, visit: &(dyn Fn(&Windows, Range<usize>) + Sync)) {
+/// Lists every window once, in batches, each with a job for applying it to all the channels.
+fn for_each_batch(window: &Window, channels: usize, visit: &mut dyn FnMut(&Windows, Job)) -> Result<()> {
+    if channels == 0 {
+        return Ok(());
+    }
     let [depth, height, width] = window.slides;
     let mut batch = Windows::default();
     for position in 0..window.output_size() {
         let (line, x) = (position / width.output, position % width.output);
         let (z, y) = (line / height.output, line % height.output);
+        let taps = depth.taps_inside(z).len() * height.taps_inside(y).len() * width.taps_inside(x).len();
+        ensure!(
+            batch.taps.try_reserve(taps).is_ok(),
+            OutOfMemory,
+            "cannot list a window of {taps} elements: memory is full"
+        );
         for dz in depth.taps_inside(z) {
             for dy in height.taps_inside(y) {
                 let row = (depth.source(z, dz) * height.input as isize + height.source(y, dy)) * width.input as isize;
@@ -52,12 +59,13 @@ fn for_each_batch(window: &Window, channels: usize, visit: &(dyn Fn(&Windows, Ra
         batch.ends.push((batch.taps.len(), padded.iter().fold(1, |size, &side| side.saturating_mul(size))));
         if batch.taps.len().max(batch.ends.len()) >= TAPS_A_BATCH || position + 1 == window.output_size() {
             let nanos = channels as f64 * (0.7 * batch.taps.len() as f64 + batch.ends.len() as f64);
-            Job::new(nanos).ranges(channels, 4, &|channels, _| visit(&batch, channels));
+            visit(&batch, Job::new(nanos));
             batch.taps.clear();
             batch.ends.clear();
             batch.first = position + 1;
         }
     }
+    Ok(())
 }
 
 /// The channel in each lane of a group. The last group repeats its last channel.
@@ -98,14 +106,13 @@ fn max_pool<V: Vector>(window: &Window, input: &Operand, results: &[Operand]) ->
     let (input, mut values, mut indices) =
         (dense::read(input)?, dense::write(&results[0])?, dense::write(&results[1])?);
     let (input, size, outputs) = (&*input, window.input_size(), window.output_size());
-    let (count, values, indices) = (values.len() / outputs, Disjoint::new(&mut values), Disjoint::new(&mut indices));
-    for_each_batch(window, count, &|windows, channels| {
-        let input = &input[channels.start * size..channels.end * size];
-        // SAFETY: each task has its own channels.
-        let (values, indices) = unsafe { (values.rows(channels.clone(), outputs), indices.rows(channels, outputs)) };
-        max_batch::<V>(windows, window, input, values, indices);
-    });
-    Ok(())
+    let count = values.len() / outputs;
+    for_each_batch(window, count, &mut |windows, job| {
+        let written = ((&mut *values, outputs), (&mut *indices, outputs), no_rows());
+        job.zip([count, 4], written, |channels, (values, indices, _), _| {
+            max_batch::<V>(windows, window, &input[channels.start * size..channels.end * size], values, indices);
+        });
+    })
 }
 
 impl AvgPool {
@@ -117,11 +124,8 @@ impl AvgPool {
 fn avg_pool<V: Vector>(op: &AvgPool, window: &Window, input: &Operand, result: &Operand) -> Result<()> {
     let (input, mut output) = (dense::read::<V::Lane>(input)?, dense::write(result)?);
     let (size, outputs) = (window.input_size(), window.output_size());
-    let (input, count, output) = (&*input, output.len() / outputs, Disjoint::new(&mut output));
-    for_each_batch(window, count, &|windows, channels| {
-        // SAFETY: each task has its own channels.
-        let (input, output) =
-            (&input[channels.start * size..channels.end * size], unsafe { output.rows(channels, outputs) });
+    let (input, count) = (&*input, output.len() / outputs);
+    let average = |windows: &Windows, input: &[V::Lane], output: &mut [V::Lane]| {
         for first in (0..input.len() / size).step_by(V::LANES) {
             let channels = lane_channels(first, input.len() / size);
             let planes = channels.map(|channel| &input[channel * size..][..size]);
@@ -134,25 +138,28 @@ fn avg_pool<V: Vector>(op: &AvgPool, window: &Window, input: &Operand, result: &
                 }
             }
         }
-    });
-    Ok(())
+    };
+    for_each_batch(window, count, &mut |windows, job| {
+        job.zip([count, 4], ((&mut *output, outputs), no_rows(), no_rows()), |channels, (output, ..), _| {
+            average(windows, &input[channels.start * size..channels.end * size], output);
+        });
+    })
 }
 
 fn avg_pool_grad<V: Vector>(op: &AvgPool, window: &Window, grad: &Operand, result: &Operand) -> Result<()> {
     let (grad, mut output) = (dense::read::<V::Lane>(grad)?, dense::write::<V::Lane>(result)?);
     output.fill(Default::default());
-    let (grad, output, size, outputs) = (&*grad, Disjoint::new(&mut output), window.input_size(), window.output_size());
-    for_each_batch(window, grad.len() / outputs, &|windows, channels| {
-        // SAFETY: each task has its own channels.
-        let (grad, output) = (&grad[channels.start * outputs..], unsafe { output.rows(channels, size) });
-        for (plane, grad) in output.chunks_exact_mut(size).zip(grad.chunks_exact(outputs)) {
-            for (position, taps, padded) in windows.iter() {
-                let share = Float::from_f64(grad[position].into() / op.divisor_of(taps, padded));
-                taps.iter().for_each(|&tap| plane[tap as usize] += share);
+    let (grad, size, outputs) = (&*grad, window.input_size(), window.output_size());
+    for_each_batch(window, grad.len() / outputs, &mut |windows, job| {
+        job.rows(&mut output, size, &|first, output, _| {
+            for (plane, grad) in output.chunks_exact_mut(size).zip(grad[first * outputs..].chunks_exact(outputs)) {
+                for (position, taps, padded) in windows.iter() {
+                    let share = Float::from_f64(grad[position].into() / op.divisor_of(taps, padded));
+                    taps.iter().for_each(|&tap| plane[tap as usize] += share);
+                }
             }
-        }
-    });
-    Ok(())
+        });
+    })
 }
 
 /// Integers pool in float64, which holds them exactly up to 2⁵³.

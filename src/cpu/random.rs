@@ -3,16 +3,26 @@
 //! It needs only 32-bit adds, rotations and xors, so SIMD and a shader give the same stream. Block `i` of a draw is the
 //! cipher of `(i, counter)` under the seed, and gives elements `2i` and `2i + 1`, or one element of 64 bits.
 
+use std::array::from_fn;
 use std::f64::consts::TAU;
 
+use super::parallel::{Job, no_rows};
 use super::simd::arch::*;
-use super::simd::{F32x4, Vector};
+use super::simd::{F32x4, F64x2, Vector};
 use super::{Kernel, dense};
-use crate::dtype::DType;
+use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::ops::create::{Distribution, Random};
 use crate::ops::pointwise::Real;
 use crate::tensor::Operand;
+
+/// The vectors of blocks that are enciphered side by side. One's rounds wait for each other, and leave the processor idle.
+const STREAMS: usize = 4;
+/// The blocks that are enciphered at a time.
+const BATCH: usize = 4 * STREAMS;
+
+/// The two words of each four blocks of a batch.
+type Words = [[v128; 2]; STREAMS];
 
 /// One draw's key and counter.
 #[derive(Clone, Copy)]
@@ -28,49 +38,96 @@ impl Stream {
         Self { key: [key as u32, (key >> 32) as u32], counter: counter as u32 }
     }
 
-    /// The two words of blocks `first` to `first + 3`.
-    #[inline(always)]
-    fn blocks(self, first: usize) -> [v128; 2] {
+    /// The batch that starts with block `first`.
+    #[inline(never)]
+    fn blocks(self, first: usize) -> Words {
         let keys = [self.key[0], self.key[1], self.key[0] ^ self.key[1] ^ 0x1bd1_1bda];
-        let key = |at: usize, extra: u32| i32x4_splat(keys[at % 3].wrapping_add(extra) as i32);
-        let mut words = [i32x4_add(key(0, first as u32), i32x4(0, 1, 2, 3)), key(1, self.counter)];
+        let key = |at: u32, extra: u32| i32x4_splat(keys[at as usize % 3].wrapping_add(extra) as i32);
+        let places = |stream| i32x4_add(key(0, first.wrapping_add(4 * stream) as u32), i32x4(0, 1, 2, 3));
+        let mut words: Words = from_fn(|stream| [places(stream), key(1, self.counter)]);
         // A macro, so that every rotation is by a constant.
         macro_rules! rounds {
-            ($($injection:literal: $($by:literal)*;)*) => {$(
-                $(
-                    let sum = i32x4_add(words[0], words[1]);
-                    words = [sum, v128_xor(sum, v128_or(i32x4_shl(words[1], $by), u32x4_shr(words[1], 32 - $by)))];
-                )*
-                words = [i32x4_add(words[0], key($injection, 0)), i32x4_add(words[1], key($injection + 1, $injection))];
-            )*};
+            ($injection:expr, $($by:literal)*) => {
+                $(for [a, b] in &mut words {
+                    *a = i32x4_add(*a, *b);
+                    *b = v128_xor(*a, v128_or(i32x4_shl(*b, $by), u32x4_shr(*b, 32 - $by)));
+                })*
+                for [a, b] in &mut words {
+                    (*a, *b) = (i32x4_add(*a, key($injection, 0)), i32x4_add(*b, key($injection + 1, $injection)));
+                }
+            };
         }
-        rounds! { 1: 13 15 26 6; 2: 17 29 16 24; 3: 13 15 26 6; 4: 17 29 16 24; 5: 13 15 26 6; }
+        // The count is hidden, or the compiler would write out all five.
+        for injection in 1..=std::hint::black_box(5) {
+            if injection % 2 == 1 {
+                rounds!(injection, 13 15 26 6);
+            } else {
+                rounds!(injection, 17 29 16 24);
+            }
+        }
         words
     }
 
-    /// Fills float32 elements, where `shape` turns the two words of four blocks into two vectors.
-    #[inline(never)]
-    fn fill(self, output: &mut [f32], shape: impl Fn([v128; 2]) -> [F32x4; 2]) {
-        for (at, chunk) in output.chunks_mut(8).enumerate() {
-            let [even, odd] = shape(self.blocks(4 * at));
-            let low = F32x4(i32x4_shuffle::<0, 4, 1, 5>(even.0, odd.0));
-            let high = F32x4(i32x4_shuffle::<2, 6, 3, 7>(even.0, odd.0));
-            if chunk.len() == 8 {
-                low.store(chunk);
-                high.store(&mut chunk[4..]);
-            } else {
-                low.store_partial(chunk);
-                high.store_partial(chunk.get_mut(4..).unwrap_or_default());
+    /// Fills a result, where `shape` turns a batch into its `N` elements in about `nanos` each.
+    #[inline(always)]
+    fn fill<T: Element, const N: usize>(
+        self,
+        result: &Operand,
+        nanos: f64,
+        shape: impl Fn(&Words, &mut [T; N]) + Sync,
+    ) -> Result<()> {
+        let mut output = dense::write::<T>(result)?;
+        let (job, count) = (Job::new(nanos * output.len() as f64), output.len().div_ceil(N));
+        job.zip([count, 1], ((&mut *output, N), no_rows(), no_rows()), |batches, (output, ..), _| {
+            let mut last = [T::default(); N];
+            for (batch, chunk) in batches.zip(output.chunks_mut(N)) {
+                shape(&self.blocks(BATCH * batch), chunk.first_chunk_mut().unwrap_or(&mut last));
+                if chunk.len() < N {
+                    chunk.copy_from_slice(&last[..chunk.len()]);
+                }
             }
-        }
+        });
+        Ok(())
     }
+}
 
-    /// Each block as 64 bits.
-    fn wide(self) -> impl Iterator<Item = u64> {
-        (0..).step_by(4).flat_map(move |first| {
-            let [low, high] = self.blocks(first).map(|words| F32x4(words).to_array().map(f32::to_bits));
-            [0, 1, 2, 3].map(|lane| (u64::from(high[lane]) << 32) | u64::from(low[lane]))
-        })
+/// Lanes of two vectors in turn.
+#[inline(always)]
+fn zip([even, odd]: [v128; 2]) -> [v128; 2] {
+    [i32x4_shuffle::<0, 4, 1, 5>(even, odd), i32x4_shuffle::<2, 6, 3, 7>(even, odd)]
+}
+
+/// Float32 elements, where `shape` turns the two words of four blocks into two vectors.
+#[inline(always)]
+fn floats(words: &Words, output: &mut [f32; 2 * BATCH], shape: impl Fn([v128; 2]) -> [F32x4; 2]) {
+    for (&words, output) in words.iter().zip(output.as_chunks_mut::<8>().0) {
+        let [even, odd] = shape(words);
+        let [low, high] = zip([even.0, odd.0]);
+        F32x4(low).store(output);
+        F32x4(high).store(&mut output[4..]);
+    }
+}
+
+/// Each block as 64 bits, less the lowest `dropped`.
+#[inline(never)]
+fn longs(words: &Words, output: &mut [u64; BATCH], dropped: u32) {
+    for (&words, output) in words.iter().zip(output.as_chunks_mut::<4>().0) {
+        let [[a, b], [c, d]] = zip(words).map(|pair| F64x2(u64x2_shr(pair, dropped)).to_array());
+        *output = [a.to_bits(), b.to_bits(), c.to_bits(), d.to_bits()];
+    }
+}
+
+/// Float64 elements. For normal ones, each two blocks give a pair.
+fn doubles(words: &Words, output: &mut [f64; BATCH], normal: bool) {
+    let mut bits = [0; BATCH];
+    longs(words, &mut bits, 11);
+    for (bits, output) in bits.as_chunks::<4>().0.iter().zip(output.as_chunks_mut::<4>().0) {
+        *output = from_fn(|at| bits[at] as i64 as f64 / (1u64 << 53) as f64);
+        if normal {
+            let [u, v] = from_fn(|side| F64x2::from_array([output[side], output[side + 2]]));
+            let [[a, c], [b, d]] = gaussians(u, v).map(F64x2::to_array);
+            *output = [a, b, c, d];
+        }
     }
 }
 
@@ -90,31 +147,17 @@ fn gaussians<V: Real>(u: V, v: V) -> [V; 2] {
 impl Kernel for Random {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let stream = Stream::new(dense::read_scalar(&inputs[0])?, dense::read_scalar(&inputs[1])?);
-        let mut fractions = stream.wide().map(|bits| (bits >> 11) as f64 / (1u64 << 53) as f64);
-        let mut next = || fractions.next().unwrap_or_default();
-        match (self.distribution, self.dtype) {
-            (Distribution::Bits, _) => {
-                dense::write::<u64>(&results[0])?
-                    .iter_mut()
-                    .zip(stream.wide())
-                    .for_each(|(value, bits)| *value = bits >> 1);
-            }
-            (Distribution::Uniform, DType::F64) => dense::write(&results[0])?.fill_with(next),
-            (Distribution::Normal, DType::F64) => {
-                for pair in dense::write::<f64>(&results[0])?.chunks_mut(2) {
-                    let values = gaussians::<super::simd::F64x2>(next().into(), next().into());
-                    pair.iter_mut().zip(values).for_each(|(slot, value)| *slot = value.to_array()[0]);
-                }
-            }
-            (Distribution::Uniform, _) => {
-                let bits = self.precision();
-                stream.fill(&mut dense::write(&results[0])?, |[a, b]| [fraction(a, bits), fraction(b, bits)]);
-            }
-            (Distribution::Normal, _) => {
-                stream.fill(&mut dense::write(&results[0])?, |[a, b]| gaussians(fraction(a, 24), fraction(b, 24)));
-            }
+        let (normal, bits, result) = (self.distribution == Distribution::Normal, self.precision(), &results[0]);
+        if self.distribution == Distribution::Bits {
+            stream.fill(result, 2.5, |words, output| longs(words, output, 1))
+        } else if self.dtype == DType::F64 {
+            stream.fill(result, 4.0, |words, output| doubles(words, output, normal))
+        } else {
+            stream.fill(result, if normal { 4.0 } else { 1.3 }, |words, output| match normal {
+                true => floats(words, output, |[a, b]| gaussians(fraction(a, 24), fraction(b, 24))),
+                false => floats(words, output, |[a, b]| [fraction(a, bits), fraction(b, bits)]),
+            })
         }
-        Ok(())
     }
 }
 
@@ -125,7 +168,7 @@ mod tests {
     #[test]
     fn the_cipher_gives_the_published_answers() {
         let block = |key, counter, index: u32| {
-            Stream { key, counter }.blocks(index as usize).map(|words| F32x4(words).to_array()[0].to_bits())
+            Stream { key, counter }.blocks(index as usize)[0].map(|words| F32x4(words).to_array()[0].to_bits())
         };
         assert_eq!(block([0, 0], 0, 0), [0x6b20_0159, 0x99ba_4efe]);
         assert_eq!(block([0x1319_8a2e, 0x0370_7344], 0x85a3_08d3, 0x243f_6a88), [0xc492_3a9c, 0x483d_f7a0]);

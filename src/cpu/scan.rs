@@ -1,49 +1,52 @@
 //! Running results along a dim.
 
 use super::index::Arithmetic;
+use super::parallel::Job;
 use super::simd::Float;
-use super::{Kernel, dense, with_element};
+use super::{Kernel, dense};
 use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::layout::{numel, wrap_dim};
 use crate::ops::scan::{Cumprod, Cumsum, Extreme, Logcumsumexp, Recurrence, RunningIndex};
-use crate::tensor::{Buffer, Operand};
+use crate::tensor::Operand;
 
 /// Carries one total for each position in the dims after `dim`, so that memory is read and written in order.
 #[inline(always)]
 fn scan<T: Element, Total: Element>(
     (input, result, dim): (&Operand, &Operand, isize),
     start: Total,
-    step: impl Fn(&mut Total, T) -> T,
+    step: impl Fn(&mut Total, T) -> T + Sync,
 ) -> Result<()> {
     let dim = wrap_dim(dim, input.rank())?;
     let width = numel(input.shape().get(dim + 1..).unwrap_or_default());
     if input.numel() == 0 {
         return Ok(());
     }
-    let mut totals = Buffer::of::<Total>(width)?;
-    let (totals, block) = (totals.as_mut_slice(), input.size(dim) * width);
-    let (from, mut to) = (dense::read::<T>(input)?, dense::write::<T>(result)?);
-    for (from, to) in from.chunks_exact(block).zip(to.chunks_exact_mut(block)) {
-        if width == 1 {
-            let mut total = start;
-            to.iter_mut().zip(from).for_each(|(to, &from)| *to = step(&mut total, from));
-            continue;
+    let (from, block) = (dense::read::<T>(input)?, input.size(dim) * width);
+    let (from, job) = (&*from, Job::with_scratch(input.numel() as f64, width.saturating_mul(size_of::<Total>()))?);
+    job.rows(&mut dense::write::<T>(result)?, block, &|first, to, scratch| {
+        let totals = scratch.take(width);
+        for (from, to) in from[first * block..].chunks_exact(block).zip(to.chunks_exact_mut(block)) {
+            if width == 1 {
+                let mut total = start;
+                to.iter_mut().zip(from).for_each(|(to, &from)| *to = step(&mut total, from));
+                continue;
+            }
+            totals.fill(start);
+            for (from, to) in from.chunks_exact(width).zip(to.chunks_exact_mut(width)) {
+                to.iter_mut().zip(from).zip(&mut *totals).for_each(|((to, &from), total)| *to = step(total, from));
+            }
         }
-        totals.fill(start);
-        for (from, to) in from.chunks_exact(width).zip(to.chunks_exact_mut(width)) {
-            to.iter_mut().zip(from).zip(totals.iter_mut()).for_each(|((to, &from), total)| *to = step(total, from));
-        }
-    }
+    });
     Ok(())
 }
 
 /// A step that combines in `Total`, and gives the total so far.
 #[inline(always)]
 fn running<T: Into<Total>, Total: Copy>(
-    combine: impl Fn(Total, Total) -> Total,
-    narrow: impl Fn(Total) -> T,
-) -> impl Fn(&mut Total, T) -> T {
+    combine: impl Fn(Total, Total) -> Total + Sync,
+    narrow: impl Fn(Total) -> T + Sync,
+) -> impl Fn(&mut Total, T) -> T + Sync {
     move |total, next| {
         *total = combine(*total, next.into());
         narrow(*total)
@@ -96,7 +99,12 @@ impl Kernel for RunningIndex {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let dim = wrap_dim(self.dim, inputs[0].rank())?;
         let mut indices = dense::write_rows(&results[0], dim)?;
-        with_element!(inputs[0].dtype(), running_index(&inputs[0], dim, self.extreme, &mut indices))
+        let kernel = match inputs[0].dtype() {
+            DType::I64 => running_index::<i64>,
+            DType::U64 => running_index::<u64>,
+            _ => running_index::<f64>,
+        };
+        kernel(&inputs[0], dim, self.extreme, &mut indices)
     }
 }
 

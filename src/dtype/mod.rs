@@ -5,6 +5,8 @@ pub mod convert;
 mod halves;
 mod minifloat;
 mod promote;
+#[cfg(target_arch = "wasm32")]
+mod vectors;
 
 use std::fmt;
 
@@ -171,7 +173,7 @@ impl fmt::Display for DType {
 ///
 /// # Safety
 /// The type has `DTYPE`'s size, no padding, and every bit pattern is a valid value.
-pub unsafe trait Element: Copy + Default + PartialOrd + 'static {
+pub unsafe trait Element: Copy + Default + PartialOrd + Send + Sync + 'static {
     const DTYPE: DType;
 }
 

@@ -59,7 +59,9 @@ impl Layout {
 }
 
 /// The number of elements of a shape that has passed [`checked_numel`].
-#[inline]
+///
+/// Like the other loops over dims here, it is not inlined: the compiler would vectorise every copy.
+#[inline(never)]
 pub fn numel(shape: &[usize]) -> usize {
     shape.iter().fold(1, |count: usize, &size| count.wrapping_mul(size))
 }
@@ -80,6 +82,7 @@ pub fn shape_from(sizes: &[isize]) -> Result<Shape> {
 }
 
 /// The lowest and highest storage index of a layout that has elements.
+#[inline(never)]
 pub fn reach(shape: &[usize], strides: &[isize], offset: usize) -> (i64, i64) {
     shape.iter().zip(strides).fold((offset as i64, offset as i64), |(first, last), (&size, &stride)| {
         let span = (size as i64 - 1) * stride as i64;
@@ -88,7 +91,7 @@ pub fn reach(shape: &[usize], strides: &[isize], offset: usize) -> (i64, i64) {
 }
 
 /// Whether the elements lie in row-major order without gaps.
-#[inline]
+#[inline(never)]
 pub fn is_contiguous(shape: &[usize], strides: &[isize]) -> bool {
     let mut expected = 1;
     for (&size, &stride) in shape.iter().zip(strides).rev() {
@@ -111,6 +114,7 @@ pub fn may_overlap_itself(shape: &[usize], strides: &[isize]) -> bool {
 }
 
 /// A dim that may count from the end, as an index. A 0-d tensor accepts 0 and −1, as in PyTorch.
+#[inline(never)]
 pub fn wrap_dim(dim: isize, rank: usize) -> Result<usize> {
     let count = rank.max(1) as isize;
     ensure!((-count..count).contains(&dim), Index, "dim {dim} is out of range [{}, {}]", -count, count - 1);
@@ -144,6 +148,7 @@ pub fn broadcast_into(shape: &mut Shape, other: &[usize]) -> Result<()> {
 }
 
 /// Whether `shape` broadcasts to `target` without changing it.
+#[inline(never)]
 pub fn broadcasts_to(shape: &[usize], target: &[usize]) -> bool {
     shape.len() <= target.len() && shape.iter().rev().zip(target.iter().rev()).all(|(&a, &b)| a == b || a == 1)
 }

@@ -34,6 +34,7 @@ impl<const N: usize> Axes<N> {
     }
 
     /// Puts the dims in the memory order of the first operand.
+    #[inline(never)]
     pub fn sorted(mut self) -> Self {
         let axes = &mut self.0[..];
         for next in 1..axes.len() {
@@ -48,6 +49,7 @@ impl<const N: usize> Axes<N> {
     }
 
     /// Joins neighbouring dims across which every operand steps evenly.
+    #[inline(never)]
     pub fn merged(mut self) -> Self {
         let axes = &mut self.0[..];
         let mut kept = 0;
@@ -66,16 +68,19 @@ impl<const N: usize> Axes<N> {
     }
 
     /// Takes out the innermost dim, or gives one of size 1 if none is left.
+    #[inline(never)]
     pub fn pop(&mut self) -> Axis<N> {
         self.0.pop().unwrap_or(Axis::SINGLE)
     }
 
     /// The number of positions.
+    #[inline(never)]
     pub fn count(&self) -> usize {
         self.0.iter().map(|axis| axis.size).product()
     }
 
     /// Each operand's offset at one position, counted in row-major order.
+    #[inline(never)]
     pub fn at(&self, mut start: [isize; N], mut position: usize) -> [isize; N] {
         for axis in self.0.iter().rev() {
             let index = (position % axis.size) as isize;

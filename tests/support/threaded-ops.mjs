@@ -19,6 +19,7 @@ export function threadedOps(m) {
   const [rows, bias] = [r(41, 512), r(301)];
   const attend = (q, k, v) =>
     F.scaledDotProductAttention(q, k, v, { isCausal: true, causalOffset: 250, enableGqa: true });
+  const triples = r(70_001, 3);
   const [keys, values] = [r(3, 301, 32), r(3, 301, 32)];
   const fused = m.jit((x) => [x.mul(x).add(x.select(0, 0)).tanh(), x.T.add(1).exp(), x.sigmoid().mul(2).sum(1)]);
   return {
@@ -48,6 +49,18 @@ export function threadedOps(m) {
     pointwise: () => [long.exp(), long.mul(3), wide.add(wide.select(0, 1)), cube.permute([2, 0, 1]).tanh(), long.gt(0)],
     copies: () => [wide.t().contiguous(), double.t().contiguous(), long.half(), long.int(), long.mul(3).cast("int4")],
     sums: () => [long.sum(), long.mean(), wide.sum(0), wide.sum(1), cube.sum([0, 2]), cube.amax(1), double.sum()],
+    shortRows: withGradients((x, w) => F.layerNorm(x.softmax(1), [7], w), r(9001, 7), r(7)),
+    shortSums: () => [triples.sum(0), triples.sum(1), triples.argmax(1), wide.argmin(1), triples.t().add(1)],
+    orders: () => [wide.cumsum(1), cube.cumsum(1), wide.argsort(1), wide.topk(3).indices],
+    picks: () => [
+      wide.gather(1, wide.argsort(1)),
+      wide.indexSelect(1, labels),
+      cube.indexSelect(1, labels.remainder(61)),
+    ],
+    draws() {
+      m.manualSeed(2);
+      return [m.rand([50_001]), m.randn([50_001]), m.randn([9001], "float64"), m.randint(0, 99, [20_001])];
+    },
     generated() {
       const fused = m.jit((x) => x.mul(x).add(1).log().tanh());
       return Array.from({ length: 12 }, () => fused(long)).slice(-2);

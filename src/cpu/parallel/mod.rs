@@ -29,6 +29,20 @@ const TASKS_A_THREAD: f64 = 8.0;
 /// No two threads' scratch space shares a cache line.
 const LINE: usize = 64;
 
+/// Elements, and how many make a row.
+pub type Rows<'a, T> = (&'a mut [T], usize);
+
+/// Fills a place of [`Job::zip`] that is not needed.
+pub fn no_rows() -> Rows<'static, ()> {
+    (&mut [], 0)
+}
+
+/// Where some rows lie in slices of each width and length.
+#[inline(never)]
+fn spans(rows: &Range<usize>, cuts: &[(usize, usize); 3]) -> [Range<usize>; 3] {
+    cuts.map(|(width, length)| rows.start.saturating_mul(width).min(length)..rows.end.saturating_mul(width).min(length))
+}
+
 /// Some threads, each with its scratch space, for any number of runs.
 pub struct Job {
     nanos: f64,
@@ -126,6 +140,24 @@ impl Job {
         let (rows, data) = (data.len().checked_div(width).unwrap_or(0), Disjoint::new(data));
         // SAFETY: each task has its own rows.
         self.ranges(rows, 1, &|rows, scratch| task(rows.start, unsafe { data.rows(rows, width) }, scratch));
+    }
+
+    /// As [`Job::ranges`], and `task` also gets those rows of three slices, each of which comes with its rows' width.
+    /// A slice may end early, or be empty.
+    #[inline(always)]
+    pub fn zip<A: Send, B: Send, C: Send>(
+        &self,
+        [count, unit]: [usize; 2],
+        (a, b, c): (Rows<A>, Rows<B>, Rows<C>),
+        task: impl Fn(Range<usize>, (&mut [A], &mut [B], &mut [C]), &mut Scratch) + Sync,
+    ) {
+        let cuts = [(a.1, a.0.len()), (b.1, b.0.len()), (c.1, c.0.len())];
+        let (a, b, c) = (Disjoint::new(a.0), Disjoint::new(b.0), Disjoint::new(c.0));
+        self.ranges(count, unit, &|rows, scratch| {
+            let [in_a, in_b, in_c] = spans(&rows, &cuts);
+            // SAFETY: each task has its own rows.
+            task(rows, unsafe { (a.slice(in_a), b.slice(in_b), c.slice(in_c)) }, scratch)
+        });
     }
 
     /// Cuts a matrix of `shape`, whose rows are `stride` apart in `data`, into blocks of at most `size`.

@@ -3,6 +3,7 @@
 #[cfg(not(target_arch = "wasm32"))]
 #[path = "portable.rs"]
 pub(super) mod arch;
+mod doubles;
 pub mod math;
 pub mod relaxed;
 pub mod slices;
@@ -17,7 +18,7 @@ use crate::dtype::Element;
 use crate::ops::pointwise::Real;
 
 /// The type of one lane.
-pub trait Float: Element + Send + Sync + Into<f64> + Add<Output = Self> + AddAssign + Mul<Output = Self> {
+pub trait Float: Element + Into<f64> + Add<Output = Self> + AddAssign + Mul<Output = Self> {
     fn from_f64(value: f64) -> Self;
     /// A lane that carries an index through `select`. It is not a number to compute with.
     fn from_index(index: u32) -> Self;
@@ -35,10 +36,18 @@ pub trait Vector: Real + Send + Sync + 'static {
     fn to_array(self) -> Self::Array;
     /// `self * factor + term`, rounded once or twice as the engine has it.
     fn mul_add(self, factor: impl Into<Self>, term: impl Into<Self>) -> Self;
-    /// The sum of each vector's lanes, in the lane type.
-    fn sums(vectors: [Self; 4]) -> [Self::Lane; 4];
+    /// What `combine` makes of each vector's lanes.
+    fn folds(vectors: [Self; 4], combine: impl Fn(Self, Self) -> Self) -> [Self::Lane; 4];
+    /// Transposes the square that the first `LANES` vectors make.
+    fn transpose(vectors: [Self; 4]) -> [Self; 4];
     /// Whether any lane of a mask is set.
     fn any(self) -> bool;
+
+    /// The sum of each vector's lanes, in the lane type.
+    #[inline(always)]
+    fn sums(vectors: [Self; 4]) -> [Self::Lane; 4] {
+        Self::folds(vectors, |a, b| a + b)
+    }
 
     #[inline(always)]
     fn from_fn(mut lane: impl FnMut(usize) -> Self::Lane) -> Self {
@@ -119,7 +128,8 @@ macro_rules! methods {
 
 macro_rules! vector {
     (
-        $vector:ident, $lane:ty, $lanes:literal, $splat:ident, $neg:ident, $mul_add:ident, $sums:ident,
+        $vector:ident, $lane:ty, $lanes:literal, $splat:ident, $neg:ident, $mul_add:ident, $folds:ident,
+        $transpose:expr,
         operators { $($operators:tt)* } unary { $($unary:tt)* } binary { $($binary:tt)* }
         functions { $($function:ident $body:expr),* }
     ) => {
@@ -201,8 +211,14 @@ macro_rules! vector {
             }
 
             #[inline(always)]
-            fn sums(vectors: [Self; 4]) -> [$lane; 4] {
-                $sums(vectors)
+            fn folds(vectors: [Self; 4], combine: impl Fn(Self, Self) -> Self) -> [$lane; 4] {
+                $folds(vectors, combine)
+            }
+
+            #[inline(always)]
+            fn transpose([a, b, c, d]: [Self; 4]) -> [Self; 4] {
+                let [a, b, c, d] = $transpose([a.0, b.0, c.0, d.0]);
+                [Self(a), Self(b), Self(c), Self(d)]
             }
 
             #[inline(always)]
@@ -231,7 +247,7 @@ macro_rules! vector {
 }
 
 vector! {
-    F32x4, f32, 4, f32x4_splat, f32x4_neg, mul_add_f32, sums_f32,
+    F32x4, f32, 4, f32x4_splat, f32x4_neg, mul_add_f32, folds_f32, transpose,
     operators { Add add f32x4_add, Sub sub f32x4_sub, Mul mul f32x4_mul, Div div f32x4_div }
     unary { abs f32x4_abs, sqrt f32x4_sqrt, floor f32x4_floor, ceil f32x4_ceil, trunc f32x4_trunc, round f32x4_nearest }
     binary { lt f32x4_lt, le f32x4_le, eq f32x4_eq, ne f32x4_ne, at_least f32x4_pmax, at_most f32x4_pmin }
@@ -245,28 +261,37 @@ fn through_libm(x: F64x2, function: fn(f64) -> f64) -> F64x2 {
 }
 
 vector! {
-    F64x2, f64, 2, f64x2_splat, f64x2_neg, mul_add_f64, sums_f64,
+    F64x2, f64, 2, f64x2_splat, f64x2_neg, mul_add_f64, folds_f64, transpose_pairs,
     operators { Add add f64x2_add, Sub sub f64x2_sub, Mul mul f64x2_mul, Div div f64x2_div }
     unary { abs f64x2_abs, sqrt f64x2_sqrt, floor f64x2_floor, ceil f64x2_ceil, trunc f64x2_trunc, round f64x2_nearest }
     binary { lt f64x2_lt, le f64x2_le, eq f64x2_eq, ne f64x2_ne, at_least f64x2_pmax, at_most f64x2_pmin }
     functions {
-        exp |x| through_libm(x, libm::exp), ln |x| through_libm(x, libm::log), tanh |x| through_libm(x, libm::tanh),
+        exp doubles::exp, ln doubles::ln, tanh doubles::tanh,
         erf |x| through_libm(x, libm::erf), sin |x| through_libm(x, libm::sin), cos |x| through_libm(x, libm::cos)
     }
 }
 
 #[inline(always)]
-fn sums_f32([a, b, c, d]: [F32x4; 4]) -> [f32; 4] {
+fn folds_f32([a, b, c, d]: [F32x4; 4], combine: impl Fn(F32x4, F32x4) -> F32x4) -> [f32; 4] {
     let pairs = |x: F32x4, y: F32x4| {
-        F32x4(i32x4_shuffle::<0, 4, 1, 5>(x.0, y.0)) + F32x4(i32x4_shuffle::<2, 6, 3, 7>(x.0, y.0))
+        combine(F32x4(i32x4_shuffle::<0, 4, 1, 5>(x.0, y.0)), F32x4(i32x4_shuffle::<2, 6, 3, 7>(x.0, y.0)))
     };
     let (ab, cd) = (pairs(a, b).0, pairs(c, d).0);
-    (F32x4(i32x4_shuffle::<0, 1, 4, 5>(ab, cd)) + F32x4(i32x4_shuffle::<2, 3, 6, 7>(ab, cd))).to_array()
+    combine(F32x4(i32x4_shuffle::<0, 1, 4, 5>(ab, cd)), F32x4(i32x4_shuffle::<2, 3, 6, 7>(ab, cd))).to_array()
 }
 
 #[inline(always)]
-fn sums_f64(vectors: [F64x2; 4]) -> [f64; 4] {
-    std::array::from_fn(|at| vectors[at].sum())
+fn folds_f64([a, b, c, d]: [F64x2; 4], combine: impl Fn(F64x2, F64x2) -> F64x2) -> [f64; 4] {
+    let [a, b, c, d] = F64x2::transpose([a, b, c, d]);
+    let ([a, b], [c, d]) = (combine(a, b).to_array(), combine(c, d).to_array());
+    [a, b, c, d]
+}
+
+/// Transposes two squares of 64-bit lanes.
+#[inline(always)]
+fn transpose_pairs([a, b, c, d]: [v128; 4]) -> [v128; 4] {
+    let (front, back) = (i32x4_shuffle::<0, 1, 4, 5>, i32x4_shuffle::<2, 3, 6, 7>);
+    [front(a, b), back(a, b), front(c, d), back(c, d)]
 }
 
 /// Transposes four rows of four 32-bit lanes.

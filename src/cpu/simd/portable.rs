@@ -60,6 +60,19 @@ lanewise! { i32, 4:
     v128_bitselect(a, b, mask) (a & mask) | (b & !mask);
 }
 
+lanewise! { u8, 16: u8x16_avgr(a, b) (u16::from(a) + u16::from(b)).div_ceil(2) as u8; }
+lanewise! { i64, 2: i64x2_add(a, b) a.wrapping_add(b); i64x2_sub(a, b) a.wrapping_sub(b); }
+
+pub fn i64x2_shl(vector: v128, count: u32) -> v128 {
+    let [low, high]: [u64; 2] = split(vector);
+    v128(u128::from(low << count) | u128::from(high << count) << 64)
+}
+
+pub fn u64x2_shr(vector: v128, count: u32) -> v128 {
+    let [low, high]: [u64; 2] = split(vector);
+    v128(u128::from(low >> count) | u128::from(high >> count) << 64)
+}
+
 fn join(lanes: [i32; 4]) -> v128 {
     // SAFETY: plain numbers, 16 bytes in all.
     unsafe { transmute(lanes) }

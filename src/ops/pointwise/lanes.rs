@@ -217,4 +217,4 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(i32, i64, u64);
+integers!(u8, i32, i64, u64);

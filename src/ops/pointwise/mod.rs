@@ -43,6 +43,7 @@ pub enum Typing {
 pub enum Form {
     Real,
     Scalar,
+    Spare,
     Int,
 }
 
@@ -58,6 +59,12 @@ pub trait Formula {
 
     /// For floats, where only a float64 library function will do.
     fn scalar(inputs: [f64; MAX_ARITY]) -> f64 {
+        inputs[0]
+    }
+
+    /// For float32 and narrower, in place of `scalar`: a plain formula on float64 lanes, whose spare precision and range
+    /// take up its error.
+    fn spare<V: Real>(inputs: [V; MAX_ARITY]) -> V {
         inputs[0]
     }
 
@@ -144,10 +151,18 @@ macro_rules! pointwise {
     (@names [$($input:ident),*]) => { stringify!($($input),*) };
     (@form real) => { Form::Real };
     (@form scalar) => { Form::Scalar };
+    (@form spare) => { Form::Spare };
     (@form int) => { Form::Int };
     (@formula real $inputs:tt $body:expr) => {
         #[inline(always)]
         fn real<V: Real>(inputs: [V; MAX_ARITY]) -> V {
+            let $inputs = leading(inputs);
+            $body
+        }
+    };
+    (@formula spare $inputs:tt $body:expr) => {
+        #[inline(always)]
+        fn spare<V: Real>(inputs: [V; MAX_ARITY]) -> V {
             let $inputs = leading(inputs);
             $body
         }

@@ -24,6 +24,23 @@ fn hard_gate<V: Real>(x: V) -> V {
     (x + 3.0).at_least(0.0).at_most(6.0)
 }
 
+/// C's `pow`, but for an error that grows with the result's logarithm.
+#[inline(always)]
+fn power<V: Real>(base: V, exponent: V) -> V {
+    let size = base.abs();
+    let is_one = size.eq(1.0).and(exponent.eq(exponent)).or(base.eq(1.0)).or(exponent.eq(0.0));
+    let value = is_one.select(1.0, (exponent * size.ln()).exp());
+    let is_odd = (exponent - (exponent * 0.5).floor() * 2.0).eq(1.0);
+    let is_complex = base.lt(0.0).and(size.lt(f64::INFINITY)).and(exponent.floor().lt(exponent));
+    is_odd.select(value.copysign(base), value).or(is_complex)
+}
+
+/// An odd function of slope 1 at zero, from its value at `|x|`. That cancels near zero, where `x` itself is exact enough.
+#[inline(always)]
+fn odd<V: Real>(x: V, value: V) -> V {
+    x.abs().lt(1e-5).select(x, value.copysign(x))
+}
+
 pointwise! {
     // Arithmetic
     /// The sum.
@@ -54,7 +71,11 @@ pointwise! {
     /// The remainder, with the dividend's sign.
     Root Fmod "fmod" [input, other] Division { scalar: libm::fmod(input, other); int: input.fmod(other) }
     /// `input` to the power `exponent`.
-    Core Pow "pow" [input, exponent] Numeric { scalar: libm::pow(input, exponent); int: input.power(exponent) }
+    Core Pow "pow" [input, exponent] Numeric {
+        scalar: libm::pow(input, exponent);
+        spare: power(input, exponent);
+        int: input.power(exponent);
+    }
     /// The negation.
     Root Neg "neg" [input] Numeric { real: -input; int: I::ZERO.minus(input) }
     /// The absolute value.
@@ -73,9 +94,15 @@ pointwise! {
     /// One over the square root.
     Root Rsqrt "rsqrt" [input] Float { real: input.sqrt().recip() }
     /// The real cube root, of negatives too.
-    Root Cbrt "cbrt" [input] Float { scalar: libm::cbrt(input) }
+    Root Cbrt "cbrt" [input] Float { scalar: libm::cbrt(input); spare: (input.abs().ln() / 3.0).exp().copysign(input) }
     /// The length of the vector `(input, other)`, without overflow.
-    Root Hypot "hypot" [input, other] Float { scalar: libm::hypot(input, other) }
+    Root Hypot "hypot" [input, other] Float {
+        scalar: libm::hypot(input, other);
+        spare: {
+            let is_infinite = input.abs().eq(f64::INFINITY).or(other.abs().eq(f64::INFINITY));
+            is_infinite.select(f64::INFINITY, (input * input + other * other).sqrt())
+        };
+    }
     /// `input + weight * (end - input)`, exact at both ends.
     Root Lerp "lerp" [input, end, weight] Float {
         real: weight.abs().lt(0.5).select(input + weight * (end - input), end + (end - input) * (weight - 1.0));
@@ -141,17 +168,38 @@ pointwise! {
     /// The angle of the point `(other, input)`.
     Root Atan2 "atan2" [input, other] Float { scalar: libm::atan2(input, other) }
     /// The hyperbolic sine.
-    Root Sinh "sinh" [input] Float { scalar: libm::sinh(input) }
+    Root Sinh "sinh" [input] Float {
+        scalar: libm::sinh(input);
+        spare: {
+            let power = input.abs().exp();
+            odd(input, (power - power.recip()) * 0.5)
+        };
+    }
     /// The hyperbolic cosine.
-    Root Cosh "cosh" [input] Float { scalar: libm::cosh(input) }
+    Root Cosh "cosh" [input] Float {
+        scalar: libm::cosh(input);
+        spare: {
+            let power = input.abs().exp();
+            (power + power.recip()) * 0.5
+        };
+    }
     /// The hyperbolic tangent.
     RootAndFunctional Tanh "tanh" [input] Float { real: input.tanh() }
     /// The inverse hyperbolic sine.
-    Root Asinh "asinh" [input] Float { scalar: libm::asinh(input) }
+    Root Asinh "asinh" [input] Float {
+        scalar: libm::asinh(input);
+        spare: odd(input, (input.abs() + (input * input + 1.0).sqrt()).ln());
+    }
     /// The inverse hyperbolic cosine.
-    Root Acosh "acosh" [input] Float { scalar: if input < 1.0 { f64::NAN } else { libm::acosh(input) } }
+    Root Acosh "acosh" [input] Float {
+        scalar: if input < 1.0 { f64::NAN } else { libm::acosh(input) };
+        spare: (input + (input - 1.0).sqrt() * (input + 1.0).sqrt()).ln();
+    }
     /// The inverse hyperbolic tangent.
-    Root Atanh "atanh" [input] Float { scalar: libm::atanh(input) }
+    Root Atanh "atanh" [input] Float {
+        scalar: libm::atanh(input);
+        spare: odd(input, ((input.abs() + 1.0) / (-input.abs() + 1.0)).ln() * 0.5);
+    }
 
     // Comparison and selection
     /// Whether the two are equal.
