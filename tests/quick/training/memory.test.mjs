@@ -59,9 +59,10 @@ test("training with nothing disposed holds no more after more steps", () => {
   assert.ok(m.memory().live - before < SLACK);
 });
 
-test("disposing frees gradients, moments and parameters at once", () => {
+test("disposing frees gradients, moments, parameters and buffers at once", () => {
   const megabyte = 2 ** 20;
   const [model, x] = [new nn.Linear(512, 512, false), m.ones([1, 512])];
+  model.registerBuffer("table", m.zeros([512, 512]));
   const optimizer = new Optim.Adam(model.parameters());
   const step = () => {
     m.tidy(() => model.forward(x).sum().backward());
@@ -85,7 +86,7 @@ test("disposing frees gradients, moments and parameters at once", () => {
   );
   assert.equal(
     freedBy(() => model.dispose()),
-    2,
+    3,
   );
   assert.throws(() => model.forward(x), m.DisposedError);
 });
