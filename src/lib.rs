@@ -6,9 +6,7 @@
 
 pub mod error;
 
-#[allow(unsafe_code)]
 pub mod cpu;
-#[allow(unsafe_code)]
 pub mod dtype;
 pub mod formats;
 pub mod gpu;

@@ -1,18 +1,23 @@
 //! The CPU back end: SIMD kernels for the op table.
 //!
-//! Raw pointers stay in `grid`, `tiles`, `pointwise`, `reduce::pass`, `dense`, `simd`, `parallel`, `gemm`, `conv`,
-//! `copy`, `quantized` and `attention::tiles`, behind safe functions. Every other kernel works on slices.
+//! Raw pointers stay in the modules that allow `unsafe`, behind safe functions. Every other kernel works on slices.
 
+#[allow(unsafe_code)]
 pub mod parallel;
+#[allow(unsafe_code)]
 pub mod simd;
 
 mod argmax;
 mod attention;
 mod conv;
+#[allow(unsafe_code)]
 mod copy;
 mod create;
+#[allow(unsafe_code)]
 mod dense;
+#[allow(unsafe_code)]
 mod gemm;
+#[allow(unsafe_code)]
 pub(crate) mod grid;
 mod index;
 mod layer_norm;
@@ -20,13 +25,16 @@ mod lines;
 mod matmul;
 mod optimize;
 mod order;
+#[allow(unsafe_code)]
 mod pointwise;
 mod pool;
+#[allow(unsafe_code)]
 mod quantized;
 mod random;
 mod reduce;
 mod scan;
 mod softmax;
+#[allow(unsafe_code)]
 mod tiles;
 
 pub use copy::{assign, copy_as};

@@ -1,6 +1,7 @@
 //! Element types, their promotion, and conversion between them.
 
 pub mod blocks;
+#[allow(unsafe_code)]
 pub mod convert;
 mod halves;
 mod minifloat;
@@ -173,12 +174,14 @@ impl fmt::Display for DType {
 ///
 /// # Safety
 /// The type has `DTYPE`'s size, no padding, and every bit pattern is a valid value.
+#[allow(unsafe_code)]
 pub unsafe trait Element: Copy + Default + PartialOrd + Send + Sync + 'static {
     const DTYPE: DType;
 }
 
 macro_rules! elements {
     ($($type:ty => $dtype:ident),*) => {$(
+        #[allow(unsafe_code)]
         // SAFETY: a primitive number of the dtype's size.
         unsafe impl Element for $type {
             const DTYPE: DType = DType::$dtype;

@@ -6,6 +6,7 @@
 mod backward;
 mod forward;
 mod rotary;
+#[allow(unsafe_code)]
 mod tiles;
 
 use std::array::from_fn;

@@ -1,8 +1,10 @@
 //! Convolution and its gradients: in general, matrix products with unfolded patches, a cache-sized span of positions at
 //! a time. Depthwise and 3 by 3 convolutions have ways of their own.
 
+#[allow(unsafe_code)]
 mod depthwise;
 mod span;
+#[allow(unsafe_code)]
 mod winograd;
 
 use std::ops::Range;

@@ -4,6 +4,7 @@
 //! sum does not grow with its length.
 
 mod folds;
+#[allow(unsafe_code)]
 mod pass;
 
 use folds::Folds;
