@@ -71,7 +71,7 @@ const tiny = new Pool(4 * 1024);
 const small = new Pool(32 * 1024);
 
 /** The largest storage that goes in a slab. */
-export const SLAB_LIMIT = Math.min(2048, MAX_BUDGET);
+export const SLAB_LIMIT = Math.min(2048, MAX_BUDGET - 1);
 
 /** A resident slab with room for `bytes`. */
 export function slabFor(bytes: number): Slab {

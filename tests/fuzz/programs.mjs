@@ -21,7 +21,7 @@ export const hangSeconds = 60;
 /** One program in so many is large enough for threads. */
 const LARGE_EVERY = 50;
 
-let plain;
+let others;
 let pool;
 
 async function check(program) {
@@ -29,8 +29,13 @@ async function check(program) {
   const { reference, outcomes } = await checkProgram(program);
   // A fused reduction over many elements adds in another order.
   if (!program.options.isLarge) assertSame(outcomes.replayed, outcomes.eager, "replayed");
-  for (const [way, outcome] of Object.entries(await plain(program))) {
+  for (const [way, outcome] of Object.entries(await others.plain(program))) {
     assertWithin(outcome, reference, `${way} with plain SIMD`);
+  }
+  for (const name of program.seed % 3 === 0 ? ["spilling", "cramped"] : ["spilling"]) {
+    for (const [way, outcome] of Object.entries(await others[name](program))) {
+      assertSame(outcome, outcomes[way], `${way} while ${name}`);
+    }
   }
   if (!program.options.isLarge) return;
   const count = 2 + (program.seed % 3);
@@ -41,7 +46,12 @@ async function check(program) {
 }
 
 export function run({ below }, { index, log }) {
-  plain ??= startInstance({ MARGAY_SIMD: "simd128" });
+  others ??= {
+    plain: startInstance({ MARGAY_SIMD: "simd128" }),
+    spilling: startInstance({ MARGAY_SIMD: m.info().simd, MARGAY_MEMORY_BUDGET: "0" }),
+    // Small tensors are in slabs here, of which one stays.
+    cramped: startInstance({ MARGAY_SIMD: m.info().simd, MARGAY_MEMORY_BUDGET: "0.004" }),
+  };
   pool ??= watchPool();
   const program = randomProgram(below(2 ** 31), { isLarge: index % LARGE_EVERY === LARGE_EVERY - 1 });
   log(listingOf(program));
