@@ -8,7 +8,7 @@ import type { Inputs } from "../runtime/frame.js";
 import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { closeScope, openScope } from "../runtime/scope.js";
-import { unwind } from "../runtime/wasm.js";
+import { stackPointer, stackTop } from "../runtime/wasm.js";
 import { applyOptions, checkDevice } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { CreationOptions, Device } from "../types.js";
@@ -146,8 +146,8 @@ export class Op {
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {
-      // The stack may have overflowed inside wasm.
-      if (error instanceof RangeError) unwind();
+      // The stack may have overflowed inside wasm. It has no room to compile a function in, so this is no call.
+      if (error instanceof RangeError) stackPointer.value = stackTop;
       throw blame(error, this.name, labelsOf(values));
     } finally {
       placement.device = outer;

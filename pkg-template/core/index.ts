@@ -4,7 +4,7 @@ import { CORE_OPS, type CoreMethods } from "../generated/core-ops.js";
 import { Call, Tensor as RustTensor } from "../generated/margay.js";
 import { evacuate } from "../runtime/heap.js";
 import { encodeAttributes } from "../runtime/primitive.js";
-import { recover } from "../runtime/wasm.js";
+import { cutThrough, recover } from "../runtime/wasm.js";
 import { dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
 import "../threads/pool.js";
 
@@ -49,13 +49,19 @@ for (const [id, name, required, inputs, kinds] of CORE_OPS) {
     return guarded(name, () => {
       const attributes = numbers.subarray(0, encodeAttributes(kinds, values.slice(required - 1), numbers));
       const call = new Call();
+      let isBorrowed = false;
       try {
         addInput(call, this);
         for (let at = 1; at < inputs; at++) addInput(call, values[at - 1 + (at < required ? 0 : kinds.length)]);
+        isBorrowed = true;
         const results = call.run(id, attributes);
+        isBorrowed = false;
         return results.length > 1 ? results : results[0];
+      } catch (error) {
+        isBorrowed &&= cutThrough(error);
+        throw error;
       } finally {
-        call.free();
+        if (!isBorrowed) call.free();
       }
     });
   }

@@ -27,6 +27,7 @@ export class Code {
   /** What else is freed with it. */
   readonly parts: (() => void)[] = [];
   isFreed = false;
+  private isBorrowed = false;
   /** Whether it has run since the last search for a program to free, and how many runs are in progress. */
   hasRun = true;
   running = 0;
@@ -36,9 +37,8 @@ export class Code {
     let left = 2 * programs.size;
     for (const other of programs) {
       if (programs.size < MAX_PROGRAMS || left-- === 0) break;
-      programs.delete(other);
-      if (other.hasRun || other.running > 0) programs.add(other);
-      else other.free();
+      if (!other.hasRun && other.running === 0) other.free();
+      else if (programs.delete(other)) programs.add(other);
       other.hasRun = false;
     }
     programs.add(this);
@@ -46,9 +46,15 @@ export class Code {
 
   free(): void {
     this.isFreed = true;
-    if (this.running > 0) return;
-    programs.delete(this);
+    if (this.running > 0 || !programs.delete(this)) return;
     for (const free of this.parts.splice(0)) free();
+    if (!this.isBorrowed) this.program.free();
+  }
+
+  /** Frees all but the program itself, which an exception has left borrowed. */
+  abandon(): void {
+    this.isBorrowed = true;
+    this.free();
   }
 }
 
@@ -85,7 +91,6 @@ export abstract class Compiled {
       throw typedError(recover(error));
     }
     const { program } = this.code;
-    this.code.parts.push(program.free.bind(program));
     const [address, entries] = [program.tableAddress() >>> 0, program.entries()];
     const values = plan.where((slot) => slot.kind === "value" && (plan.seen.has(slot) || lent.has(slot)));
     this.plan = plan;

@@ -5,7 +5,7 @@ import { GraphProgram } from "../generated/margay.js";
 import { clock } from "../runtime/block.js";
 import { evacuate } from "../runtime/heap.js";
 import { Storage } from "../runtime/storage.js";
-import { recover } from "../runtime/wasm.js";
+import { cutThrough, recover } from "../runtime/wasm.js";
 import { installKernel, removeKernel } from "../threads/kernels.js";
 import { Compiled } from "./compiled.js";
 import type { Slot } from "./nodes.js";
@@ -96,7 +96,10 @@ export class CpuProgram extends Compiled {
           callback = program.run(position);
         } catch (thrown) {
           const error = typedError(recover(thrown));
-          if (thrown instanceof WebAssembly.RuntimeError) throw error;
+          if (cutThrough(thrown)) {
+            this.code.abandon();
+            throw error;
+          }
           position = program.position();
           // Kernels take their scratch space before they change an input, so one that found no room can start again.
           if (!(error instanceof OutOfMemoryError) || position === failedAt)

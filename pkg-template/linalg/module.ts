@@ -16,6 +16,10 @@ type Exports = Record<string, (...values: number[]) => number> & { memory: WebAs
 /** Wasm memory never shrinks, so an instance that has grown past this is dropped. */
 const KEPT_BYTES = 128 * 2 ** 20;
 
+/** No kernel allocates more at once than this many times its operands. */
+const MOST_SCRATCH = 32;
+const PAGE = 65536;
+
 let compiled: WebAssembly.Module | undefined;
 let instance: Exports | undefined;
 
@@ -41,6 +45,18 @@ function failure(status: number, launch: Launch): MargayError {
   return new LinAlgError(
     `the iteration ${status % 4 === 1 ? "cannot converge, as the matrix is not finite" : "did not converge"}${where}`,
   );
+}
+
+const noRoom = (bytes: number, cause: unknown): MargayError =>
+  new OutOfMemoryError(`there is no room to work on ${bytes} bytes`, undefined, { cause });
+
+function start(bytes: number): Exports {
+  compiled ??= new WebAssembly.Module(readLinalg());
+  try {
+    return new WebAssembly.Instance(compiled).exports as Exports;
+  } catch (cause) {
+    throw cause instanceof RangeError ? noRoom(bytes, cause) : cause;
+  }
 }
 
 function reserve(exports: Exports, slot: number, bytes: number): number {
@@ -73,8 +89,8 @@ function run(
   results: readonly Tensor[],
 ): void {
   if (results.every(({ numel }) => numel === 0)) return;
-  compiled ??= new WebAssembly.Module(readLinalg());
-  instance ??= new WebAssembly.Instance(compiled).exports as Exports;
+  const bytes = [...inputs, ...results].reduce((sum, { _layout }) => sum + _layout.bytes, 0);
+  instance ??= start(bytes);
   const exports = instance;
   try {
     const addresses = inputs.map((input, slot) => copyIn(exports, slot, input));
@@ -98,10 +114,12 @@ function run(
   } catch (cause) {
     if (!(cause instanceof WebAssembly.RuntimeError)) throw cause;
     instance = undefined;
-    // Rust traps when an allocation fails, which takes operands of hundreds of megabytes.
-    const bytes = [...inputs, ...results].reduce((sum, { _layout }) => sum + _layout.bytes, 0);
-    if (bytes > KEPT_BYTES)
-      throw new OutOfMemoryError(`there is no room to work on ${bytes} bytes`, undefined, { cause });
+    // Rust traps when an allocation fails, too. It was that, if the memory cannot grow by more than any kernel asks.
+    try {
+      exports.memory.grow(Math.ceil((MOST_SCRATCH * bytes) / PAGE) + 64);
+    } catch {
+      throw noRoom(bytes, cause);
+    }
     throw new MargayError(`internal error (${cause.message}); this is a bug in margay`, undefined, { cause });
   } finally {
     if (exports.memory.buffer.byteLength > KEPT_BYTES) instance = undefined;

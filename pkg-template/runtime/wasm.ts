@@ -1,5 +1,5 @@
 // The one instance of the Rust core, started synchronously on import.
-import { MargayError } from "../errors.js";
+import { MargayError, OutOfMemoryError } from "../errors.js";
 import { initSync } from "../generated/margay.js";
 import { compileCore, readWasm } from "./host.js";
 import { isRelaxed, withChosenSimd } from "./simd.js";
@@ -28,12 +28,27 @@ export const wasm = initSync({ module, memory });
 wasm.reportPanics();
 if (isRelaxed) wasm.noteRelaxed();
 
-const stackPointer = (wasm as unknown as { __stack_pointer: WebAssembly.Global }).__stack_pointer;
-const stackTop: unknown = stackPointer.value;
+export const stackPointer = (wasm as unknown as { __stack_pointer: WebAssembly.Global }).__stack_pointer;
+export const stackTop: unknown = stackPointer.value;
 
 /** Takes back the stack frames that an exception leaves behind in wasm. */
 export function unwind(): void {
   stackPointer.value = stackTop;
+}
+
+/** The error for a trap on any thread. Rust traps on purpose only when a `Vec` or the like finds no room. */
+export function trapError(what: string, cause?: unknown): MargayError {
+  const bytes = wasm.takeRefusedBytes() >>> 0;
+  if (bytes > 0) return new OutOfMemoryError(`cannot allocate ${bytes} bytes to work in`, undefined, { cause });
+  return new MargayError(`internal error (${what}); this is a bug in margay`, undefined, { cause });
+}
+
+/**
+ * Whether what a call threw went through Rust's frames, as a trap or the pool's report of a failed worker does, and was
+ * not returned. The objects that the call had borrowed then stay so, and can be neither used nor freed.
+ */
+export function cutThrough(thrown: unknown): boolean {
+  return thrown instanceof WebAssembly.RuntimeError || thrown instanceof MargayError;
 }
 
 /** Cleans up after a call into wasm that threw. Turns a trap into an error, and passes on any other. */
@@ -41,7 +56,7 @@ export function recover(error: unknown): unknown {
   wasm.cancelJob();
   if (!(error instanceof WebAssembly.RuntimeError)) return error;
   unwind();
-  return new MargayError(`internal error (${error.message}); this is a bug in margay`, undefined, { cause: error });
+  return trapError(error.message, error);
 }
 
 let heapBytes = new Uint8Array(memory.buffer);

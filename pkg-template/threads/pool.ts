@@ -2,7 +2,7 @@
 import { MargayError, showValue, ValueError } from "../errors.js";
 import { setPool } from "../generated/margay.js";
 import { coreCount, setting, startWorker, threadObstacle } from "../runtime/host.js";
-import { memory, module, unwind, wasm } from "../runtime/wasm.js";
+import { memory, module, trapError, unwind, wasm } from "../runtime/wasm.js";
 import { BOARD_WORDS, FAILED, JOINED, LIMIT, UNFINISHED, WAITING, type WorkerHandle } from "./board.js";
 
 const MAX_THREADS = 64;
@@ -112,8 +112,7 @@ function wait(jobNanos: number): number {
 
 function fail(): never {
   unwind();
-  if (failure === undefined)
-    throw new MargayError("internal error (a task failed on a worker); this is a bug in margay");
+  if (failure === undefined) throw trapError("a task failed on a worker");
   throw new MargayError(`${failure}; a tensor being changed in place may be half done, and later ops use one thread`);
 }
 

@@ -1,10 +1,11 @@
 //! Start-up, raw memory and entropy.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 use wasm_bindgen::prelude::*;
 
-use crate::tensor::Buffer;
+use crate::tensor::{Buffer, REFUSED};
 
 /// Sends panics, which are bugs, to the console.
 #[wasm_bindgen(js_name = reportPanics)]
@@ -24,6 +25,12 @@ pub fn allocate_block(bytes: usize) -> *mut u8 {
 pub unsafe fn free_block(start: *mut u8, bytes: usize) {
     // SAFETY: the caller vouches for the block.
     drop(NonNull::new(start).map(|start| unsafe { Buffer::from_raw(start, bytes) }));
+}
+
+/// After a trap: the size of the allocation that caused it, or 0 if none did.
+#[wasm_bindgen(js_name = takeRefusedBytes)]
+pub fn take_refused_bytes() -> usize {
+    REFUSED.swap(0, Relaxed)
 }
 
 /// A seed from the host's Web Crypto, or from `Math.random` where there is none.

@@ -1,13 +1,22 @@
 //! The allocator: aligned bytes, with failure as an error.
 
 use std::alloc::{self, Layout};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use crate::dtype::Element;
 use crate::error::{Result, error};
 
 /// One SIMD vector, which also suits every dtype.
 const ALIGNMENT: usize = 16;
+
+/// A `Vec` or an error's text traps if it finds no room. So a buffer is granted only while this much more is held back,
+/// which the allocator takes when memory is full.
+const SPARE_BYTES: usize = 1 << 20;
+static SPARE: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
+/// The size that the allocator last refused, unless that was an error already. It tells such a trap from a bug.
+pub static REFUSED: AtomicUsize = AtomicUsize::new(0);
 
 /// An owned block of memory with arbitrary contents.
 pub struct Buffer {
@@ -21,15 +30,34 @@ fn layout_of(bytes: usize) -> Option<Layout> {
 
 impl Buffer {
     pub fn new(bytes: u64) -> Result<Self> {
-        let layout = usize::try_from(bytes).ok().and_then(layout_of);
-        let layout =
-            layout.ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: the limit is 2 GiB a tensor"))?;
+        let size = usize::try_from(bytes).ok().filter(|&size| layout_of(size).is_some());
+        let size =
+            size.ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: the limit is 2 GiB a tensor"))?;
+        Self::allocate(size).filter(|_| Self::hold_spare()).ok_or_else(|| {
+            REFUSED.store(0, Relaxed);
+            error!(OutOfMemory, "cannot allocate {bytes} bytes: memory is full")
+        })
+    }
+
+    fn allocate(bytes: usize) -> Option<Self> {
+        let layout = layout_of(bytes)?;
         // SAFETY: the size is not zero. Wasm memory always holds defined bytes, so there it needs no clearing.
         let start =
             unsafe { if cfg!(target_arch = "wasm32") { alloc::alloc(layout) } else { alloc::alloc_zeroed(layout) } };
-        let start =
-            NonNull::new(start).ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: memory is full"))?;
-        Ok(Self { start, bytes: bytes as usize })
+        Some(Self { start: NonNull::new(start)?, bytes })
+    }
+
+    fn hold_spare() -> bool {
+        !SPARE.load(Relaxed).is_null()
+            || Self::allocate(SPARE_BYTES).map(|spare| SPARE.store(spare.into_raw().as_ptr(), Relaxed)).is_some()
+    }
+
+    /// The memory that was held back, if it still is.
+    ///
+    /// # Safety
+    /// No other thread calls this meanwhile.
+    pub unsafe fn take_spare() -> Option<Self> {
+        NonNull::new(SPARE.swap(ptr::null_mut(), Relaxed)).map(|start| Self { start, bytes: SPARE_BYTES })
     }
 
     /// Room for `count` elements.

@@ -7,7 +7,7 @@ mod operand;
 
 use std::rc::Rc;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, REFUSED};
 pub use operand::{Operand, Role};
 
 use crate::dtype::{DType, Element};

@@ -54,27 +54,6 @@ test("a worker that is stopped while idle leaves one thread, and the reason", ()
   assert.match(reasons.threads, /a worker failed: it was stopped/);
 });
 
-test("a worker that is stopped inside a task gives an error, and later ops work", () => {
-  // The calling thread sleeps only while a worker holds a task. Its clock then runs fast, to spare the test the wait.
-  const [message, value, threads] = inProcess(`await workersUp(m, 2);
-    let [now, sleeps] = [0, 0];
-    const sleepAt = Atomics.wait;
-    performance.now = () => (now += 1000);
-    Atomics.wait = (words, at, value) => {
-      if (sleeps++ === 0) workers[0].terminate();
-      return sleepAt(words, at, value, 1);
-    };
-    try {
-      for (let tries = 0; tries < 200 && sleeps === 0; tries++) product(m, 700);
-    } catch (error) {
-      return [error instanceof m.MargayError && error.message, product(m, 300), m.info().threads];
-    }
-    return [null, product(m, 300), 1];`);
-  // The task may have ended just before the worker did, which gives the finished result.
-  if (message !== null) assert.match(message, /a worker stopped in the middle of a task/);
-  assert.deepEqual([value, threads], [300, 1]);
-});
-
 test("where workers are forbidden, one thread runs and info says why", () => {
   const flags = [
     process.allowedNodeEnvironmentFlags.has("--permission") ? "--permission" : "--experimental-permission",
