@@ -25,7 +25,7 @@ function leavesAre(
   dim = 0,
 ): boolean {
   if (!Array.isArray(value)) return test(value);
-  return value.length === shape[dim] && value.findIndex((item) => !leavesAre(item, test, shape, dim + 1)) < 0;
+  return value.length === shape[dim] && isListOf(value, (item) => leavesAre(item, test, shape, dim + 1));
 }
 
 /** Nested numbers beside a tensor take its dtype where that loses nothing of their kind. */
@@ -65,18 +65,25 @@ export function itemsOf(value: unknown): unknown[] | undefined {
     : undefined;
 }
 
-/** Refuses an array that is too long to go through, which one with holes can be at no cost. */
-export function bounded<T>(value: T): T {
-  if (!Array.isArray(value) || value.length <= MAX_NUMBERS) return value;
-  throw new ValueError(`an array of ${value.length} items is past the limit of ${MAX_NUMBERS}`);
+/** Refuses an array, or a row of one, that is too long to go through, which one with holes can be at no cost. */
+export function bounded<T>(value: T, depth = 1): T {
+  if (!Array.isArray(value)) return value;
+  if (value.length > MAX_NUMBERS)
+    throw new ValueError(`an array of ${value.length} items is past the limit of ${MAX_NUMBERS}`);
+  if (depth > 0) for (const row of value) bounded(row, 0);
+  return value;
 }
+
+/** Unlike `every`, it does not pass over holes. */
+export const isListOf = (value: unknown, test: (item: never) => boolean): boolean =>
+  Array.isArray(value) && value.findIndex((item) => !test(item as never)) < 0;
 
 const when = (test: (value: unknown) => boolean, wanted: string): Check => ({
   convert: (value) => (test(value) ? value : undefined),
   wanted,
 });
 const ints: Check = { convert: (value) => toList(value, Number.isInteger), wanted: "an array of whole numbers" };
-const isNumber = (value: unknown): boolean => typeof value === "number";
+export const isNumber = (value: unknown): boolean => typeof value === "number";
 const isTensor = (value: unknown): boolean => value instanceof Tensor;
 
 const CHECKS: Record<string, Check> = {
@@ -102,7 +109,7 @@ const CHECKS: Record<string, Check> = {
   Device: when((value) => value === "cpu" || value === "webgpu", '"cpu" or "webgpu"'),
   DType: { convert: (value) => (typeof value === "string" ? dtypeInfo(value).name : undefined), wanted: "a dtype" },
   function: when((value) => typeof value === "function", "a function"),
-  unchecked: { convert: bounded, wanted: "any value" },
+  unchecked: { convert: (value) => bounded(value), wanted: "any value" },
 };
 
 /** The check for a union of the types above and of quoted strings. A value that needs no conversion is preferred. */

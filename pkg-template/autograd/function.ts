@@ -1,4 +1,5 @@
 // Functions with a derivative that the user writes.
+import { bounded } from "../api/checks.js";
 import { AutogradError, named, showShape, showValue, ValueError } from "../errors.js";
 import { zeros } from "../ops/create.js";
 import { keep, track, unscoped } from "../runtime/scope.js";
@@ -174,5 +175,5 @@ function applyFunction(definition: Definition, args: readonly unknown[]): unknow
     throw new AutogradError("forward changed an argument that requires a gradient in place; clone it", definition.name);
   }
   if (!recorded) return result;
-  return Array.isArray(result) ? node.adopt(args, result) : node.adopt(args, [result])[0];
+  return Array.isArray(result) ? node.adopt(args, bounded(result)) : node.adopt(args, [result])[0];
 }

@@ -8,6 +8,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import { fillsStorage, Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
 import { inheritDevice, requireSameDevice } from "./devices.js";
+import { checkSettings, kindsFor } from "./settings.js";
 import { Tensor } from "./tensor.js";
 import { trimmed } from "./value.js";
 
@@ -128,9 +129,12 @@ const isKeywordOptions = (value: unknown): boolean =>
 /** Installs a family of methods. */
 export function defineMethods<Methods>(bodies: Bodies<Methods>, kind: Kind = "computed"): void {
   for (const [name, body] of Object.entries<(...values: unknown[]) => unknown>(bodies as never)) {
+    let kinds: string | undefined;
     defineMethod(name, function (...values: unknown[]) {
       if (values.length > 0 && isKeywordOptions(values[values.length - 1]))
         throw new ValueError("catniff's methods take no options object; margay's functions do", name);
+      kinds ??= kindsFor(name);
+      checkSettings(name, kinds, values);
       return apply(name, body, [this, ...values], kind);
     });
   }

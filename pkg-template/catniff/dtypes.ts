@@ -1,4 +1,5 @@
 // catniff's nine dtypes, and its promotion by rank.
+import { named } from "../errors.js";
 import { promoteAll } from "../ops/dims.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor as MargayTensor } from "../tensor/tensor.js";
@@ -45,11 +46,12 @@ export const dtypeHiearchy: Record<dtype, number> = {
   uint8: 0,
 };
 
-const isRanked = (name: DType): name is dtype => Object.hasOwn(dtypeHiearchy, name);
+const isRanked = (name: DType): name is dtype => typeof name === "string" && Object.hasOwn(dtypeHiearchy, name);
 
 /** @internal By rank, or as in PyTorch where catniff lacks one of the two. */
 export function resultDType(a: DType, b: DType): DType {
-  if (!isRanked(a) || !isRanked(b)) return promoteAll([dtypeInfo(a).name, b]);
+  if (!isRanked(a) || !isRanked(b))
+    return named("getResultDtype", () => promoteAll([dtypeInfo(a).name, dtypeInfo(b).name]));
   return dtypeHiearchy[a] >= dtypeHiearchy[b] ? a : b;
 }
 

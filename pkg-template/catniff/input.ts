@@ -1,10 +1,11 @@
 // From a script's data and options to storage and a layout.
+import { isListOf } from "../api/checks.js";
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
-import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray } from "../tensor/dtypes.js";
+import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
 import { checkedLayout, upload } from "../tensor/input.js";
 import { Layout } from "../tensor/layout.js";
 import { handle, Tensor as MargayTensor, storageOf } from "../tensor/tensor.js";
@@ -36,6 +37,7 @@ export function castWrapping(input: MargayTensor, dtype: DType): MargayTensor {
 /** A tensor of some data, outside the graph. A typed array of that dtype is shared, and all else is copied. */
 export function fromValue(value: Other, dtype: DType): MargayTensor {
   const [info, own] = [dtypeInfo(dtype), dtypeOfArray(value)];
+  if (own !== undefined) requireAttached(value as MemoryBuffer);
   if (own === dtype && !(value instanceof Uint8ClampedArray)) {
     const array = value as MemoryBuffer;
     return track(handle(share(array), checkedLayout(info, [array.length]), 0));
@@ -62,7 +64,11 @@ export function requireWithin(storage: Storage, layout: Layout, offset: number):
 export function layoutOf(info: DTypeInfo, shape: readonly number[], strides?: readonly number[]): Layout {
   const dense = checkedLayout(info, shape);
   if (strides === undefined) return dense;
-  if (!Array.isArray(strides) || strides.length !== shape.length || strides.some((step) => (step | 0) !== step))
+  if (
+    !Array.isArray(strides) ||
+    strides.length !== shape.length ||
+    !isListOf(strides, (step: number) => Number.isInteger(step) && (step | 0) === step)
+  )
     throw new ShapeError(`shape ${showShape(shape)} needs a whole stride for each dim, not ${showValue(strides)}`);
   return new Layout(info, [...shape], [...strides]);
 }

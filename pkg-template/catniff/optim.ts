@@ -1,4 +1,5 @@
 // Optimisers with PyTorch's rules. A step rebinds each parameter, so views that were taken before it keep their numbers.
+import { isListOf, isNumber } from "../api/checks.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
@@ -49,10 +50,12 @@ export class BaseOptimizer {
   paramGroups: BaseParamGroup[];
 
   constructor(params: Tensor[] | BaseParamGroup[]) {
-    const isGroup = (item: unknown): boolean => Array.isArray((item as BaseParamGroup | undefined)?.params);
-    if (!Array.isArray(params) || !(params.every(isGroup) || params.every((item) => item instanceof MargayTensor)))
+    const isTensors = (list: unknown): boolean => isListOf(list, (item: unknown) => item instanceof MargayTensor);
+    const isGroup = (item: unknown): boolean => isTensors((item as BaseParamGroup | undefined)?.params);
+    if (!isListOf(params, isGroup) && !isTensors(params))
       throw new ValueError(`expected an array of tensors or of { params }, not ${showValue(params)}`, new.target.name);
     this.paramGroups = isGroup(params[0]) ? (params as BaseParamGroup[]) : [{ params: params as Tensor[] }];
+    for (const group of this.paramGroups) requireSettings(new.target.name, group);
   }
 
   /** Makes each `grad` undefined, or zeros if `del` is false. */
@@ -70,6 +73,14 @@ export class BaseOptimizer {
 function requireSettings(optimizer: string, options: unknown): void {
   if (typeof options !== "object" || options === null)
     throw new ValueError(`the options must be an object, such as { lr }, not ${showValue(options)}`, optimizer);
+  for (const name of ["lr", "momentum", "dampening", "weightDecay", "eps", "betas"]) {
+    const value: unknown = Reflect.get(options, name);
+    if (value != null && !(name === "betas" ? isListOf(value, isNumber) : isNumber(value)))
+      throw new ValueError(
+        `${name} must be ${name === "betas" ? "two numbers" : "a number"}, not ${showValue(value)}`,
+        optimizer,
+      );
+  }
 }
 
 /** Rebinds each parameter that has a gradient to what `update` gives, with nothing recorded. */
@@ -159,7 +170,8 @@ export abstract class AdamFamily extends BaseOptimizer {
 
   step(): void {
     stepAll(this.paramGroups, (param, grad, group) => {
-      const { lr = this.lr, betas = this.betas, eps = this.eps, weightDecay = this.weightDecay } = group;
+      const { lr = this.lr, eps = this.eps, weightDecay = this.weightDecay } = group;
+      const betas = group.betas ?? this.betas;
       // The kernel writes in place, so a moment that a script can see through another tensor is copied first.
       const moments = [this.momentumBuffers, this.velocityBuffers].map((buffers) =>
         separate(buffers.get(param) ?? remember(buffers, param, zerosLike(param))),

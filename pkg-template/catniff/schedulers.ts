@@ -1,4 +1,5 @@
 // Schedulers. A constructor changes no rate, and the first `step()` gives the rate of epoch 0.
+import { isListOf, isNumber } from "../api/checks.js";
 import { showValue, ValueError } from "../errors.js";
 import { real } from "./creation.js";
 import type { OptimizerWithLR } from "./optim.js";
@@ -91,18 +92,14 @@ export class SequentialLR implements Scheduler {
   lastEpoch: number;
 
   constructor(optimizer: OptimizerWithLR, schedulers: Scheduler[], milestones: number[], lastEpoch = -1) {
-    if (
-      !Array.isArray(schedulers) ||
-      schedulers.length === 0 ||
-      schedulers.some((one) => typeof one?.step !== "function")
-    )
+    if (!isListOf(schedulers, (one?: Scheduler) => typeof one?.step === "function") || schedulers.length === 0)
       throw new ValueError(`expected an array of schedulers, not ${showValue(schedulers)}`, "SequentialLR");
-    if (!Array.isArray(milestones))
+    if (!isListOf(milestones, isNumber))
       throw new ValueError(`expected an array of milestones, not ${showValue(milestones)}`, "SequentialLR");
     this.optimizer = optimizer;
     this.schedulers = schedulers;
     this.milestones = milestones;
-    this.lastEpoch = lastEpoch;
+    this.lastEpoch = real("lastEpoch", lastEpoch, "SequentialLR");
   }
 
   step(): void {

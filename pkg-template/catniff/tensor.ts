@@ -264,13 +264,20 @@ export class Tensor extends Base {
   /** From `start` up to, but without, `stop`. One argument is the end, from 0. */
   static arange(start: number, stop?: number, step = 1, options: TensorOptions = {}): Tensor {
     return create("arange", options, (dtype) =>
-      arange(real("start", start), stop, real("step", step), drawnDType(dtype)),
+      arange(
+        real("start", start),
+        stop == null ? undefined : real("stop", stop),
+        real("step", step),
+        drawnDType(dtype),
+      ),
     );
   }
 
   /** `steps` evenly spaced numbers, with both ends exact. */
   static linspace(start: number, stop: number, steps: number, options: TensorOptions = {}): Tensor {
-    return create("linspace", options, (dtype) => linspace(start, stop, atLeastOne("steps", steps), drawnDType(dtype)));
+    return create("linspace", options, (dtype) =>
+      linspace(real("start", start), real("stop", stop), atLeastOne("steps", steps), drawnDType(dtype)),
+    );
   }
 
   static eye(n: number, m: number = n, options: TensorOptions = {}): Tensor {

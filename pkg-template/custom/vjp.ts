@@ -27,7 +27,7 @@ export function callWithVjp(
   backward: Backward | undefined,
   args: unknown[],
 ): unknown {
-  const [inputs, inputStructure] = flatten(args);
+  const [inputs, inputStructure] = named(name, () => flatten(args));
   const count = inputs.length;
   let outputStructure: Structure = null;
   /** The leaves of the arguments and then of the result, less the tensors, which are saved. */

@@ -62,7 +62,8 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
     const image = (source ?? {}) as Partial<Pixels & HTMLVideoElement & HTMLImageElement>;
     const width = image.videoWidth ?? image.naturalWidth ?? image.width ?? 0;
     const height = image.videoHeight ?? image.naturalHeight ?? image.height ?? 0;
-    if (!(width > 0 && height > 0)) throw new ValueError(`${showValue(source)} is no image, or has not loaded`);
+    if (![width, height].every((size) => Number.isInteger(size) && size > 0))
+      throw new ValueError(`${showValue(source)} is no image, or has not loaded`);
     let { data } = image;
     try {
       const fits =

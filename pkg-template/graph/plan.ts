@@ -36,6 +36,7 @@ export class Plan {
   /** The slots that have storage before a run, and those of them that it writes. */
   readonly given: readonly number[];
   readonly written: readonly number[];
+  private readonly callsOut: boolean;
   private compiled: Compiled | null = null;
 
   constructor(nodes: readonly Node[], seen: ReadonlySet<Slot>) {
@@ -46,6 +47,7 @@ export class Plan {
     this.ids = new Map(this.slots.map((slot, id) => [slot, id]));
     this.given = this.where(({ kind }) => kind !== "value" && kind !== "variable");
     this.written = this.where((slot) => slot.kind !== "value" && changed.has(slot));
+    this.callsOut = nodes.some(({ op }) => op.script !== null);
   }
 
   where(test: (slot: Slot) => boolean): number[] {
@@ -68,13 +70,18 @@ export class Plan {
     const { storages } = bindings;
     const { given, slots, written } = this;
     for (let at = 0; at < given.length; at++) storages[given[at]] ??= slots[given[at]].storage as Storage;
+    const isSwapped = isIntercepted("kernels");
+    // A user's kernel may dispose an input that later nodes still read.
+    const lent = this.callsOut || isSwapped ? given.map((id) => storages[id]) : undefined;
+    if (lent !== undefined) for (const storage of lent) storage.holders++;
     try {
-      if (!compiles || isIntercepted("kernels") || !this.compile().run(bindings)) this.interpret(bindings);
+      if (!compiles || isSwapped || !this.compile().run(bindings)) this.interpret(bindings);
     } catch (error) {
       this.release(bindings);
       throw error;
     } finally {
       for (let at = 0; at < written.length; at++) storages[written[at]].version++;
+      if (lent !== undefined) for (const storage of lent) storage.release();
     }
   }
 

@@ -1,5 +1,6 @@
 // The ways to read a file: at once, or as it arrives.
 import { blame, showValue, ValueError } from "../errors.js";
+import { requireAttached } from "../tensor/dtypes.js";
 import { checkDevice, checkOptions } from "../tensor/input.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Bytes } from "../types.js";
@@ -41,7 +42,10 @@ export function localPath(name: string | URL): string {
 
 function openLocal(file: unknown, wanted = "a path or bytes"): Source {
   if (typeof file === "string" || file instanceof URL) return openFile(localPath(file));
-  if (ArrayBuffer.isView(file) || /^(Shared)?ArrayBuffer$/.test(classOf(file))) return new BytesSource(file as Bytes);
+  if (ArrayBuffer.isView(file) || /^(Shared)?ArrayBuffer$/.test(classOf(file))) {
+    requireAttached(file as Bytes);
+    return new BytesSource(file as Bytes);
+  }
   throw new ValueError(`expected ${wanted}, not ${showValue(file)}`);
 }
 

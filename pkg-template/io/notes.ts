@@ -1,5 +1,6 @@
 // What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, and the nesting and plain
 // values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
+import { bounded } from "../api/checks.js";
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import { unknownVersion } from "../tensor/stored.js";
@@ -79,7 +80,8 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
     if (typeof value === "number") {
       return Object.is(value, -0) ? ["number", "-0"] : Number.isFinite(value) ? value : ["number", String(value)];
     }
-    if (Array.isArray(value)) return ["array", Array.from(value, (item, at) => encode(item, [...path, String(at)]))];
+    if (Array.isArray(value))
+      return ["array", Array.from(bounded(value), (item, at) => encode(item, [...path, String(at)]))];
     if (!isObject(value)) {
       throw new ValueError(`${quoted(name)} is ${showValue(value)}; only tensors and plain data can be saved`);
     }
@@ -87,7 +89,9 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
   };
 
   const list = root instanceof Tensor ? [root] : root;
-  const named = Array.isArray(list) ? Object.fromEntries(list.map((item, at) => [`arr_${at}`, item])) : root;
+  const named = Array.isArray(list)
+    ? Object.fromEntries(Array.from(bounded(list), (item, at) => [`arr_${at}`, item]))
+    : root;
   const state = isObject(named) ? encode(named, []) : undefined;
   if (!isObject(state))
     throw new ValueError(`expected a tensor, or an array or object of them, not ${showValue(root)}`);

@@ -127,6 +127,6 @@ export function requireFunction(op: string, value: unknown): void {
 
 function show(value: unknown): string {
   if (value instanceof Tensor) return `tensor${showShape(value.shape)}`;
-  if (Array.isArray(value)) return `[${value.map(show).join(", ")}]`;
+  if (Array.isArray(value)) return `[${value.slice(0, 64).map(showValue).join(", ")}]`;
   return typeof value === "function" ? value.name || "function" : showValue(value);
 }

@@ -1,4 +1,5 @@
-import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { flatten } from "../api/tree.js";
+import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { indexSelect } from "../ops/gather.js";
 import { stack } from "../ops/join.js";
@@ -8,6 +9,7 @@ import { onDevice } from "../runtime/placement.js";
 import { keep, scoped } from "../runtime/scope.js";
 import { dtypeOfArray } from "../tensor/dtypes.js";
 import { upload } from "../tensor/input.js";
+import { requirePlain } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Scalar, TensorData, TypedArray } from "../types.js";
 import { bind } from "./arguments.js";
@@ -115,10 +117,13 @@ export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<
 
   *[Symbol.iterator](): IterableIterator<Batch> {
     const [count, batches] = [countSamples(this.dataset), this.length];
-    const order = this.shuffle ? onDevice("cpu", () => scoped(() => keep(randperm(count, "int32")))) : undefined;
+    const order = this.shuffle
+      ? named("DataLoader", () => onDevice("cpu", () => scoped(() => keep(randperm(count, "int32")))))
+      : undefined;
     try {
       for (let at = 0; at < batches; at++) {
-        yield this.batch(at * this.batchSize, Math.min((at + 1) * this.batchSize, count), order) as Batch;
+        const [start, end] = [at * this.batchSize, Math.min((at + 1) * this.batchSize, count)];
+        yield named("DataLoader", () => this.batch(start, end, order)) as Batch;
       }
     } finally {
       order?.dispose();
@@ -135,15 +140,14 @@ export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<
         return source instanceof Tensor ? take(source) : mapFields(source, (key) => take(Reflect.get(source, key)));
       });
     }
+    requirePlain(end - start);
     const indices = order
       ? (scoped(() => val(range(order))) as number[])
       : Array.from({ length: end - start }, (_, at) => start + at);
     const samples = indices.map((index) => source.get(index));
     if (this.collateFn !== undefined) return this.collateFn(samples as never[]);
-    try {
-      return scoped(() => collate(samples));
-    } catch (error) {
-      throw blame(error, "DataLoader");
-    }
+    // This refuses a sample that holds itself.
+    flatten(samples[0]);
+    return scoped(() => collate(samples));
   }
 }

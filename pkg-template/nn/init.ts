@@ -56,6 +56,7 @@ const GAINS = new Map([
 
 /** The factor on a weight's deviation that suits the function after it. `param` is the slope of `"leaky_relu"`. */
 export function calculateGain(nonlinearity: string, param = 0.01): number {
+  bind("calculateGain", "nonlinearity:string, param?:number", [nonlinearity, param, {}]);
   if (nonlinearity === "leaky_relu" || nonlinearity === "leakyRelu") return Math.sqrt(2 / (1 + param ** 2));
   const gain = LINEAR_MAPS.test(nonlinearity) ? 1 : GAINS.get(nonlinearity);
   if (gain === undefined) throw new ValueError(`no gain is known for ${showValue(nonlinearity)}`, "calculateGain");

@@ -25,7 +25,7 @@ export interface Found<T> {
 }
 
 const MAX_DEPTH = 1000;
-const MAX_PATHS = 2 ** 22;
+const MAX_PATHS = 2 ** 20;
 
 /**
  * @internal Shows `visit` every object under `owner`, depth first through own enumerable properties, and enters those
@@ -38,11 +38,13 @@ export function walk(
   { prefix = "", visited = new WeakSet<object>(), repeats = false } = {},
 ): void {
   let paths = 0;
+  const entered = repeats ? new Set<object>() : undefined;
   const enter = (owner: object, path: string, depth: number): void => {
     if (visited.has(owner)) return;
-    if (depth > MAX_DEPTH || (repeats && ++paths > MAX_PATHS))
+    if (depth > MAX_DEPTH || (entered?.has(owner) && ++paths > MAX_PATHS))
       throw new ValueError(`the fields nest past ${MAX_DEPTH} deep, or have over ${MAX_PATHS} paths`, "nn.state");
     visited.add(owner);
+    entered?.add(owner);
     for (const field of Object.keys(owner)) {
       const value: unknown = (owner as Record<string, unknown>)[field];
       if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) continue;

@@ -22,7 +22,7 @@ function operandBeside(input: Tensor, value: unknown): Tensor {
  */
 export function catMethod(input: Tensor, other: TensorData, dim: Int = 0): Tensor {
   const others = Array.isArray(other) && other.some((item) => item instanceof Tensor) ? other : [other];
-  return cat([input, ...others.map((item) => operandBeside(input, item))], dim);
+  return cat([input, ...Array.from(others, (item) => operandBeside(input, item))], dim);
 }
 
 /**
@@ -33,7 +33,7 @@ export function catMethod(input: Tensor, other: TensorData, dim: Int = 0): Tenso
  */
 export function stackMethod(input: Tensor, others: readonly TensorData[], dim: Int = 0): Tensor {
   if (!Array.isArray(others)) throw new ValueError(`others must be an array of operands, not ${showValue(others)}`);
-  return stack([input, ...others.map((item) => operandBeside(input, item))], dim);
+  return stack([input, ...Array.from(others, (item) => operandBeside(input, item))], dim);
 }
 
 /** Indices of any dtype as integers. */

@@ -3,7 +3,7 @@
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { real } from "../complex/ops.js";
-import { ShapeError, showShape } from "../errors.js";
+import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Sizes, ValuesAndIndices } from "../types.js";
@@ -131,6 +131,11 @@ export const pickOfAll = (name: string, input: Tensor, pick: (input: Tensor) => 
     withRecording(false, () => pick(input)),
   );
 
+function otherOf(dim: Int | Tensor | undefined, other: Tensor | undefined): Tensor {
+  if (dim !== undefined && other !== undefined) throw new ValueError("give either a dim or another tensor, not both");
+  return other ?? (dim as Tensor);
+}
+
 /**
  * The largest element; or along a dim, the largest values with their indices; or the larger of two tensors.
  *
@@ -139,7 +144,7 @@ export const pickOfAll = (name: string, input: Tensor, pick: (input: Tensor) => 
 export function max(input: Tensor, other?: Tensor): Tensor;
 export function max(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
 export function max(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
-  if (dim instanceof Tensor || other !== undefined) return P.maximum(input, other ?? (dim as Tensor));
+  if (dim instanceof Tensor || other !== undefined) return P.maximum(input, otherOf(dim, other));
   return dim === undefined ? pickOfAll("max", input, amax) : pickAlong(input, dim, P.argmax(input, dim, true), keepdim);
 }
 
@@ -151,7 +156,7 @@ export function max(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: 
 export function min(input: Tensor, other?: Tensor): Tensor;
 export function min(input: Tensor, dim: Int, keepdim?: boolean): ValuesAndIndices;
 export function min(input: Tensor, dim?: Int | Tensor, keepdim = false, other?: Tensor): Tensor | ValuesAndIndices {
-  if (dim instanceof Tensor || other !== undefined) return P.minimum(input, other ?? (dim as Tensor));
+  if (dim instanceof Tensor || other !== undefined) return P.minimum(input, otherOf(dim, other));
   return dim === undefined ? pickOfAll("min", input, amin) : pickAlong(input, dim, P.argmin(input, dim, true), keepdim);
 }
 

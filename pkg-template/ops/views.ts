@@ -1,6 +1,6 @@
 // Views: other ways to look at the same storage. A write through one is seen by all.
 
-import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
+import { DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
@@ -150,7 +150,7 @@ export function narrow(input: Tensor, dim: Int, start: Int | Indices, length: In
 export function sliceBound(value: unknown): number | undefined {
   if (value == null) return undefined;
   if (typeof value !== "number" || Math.trunc(value) !== value)
-    throw new ValueError(`a slice takes whole numbers, not ${String(value)}`);
+    throw new ValueError(`a slice takes whole numbers, not ${showValue(value)}`);
   return Math.min(Math.max(value, 1 - 2 ** 31), 2 ** 31 - 1);
 }
 

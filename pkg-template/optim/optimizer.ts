@@ -1,6 +1,6 @@
 // What all optimisers share: parameter groups, settings, and state that can be saved and freed.
 
-import { bounded, itemsOf } from "../api/checks.js";
+import { isListOf, isNumber, itemsOf } from "../api/checks.js";
 import { isPlainObject } from "../api/tree.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
@@ -10,6 +10,7 @@ import { repeated, tracing } from "../graph/state.js";
 import { requireFunction } from "../nn/arguments.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
 import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
+import { item } from "../ops/read.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 
@@ -60,6 +61,13 @@ function defineSetting(owner: object, name: string, first: unknown): void {
 
 /** @internal The `update` methods that tell a trace of all their state. No step with another is ever replayed. */
 export const replayable = new Set<unknown>();
+
+/** PyTorch saves a count as a tensor. */
+function countIn(value: SavedValue): number {
+  const count = value instanceof Tensor ? item(value) : value;
+  if (typeof count !== "number") throw new ValueError(`step must be a number, not ${showValue(value)}`);
+  return count;
+}
 
 const copied = <T>(value: T): T => (Array.isArray(value) ? (named("optimiser", () => itemsOf(value)) as T) : value);
 const copiedAll = (settings: object): Record<string, unknown> =>
@@ -239,35 +247,36 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   }
 
   #load(saved: OptimizerState<SavedValue>): void {
-    const isGroup = (group: unknown): boolean => Array.isArray(bounded((group as BaseParamGroup | null)?.params));
-    if (
-      !itemsOf(saved?.paramGroups)?.every(isGroup) ||
-      !Array.isArray(saved.paramGroups) ||
-      !isPlainObject(saved.state)
-    ) {
+    const isGroup = (group: unknown): boolean => isListOf((group as BaseParamGroup | null)?.params, isNumber);
+    if (!isListOf(saved?.paramGroups, isGroup) || !isPlainObject(saved.state)) {
       throw new ValueError(`expected what an optimiser's stateDict gives, not ${showValue(saved)}`);
     }
     const [theirs, ours] = [saved.paramGroups, this.#groups].map((groups) => groups.map(({ params }) => params.length));
     if (theirs.join() !== ours.join()) {
       throw new ValueError(`the groups have [${ours.join(", ")}] parameters, but [${theirs.join(", ")}] were saved`);
     }
-    for (const group of saved.paramGroups) this.checkSettings({ ...this.#settingsOf(this), ...group } as Settings);
+    const { defaults = {} } = saved;
+    if (!isPlainObject(defaults)) throw new ValueError(`defaults must be an object, not ${showValue(defaults)}`);
+    for (const group of [defaults, ...saved.paramGroups])
+      this.checkSettings({ ...this.#settingsOf(this), ...group } as Settings);
     const numbers = saved.paramGroups.flatMap(({ params }) => params);
     const entries = this.#parameters().flatMap((parameter, at) =>
       Object.entries(saved.state[numbers[at]] ?? {}).map(([key, value]) => {
         const map = [...this.#state].find(([name]) => spelling(name) === spelling(key))?.[1];
         if (map === undefined) throw new ValueError(`${this.constructor.name} has no state "${key}"`);
-        const loaded = typeof value === "number" ? value : savedTensor(`${numbers[at]}.${key}`, value, parameter);
+        // The built-in rules keep a number only as their count of steps.
+        const isCount = replayable.has(this.update) ? spelling(key) === "step" : typeof value === "number";
+        const loaded = isCount ? countIn(value) : savedTensor(`${numbers[at]}.${key}`, value, parameter);
         return { map, parameter, loaded: loaded instanceof Tensor ? P.cast(loaded, parameter.dtype) : loaded };
       }),
     );
     this.dispose();
     for (const { map, parameter, loaded } of entries) map.set(parameter, loaded);
-    Object.assign(this, this.#settingsOf(saved.defaults ?? {}));
+    Object.assign(this, this.#settingsOf(defaults));
     for (const [at, group] of this.#groups.entries()) {
       // A group that agrees with the optimiser goes on following it.
       const changed = Object.entries(copiedAll(saved.paramGroups[at])).filter(
-        ([key, value]) => key !== "params" && String(Reflect.get(group, key)) !== String(value),
+        ([key, value]) => key !== "params" && showValue(Reflect.get(group, key)) !== showValue(value),
       );
       Object.assign(group, Object.fromEntries(changed));
     }

@@ -1,6 +1,7 @@
 // Learning-rate schedules. As in PyTorch, the constructor sets the rate of epoch 0, and `step` changes the rate that it
 // finds, so two schedulers on one optimiser combine and a rate that was set by hand persists.
 
+import { isListOf, isNumber } from "../api/checks.js";
 import { showValue, ValueError } from "../errors.js";
 import { repeated, tracing } from "../graph/state.js";
 import { type Arguments, bind } from "../nn/arguments.js";
@@ -59,7 +60,8 @@ export abstract class BaseScheduler {
   }
 
   private rates(): number[] {
-    return this.holders().map(({ lr }) => lr ?? this.optimizer.lr);
+    const rates = this.holders().map(({ lr }) => lr ?? this.optimizer.lr);
+    return isListOf(rates, isNumber) ? rates : this._refuse("the optimiser's lr is not a number");
   }
 
   /** A group that agrees with the optimiser goes on following it. */
@@ -118,7 +120,8 @@ export abstract class BaseScheduler {
   /** Continues from the state of a scheduler that was made with the same arguments, and sets the rates. */
   loadStateDict(state: SchedulerState): void {
     const groups = this.optimizer.paramGroups.length;
-    if (!Number.isInteger(state?.lastEpoch) || state.lrs?.length !== groups + 1 || !Array.isArray(state.baseLrs)) {
+    const hasRates = [state?.lrs, state?.baseLrs].every((rates) => isListOf(rates, isNumber));
+    if (!hasRates || !Number.isInteger(state.lastEpoch) || state.lrs.length !== groups + 1) {
       this._refuse(`expected the state of a scheduler over ${groups} parameter groups`);
     }
     this.lastEpoch = state.lastEpoch;
@@ -273,7 +276,7 @@ export class LambdaLR extends BaseScheduler {
     super(optimizer);
     const groups = optimizer.paramGroups.length;
     const fits = Array.isArray(lrLambda) ? lrLambda.length === groups : true;
-    if (!fits || [lrLambda].flat().some((factor) => typeof factor !== "function")) {
+    if (!fits || !isListOf(Array.isArray(lrLambda) ? lrLambda : [lrLambda], (factor) => typeof factor === "function")) {
       this._refuse(`lrLambda must be a function, or ${groups} of them, not ${showValue(lrLambda)}`);
     }
     this.lrLambda = lrLambda;
@@ -281,7 +284,8 @@ export class LambdaLR extends BaseScheduler {
   }
 
   protected rateAt(epoch: number, base: number, group: number): number {
-    return base * (typeof this.lrLambda === "function" ? this.lrLambda : this.lrLambda[group])(epoch);
+    const factor = (typeof this.lrLambda === "function" ? this.lrLambda : this.lrLambda[group])?.(epoch);
+    return isNumber(factor) ? base * factor : this._refuse(`lrLambda gave ${showValue(factor)}, not a number`);
   }
 }
 
@@ -296,10 +300,7 @@ export class SequentialLR extends BaseScheduler {
     super(optimizer);
     const { milestones, lastEpoch } = bind("SequentialLR", SEQUENTIAL, args);
     this.milestones = [milestones].flat();
-    if (
-      !Array.isArray(schedulers) ||
-      schedulers.some((one) => !(one instanceof BaseScheduler && one.optimizer === optimizer))
-    ) {
+    if (!isListOf(schedulers, (one: unknown) => one instanceof BaseScheduler && one.optimizer === optimizer)) {
       this._refuse("expected an array of schedulers of the same optimiser");
     }
     if (this.milestones.length !== schedulers.length - 1) {

@@ -122,7 +122,7 @@ export const MAX_NUMBERS = 2 ** 26;
 const MAX_ARRAYS = 2 ** 24;
 
 /** Refuses plain arrays that would be too many, or too long. */
-function requirePlain(numbers: number, arrays = 1): void {
+export function requirePlain(numbers: number, arrays = 1): void {
   if (numbers <= MAX_NUMBERS && arrays <= MAX_ARRAYS) return;
   const excess = numbers > MAX_NUMBERS ? `${numbers} numbers` : `${arrays} rows`;
   throw new OutOfMemoryError(`${excess} are too many for plain arrays; await data() for a TypedArray`);

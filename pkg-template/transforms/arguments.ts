@@ -1,4 +1,5 @@
 // The checks that the transforms share.
+import { isListOf } from "../api/checks.js";
 import { flatten, isPlainObject, unflatten } from "../api/tree.js";
 import { DTypeError, named, showValue, ValueError } from "../errors.js";
 import { requireFunction } from "../nn/arguments.js";
@@ -31,7 +32,7 @@ export function settingsOf(op: string, fn: unknown, given: readonly unknown[], n
 const SETTINGS: Record<string, [wanted: string, test: (value: unknown) => boolean]> = {
   argnums: [
     "a position or a list of them",
-    (value) => [value].flat().length > 0 && [value].flat().every(Number.isInteger),
+    (value) => Number.isInteger(value) || (isListOf(value, Number.isInteger) && (value as number[]).length > 0),
   ],
   hasAux: ["true or false", (value) => typeof value === "boolean"],
   chunkSize: ["a whole number from 1 up", (value) => Number.isInteger(value) && (value as number) > 0],

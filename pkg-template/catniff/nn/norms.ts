@@ -1,11 +1,13 @@
 // Normalising layers. Each starts with a weight of ones and a bias of zeros.
+import { bounded } from "../../api/checks.js";
 import { withRecording } from "../../autograd/mode.js";
-import { ValueError } from "../../errors.js";
+import { named, ValueError } from "../../errors.js";
 import { batchNorm } from "../../nn/functional/normalization.js";
 import { clone } from "../../ops/convert.js";
 import { rebind } from "../../ops/rebind.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import { apply } from "../apply.js";
+import { real } from "../creation.js";
 import type { dtype } from "../dtypes.js";
 import { promoted, toFloat } from "../operands.js";
 import { Tensor } from "../tensor.js";
@@ -56,7 +58,8 @@ export class BatchNorm {
       const [mean, variance] = withRecording(false, () => running.map((statistic) => statistic && clone(statistic)));
       const result = promoted(
         [toFloat(batch), weight, bias],
-        (x, w, b) => batchNorm(x, mean, variance, w, b, training, this.momentum, this.eps),
+        (x, w, b) =>
+          batchNorm(x, mean, variance, w, b, training, real("momentum", this.momentum), real("eps", this.eps)),
         1,
       );
       if (training && running[0] !== undefined) {
@@ -114,7 +117,7 @@ export class GroupNorm {
 }
 
 function trailingShape(layer: string, shape: number | readonly number[]): number[] {
-  const sizes = [shape].flat();
+  const sizes = [named(layer, () => bounded(shape))].flat();
   if (sizes.length === 0) throw new ValueError("normalizedShape must have at least one size", layer);
   return sizes;
 }

@@ -1,7 +1,6 @@
 import { blame } from "../../errors.js";
-import { requireStateDict, savedTensor, tensorsOf } from "../../nn/state.js";
+import { state as margayState, requireStateDict, savedTensor, tensorsOf } from "../../nn/state.js";
 import { cast } from "../../ops/convert.js";
-import { val } from "../../ops/read.js";
 import { rebind } from "../../ops/rebind.js";
 import { scoped } from "../../runtime/scope.js";
 import type { TensorData } from "../../types.js";
@@ -20,7 +19,7 @@ export const state = {
 
   /** Every tensor's elements. */
   getStateDict(model: object, prefix = "", visited?: WeakSet<object>): StateDict {
-    return Object.fromEntries(tensorsOf(model, prefix, visited).map(({ key, value }) => [key, val(value)]));
+    return margayState.getStateDict(model, prefix, visited);
   },
 
   /** Replaces each tensor that has a key, in its own dtype. If one has the wrong shape, none changes. */

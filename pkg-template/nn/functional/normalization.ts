@@ -7,6 +7,7 @@ import * as P from "../../generated/primitives.js";
 import { cast, clone } from "../../ops/convert.js";
 import { product, workingDType } from "../../ops/dims.js";
 import { stack } from "../../ops/join.js";
+import { plan } from "../../runtime/frame.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Int, Ints } from "../../types.js";
@@ -112,12 +113,19 @@ function moments(x: Tensor, dims: Ints): [mean: Tensor, deviation: Tensor, varia
 }
 
 /** Moves a running statistic toward the mean over the batch of a `[batch, channels, 1]` one. */
-function track(running: Optional, current: Tensor, momentum: number): void {
-  if (running === undefined) return;
-  assign(
-    running,
-    P.addScaled(P.mul(widened(running), 1 - momentum), P.mean(current, [0, 2], false, undefined), momentum),
-  );
+/** Moves each running statistic toward the current one. It comes last, and writes both or neither. */
+function track(running: readonly Optional[], current: readonly Tensor[], momentum: number): void {
+  const writes = running.flatMap((old, at) => {
+    if (old === undefined) return [];
+    const next = P.addScaled(
+      P.mul(widened(old), 1 - momentum),
+      P.mean(current[at], [0, 2], false, undefined),
+      momentum,
+    );
+    plan(P.table.assign, [old, next], [], true);
+    return [[old, next]];
+  });
+  for (const [old, next] of writes) assign(old, next);
 }
 
 function requireSeveral(samples: number, input: Tensor): void {
@@ -148,14 +156,14 @@ export function instanceNorm(
   if (!useInputStats) return shapedLike(normalizeWith(x, runningMean, runningVar, weight, bias, eps), input);
   const samples = x.shape[2];
   requireSeveral(samples, input);
+  const result = shapedLike(affine(P.layerNorm(x, undefined, undefined, eps, true), weight, bias), input);
   if ((runningMean ?? runningVar) !== undefined && x.numel > 0) {
     withRecording(false, () => {
       const [mean, , variance] = moments(x, [2]);
-      track(runningMean, mean, momentum);
-      track(runningVar, P.mul(variance, samples / (samples - 1)), momentum);
+      track([runningMean, runningVar], [mean, P.mul(variance, samples / (samples - 1))], momentum);
     });
   }
-  return shapedLike(affine(P.layerNorm(x, undefined, undefined, eps, true), weight, bias), input);
+  return result;
 }
 
 const OVER_BATCH = [0, 2];
@@ -204,11 +212,11 @@ export function batchNorm(
   if (samples === 0) return shapedLike(affine(clone(x), weight, bias), input);
   const [result, saved] = withRecording(false, () => {
     const [mean, deviation, variance] = moments(x, OVER_BATCH);
-    track(runningMean, mean, momentum);
-    track(runningVar, P.mul(variance, samples / (samples - 1)), momentum);
     const factor = P.rsqrt(P.add(variance, eps));
     const scale = weight === undefined ? factor : P.mul(factor, column(weight, x));
-    return [affine(deviation, scale, bias), stack([mean, factor])];
+    const normalized = affine(deviation, scale, bias);
+    track([runningMean, runningVar], [mean, P.mul(variance, samples / (samples - 1))], momentum);
+    return [normalized, stack([mean, factor])];
   });
   return shapedLike(record("batchNorm", BATCH_NORM, [x, weight, bias], eps, result, saved), input);
 }

@@ -2,7 +2,7 @@
 
 import { withRecording } from "../../autograd/mode.js";
 import { isComplexTensor, realOf } from "../../complex/parts.js";
-import { ShapeError, showShape } from "../../errors.js";
+import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { commonShape, isInexact, promoteAll, wrapDim } from "../../ops/dims.js";
@@ -41,6 +41,7 @@ function direction(x: Tensor, dim: Int, eps: number): Tensor {
 export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-8): Tensor {
   const [dtype, shape] = [commonFloat(x1, x2), commonShape([x1.shape, x2.shape])];
   const along = wrapDim(dim, shape.length);
+  if (!(eps >= 0)) throw new ValueError(`eps must not be negative, but is ${eps}`);
   // Only `dim` is expanded, so that comparing all pairs normalises each vector once.
   const [a, b] = [x1, x2].map((x) => {
     const own = shape.map((size, at) => (at === along ? size : (x.shape.at(at - shape.length) ?? 1)));

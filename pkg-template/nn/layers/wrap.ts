@@ -1,6 +1,6 @@
 // Layers that only call a function with their settings.
 import { detach } from "../../autograd/backward.js";
-import { ValueError } from "../../errors.js";
+import { named, ValueError } from "../../errors.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { type Arguments, bind, declaredIn, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
@@ -24,7 +24,11 @@ export function wrap<S extends string>(body: Body, signature: S, takesMode = fal
     constructor(...args: unknown[]) {
       super();
       for (const [name, value] of Object.entries(bind<string>(this, signature, args) as object)) {
-        if (value instanceof Tensor) this.registerBuffer(name, detach(value));
+        if (value instanceof Tensor)
+          this.registerBuffer(
+            name,
+            named(new.target.name, () => detach(value)),
+          );
         else Object.assign(this, { [name]: value });
       }
     }
