@@ -1,5 +1,6 @@
 // The process that runs one target's cases. It notes in a file which case it is at, since it may die there.
 import { openSync, writeSync } from "node:fs";
+import { Session } from "node:inspector";
 import { isMainThread, Worker, workerData } from "node:worker_threads";
 import { randomOf } from "./random.mjs";
 
@@ -14,13 +15,34 @@ function cpuSeconds() {
 
 function watch(progress) {
   let [at, since, ticks] = [-1, 0, 0];
-  setInterval(() => {
+  const timer = setInterval(() => {
     const now = Atomics.load(progress, 0);
     if (now !== at) [at, since, ticks] = [now, cpuSeconds(), 0];
     if (cpuSeconds() - since < progress[1] && ++ticks < HANG_TICKS) return;
     writeSync(2, `a hang: the case has used ${(cpuSeconds() - since).toFixed(0)} s of CPU in ${ticks} s\n`);
-    process.kill(process.pid, "SIGKILL");
+    clearInterval(timer);
+    showStackAndEnd();
   }, 1000);
+}
+
+function showStackAndEnd() {
+  const end = () => process.kill(process.pid, "SIGKILL");
+  // A built-in function that does not return cannot be paused.
+  setTimeout(end, 10_000);
+  const session = new Session();
+  session.connectToMainThread();
+  session.on("Debugger.paused", ({ params }) => {
+    writeSync(
+      2,
+      `  in ${params.callFrames
+        .slice(0, 16)
+        .map(({ functionName }) => functionName || "?")
+        .join(", from ")}\n`,
+    );
+    end();
+  });
+  session.post("Debugger.enable");
+  session.post("Debugger.pause");
 }
 
 async function work({ url, notes, seed, from, cases, seconds, keepGoing, verbose }) {
@@ -29,7 +51,12 @@ async function work({ url, notes, seed, from, cases, seconds, keepGoing, verbose
   progress[1] = hangSeconds;
   new Worker(new URL(import.meta.url), { workerData: progress, execArgv: [] }).unref();
   const [file, start, tally, seen] = [openSync(notes, "w"), cpuSeconds(), {}, new Set()];
-  const note = (state) => writeSync(file, `${JSON.stringify({ ...state, cpu: cpuSeconds() - start })}\n`, 0);
+  let [cpu, readAt] = [0, 0];
+  const note = (state) => {
+    // Asking for the CPU time costs as much as a short case.
+    if (state.isDone || performance.now() > readAt + 20) [cpu, readAt] = [cpuSeconds() - start, performance.now()];
+    writeSync(file, `${JSON.stringify({ ...state, cpu })}\n`, 0);
+  };
   const context = {
     count(name, by = 1) {
       tally[name] = (tally[name] ?? 0) + by;
@@ -37,11 +64,11 @@ async function work({ url, notes, seed, from, cases, seconds, keepGoing, verbose
     log: (text) => void (verbose && writeSync(2, `${text}\n`)),
   };
   let [at, findings] = [from, 0];
-  for (; at < from + (cases ?? Infinity) && cpuSeconds() - start < (seconds ?? Infinity); at++) {
+  for (; at < from + (cases ?? Infinity) && cpu < (seconds ?? Infinity); at++) {
     Atomics.store(progress, 0, at);
     note({ at, findings });
     try {
-      await run(randomOf(seed, at), { ...context, index: at });
+      await run(randomOf(seed, at), { ...context, index: at, verbose });
     } catch (error) {
       if (!keepGoing) throw error;
       findings++;
