@@ -12,7 +12,7 @@ use crate::cpu::simd::Vector;
 /// The rows of a block of B.
 const BLOCK_DEPTH: usize = 256;
 /// The vectors in a block of B, gaps included, which is about 200 KB.
-const BLOCK_VECTORS: usize = (BLOCK_DEPTH + GAP) * 48;
+const BLOCK_VECTORS: usize = (BLOCK_DEPTH + GAP) * 52;
 /// The bytes of a block of B, gaps included, that stay in L1.
 const SMALL_BYTES: usize = 16 * 1024;
 /// Up to this many, a few rows of A read it in place faster than they could pack it.
@@ -64,8 +64,15 @@ pub fn multiply<V: Vector>(
 ) {
     let ((strip_space, packed), unit) = (scratch.split_at_mut(SPARE), STRIP_ROWS * V::LANES);
     let depth = evenly(b.rows(), BLOCK_DEPTH);
-    let width = unit * evenly(b.columns().div_ceil(unit), packed.len() / ((depth + GAP) * unit));
-    let in_place = is_small::<V>(&b) || (a.rows() <= 2 * STRIP_ROWS && b.has_dense_rows() && is_compact::<V>(&b));
+    // Whole rows of B are read faster than parts of them.
+    let most = packed.len() / (depth + GAP);
+    let fits = b.columns().saturating_add(3 * V::LANES) <= most;
+    let width = if fits { b.columns() } else { unit * evenly(b.columns().div_ceil(unit), most / unit) };
+    let in_place = match a.rows().div_ceil(STRIP_ROWS) {
+        ..=2 => b.has_dense_rows() && is_compact::<V>(&b),
+        3..=4 => is_small::<V>(&b),
+        _ => false,
+    };
     let mut column = 0;
     while column < b.columns() {
         // What is left after the last whole vector has to be packed.

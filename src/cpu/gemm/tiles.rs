@@ -123,7 +123,7 @@ unsafe fn tiles<V: Vector>(column: &Column<V::Lane>, vectors: usize) {
 #[inline(never)]
 unsafe fn ragged_tiles<V: Vector>(column: &Column<V::Lane>, columns: usize) {
     let mut spare = MaybeUninit::<[[V; TILE_VECTORS]; STRIP_ROWS]>::uninit();
-    let (c, c_stride) = (spare.as_mut_ptr().cast(), TILE_VECTORS * V::LANES);
+    let (c, c_stride) = (spare.as_mut_ptr().cast::<V::Lane>(), TILE_VECTORS * V::LANES);
     for top in (0..column.rows).step_by(STRIP_ROWS) {
         let rows = STRIP_ROWS.min(column.rows - top);
         // SAFETY: a strip's tiles fit the buffer, and only what they wrote is read.
@@ -131,8 +131,12 @@ unsafe fn ragged_tiles<V: Vector>(column: &Column<V::Lane>, columns: usize) {
             let a = column.a.offset(top as isize * column.a_stride);
             tiles::<V>(&Column { a, c, c_stride, rows, accumulate: false, ..*column }, columns.div_ceil(V::LANES));
             for row in 0..rows {
-                let target = std::slice::from_raw_parts_mut(column.c.add((top + row) * column.c_stride), columns);
-                put::<V>(target, std::slice::from_raw_parts(c.add(row * c_stride), columns), column.accumulate);
+                let (from, to) = (c.add(row * c_stride), column.c.add((top + row) * column.c_stride));
+                for at in 0..columns {
+                    // Volatile, or the compiler would unroll it.
+                    let (sum, target): (V::Lane, _) = (from.add(at).read(), to.add(at));
+                    target.write_volatile(if column.accumulate { sum + target.read() } else { sum });
+                }
             }
         }
     }

@@ -46,16 +46,16 @@ function assertProduct(rows, depth, columns, layout) {
 
 test("tiles of every height and width, packed and in place", () => {
   for (let columns = 1; columns <= 45; columns++) {
-    for (const rows of [1 + (columns % 13), 25 + (columns % 4)]) {
+    for (const rows of [1 + (columns % 13), 47 + (columns % 4)]) {
       for (const layout of ["nn", "tt"]) assertProduct(rows, 1 + ((rows + columns) % 9), columns, layout);
     }
   }
 });
 
 test("blocks that end at, before and after a threshold", () => {
-  for (const depth of [255, 256, 257]) assertProduct(13, depth, 193, "nn");
-  for (const columns of [16, 20, 64, 67, 68]) for (const rows of [24, 25]) assertProduct(rows, 256, columns, "nn");
-  for (const columns of [720, 721]) assertProduct(25, 64, columns, "tn");
+  for (const depth of [255, 256, 257]) assertProduct(13, depth, depth - 59, "nn");
+  for (const columns of [16, 20, 64, 67, 68]) for (const rows of [24, 25, 49]) assertProduct(rows, 256, columns, "nn");
+  for (const columns of [783, 784]) assertProduct(25, 64, columns, "tn");
   for (const rows of [256, 257]) for (const depth of [32, 33]) assertProduct(rows, depth, 16, "nn");
 });
 
