@@ -15,7 +15,6 @@ mod copy;
 mod create;
 #[allow(unsafe_code)]
 mod dense;
-#[allow(unsafe_code)]
 mod gemm;
 #[allow(unsafe_code)]
 pub(crate) mod grid;

@@ -31,7 +31,7 @@ export function threadedOps(m) {
     attention: withGradients(attend, r(6, 29, 32), keys, values),
     decoding: withGradients(attend, r(18, 1, 32), keys, values),
     matmul: () => [wide.matmul(tall), tall.t().matmul(wide.t()), double.matmul(double.t())],
-    thin: () => [1, 3, 16].flatMap((rows) => [tall, wide.t()].map((b) => wide.narrow(0, 0, rows).matmul(b))),
+    thin: () => [1, 3, 7, 16, 70].flatMap((rows) => [tall, wide.t()].map((b) => wide.narrow(0, 0, rows).matmul(b))),
     matvec: () => [
       wide.matmul(wide.select(0, 0)),
       wide.t().matmul(wide.select(1, 0)),

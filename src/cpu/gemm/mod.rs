@@ -4,9 +4,11 @@
 //! blocks of the result, which changes no element.
 
 mod dots;
+#[allow(unsafe_code)]
 mod matrix;
 mod outer;
 mod stream;
+#[allow(unsafe_code)]
 mod tiles;
 
 pub use matrix::Matrix;
