@@ -6,6 +6,7 @@ import { isMainThread, parentPort, Worker } from "node:worker_threads";
 const BURST_MS = 15;
 /** Independent sums: enough to hide an instruction's latency, and few enough to stay in registers. */
 const CHAINS = 12;
+const RUNS_APART = 2 ** 24 + 1024;
 
 const unsigned = (value) => (value < 128 ? [value] : [(value & 127) | 128, ...unsigned(value >> 7)]);
 const sized = (bytes) => [...unsigned(bytes.length), ...bytes];
@@ -56,8 +57,10 @@ function serve() {
     each(CHAINS, isPlain ? plain : fused),
     memory,
   );
+  // One run through memory would not keep the prefetcher busy, so a quarter of the count goes to each of four.
+  const quarter = [...get(0), 0x41, 2, 0x76];
   const read = loopOver(
-    each(8, (at) => [...load(get(0), 16 * at), ...get(1 + at), ...ADD, ...set(1 + at)]),
+    each(8, (at) => [...load(quarter, (at >> 1) * RUNS_APART + 16 * (at % 2)), ...get(1 + at), ...ADD, ...set(1 + at)]),
     memory,
   );
   const passes = 40_000;
