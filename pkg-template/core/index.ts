@@ -5,7 +5,7 @@ import { Call, Tensor as RustTensor } from "../generated/margay.js";
 import { evacuate } from "../runtime/heap.js";
 import { encodeAttributes } from "../runtime/primitive.js";
 import { cutThrough, recover } from "../runtime/wasm.js";
-import { dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
+import { dtypeInfo, dtypeOfArray, requireAttached, type TypedArray } from "../tensor/dtypes.js";
 import "../threads/pool.js";
 
 declare module "../generated/margay.js" {
@@ -78,12 +78,24 @@ for (const name of ["shape", "strides", "offset", "numel", "dtype", "value", "da
   Object.defineProperty(RustTensor.prototype, name, descriptor);
 }
 
-const { free } = RustTensor.prototype;
+const { data, free } = RustTensor.prototype;
+RustTensor.prototype.data = function (this: RustTensor): TypedArray {
+  const array = data.call(this);
+  // The bits after the last packed element are whatever the memory held.
+  const spare = 8 * array.byteLength - this.numel * dtypeInfo(this.dtype).bits;
+  if (spare > 0) (array as Uint8Array)[array.length - 1] &= 0xff >> spare;
+  return array;
+};
 // Freeing twice is harmless, as `dispose` is in the main entry.
 RustTensor.prototype.free = function (this: RustTensor): void {
   if ((this as unknown as { __wbg_ptr: number }).__wbg_ptr !== 0) free.call(this);
 };
 if (Symbol.dispose !== undefined) RustTensor.prototype[Symbol.dispose] = RustTensor.prototype.free;
+
+const isShape = (shape: number[]): boolean =>
+  (Array.isArray(shape) || dtypeOfArray(shape) !== undefined) &&
+  shape.length <= 64 &&
+  Array.from({ length: shape.length }, (_, dim) => shape[dim]).every((size) => typeof size === "number");
 
 /** A tensor whose storage Rust owns. Call `free()` when done with it. */
 export type Tensor = RustTensor;
@@ -91,8 +103,9 @@ export const Tensor: typeof RustTensor = new Proxy(RustTensor, {
   construct: (Class, [data, shape, dtype]) =>
     guarded("Tensor", () => {
       if (ArrayBuffer.isView(data)) requireAttached(data);
-      if (shape != null && !((Array.isArray(shape) || dtypeOfArray(shape)) && shape.length <= 64))
+      if (shape != null && !isShape(shape))
         throw new ValueError(`a shape is an array of up to 64 sizes, not ${showValue(shape)}`);
+      if (ArrayBuffer.isView(shape)) requireAttached(shape);
       return new Class(data, shape, dtype == null ? dtype : dtypeInfo(dtype).name);
     }),
 });

@@ -9,21 +9,27 @@ export const hangSeconds = 10;
 
 let library;
 
-async function prepare(count) {
+async function prepare() {
   const [m, { World }, { opCase, prepareOps }, ...families] = await Promise.all([
     import("margay"),
     ...["oracle", "ops", "training", "callbacks", "others"].map((name) => import(`./api/${name}.mjs`)),
   ]);
   m.setNumThreads(1);
-  count("functions", await prepareOps());
+  const functions = await prepareOps();
   Error.stackTraceLimit = 5;
   const { layerCase } = families[0];
   // There are many layers, and few of all else.
-  return { m, World, opCase, scripts: [...families.flatMap(Object.values), ...new Array(6).fill(layerCase)] };
+  return {
+    m,
+    functions,
+    World,
+    opCase,
+    scripts: [...families.flatMap(Object.values), ...new Array(6).fill(layerCase)],
+  };
 }
 
 export async function run(random, { count, log, verbose }) {
-  library ??= await prepare(count);
+  library ??= await prepare();
   const { m, World, opCase, scripts } = library;
   const [seed, script] = [random.below(2 ** 31), random.chance(0.88) ? opCase : random.pick(scripts)];
   const play = async (options) => {
@@ -42,7 +48,8 @@ export async function run(random, { count, log, verbose }) {
   count("cases run twice");
 }
 
-export function finish({ tally, cases }) {
+export function finish({ tally, cases, count }) {
+  count("functions", library?.functions ?? 0);
   if (cases < 1000) return;
   assert.ok(tally["of them succeeded"] > tally.calls / 3, "too few calls get past the checks");
   const { live } = library.m.memory();

@@ -65,9 +65,14 @@ export class Tokenizer {
 
   decode(ids: ArrayLike<number>, options: { skipSpecialTokens?: boolean | undefined } = {}): string {
     checkOptions("decode", options, { skipSpecialTokens: SWITCH });
-    const list = Array.isArray(ids) || ArrayBuffer.isView(ids) ? Array.from(ids, Number) : undefined;
-    if (!list?.every((id) => Number.isInteger(id) && id >= 0)) {
+    const refuse = (): never => {
       throw new ValueError("expected an array of whole numbers from 0 up", "decode");
+    };
+    if (!Array.isArray(ids) && !(ArrayBuffer.isView(ids) && "length" in ids)) refuse();
+    const list: number[] = [];
+    for (let at = 0; at < ids.length; at++) {
+      const id = typeof ids[at] === "bigint" ? Number(ids[at]) : ids[at];
+      list.push(Number.isInteger(id) && id >= 0 ? id : refuse());
     }
     // A model's table may have spare rows past the last token.
     const known = list.filter((id) => this.#codec.model.vocab[id] !== undefined);
@@ -90,7 +95,7 @@ export class Tokenizer {
     checkOptions(op, options, { addGenerationPrompt: SWITCH });
     const isMessage = (item: unknown) =>
       isRecord(item) && typeof item.role === "string" && typeof item.content === "string";
-    if (!Array.isArray(messages) || messages.length === 0 || !Array.from(messages).every(isMessage)) {
+    if (!Array.isArray(messages) || messages.length === 0 || messages.findIndex((item) => !isMessage(item)) >= 0) {
       throw new ValueError("expected an array of one or more { role, content }, both strings", op);
     }
     if (typeof this.#chatTemplate !== "string")

@@ -55,7 +55,7 @@ async function work({ url, notes, seed, from, cases, seconds, keepGoing, verbose
   const note = (state) => {
     // Asking for the CPU time costs as much as a short case.
     if (state.isDone || performance.now() > readAt + 20) [cpu, readAt] = [cpuSeconds() - start, performance.now()];
-    writeSync(file, `${JSON.stringify({ ...state, cpu })}\n`, 0);
+    writeSync(file, `${JSON.stringify({ ...state, cpu, tally })}\n`, 0);
   };
   const context = {
     count(name, by = 1) {
@@ -78,7 +78,7 @@ async function work({ url, notes, seed, from, cases, seconds, keepGoing, verbose
     }
   }
   await finish?.({ ...context, tally, cases: at - from });
-  note({ at, findings, tally, isDone: true });
+  note({ at, findings, isDone: true });
   process.exit(0);
 }
 

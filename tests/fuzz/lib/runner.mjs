@@ -52,7 +52,7 @@ export async function fuzz(name, { tier = "full", seed = 1, from = 0, cases, sec
     total.cases += done;
     total.cpu += state.cpu;
     total.findings += state.findings + (state.isDone ? 0 : 1);
-    total.tally = state.tally ?? {};
+    for (const [what, count] of Object.entries(state.tally)) total.tally[what] = (total.tally[what] ?? 0) + count;
     if (!state.isDone) {
       const command = `npm run fuzz -- ${name} --seed ${seed}`;
       print(`${name} failed at case ${state.at}. Replay it: ${command} --from ${state.at} --cases 1 --verbose\n`);

@@ -16,6 +16,12 @@ const { ids } = answers.llama;
 const mapValues = (object, change) =>
   Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
 
+test("the tokenizer refuses an array of holes at its first item", async () => {
+  const holes = new Array(2 ** 32 - 1);
+  assertRefuses(() => model.tokenizer.decode(holes), m.ValueError, /whole numbers/);
+  await assertRejects(model.tokenizer.applyChatTemplate(holes), m.ValueError, /role, content/);
+});
+
 async function assertAsPyTorch(loaded, name) {
   const expected = answers[name];
   assert.deepEqual(loaded.tokenizer.encode(answers.prompt), expected.ids);

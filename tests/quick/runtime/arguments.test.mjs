@@ -95,6 +95,7 @@ test("values of the wrong type get typed errors", () => {
     [() => param.chunk(1, Symbol()), ValueError, /^chunk: argument 2 must be a whole number/],
     [() => x.slice([[Object.create(null)]]), ValueError, /a slice takes whole numbers/],
     [() => catniff.Tensor.linspace(0n, 1, 2), ValueError, /start must be a number/],
+    [() => new core.Tensor(new Float32Array(1), [Object.create(null)]), ValueError, /a shape is an array/],
     [() => catniff.Tensor.padShape([1], [1], [], []), ShapeError, /as many strides/],
     [() => catniff.Tensor.flattenValue(holes()), ShapeError, /too large/],
     [() => param.elementWiseSelfDAG((y) => y, 5).backward(), ValueError, /expected a function/],
@@ -116,6 +117,14 @@ test("a kernel that disposes the input of a jitted function does not free it und
       .item(),
     103,
   );
+});
+
+test("the bits after a core tensor's last packed element are zeros", () => {
+  const tensor = new core.Tensor(Uint8Array.of(0xff), [1], "uint4");
+  for (let round = 0; round < 8; round++) {
+    new core.Tensor(Uint8Array.of(0xff)).free();
+    assert.deepEqual([...tensor.data()], [0x0f]);
+  }
 });
 
 test("a norm that fails leaves its running statistics alone", () => {
