@@ -1,6 +1,5 @@
 // Where a file's bytes come from. Readers are generators over a `Source`, so one reader serves `load` and `loadFrom`.
 import { FileError } from "../errors.js";
-import { requireAttached } from "../tensor/dtypes.js";
 import { bytesOf } from "../tensor/stored.js";
 import type { Bytes } from "../types.js";
 
@@ -100,7 +99,6 @@ export class BytesSource extends Source {
   readonly #bytes: Bytes;
 
   constructor(bytes: Bytes) {
-    requireAttached(bytes);
     super("the bytes", bytes.byteLength);
     this.#bytes = bytes;
   }

@@ -10,7 +10,7 @@ const OPTIMIZERS = {
   sgd: (params) => new m.SGD(params, { lr: 0.25, momentum: 0.5 }),
   adamw: (params) =>
     new m.AdamW([{ params: params.slice(0, 1), lr: 0.125 }, { params: params.slice(1) }], { amsgrad: true }),
-  rmsprop: (params) => new m.RMSprop(params, { momentum: 0.5, centered: true }),
+  rmsprop: (params) => new m.Optim.RMSprop(params, { momentum: 0.5, centered: true }),
 };
 
 /** By optimiser: a model whose weights are all `weight`, the optimiser and a schedule. */
