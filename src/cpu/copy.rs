@@ -49,6 +49,14 @@ fn assign_part(tiling: &Tiling, dtype: DType, source: &Operand) {
         // SAFETY: a tiling's grids lie in their operands.
         return visit(tiling, &mut |grids, size| unsafe { grid::copy(grids[0], grids[1], size) });
     }
+    if is_direct(source.dtype(), dtype) && tiling.has_dense_rows(2, None) {
+        return tiling.for_each_plane(&mut |&[to, from, ..], (rows, columns)| {
+            for row in 0..rows {
+                // SAFETY: a tiling's grids lie in their operands, and these rows are dense.
+                unsafe { convert(from.from(row, 0).start(), from.dtype, to.from(row, 0).start(), dtype, columns) }
+            }
+        });
+    }
     let mut block = Block::uninit();
     if source.rank() == 0 {
         // SAFETY: the one element is cast once, and every grid over it has strides of zero.

@@ -305,7 +305,7 @@ fn run_tiled(body: Loop, tiling: &Tiling) {
     if tiling.straighten(&|part| run_tiled(body, part)) {
         return;
     }
-    if tiling.has_dense_rows(1 + inputs, body.dtype) {
+    if tiling.has_dense_rows(1 + inputs, Some(body.dtype)) {
         return tiling.for_each_plane(&mut |grids, (rows, columns)| {
             let mut starts = from_fn::<_, SLOTS, _>(|slot| grids[slot].start());
             let steps = grids.map(|grid| grid.row_stride * body.dtype.width() as isize);

@@ -121,10 +121,10 @@ impl<'a> Tiling<'a> {
         unsafe { job.ranges_unchecked(size, unit, &|range, _| task(range)) }
     }
 
-    /// Whether the first `slots` operands all have long, dense rows of `dtype`.
-    pub fn has_dense_rows(&self, slots: usize, dtype: DType) -> bool {
-        self.columns.size >= LONG_ROW
-            && self.grids[..slots].iter().all(|grid| grid.dtype == dtype && grid.column_stride == 1)
+    /// Whether the first `slots` operands all have long, dense rows, of `dtype` if one is given.
+    pub fn has_dense_rows(&self, slots: usize, dtype: Option<DType>) -> bool {
+        let is_dense = |grid: &Grid| grid.column_stride == 1 && dtype.is_none_or(|dtype| grid.dtype == dtype);
+        self.columns.size >= LONG_ROW && self.grids[..slots].iter().all(is_dense)
     }
 
     /// If an input's memory order crosses the result's over a large plane, visits tiles in which a transposed copy stands

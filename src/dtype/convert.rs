@@ -88,12 +88,11 @@ impl Run {
         }
         let mut padded = [[0u128; 8]; 2];
         let [source, result] = padded.each_mut().map(|vectors| vectors.as_mut_ptr().cast::<u8>());
-        // SAFETY: the run's elements are fewer than a group, which each buffer holds. Volatile keeps so few bytes from
-        // becoming a `memory.copy`.
+        // SAFETY: the run's elements are fewer than a group, which each buffer holds.
         unsafe {
-            (0..count * widths[0]).for_each(|at| source.add(at).write_volatile(from.add(at).read()));
+            source.copy_from_nonoverlapping(from, count * widths[0]);
             steps(Self(source, result, 1));
-            (0..count * widths[1]).for_each(|at| to.add(at).write_volatile(result.add(at).read()));
+            to.copy_from_nonoverlapping(result, count * widths[1]);
         }
     }
 }
