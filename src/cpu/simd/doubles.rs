@@ -21,9 +21,9 @@ fn series<const N: usize>(x: F64x2, terms: [f64; N]) -> F64x2 {
     (if N == 12 { four(8) } else { pair(8) }).mul_add(fourth, four(4)).mul_add(fourth, four(0))
 }
 
-/// Splits exp(x) into 2ⁿ (1 + f). Gives `n + ROUNDER`, and f.
+/// Splits exp(x) into 2ⁿ (1 + f). Gives `n + ROUNDER`, and f as a large part and a small one.
 #[inline(always)]
-fn split_exp(x: F64x2) -> (F64x2, F64x2) {
+fn split_exp(x: F64x2) -> (F64x2, [F64x2; 2]) {
     let inverse_factorials = const {
         let (mut terms, mut factorial, mut k) = ([0.0; 12], 1.0, 0);
         while k < 12 {
@@ -37,7 +37,7 @@ fn split_exp(x: F64x2) -> (F64x2, F64x2) {
     let n = shifted - ROUNDER;
     let (high, low) = (n.mul_add(-LN_2_HIGH, x), n * -LN_2_LOW);
     let r = n.mul_add(-LN_2_LOW, high);
-    (shifted, high + series(r, inverse_factorials).mul_add(r * r, low))
+    (shifted, [high, series(r, inverse_factorials).mul_add(r * r, low)])
 }
 
 /// 2ⁿ, from n in the top 12 bits.
@@ -49,10 +49,13 @@ fn power_of_two(exponent: v128) -> F64x2 {
 /// Within 1 ulp, subnormal results included.
 #[inline(never)]
 pub fn exp(x: F64x2) -> F64x2 {
-    let (shifted, f) = split_exp(x.at_least(-746.0).at_most(710.0));
+    let (shifted, [large, small]) = split_exp(x.at_least(-746.0).at_most(710.0));
+    // What the first sum rounds off joins the small part, so that the mantissa is in effect rounded once.
+    let rough = large + 1.0;
+    let mantissa = rough + (small + (large - (rough - 1.0)));
     // 2ⁿ is applied in two halves, as n runs past both ends of the exponent's range.
     let half = i64x2_shl(u64x2_shr(shifted.0, 1), 52);
-    (f + 1.0) * power_of_two(half) * power_of_two(i64x2_sub(i64x2_shl(shifted.0, 52), half))
+    mantissa * power_of_two(half) * power_of_two(i64x2_sub(i64x2_shl(shifted.0, 52), half))
 }
 
 /// Within 1 ulp.
@@ -76,9 +79,9 @@ pub fn ln(x: F64x2) -> F64x2 {
 /// Within 3 ulp.
 #[inline(never)]
 pub fn tanh(x: F64x2) -> F64x2 {
-    let (shifted, f) = split_exp(x.abs().at_most(20.0) * 2.0);
+    let (shifted, [large, small]) = split_exp(x.abs().at_most(20.0) * 2.0);
     let power = power_of_two(i64x2_shl(shifted.0, 52));
-    let excess = f.mul_add(power, power - 1.0);
+    let excess = (large + small).mul_add(power, power - 1.0);
     (excess / (excess + 2.0)).copysign(x)
 }
 
