@@ -1,31 +1,22 @@
 // The one instance of the Rust core, started synchronously on import.
 import { MargayError, OutOfMemoryError } from "../errors.js";
 import { initSync } from "../generated/margay.js";
+import { FIXED_PAGES, forOurMemory, isShared, memory, PAGE } from "./address-space.js";
 import { compileCore, readWasm } from "./host.js";
 import { isRelaxed, withChosenSimd } from "./simd.js";
 
-const PAGE = 65536;
-/** The linker's `--initial-memory` in `scripts/lib/build-wasm.mjs`, and a page that wasm-bindgen adds. */
-const INITIAL_PAGES = 65;
-
-/**
- * Shared, because views of a shared memory stay valid when it grows. Phones may refuse to reserve 4 GiB, so smaller
- * maxima are tried in turn.
- */
-function createMemory(maximum: number): WebAssembly.Memory {
-  try {
-    return new WebAssembly.Memory({ initial: INITIAL_PAGES, maximum, shared: true });
-  } catch (error) {
-    if (maximum <= 1024) throw error;
-    return createMemory(maximum / 2);
-  }
-}
-
-export const memory = createMemory(2 ** 32 / PAGE);
-export const module = compileCore(withChosenSimd(readWasm()));
+export { memory };
+export const module = compileCore(forOurMemory(withChosenSimd(readWasm())));
 /** The module's raw exports. */
 export const wasm = initSync({ module, memory });
 wasm.reportPanics();
+if (!isShared) {
+  // Growth would empty the views of such a memory, so the allocator takes all of it before there are any. Pages cost
+  // nothing until they are touched.
+  const bytes = FIXED_PAGES * PAGE - memory.buffer.byteLength - 2 * PAGE;
+  wasm.freeBlock(wasm.allocateBlock(bytes), bytes);
+  memory.grow(FIXED_PAGES - memory.buffer.byteLength / PAGE);
+}
 if (isRelaxed) wasm.noteRelaxed();
 
 export const stackPointer = (wasm as unknown as { __stack_pointer: WebAssembly.Global }).__stack_pointer;

@@ -2,6 +2,7 @@
 //
 // Workers never see a message, so each module's bytes are listed in wasm memory. A worker that finds the list at a new
 // version compiles what it lacks before it takes another task.
+import { forOurMemory } from "../runtime/address-space.js";
 import { allocateRaw } from "../runtime/heap.js";
 import { bytesUpTo, memory, wasm } from "../runtime/wasm.js";
 import { ENTRY_WORDS, KERNELS_ADDRESS, KERNELS_COUNT, KERNELS_VERSION, linkKernel } from "./board.js";
@@ -39,7 +40,7 @@ function growList(): void {
 export function installKernel(bytes: Uint8Array<ArrayBuffer>): number {
   if (freeSlots.length === 0) growList();
   const slot = freeSlots[freeSlots.length - 1];
-  linkKernel(bytes, memory, table, first + slot);
+  linkKernel(forOurMemory(bytes), memory, table, first + slot);
   const address = allocateRaw(bytes.length);
   bytesUpTo(address + bytes.length).set(bytes, address);
   freeSlots.pop();

@@ -1,6 +1,7 @@
 // Starts and stops the workers. Jobs are posted and shared in Rust: see `src/cpu/parallel/team.rs`.
 import { MargayError, showValue, ValueError } from "../errors.js";
 import { setPool } from "../generated/margay.js";
+import { isShared } from "../runtime/address-space.js";
 import { coreCount, setting, startWorker, threadObstacle } from "../runtime/host.js";
 import { memory, module, trapError, unwind, wasm } from "../runtime/wasm.js";
 import { BOARD_WORDS, FAILED, JOINED, LIMIT, UNFINISHED, WAITING, type WorkerHandle } from "./board.js";
@@ -21,7 +22,7 @@ let workers: WorkerHandle[] = [];
 /** The count that was asked for, and by what. */
 let wanted: { count: number; reason: string } | undefined;
 /** Why the workers were given up. */
-let failure: string | undefined;
+let failure = isShared ? undefined : "the host refuses a shared memory";
 let canBlock = true;
 
 function checkCount(count: unknown, what: string, op?: string): number {
