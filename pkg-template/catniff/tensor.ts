@@ -9,7 +9,7 @@ import { scoped, track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
-import { handle, Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
+import { handle, Tensor as MargayTensor, REQUIRES_GRAD, requireTensor, storageOf } from "../tensor/tensor.js";
 import type { GradFn } from "../types.js";
 import { apply } from "./apply.js";
 import * as arrays from "./arrays.js";
@@ -286,17 +286,17 @@ export class Tensor extends Base {
 
   /** Calls `op` for each element. The result is outside the graph. */
   static elementWiseSelf(tensor: AnyTensor, op: (value: number) => number): Tensor {
-    return apply("elementWiseSelf", mapOne, [requireTensor("elementWiseSelf", tensor), op]);
+    return apply("elementWiseSelf", mapOne, [requireTensor(tensor, "elementWiseSelf"), op]);
   }
 
   /** Calls `op` for each pair of elements, broadcast and promoted. The result is outside the graph. */
   static elementWiseAB(a: AnyTensor, b: Other, op: (a: number, b: number) => number): Tensor {
-    return apply("elementWiseAB", mapTwo, [requireTensor("elementWiseAB", a), b, op]);
+    return apply("elementWiseAB", mapTwo, [requireTensor(a, "elementWiseAB"), b, op]);
   }
 
   /** Sums `grad` down to the tensor's shape, casts it, and adds it to the tensor's `grad`. */
   static addGrad(tensor: AnyTensor, grad: AnyTensor): void {
-    named("addGrad", () => addGrad(requireTensor("addGrad", tensor), requireTensor("addGrad", grad)));
+    named("addGrad", () => addGrad(requireTensor(tensor, "addGrad"), requireTensor(grad, "addGrad")));
   }
 
   /** The numbers of nested data in row-major order. A number gives an array of one. */
@@ -323,13 +323,8 @@ export class Tensor extends Base {
   static getResultDtype = resultDType as (a: dtype, b: dtype) => dtype;
 }
 
-function requireTensor(op: string, value: AnyTensor): AnyTensor {
-  if (value instanceof MargayTensor) return value;
-  throw new ValueError(`expected a tensor, not ${showValue(value)}`, op);
-}
-
 function like(op: string, model: AnyTensor, options: TensorOptions): TensorOptions {
-  requireTensor(op, model);
+  requireTensor(model, op);
   named(op, () => requireOptions(options));
   return { ...options, dtype: options.dtype ?? model.dtype, device: options.device ?? model.device };
 }

@@ -13,8 +13,8 @@ import { cat } from "../ops/join.js";
 import { onDevice } from "../runtime/placement.js";
 import { checkOptions } from "../tensor/input.js";
 import { flatValues } from "../tensor/output.js";
-import type { Tensor } from "../tensor/tensor.js";
-import { Group, published, requireTensor, world } from "./group.js";
+import { requireTensor, type Tensor } from "../tensor/tensor.js";
+import { Group, published, world } from "./group.js";
 import { isSharded } from "./storage.js";
 
 const DEFAULT_BUCKET_BYTES = 4 * 2 ** 20;

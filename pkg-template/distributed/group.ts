@@ -8,7 +8,7 @@ import { cast, contiguous } from "../ops/convert.js";
 import { isInexact, spliced, workingDType, wrapDim } from "../ops/dims.js";
 import { movedim } from "../ops/views.js";
 import { scoped } from "../runtime/scope.js";
-import { Tensor } from "../tensor/tensor.js";
+import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import {
   catAcross,
   combineAcross,
@@ -32,11 +32,6 @@ export function published<T>(name: string, body: () => T): T {
   } catch (error) {
     throw blame(error, name);
   }
-}
-
-/** @internal */
-export function requireTensor(input: unknown): void {
-  if (!(input instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(input)}`);
 }
 
 function requireChoice(op: unknown, choices: readonly string[]): void {

@@ -8,10 +8,10 @@ import { tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import type { Layout } from "../tensor/layout.js";
-import { storageOf, Tensor } from "../tensor/tensor.js";
+import { requireTensor, storageOf, Tensor } from "../tensor/tensor.js";
 import { levelsOf } from "../transforms/batched.js";
 import { described, together } from "./collectives.js";
-import { published, requireTensor, world } from "./group.js";
+import { published, world } from "./group.js";
 import { type Axes, axesOf, dividedShape, type Mesh, NamedSharding, type PartitionSpec } from "./mesh.js";
 import { arranged, assemble, axesIn, isDivisible, isSharded, locally, placed, shardsOf, unsplit } from "./storage.js";
 

@@ -3,7 +3,7 @@ import { named, ShapeError, showShape, showValue, ValueError } from "../errors.j
 import { scoped } from "../runtime/scope.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout, checkOptions } from "../tensor/input.js";
-import { storageOf, Tensor } from "../tensor/tensor.js";
+import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { HostObject } from "../types.js";
 import { requireContext } from "./context.js";
 import { gpuTensor } from "./execute.js";
@@ -78,7 +78,7 @@ export function toGPUBuffer(tensor: Tensor, options: ToBufferOptions = {}): Host
   named("toGPUBuffer", () =>
     scoped(() => {
       checkOptions(options, ["out", "offset", "usage"]);
-      if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
+      requireTensor(tensor);
       const { out, offset = 0, usage = BUFFER.STORAGE | BUFFER.COPY_SRC } = options;
       const storage = denseStorage(tensor);
       const [{ context }, bytes] = [storage, roundUp(storage.bytes, 4)];

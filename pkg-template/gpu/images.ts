@@ -8,7 +8,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { checkDevice, checkOptions, fromBytes, uninitialised } from "../tensor/input.js";
 import { copyElementsLater } from "../tensor/output.js";
-import { storageOf, Tensor } from "../tensor/tensor.js";
+import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Device, HostObject } from "../types.js";
 import { requireContext } from "./context.js";
 import { ROW_ALIGNMENT, roundUp, TEXTURE } from "./flags.js";
@@ -86,7 +86,7 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
 
 /** Runs `use` in a scope on a tensor as `[height, width, 4]` float32 levels from 0 to 255. */
 function withLevels<T>(tensor: Tensor, use: (levels: Tensor) => T): T {
-  if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
+  requireTensor(tensor);
   const [height, width, channels = 1] = tensor.shape;
   if (tensor.ndim > 3 || !(height * width > 0) || ![1, 3, 4].includes(channels))
     throw new ShapeError(`an image is [height, width] or [height, width, 1, 3 or 4], not ${showShape(tensor.shape)}`);

@@ -8,7 +8,7 @@ import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniform, wideUniform } from "../ops/random.js";
 import { onDevice } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
-import { Tensor } from "../tensor/tensor.js";
+import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType, Operand } from "../types.js";
 import { type Arguments, bind, type Settings } from "./arguments.js";
 import { untracked } from "./gradients.js";
@@ -22,7 +22,7 @@ function initialiser<S extends string>(
 ): Initialiser<S> {
   return (tensor, ...args) => {
     try {
-      if (!(tensor instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(tensor)}`);
+      requireTensor(tensor);
       onDevice(tensor.device, () => untracked(() => assign(tensor, values(tensor, bind(name, signature, args)))));
       return tensor;
     } catch (error) {

@@ -1,13 +1,13 @@
 import { setRequiresGrad } from "../autograd/graph.js";
-import { showValue, ValueError } from "../errors.js";
+import { ValueError } from "../errors.js";
 import { keep } from "../runtime/scope.js";
-import { storageOf, Tensor } from "../tensor/tensor.js";
+import { requireTensor, storageOf, Tensor } from "../tensor/tensor.js";
 import { switchOf } from "./arguments.js";
 
 /** A tensor that a module trains, and lists even while it is frozen. It is a new leaf on `data`'s storage. */
 export class Parameter extends Tensor {
   constructor(data: Tensor, requiresGrad: boolean | { requiresGrad?: boolean } = true) {
-    if (!(data instanceof Tensor)) throw new ValueError(`expected a tensor, not ${showValue(data)}`, "Parameter");
+    requireTensor(data, "Parameter");
     const wanted = switchOf("Parameter", "requiresGrad", requiresGrad);
     super(storageOf(data), data._layout);
     this._offset = data._offset;

@@ -340,6 +340,12 @@ export function fillsStorage(tensor: Tensor): boolean {
   return tensor._layout.contiguous && tensor._offset === 0 && tensor._layout.numel === storageOf(tensor).length;
 }
 
+/** @internal */
+export function requireTensor(value: unknown, op?: string): Tensor {
+  if (value instanceof Tensor) return value;
+  throw new ValueError(`expected a tensor, not ${showValue(value)}`, op);
+}
+
 function refuseDisposed({ name, dtype, shape }: Tensor): never {
   const label = name === undefined ? "" : ` "${name}"`;
   throw new DisposedError(
