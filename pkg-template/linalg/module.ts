@@ -16,12 +16,16 @@ type Exports = Record<string, (...values: number[]) => number> & { memory: WebAs
 /** Wasm memory never shrinks, so an instance that has grown past this is dropped. */
 const KEPT_BYTES = 128 * 2 ** 20;
 
+/** Or past this beyond what its largest call can have needed: the rest is the plans of ever new FFT lengths. */
+const PLAN_BYTES = 16 * 2 ** 20;
 /** No kernel allocates more at once than this many times its operands. */
 const MOST_SCRATCH = 32;
 const PAGE = 65536;
 
 let compiled: WebAssembly.Module | undefined;
 let instance: Exports | undefined;
+/** The operands of the instance's largest call, in bytes. */
+let largest = 0;
 
 /** A result: the slot that it is read from, its dims after the batch's, and its dtype beside the first input's. */
 type Result = readonly [slot: number, dims: readonly number[], kind: "same" | "real" | "complex" | "int32"];
@@ -51,6 +55,7 @@ const noRoom = (bytes: number, cause: unknown): MargayError =>
   new OutOfMemoryError(`there is no room to work on ${bytes} bytes`, undefined, { cause });
 
 function start(bytes: number): Exports {
+  largest = 0;
   compiled ??= new WebAssembly.Module(readLinalg());
   try {
     return new WebAssembly.Instance(compiled).exports as Exports;
@@ -91,6 +96,7 @@ function run(
   if (results.every(({ numel }) => numel === 0)) return;
   const bytes = [...inputs, ...results].reduce((sum, { _layout }) => sum + _layout.bytes, 0);
   instance ??= start(bytes);
+  largest = Math.max(largest, bytes);
   const exports = instance;
   try {
     const addresses = inputs.map((input, slot) => copyIn(exports, slot, input));
@@ -122,7 +128,8 @@ function run(
     }
     throw new MargayError(`internal error (${cause.message}); this is a bug in margay`, undefined, { cause });
   } finally {
-    if (exports.memory.buffer.byteLength > KEPT_BYTES) instance = undefined;
+    if (exports.memory.buffer.byteLength > Math.min(KEPT_BYTES, PLAN_BYTES + MOST_SCRATCH * largest))
+      instance = undefined;
   }
 }
 
