@@ -11,7 +11,7 @@ const SAVE_EVERY = 50;
 
 interface Checkpoint {
   model: Record<string, m.Tensor>;
-  optimizer: m.OptimizerState;
+  optimizer: m.Optim.OptimizerState;
   step: number;
 }
 

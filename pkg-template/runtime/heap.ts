@@ -219,8 +219,9 @@ function reclaim(bytes: number): void {
     budget = Math.min(wanted, MAX_BUDGET);
   } else {
     sweep();
-    // The live set is unknown here, so the budget grows with what proved to be live, and else decays.
-    const wanted = missed > 0 ? budget + missed : budget * 0.99;
+    // The live set is unknown here, so the budget grows with what proved to be live. It decays even then, since some cold
+    // tensor is always coming back.
+    const wanted = budget * 0.99 + missed;
     budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET);
   }
   missed = 0;

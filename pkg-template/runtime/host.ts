@@ -11,13 +11,18 @@ export { findCollector } from "./node-collector.js";
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;
 
-/** A wasm file beside the bundle. A server's bundler leaves that behind, but follows the `require` of a packed copy. */
+/**
+ * A wasm file beside the bundle. A server's bundler leaves that behind, or a stub in its place, but follows the `require`
+ * of a packed copy.
+ */
 export function readBeside(name: string, packed: () => string): Uint8Array<ArrayBuffer> {
   try {
-    return readFileSync(join(__dirname, name));
+    const bytes = readFileSync(join(__dirname, name));
+    if (bytes[0] === 0 && bytes[1] === 0x61) return bytes;
   } catch {
-    return unpack(packed());
+    // The packed copy serves.
   }
+  return unpack(packed());
 }
 
 /** The compiled core. */

@@ -35,8 +35,10 @@ test("the first import leaves a code cache, which later ones accept", (t) => {
   assert.ok(statSync(cache).size > 100_000, "a cache that was cut short is not replaced");
 });
 
-test("without the wasm file, the packed copy serves", (t) => {
+test("without the wasm file, or with an HTML page in its place, the packed copy serves", (t) => {
   const { folder, assertWorks } = copyOfBuild(t);
+  writeFileSync(join(folder, "margay.wasm"), "<!doctype html><title>Not found</title>");
+  assertWorks();
   rmSync(join(folder, "margay.wasm"));
   assertWorks();
 });

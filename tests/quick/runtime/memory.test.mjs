@@ -143,6 +143,18 @@ test("tensors above the 2 GiB address work, and a full heap is an error that los
   assert.deepEqual(JSON.parse(output), [[10, 10, 10], 2, "OutOfMemoryError", true, [9, 9, 9], [0, 1, 2, 3, 4], true]);
 });
 
+test("where memory is spilled, cold tensors that keep coming back do not push the budget up", () => {
+  const output = runScript(`${NO_COLLECTOR}
+    const m = await import("margay");
+    const cold = Array.from({ length: 200 }, () => m.ones([2 ** 14]));
+    for (let step = 0; step < 3000; step++) {
+      m.empty([2 ** 18]);
+      cold[step % cold.length].sum();
+    }
+    console.log(m.memory({ collect: false }).budget);`);
+  assert.ok(Number(output) < 72 * 2 ** 20, output);
+});
+
 test("where memory is spilled, a tidy that holds more than the first budget soon stops spilling", () => {
   const output = runScript(`${NO_COLLECTOR}
     const m = await import("margay");
