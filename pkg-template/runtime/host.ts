@@ -1,9 +1,8 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
 
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
-import { turnOnFlag, withFlag } from "./node-loader.js";
+import { readLast, turnOnFlag, withFlag } from "./node-loader.js";
 import { unpack } from "./unpack.js";
 
 export { findCollector } from "./node-collector.js";
@@ -17,7 +16,7 @@ declare const MARGAY_WORKER: string;
  */
 export function readBeside(name: string, packed: () => string): Uint8Array<ArrayBuffer> {
   try {
-    const bytes = readFileSync(join(__dirname, name));
+    const bytes = readLast(join(__dirname, name));
     if (bytes[0] === 0 && bytes[1] === 0x61) return bytes;
   } catch {
     // The packed copy serves.

@@ -1,6 +1,6 @@
 // Loads the bundle in Node, through V8's code cache: parsing it would be most of the time that an import takes.
 // The first process to import it writes the cache as it ends, beside the bundle, if it may write there.
-import { accessSync, closeSync, constants, openSync, readFileSync, readSync, renameSync, writeFileSync } from "node:fs";
+import { accessSync, closeSync, constants, openSync, readSync, renameSync, writeFileSync } from "node:fs";
 import { Script } from "node:vm";
 
 /** A hash of the bundle. V8 itself checks only its length. */
@@ -48,30 +48,48 @@ function cacheOf(script: Script): Buffer {
   }
 }
 
-/** The bundle's text as a function, if the file is still the one that was built. Joining strings would copy it again. */
-function readAsFunction(filename: string): string | undefined {
-  const [head, tail] = ["(function (module, require, __dirname) {", "})"];
-  const bytes = Buffer.allocUnsafe(head.length + MARGAY_BUNDLE_BYTES + tail.length);
+/** Each of the large files of start-up is read here in turn, as touching fresh memory costs more than the reading. */
+let scratch: Buffer<ArrayBuffer> | undefined;
+const SCRATCH_BYTES = 2 ** 22;
+
+/** A file's bytes between two texts. They last until the next call. */
+function readBriefly(filename: string, head = "", tail = ""): Buffer<ArrayBuffer> {
+  scratch ??= Buffer.allocUnsafe(SCRATCH_BYTES);
   const file = openSync(filename, "r");
+  let end = scratch.write(head);
   try {
-    if (readSync(file, bytes, bytes.write(head), MARGAY_BUNDLE_BYTES + 1, 0) !== MARGAY_BUNDLE_BYTES) return undefined;
+    for (let count = 1; count > 0; end += count) count = readSync(file, scratch, end, SCRATCH_BYTES - end, null);
   } finally {
     closeSync(file);
   }
-  bytes.write(tail, bytes.length - tail.length);
-  const source = bytes.toString("latin1");
-  return source.endsWith(`//${MARGAY_BUNDLE_HASH}\n${tail}`) ? source : undefined;
+  if (end + tail.length >= SCRATCH_BYTES) throw new RangeError(`${filename} is too large`);
+  return scratch.subarray(0, end + scratch.write(tail, end));
+}
+
+/** The bytes of a wasm file, which is the last that start-up reads. */
+export function readLast(filename: string): Uint8Array<ArrayBuffer> {
+  const bytes = readBriefly(filename);
+  scratch = undefined;
+  return bytes;
+}
+
+/** The bundle's text as a function, if the file is still the one that was built. Joining strings would copy it again. */
+function readAsFunction(filename: string): string | undefined {
+  const [head, tail] = ["(function (module, require, __dirname) {", "})"];
+  const source = readBriefly(filename, head, tail).toString("latin1");
+  const isWhole = source.length === head.length + MARGAY_BUNDLE_BYTES + tail.length;
+  return isWhole && source.endsWith(`//${MARGAY_BUNDLE_HASH}\n${tail}`) ? source : undefined;
 }
 
 function loadThroughCache(): object | undefined {
   // A test runner's sandbox has a realm of its own, and a bundler leaves no file to read.
-  const isPlainNode = !("Bun" in globalThis || "Deno" in globalThis) && readFileSync instanceof Function;
+  const isPlainNode = !("Bun" in globalThis || "Deno" in globalThis) && readSync instanceof Function;
   if (!isPlainNode || process.env.NODE_DISABLE_COMPILE_CACHE || process.env.NODE_V8_COVERAGE) return undefined;
   const filename = attempt(() => `${__dirname}/margay.cjs`) ?? "";
   const source = attempt(() => readAsFunction(filename));
   if (source === undefined) return undefined;
   const file = `${__dirname}/${MARGAY_BUNDLE_HASH}-${process.versions.v8}-${process.arch}.cache`;
-  const cachedData = attempt(() => readFileSync(file));
+  const cachedData = attempt(() => readBriefly(file));
   const script = new Script(source, { filename, cachedData });
   if (cachedData === undefined || script.cachedDataRejected) {
     const write = (): void => {

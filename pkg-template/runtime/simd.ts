@@ -34,7 +34,7 @@ export function withChosenSimd(bytes: Uint8Array<ArrayBuffer>): Uint8Array<Array
     bytes[place] = 0xfd;
     bytes[place + 1] = bytes[entry + 5];
     bytes[place + 2] = 0x02;
-    for (let at = 3; at < bytes[entry + 4]; at++) bytes[place + at] = NOP;
+    bytes.fill(NOP, place + 3, place + bytes[entry + 4]);
   }
   return bytes;
 }

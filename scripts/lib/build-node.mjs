@@ -37,7 +37,8 @@ const fromMainBundle = (namesIn) => ({
 
 /**
  * Takes Node's own modules from `process` where it has them. An application that is bundled as an ES module has no
- * `require`, and its bundler cannot turn ours into imports.
+ * `require`, and its bundler cannot turn ours into imports. An `import` gets the names that are used alone, since copying
+ * all of `node:fs` for each importer would slow start-up.
  */
 const builtIns = {
   name: "built-ins",
@@ -45,11 +46,15 @@ const builtIns = {
     plugin.onResolve({ filter: /^node:/ }, ({ path, namespace, kind }) =>
       namespace === "built-in" || kind === "dynamic-import"
         ? { path, external: true }
-        : { path, namespace: "built-in" },
+        : { path, namespace: "built-in", suffix: kind === "require-call" ? "" : "?names" },
     );
-    plugin.onLoad({ filter: /^/, namespace: "built-in" }, ({ path }) => ({
-      contents: `module.exports = process.getBuiltinModule?.("${path}") ?? require("${path}");`,
-    }));
+    plugin.onLoad({ filter: /^/, namespace: "built-in" }, async ({ path, suffix }) => {
+      const module = `process.getBuiltinModule?.("${path}") ?? require("${path}")`;
+      if (!suffix) return { contents: `module.exports = ${module};` };
+      const names = Object.keys(await import(path)).filter((name) => !RESERVED.has(name));
+      const lines = names.map((name) => `export const ${name} = /* @__PURE__ */ $pick("${name}");`);
+      return { contents: `const $ = ${module}, $pick = (name) => $[name];\n${lines.join("\n")}` };
+    });
   },
 };
 
