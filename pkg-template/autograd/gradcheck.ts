@@ -108,7 +108,7 @@ function check(op: string, options: GradcheckOptions, search: () => string | und
   }
 }
 
-const listOf = (inputs: unknown): readonly unknown[] => (Array.isArray(inputs) ? inputs : [inputs]);
+const listOf = (inputs: unknown): readonly unknown[] => (Array.isArray(inputs) ? bounded(inputs, 0) : [inputs]);
 
 /** Compares every derivative of `fn`, by the inputs that require a gradient, with finite differences. Use float64. */
 export function gradcheck<const Inputs extends readonly unknown[]>(

@@ -30,7 +30,7 @@ function asLists(value: Other): TensorData {
 
 /** A cast as JavaScript's typed arrays do it: a float is cut, and wraps to fit an integer of up to 32 bits. */
 export function castWrapping(input: MargayTensor, dtype: DType): MargayTensor {
-  const wraps = input._layout.info.isFloat && /^u?int(8|16|32)$/.test(dtype);
+  const wraps = input._layout.info.isFloat && /^u?int(8|16|32)$/.test(dtypeInfo(dtype).name);
   return cast(wraps ? P.cast(P.fmod(input, 2 ** 32), "int64") : input, dtype);
 }
 

@@ -1,3 +1,4 @@
+import { isListOf } from "../api/checks.js";
 import { setGrad } from "../autograd/grad-field.js";
 import { cutHistory, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { blame, showValue, ValueError } from "../errors.js";
@@ -167,7 +168,7 @@ export class Tensor extends Base {
   }
 
   set children(children: Tensor[]) {
-    if (!Array.isArray(children) || !children.every((child) => child instanceof MargayTensor))
+    if (!isListOf(children, (child: unknown) => child instanceof MargayTensor))
       throw new ValueError(`expected an array of tensors, not ${showValue(children)}`, "children");
     if (children.length === 0 && this._node !== null) {
       cutHistory(this);

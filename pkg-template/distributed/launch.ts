@@ -1,4 +1,5 @@
 // Starting a job on this machine.
+import { isListOf } from "../api/checks.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import { coreCount, setting } from "../runtime/host.js";
 import { checkOptions } from "../tensor/input.js";
@@ -43,7 +44,7 @@ function jobOf(options: LaunchOptions): Job {
   const ranks = checkCount("ranks", options.ranks ?? Math.min(coreCount(), MAX_RANKS), MAX_RANKS);
   const share = Math.min(Math.floor(coreCount() / ranks) || 1, DEFAULT_MAX_THREADS);
   const threads = checkCount("threads", options.threads ?? Number(setting("MARGAY_THREADS") ?? share), MAX_THREADS);
-  if (!Array.isArray(args) || args.some((arg) => typeof arg !== "string"))
+  if (!isListOf(args, (arg) => typeof arg === "string"))
     throw new ValueError(`args must be an array of strings, not ${showValue(args)}`);
   if (signal !== undefined && !(signal instanceof AbortSignal))
     throw new ValueError(`signal must be an AbortSignal, not ${showValue(signal)}`);

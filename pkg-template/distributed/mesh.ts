@@ -1,4 +1,5 @@
 // A grid of ranks with named axes, and the ways to lay a tensor over one.
+import { isListOf } from "../api/checks.js";
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { product } from "../ops/dims.js";
 import { Group, published, world } from "./group.js";
@@ -105,7 +106,7 @@ export class NamedSharding {
   /** The shape of each rank's part of a tensor. */
   localShape(shape: readonly number[]): number[] {
     return published("localShape", () => {
-      if (!Array.isArray(shape) || !shape.every((size) => Number.isInteger(size) && size >= 0))
+      if (!isListOf(shape, (size) => Number.isInteger(size) && size >= 0))
         throw new ValueError(`a shape is an array of sizes, not ${showValue(shape)}`);
       return dividedShape(this.mesh, axesOf(this.mesh, this.spec, shape.length), shape);
     });

@@ -1,4 +1,5 @@
 // Tensors to and from images and canvases. Between a GPU tensor and a bitmap or a canvas, no pixel leaves the GPU.
+
 import { withRecording } from "../autograd/mode.js";
 import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -6,6 +7,7 @@ import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
+import { requireAttached } from "../tensor/dtypes.js";
 import { checkDevice, checkOptions, fromBytes, uninitialised } from "../tensor/input.js";
 import { copyElementsLater } from "../tensor/output.js";
 import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
@@ -74,6 +76,7 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
     } catch (cause) {
       throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });
     }
+    if (ArrayBuffer.isView(data)) requireAttached(data);
     if (!ArrayBuffer.isView(data) || data.byteLength !== 4 * width * height)
       throw new ShapeError(`an image of ${width} by ${height} needs a byte array of ${4 * width * height} as its data`);
     return fromBytes(data, [height, width, 4], "uint8");

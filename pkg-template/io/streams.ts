@@ -1,5 +1,7 @@
 // The sources that make a reader wait: Blobs, streams and downloads.
+
 import { showValue } from "../errors.js";
+import { requireAttached } from "../tensor/dtypes.js";
 import { copyFrom, PIECE, Source } from "./source.js";
 import type { LoadFromOptions } from "./types.js";
 
@@ -81,6 +83,7 @@ export class StreamSource extends Source {
     if (done) {
       this.size = this.#received;
     } else if (ArrayBuffer.isView(value)) {
+      requireAttached(value);
       this.#chunks.push(new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
       this.#received += value.byteLength;
       this.#ends.push(this.#received);

@@ -74,6 +74,7 @@ export async function languageModel(source: ModelSource, options: LanguageModelO
     }
     const givesLogits = (name: string) => name === "lm_head.weight" || (isTied && name === "model.embed_tokens.weight");
     const weights = new Weights(files);
+    let model: Llama | undefined;
     try {
       await weights.read({
         onHeader,
@@ -81,10 +82,11 @@ export async function languageModel(source: ModelSource, options: LanguageModelO
         convert: (tensor, name) => converted(tensor, options.quantize && givesLogits(name) ? "q8_0" : options.quantize),
       });
       const { config, tokenizer, endIds } = description as Description;
-      const model = new Llama(weights, config).eval();
+      model = new Llama(weights, config).eval();
       weights.requireAllTaken();
       return new LanguageModel(model, tokenizer, endIds);
     } catch (error) {
+      model?.dispose();
       weights.dispose();
       throw error;
     }

@@ -1,4 +1,5 @@
 // Tensors in memory of their own that a user's workers share.
+import { isListOf } from "../api/checks.js";
 import { blame, ShapeError, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
@@ -56,7 +57,7 @@ export function fromHandle(handle: TensorHandle): Tensor {
 function open(given: TensorHandle): Tensor {
   if (!isSharedBuffer(given?.buffer)) throw new ValueError(`expected what toHandle gives, not ${showValue(given)}`);
   const { buffer, dtype, shape, strides, offset } = given;
-  if (![shape, strides, [offset]].every((list) => Array.isArray(list) && list.every(Number.isInteger)))
+  if (![shape, strides, [offset]].every((list) => isListOf(list, Number.isInteger)))
     throw new ValueError("the handle's shape, strides and offset must be whole numbers");
   const info = dtypeInfo(dtype);
   const flat = checkedLayout(info, [Math.round((8 * buffer.byteLength) / info.bits)]);

@@ -5,7 +5,8 @@ import { randomOf } from "./lib/random.mjs";
 export const budgets = { quick: { cases: 3000 }, soak: { cases: 100_000 }, full: { cases: 1_000_000 } };
 /** 128 MB of wasm memory, so that a large request that is valid fails soon. */
 export const flags = ["--wasm-max-mem-pages=2048", "--max-old-space-size=512"];
-export const hangSeconds = 10;
+/** A layer with its default sizes may be larger than that memory, and take seconds to build. */
+export const hangSeconds = 30;
 
 let library;
 
@@ -35,6 +36,7 @@ export async function run(random, { count, log, verbose }) {
   const play = async (options) => {
     const world = new World(randomOf(seed, 0), { ...options, log: verbose ? log : undefined });
     m.manualSeed(1);
+    m.useKernels("default");
     await script(world);
     await world.close();
     return world;

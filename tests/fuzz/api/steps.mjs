@@ -3,7 +3,7 @@ import { callback, junk } from "./junk.mjs";
 import { anyTensor, changed, mutated } from "./mutate.mjs";
 import { REFUSED } from "./oracle.mjs";
 import { asFunction, hidden, membersOf } from "./surface.mjs";
-import { mapLeaves } from "./values.mjs";
+import { mapLeaves, opaque } from "./values.mjs";
 
 /** Makes a valid call, or now and then a changed one. Its callbacks may misbehave. */
 export function attempt(world, label, callee, values, options = {}, parameters = []) {
@@ -48,6 +48,8 @@ export function reload(world, object) {
   const state = send(world, object, "stateDict", [], { loose: true });
   if (state === REFUSED) return;
   const plain = world.call("JSON of the state", () => JSON.parse(JSON.stringify(state)), [], { loose: true });
+  // It holds junk, which may be too deep to walk.
+  if (plain === REFUSED) opaque.add(state);
   const saved = plain === REFUSED || world.random.chance(0.5) ? state : plain;
   send(world, object, "loadStateDict", [world.random.chance(0.7) ? changed(world.random, saved) : saved]);
 }

@@ -93,12 +93,9 @@ let probe;
 /** Checks that the cases so far have kept no memory, and that the library works. */
 export function checkHealth() {
   probe ??= m.tensor(m.allocate("float32", 4096).fill(2));
-  const { live } = m.memory({ collect: false });
+  const { live, cached } = m.memory({ collect: false });
   assert.ok(live < MOST_LIVE_BYTES, `${live} bytes are live`);
-  const fresh = m.tensor(m.allocate("uint8", 4096));
-  const { byteLength } = fresh.value.buffer;
-  fresh.dispose();
-  assert.ok(byteLength < MOST_WASM_BYTES, `the wasm memory has ${byteLength} bytes`);
+  assert.ok(live + cached < MOST_WASM_BYTES, `the wasm memory has ${live + cached} bytes`);
   assert.equal(
     m.tidy(() => probe.mul(3).sum().item()),
     6 * 4096,

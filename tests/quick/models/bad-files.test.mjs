@@ -96,7 +96,8 @@ test("an unknown architecture or variant is named before any weight is read", as
 });
 
 test("a configuration that is absurd, or that its weights do not fit, is refused and frees them", async () => {
-  const before = m.memory().live;
+  writeFolder(llama); // brings back any weights that have spilled
+  const before = m.memory({ collect: false }).live;
   await refusesConfig({ num_hidden_layers: 2 ** 40 }, /no tensor model\.layers\.2\./);
   await refusesConfig({ num_hidden_layers: 1 }, /tensor model\.layers\.1\..*does not use/);
   await refusesConfig(
@@ -111,7 +112,7 @@ test("a configuration that is absurd, or that its weights do not fit, is refused
     ggufBytes({ ...metadata, "llama.block_count": undefined }, tensors),
     /llama\.block_count is missing/,
   );
-  assert.ok(m.memory({ collect: false }).live - before <= 2 ** 16);
+  assert.ok(m.memory({ collect: false }).live <= before);
 });
 
 test("a missing peer is named, and only a chat needs the one for templates", () => {

@@ -25,7 +25,10 @@ export async function assertRejects(promise, Class, pattern) {
     assert.match(error.message, pattern);
     return true;
   });
-  assert.equal(m.tensor([1, 2]).mul(2).sum().item(), 6);
+  assert.equal(
+    m.tidy(() => m.tensor([1, 2]).mul(2).sum().item()),
+    6,
+  );
 }
 
 /** Has a server listen on the loopback address until the test ends. Gives its port. */

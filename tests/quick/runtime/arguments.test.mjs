@@ -33,6 +33,7 @@ test("a detached or shrunk buffer does not pass for an empty one", () => {
   for (const array of [detached(), outside]) {
     for (const Class of [m.Tensor, catniff.Tensor, core.Tensor])
       assertRefuses(() => new Class(array), ValueError, /detached/);
+    assertRefuses(() => m.fromImage({ width: 1, height: 1, data: array }), ValueError, /^fromImage: .*detached/);
     assertRefuses(() => new m.Adam(array), ValueError, /expected an array of parameters/);
   }
   assert.deepEqual(m.tensor(new Float32Array(0)).shape, [0]);
@@ -77,6 +78,10 @@ test("values of the wrong type get typed errors", () => {
     [() => m.fromJSON({ constructor: { name: { toString: 0 } } }), ValueError, /no class/],
     [() => nn.init.calculateGain("leaky_relu", Symbol()), ValueError, /param must be a number/],
     [() => x.stack(new Array(2)), ValueError, /an operand must be a tensor/],
+    [() => m.autograd.gradcheck((y) => y, holes()), ValueError, /^gradcheck: .*past the limit/],
+    [() => Object.assign(new catniff.Tensor(1), { children: holes() }), ValueError, /^children: expected an array/],
+    [() => m.fromHandle({ ...m.ones([1]).toHandle(), shape: holes() }), ValueError, /^fromHandle: /],
+    [() => new catniff.Tensor(1).cast([Symbol()]), DTypeError, /^cast: there is no dtype/],
     [() => m.save(holes()), ValueError, /past the limit/],
     [() => m.load(detached()), ValueError, /detached/],
     [() => new m.LRScheduler.LambdaLR(new m.SGD([leaf()]), () => "1"), ValueError, /not a number/],
