@@ -33,6 +33,8 @@ impl Buffer {
         let size = usize::try_from(bytes).ok().filter(|&size| layout_of(size).is_some());
         let size =
             size.ok_or_else(|| error!(OutOfMemory, "cannot allocate {bytes} bytes: the limit is 2 GiB a tensor"))?;
+        // First, or the buffer might take a part of the only gap that is large enough.
+        Self::hold_spare();
         Self::allocate(size).filter(|_| Self::hold_spare()).ok_or_else(|| {
             REFUSED.store(0, Relaxed);
             error!(OutOfMemory, "cannot allocate {bytes} bytes: memory is full")

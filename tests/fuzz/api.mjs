@@ -36,7 +36,6 @@ export async function run(random, { count, log, verbose }) {
   const play = async (options) => {
     const world = new World(randomOf(seed, 0), { ...options, log: verbose ? log : undefined });
     m.manualSeed(1);
-    m.useKernels("default");
     await script(world);
     await world.close();
     return world;

@@ -1,10 +1,11 @@
-//! The standard allocator, which knows nothing of threads in this build, behind a lock while a job runs.
+//! The standard allocator and the region for small objects, which know nothing of threads, behind a lock while a job runs.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::wasm32::{u64x2, v128};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::atomics::Pair;
+use super::small::Small;
 use super::team;
 use crate::tensor::{Buffer, REFUSED};
 
@@ -13,6 +14,15 @@ struct Locked;
 #[global_allocator]
 static HEAP: Locked = Locked;
 static LOCK: Pair = Pair::new();
+static mut SMALL: Small = Small::EMPTY;
+
+/// # Safety
+/// Only inside `locked`, and no longer than one call.
+#[inline(always)]
+unsafe fn small<'a>() -> &'a mut Small {
+    // SAFETY: the lock keeps other threads out.
+    unsafe { (&raw mut SMALL).as_mut_unchecked() }
+}
 
 /// Frees the lock that a dead thread may hold.
 pub(super) fn unlock() {
@@ -79,23 +89,38 @@ fn persistently(bytes: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     if start.is_null() { retry(bytes, &allocate) } else { start }
 }
 
-// SAFETY: each call goes to the standard allocator, one at a time.
+// SAFETY: calls come one at a time, and each object goes back to the allocator that it came from.
 unsafe impl GlobalAlloc for Locked {
     #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's contract is the standard allocator's.
-        persistently(layout.size(), || unsafe { System.alloc(layout) })
+        persistently(layout.size(), || unsafe {
+            let start = small().take(layout);
+            if start.is_null() { System.alloc(layout) } else { start }
+        })
     }
 
     #[inline(never)]
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
         // SAFETY: the caller's contract is the standard allocator's.
-        locked(|| unsafe { System.dealloc(start, layout) })
+        locked(|| unsafe {
+            if small().holds(start) { small().give(start, layout.size()) } else { System.dealloc(start, layout) }
+        })
     }
 
     #[inline(never)]
     unsafe fn realloc(&self, start: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        // SAFETY: the caller's contract is the standard allocator's.
-        persistently(bytes, || unsafe { System.realloc(start, layout, bytes) })
+        // SAFETY: the caller's contract is the standard allocator's, and a new object does not overlap the old one.
+        unsafe {
+            if !locked(|| small().holds(start)) {
+                return persistently(bytes, || System.realloc(start, layout, bytes));
+            }
+            let moved = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(start, bytes.min(layout.size()));
+                self.dealloc(start, layout);
+            }
+            moved
+        }
     }
 }

@@ -12,6 +12,8 @@ mod atomics;
 #[cfg(target_arch = "wasm32")]
 mod heap;
 mod parts;
+#[cfg(target_arch = "wasm32")]
+mod small;
 #[cfg_attr(not(target_arch = "wasm32"), path = "portable.rs")]
 pub mod team;
 

@@ -162,6 +162,8 @@ export class World {
       this.#judge(error);
       result = REFUSED;
     }
+    // The checks need the library's own kernels.
+    if (label.endsWith(".useKernels")) m.useKernels("default");
     if (result instanceof Promise)
       this.#pending.push(
         result.then(

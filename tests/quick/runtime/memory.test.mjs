@@ -143,6 +143,24 @@ test("tensors above the 2 GiB address work, and a full heap is an error that los
   assert.deepEqual(JSON.parse(output), [[10, 10, 10], 2, "OutOfMemoryError", true, [9, 9, 9], [0, 1, 2, 3, 4], true]);
 });
 
+test("graphs that are compiled between large tensors do not cut up the memory that those leave", () => {
+  const output = runScript(`import * as m from "margay";
+    m.setNumThreads(1);
+    const wasmBytes = ({ live, cached } = m.memory({ collect: false })) => live + cached;
+    const [x, step] = [m.ones([200]), () => m.jit((y) => Array.from({ length: 30 }).reduce((z) => z.cumsum(0), y))];
+    const [steps, large] = [[], []];
+    for (let length = 1; length <= 100; length++) {
+      large.push(m.empty([2 ** 18]));
+      steps.push(step());
+      m.tidy(() => void steps.at(-1)(x.narrow(0, 0, length)));
+    }
+    for (const tensor of large) tensor.dispose();
+    const before = wasmBytes();
+    m.empty([2 ** 24]);
+    console.log(wasmBytes() - before);`);
+  assert.equal(Number(output), 0);
+});
+
 test("where memory is spilled, cold tensors that keep coming back do not push the budget up", () => {
   const output = runScript(`${NO_COLLECTOR}
     const m = await import("margay");
