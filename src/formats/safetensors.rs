@@ -69,6 +69,9 @@ fn read_entry(scanner: &mut Scanner, name: String, data_start: u64) -> Result<En
             "the shape of tensor \"{name}\" has {numel} elements of {dtype}, but its offsets span {bytes} bytes"
         );
         entry.dtype = dtype.into();
+    } else if entry.dtype.as_bytes().first().is_some_and(u8::is_ascii_lowercase) {
+        // It must not pass for one of margay's own names.
+        entry.dtype = format!("other ({})", entry.dtype);
     }
     Ok(Entry { offset: start.saturating_add(data_start), bytes, ..entry })
 }

@@ -153,6 +153,7 @@ test("a dtype that margay lacks is listed, refused by name, and can be left out"
     [ggufTensors(["x", [64], 40, 0]), "nvfp4"],
     [ggufTensors(["x", [32], 999, 0]), "GGML type 999"],
     [safetensorsFile({ x: { dtype: "F6_E2M3", shape: [4], data_offsets: [0, 3] } }, zeros(3)), "F6_E2M3"],
+    [safetensorsFile({ x: { dtype: "float32", shape: [4], data_offsets: [0, 3] } }, zeros(3)), "other (float32)"],
   ];
   for (const [file, dtype] of files) {
     assert.equal(Object.values(m.inspectFile(file).tensors)[0].dtype, dtype);
