@@ -1,6 +1,6 @@
 // Recorded nodes that can be run on real storages, as often as wanted: by a compiled program, or one by one.
 
-import { blame } from "../errors.js";
+import { blame, ShapeError, showShape } from "../errors.js";
 import { create, execute, executeInPlace, isIntercepted } from "../runtime/dispatch.js";
 import { onDevice } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
@@ -25,6 +25,13 @@ export function held(tensor: Tensor): Storage {
   const storage = storageOf(tensor);
   storage.holders++;
   return storage;
+}
+
+/** A user's rules may change their answer, but the nodes that follow read the result as it was recorded. */
+function requireAsRecorded(found: Layout, recorded: Layout): void {
+  if (found === recorded) return;
+  const [now, before] = [found, recorded].map(({ info, shape }) => `${info.name} ${showShape(shape)}`);
+  if (now !== before) throw new ShapeError(`its rules give ${now}, but gave ${before} when the call was recorded`);
 }
 
 export class Plan {
@@ -125,6 +132,7 @@ export class Plan {
         if (results.length === 0) return executeInPlace(op, operands, attributes);
         const rest: Tensor[] = [];
         const first = onDevice(results[0].slot.device, () => execute(op, operands, attributes, rest));
+        if (op.script !== null) requireAsRecorded(first._layout, results[0].layout);
         for (const [at, tensor] of [first, ...rest].entries())
           bindings.storages[this.ids.get(results[at].slot) as number] = held(tensor);
       });

@@ -190,6 +190,20 @@ test("nothing outlives tidy", () => {
   assert.ok(m.memory({ collect: false }).live <= before);
 });
 
+test("a rule that changes its answer after a call was recorded is an error, and no other memory is read", () => {
+  let [length, dtype] = [1000, "float64"];
+  m.defineOp("fickle", { forward: (_, output) => void output.fill(1), shape: () => [length], dtype: () => dtype });
+  const total = m.jit((x) => m.customOp("fickle", x).sum());
+  assert.equal(total(m.ones([1])).item(), 1000);
+  for ([length, dtype] of [
+    [1, "float64"],
+    [1000, "uint8"],
+  ])
+    assertRefuses(() => total(m.ones([1])), m.ShapeError, /fickle: its rules give .* but gave float64 \[1000\]/);
+  [length, dtype] = [1000, "float64"];
+  assert.equal(total(m.ones([1])).item(), 1000);
+});
+
 test("misuse is refused", () => {
   const x = m.ones([2], { requiresGrad: true });
   const using = (definition) => {
