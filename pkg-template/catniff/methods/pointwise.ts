@@ -272,9 +272,9 @@ defineMethods<PointwiseMethods>({
 
   lerp: (input, end, weight) => promoted([input, end, weight], P.lerp),
   leakyRelu: (input, negativeSlope = 0.01) => P.leakyRelu(input, negativeSlope),
-  elu: (input, alpha = 1) => elu(toFloat(input), alpha),
+  elu: (input, alpha = 1) => elu(toFloat(input), real("alpha", alpha)),
   celu: (input, alpha = 1) => celu(toFloat(input), real("alpha", alpha)),
-  hardtanh: (input, min = -1, max = 1) => limit(input, min, max),
+  hardtanh: (input, min = -1, max = 1) => limit(input, real("min", min), real("max", max)),
   gelu(input, approximate = "none") {
     if (approximate === "none" || approximate === "tanh") return gelu(toFloat(input), approximate);
     throw new ValueError(`approximate must be "none" or "tanh", not ${showValue(approximate)}`);

@@ -112,8 +112,7 @@ function moments(x: Tensor, dims: Ints): [mean: Tensor, deviation: Tensor, varia
   return [mean, deviation, P.mean(P.mul(deviation, deviation), dims, true, undefined)];
 }
 
-/** Moves a running statistic toward the mean over the batch of a `[batch, channels, 1]` one. */
-/** Moves each running statistic toward the current one. It comes last, and writes both or neither. */
+/** Moves each running statistic toward the batch's mean of the current one. It comes last, and writes both or neither. */
 function track(running: readonly Optional[], current: readonly Tensor[], momentum: number): void {
   const writes = running.flatMap((old, at) => {
     if (old === undefined) return [];
@@ -210,13 +209,14 @@ export function batchNorm(
   const samples = x.shape[0] * x.shape[2];
   requireSeveral(samples, input);
   if (samples === 0) return shapedLike(affine(clone(x), weight, bias), input);
-  const [result, saved] = withRecording(false, () => {
+  const [result, saved, current] = withRecording(false, () => {
     const [mean, deviation, variance] = moments(x, OVER_BATCH);
     const factor = P.rsqrt(P.add(variance, eps));
     const scale = weight === undefined ? factor : P.mul(factor, column(weight, x));
-    const normalized = affine(deviation, scale, bias);
-    track([runningMean, runningVar], [mean, P.mul(variance, samples / (samples - 1))], momentum);
-    return [normalized, stack([mean, factor])];
+    const unbiased = P.mul(variance, samples / (samples - 1));
+    return [affine(deviation, scale, bias), stack([mean, factor]), [mean, unbiased]] as const;
   });
-  return shapedLike(record("batchNorm", BATCH_NORM, [x, weight, bias], eps, result, saved), input);
+  const output = shapedLike(record("batchNorm", BATCH_NORM, [x, weight, bias], eps, result, saved), input);
+  withRecording(false, () => track([runningMean, runningVar], current, momentum));
+  return output;
 }

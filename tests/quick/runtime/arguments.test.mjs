@@ -82,6 +82,7 @@ test("values of the wrong type get typed errors", () => {
     [() => Object.assign(new catniff.Tensor(1), { children: holes() }), ValueError, /^children: expected an array/],
     [() => m.fromHandle({ ...m.ones([1]).toHandle(), shape: holes() }), ValueError, /^fromHandle: /],
     [() => new catniff.Tensor(1).cast([Symbol()]), DTypeError, /^cast: there is no dtype/],
+    [() => new catniff.Tensor(1).hardtanh(detached(), 3), ValueError, /^hardtanh: min must be a number/],
     [() => m.save(holes()), ValueError, /past the limit/],
     [() => m.load(detached()), ValueError, /detached/],
     [() => new m.LRScheduler.LambdaLR(new m.SGD([leaf()]), () => "1"), ValueError, /not a number/],
@@ -137,6 +138,8 @@ test("a norm that fails leaves its running statistics alone", () => {
     const [input, mean] = [m.arange(12).float().view(2, 2, 3), m.zeros([2])];
     assertRefuses(() => norm(input, mean, m.ones([2]), null, disposed(), true), DisposedError, /disposed/);
     assertRefuses(() => norm(input, mean, m.ones([1]).expand(2), null, null, true), m.MargayError, /Norm: /);
+    const blocks = m.quantize(m.ones([2, 2, 32]), "q8_0");
+    assertRefuses(() => norm(blocks, mean, m.ones([2]), null, null, true), DTypeError, /quantised/);
     assert.deepEqual(mean.val(), [0, 0]);
   }
 });
