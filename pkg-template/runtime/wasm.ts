@@ -12,7 +12,8 @@ export const wasm = initSync({ module, memory });
 wasm.reportPanics();
 if (!isShared) {
   // Growth would empty the views of such a memory, so the allocator takes all of it before there are any. Pages cost
-  // nothing until they are touched.
+  // nothing until they are touched. A first block makes it take its reserve, which may grow the memory too.
+  wasm.freeBlock(wasm.allocateBlock(1), 1);
   const bytes = FIXED_PAGES * PAGE - memory.buffer.byteLength - 2 * PAGE;
   wasm.freeBlock(wasm.allocateBlock(bytes), bytes);
   memory.grow(FIXED_PAGES - memory.buffer.byteLength / PAGE);

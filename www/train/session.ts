@@ -9,7 +9,7 @@ const KIND = "margay demo: MNIST";
 interface Checkpoint {
   kind: string;
   model: Record<string, m.Tensor>;
-  optimizer: m.OptimizerState;
+  optimizer: m.Optim.OptimizerState;
   schedule: m.LRScheduler.SchedulerState;
   losses: m.Tensor;
 }
