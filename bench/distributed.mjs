@@ -59,10 +59,11 @@ function trainingRow(name, spec) {
   };
   const turns = () => [turn(one, world().rank === 0), turn(two, true)];
   for (let round = 0; round < 2; round++) turns();
+  // Compared now, as hundreds of steps amplify the rounding of sums in another order.
+  const agrees = (parameter, at) => parameter.allclose(two.model.parameters()[at], 1e-3, 1e-3);
+  if (world().rank === 0 && !one.model.parameters().every(agrees)) throw new Error(`${name}: the two runs differ`);
   const rounds = Array.from({ length: Number(args.rounds) }, turns);
   if (world().rank !== 0) return [];
-  for (const [at, parameter] of one.model.parameters().entries())
-    if (!parameter.allclose(two.model.parameters()[at], 1e-3, 1e-3)) throw new Error(`${name}: the two runs differ`);
   const middle = (steps, phase) => median(steps.map((times) => times[phase]));
   const [alone, spread] = [0, 1].map((run) => rounds.flatMap((round) => round[run]));
   const gain = median(rounds.map(([a, b]) => middle(a, "total") / middle(b, "total")));

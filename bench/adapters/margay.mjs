@@ -1,5 +1,6 @@
 // margay: eager with nothing freed; with kernel results freed as the peers free theirs ("tidy"); or that and "jit".
 import * as m from "../../dist/node/index.mjs";
+import "../../dist/node/linalg.mjs";
 import { CHAIN, SEQUENCES } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
