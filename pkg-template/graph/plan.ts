@@ -5,7 +5,7 @@ import { create, execute, executeInPlace, isIntercepted } from "../runtime/dispa
 import { onDevice } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
-import type { Layout } from "../tensor/layout.js";
+import { type Layout, sameShape } from "../tensor/layout.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Compiled } from "./compiled.js";
 import { CpuProgram } from "./cpu.js";
@@ -29,9 +29,9 @@ export function held(tensor: Tensor): Storage {
 
 /** A user's rules may change their answer, but the nodes that follow read the result as it was recorded. */
 function requireAsRecorded(found: Layout, recorded: Layout): void {
-  if (found === recorded) return;
+  if (found.info === recorded.info && sameShape(found.shape, recorded.shape)) return;
   const [now, before] = [found, recorded].map(({ info, shape }) => `${info.name} ${showShape(shape)}`);
-  if (now !== before) throw new ShapeError(`its rules give ${now}, but gave ${before} when the call was recorded`);
+  throw new ShapeError(`its rules give ${now}, but gave ${before} when the call was recorded`);
 }
 
 export class Plan {
