@@ -237,7 +237,7 @@ pub unsafe fn copy(target: Grid, source: Grid, size: Size) {
 /// A rectangle as dense elements of `dtype`: where they lie if they are that already, else in `block`.
 ///
 /// # Safety
-/// The rectangle lies in its storage, and has no more elements than a block.
+/// The rectangle lies in its storage, and has no more elements than a block unless it is used where it lies.
 #[inline]
 pub unsafe fn load(source: Grid, size: Size, dtype: DType, block: &mut Block) -> *const u8 {
     match source.as_dense(size) {

@@ -50,10 +50,16 @@ trait Kernel {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()>;
 }
 
+/// An engine compiles a whole function at its first call, so each kernel stays in one of its own.
+#[inline(never)]
+fn run_kernel(kernel: &impl Kernel, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+    kernel.run(inputs, results)
+}
+
 macro_rules! dispatch {
     ($($module:ident::{$($op:ident),*},)*) => {
         fn dispatch(op: &Compute, inputs: &[Operand], results: &[Operand]) -> Result<()> {
-            match op { $($(Compute::$op(op) => op.run(inputs, results),)*)* }
+            match op { $($(Compute::$op(op) => run_kernel(op, inputs, results),)*)* }
         }
     };
 }

@@ -8,7 +8,7 @@ use super::parallel::Job;
 use super::simd::arch::v128;
 use super::simd::slices::copy_bytes;
 use super::simd::{F32x4, F64x2, Vector};
-use super::tiles::{SLOTS, Tiling, for_each_piece};
+use super::tiles::{SLOTS, Tiling};
 use super::{dense, grid, with_copy_of};
 use crate::dtype::convert::{BLOCK, Block};
 use crate::dtype::{Category, DType};
@@ -290,12 +290,13 @@ pub unsafe fn run_dense(
     if count <= BLOCK {
         return run(0, count);
     }
-    let in_blocks = move |first: usize, count: usize| {
-        (0..count).step_by(BLOCK).for_each(|done| run(first + done, BLOCK.min(count - done)));
-    };
-    let job = Job::new(count as f64 * nanos_each(op, dtype));
+    let piece = if has_number { BLOCK } else { count };
     // SAFETY: each task has its own elements.
-    unsafe { job.ranges_unchecked(count, 64, &move |range, _| for_each_piece(range, count, &in_blocks)) }
+    unsafe {
+        Job::new(count as f64 * nanos_each(op, dtype)).ranges_unchecked(count, 64, &move |range, _| {
+            range.clone().step_by(piece).for_each(|first| run(first, piece.min(range.end - first)));
+        })
+    }
 }
 
 /// The tiling has as many inputs as the loop.

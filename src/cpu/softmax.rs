@@ -6,7 +6,7 @@ use super::lines::{self, Line, LineKernel, rows_a_line};
 use super::parallel::{Job, Scratch};
 use super::simd::{Float, Vector};
 use super::{Kernel, dense, with_vector};
-use crate::error::{Result, ensure};
+use crate::error::{Result, error};
 use crate::layout::wrap_dim;
 use crate::ops::normalize::{CrossEntropy, CrossEntropyGrad, Softmax, SoftmaxGrad};
 use crate::tensor::Operand;
@@ -15,7 +15,7 @@ use crate::tensor::Operand;
 #[inline(never)]
 fn shifted_exp<V: Vector, const W: bool>(line: Line<V, W>, target: &mut [V::Lane], row: &[V::Lane]) -> (V, V) {
     let top = line.top(row, |[x]| x, |a, b| a.at_least(b));
-    line.update(target, [row], |_, [x]| (x - top).exp());
+    line.update(target, [row], |_, [x]| (x - top).exp_inline());
     (top, line.sum(target))
 }
 
@@ -105,17 +105,16 @@ fn softmax_grad<V: Vector>(op: &SoftmaxGrad, inputs: &[Operand], result: &Operan
 
 /// Checks that each target is a class or is ignored, and counts those that are classes.
 fn count_classes(targets: &[i64], classes: usize, ignore_index: isize) -> Result<usize> {
-    let mut count = 0;
-    for &target in targets {
-        let is_class = target != ignore_index as i64;
-        ensure!(
-            (target as u64) < classes as u64 || !is_class,
-            Index,
-            "target {target} is out of range for {classes} classes"
-        );
-        count += usize::from(is_class);
+    // No branch, so that it makes a vector loop. The second value is negative after a target that is out of range.
+    let (ignored, last) = (ignore_index as i64, classes as i64 - 1);
+    let sign = |target: i64| if target == ignored { 0 } else { target | last.wrapping_sub(target) };
+    let note = |(count, signs), &target: &i64| (count + i64::from(target != ignored), signs | sign(target));
+    let (count, signs) = targets.iter().fold((0, 0), note);
+    if signs >= 0 {
+        return Ok(count as usize);
     }
-    Ok(count)
+    let target = targets.iter().copied().find(|&target| sign(target) < 0).unwrap_or_default();
+    Err(error!(Index, "target {target} is out of range for {classes} classes"))
 }
 
 /// Turns each row's logit for its class into its loss.
@@ -152,6 +151,7 @@ fn cross_entropy<V: Vector>(op: &CrossEntropy, inputs: &[Operand], results: &[Op
     let (classes, logits, targets) = (inputs[0].size(1), dense::read::<V::Lane>(&inputs[0])?, dense::read(&inputs[1])?);
     let (logits, targets) = (&*logits, &*targets);
     let (counted, span) = (count_classes(targets, classes, op.ignore_index)?, classes * rows_a_line::<V>(classes));
+    let ignores_some = counted < targets.len();
     let room = span.saturating_mul(size_of::<V::Lane>()).saturating_add(lines::room::<V>(classes));
     let job = Job::with_scratch(nanos::<V>(logits.len()), room)?;
     job.rows(&mut dense::write::<V::Lane>(&results[0])?, 1, &|first, losses, scratch| {
@@ -164,8 +164,10 @@ fn cross_entropy<V: Vector>(op: &CrossEntropy, inputs: &[Operand], results: &[Op
             }
             lines::run::<V>(Losses { losses, powers }, length, [logits, &[]], &mut [], scratch);
         });
-        let ignored = losses.iter_mut().zip(targets).filter(|pair| *pair.1 == op.ignore_index as i64);
-        ignored.for_each(|(loss, _)| *loss = Default::default());
+        if ignores_some {
+            let ignored = losses.iter_mut().zip(targets).filter(|pair| *pair.1 == op.ignore_index as i64);
+            ignored.for_each(|(loss, _)| *loss = Default::default());
+        }
     });
     dense::write::<V::Lane>(&results[1])?[0] = Float::from_f64(counted as f64);
     Ok(())

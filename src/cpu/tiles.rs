@@ -24,10 +24,6 @@ const TRANSPOSED_SIDE: usize = 32;
 /// The columns that such tiles cover before they move down. Each is a page of the input, and the TLB holds only so many.
 const TRANSPOSED_BAND: usize = 128;
 
-/// From this many, dense elements are unlikely to be in the caches; and how many of them are then taken at a time.
-const STREAMED: usize = 1 << 19;
-const STREAMED_PIECE: usize = 256;
-
 /// The rows of a tile that passes through a buffer, and the bytes of each: several cache lines on either side.
 const STRAIGHT_ROWS: usize = 128;
 const STRAIGHT_BYTES: usize = 512;
@@ -45,18 +41,6 @@ pub struct Tiling<'a> {
     /// Whether this is a tile of another, with an input in a buffer. The stack has room for one such.
     buffered: bool,
     operands: PhantomData<Operand<'a>>,
-}
-
-/// Visits a range of `whole` dense elements, as the first and the count of each piece. If they are many, the pieces are
-/// short and come from each half in turn: memory serves two distant streams faster than one.
-#[inline(never)]
-pub fn for_each_piece(range: Range<usize>, whole: usize, visit: &dyn Fn(usize, usize)) {
-    let (piece, halves) = if whole >= STREAMED { (STREAMED_PIECE, 1) } else { (range.len().max(1), 0) };
-    let pieces = range.len().div_ceil(piece);
-    for at in 0..pieces {
-        let first = range.start + ((at >> halves) + (at & halves) * pieces.div_ceil(2)) * piece;
-        visit(first, piece.min(range.end - first));
-    }
 }
 
 fn crosses(grid: &Grid) -> bool {

@@ -138,11 +138,11 @@ fn add_streams<F: Format, const N: usize>(
     });
 }
 
-/// Only the simplest formats leave registers for four lines.
+/// Only the simplest formats leave registers for three lines.
 #[inline(never)]
 fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, steps: &[Step], unit: f32) {
     if F::BYTES == Q4_0::BYTES || F::IS_SIGNED {
-        add_streams::<F, 4>(sums, weight, first, steps, unit);
+        add_streams::<F, 3>(sums, weight, first, steps, unit);
     } else {
         add_streams::<F, 2>(sums, weight, first, steps, unit);
     }
@@ -192,9 +192,9 @@ type AddRow<'a> = &'a (dyn Fn(usize, &mut [f32], usize) + Sync);
 fn for_each_run(product: Product, add: AddRow) {
     let Product { c, activations, weight, accumulate, .. } = product;
     let (rows, columns) = (activations.rows(), weight.rows());
-    let job = Job::new(0.06 * rows as f64 * columns as f64 * weight.columns() as f64);
-    let width = job.share(columns, 16);
-    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.columns()).max(1).next_multiple_of(4) };
+    let job = Job::new(0.07 * rows as f64 * columns as f64 * weight.columns() as f64);
+    let width = job.share(columns, 48);
+    let run = if rows == 1 { width } else { (CACHED_BYTES / weight.columns()).max(1).next_multiple_of(12) };
     job.blocks(c, columns, [rows, columns], [128, width], &|mut block, _| {
         let (first, count) = (block.columns.start, block.columns.len());
         for start in (0..count).step_by(run) {

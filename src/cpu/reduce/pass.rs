@@ -1,6 +1,7 @@
 //! The walk of one reduction through its input, whose elements it hands to the folds as dense runs and rows.
 
 use std::array::from_fn;
+use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use super::folds::Folds;
@@ -24,6 +25,18 @@ const LEAST_PART: [usize; 2] = [64 * 1024, 128];
 const SHORT: usize = 128;
 /// The least run whose quarters are far enough apart to be streams of their own.
 const QUARTERED: usize = 8 * BLOCK;
+/// The blocks that make a group of outputs whose rows are read in place. Memory serves whole rows faster than parts.
+const WIDE: usize = 4;
+
+/// Room for the totals of any group.
+fn wide_block() -> MaybeUninit<[Block; WIDE]> {
+    MaybeUninit::uninit()
+}
+
+/// The first and the count of each block's worth of `width` elements.
+fn pieces(width: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..width).step_by(BLOCK).map(move |first| (first, BLOCK.min(width - first)))
+}
 
 fn row(operand: &Operand, offset: isize, stride: isize) -> Grid {
     Grid { base: operand.base(), dtype: operand.dtype(), offset, row_stride: 0, column_stride: stride }
@@ -101,7 +114,13 @@ impl Pass<'_> {
         // Packed results share bytes.
         let job = Job::new(if result.dtype().is_packed() { 0.0 } else { 0.12 * elements as f64 + 2.0 * size as f64 });
         let along_runs = !matches!(self.way, Way::Rows | Way::ShortRows(_));
-        let width = if along_runs { job.share(size, if size < 4 * PARTS { 1 } else { 4 }).min(BLOCK) } else { BLOCK };
+        let in_place = outputs.strides[0] == 1 && self.input.dtype() == self.folds.read;
+        let width = match along_runs {
+            true => job.share(size, if size < 4 * PARTS { 1 } else { 4 }).min(BLOCK),
+            // Narrow groups are better where there are too few rows to share among threads.
+            false if in_place && (count >= 4 * LEAST_PART[1] || size >= PARTS * WIDE * BLOCK) => WIDE * BLOCK,
+            false => BLOCK,
+        };
         let across = outputs.size.div_ceil(width);
         let groups = kept.count() * across;
         // A group's offsets in the input and the result, its place among all the outputs, and its width.
@@ -117,7 +136,10 @@ impl Pass<'_> {
                 let totals = from_raw_parts_mut(totals.cast::<f64>(), width);
                 totals.iter_mut().for_each(|total| *total /= count as f64);
             }
-            grid::store(row(result, to, outputs.strides[1]), (1, width), self.wide, totals);
+            for (first, count) in pieces(width) {
+                let target = row(result, to, outputs.strides[1]).from(0, first);
+                grid::store(target, (1, count), self.wide, totals.add(first * self.wide.width()));
+            }
         };
 
         // The parts follow from the shape alone, since they decide the order of a sum.
@@ -126,18 +148,19 @@ impl Pass<'_> {
         let length = cut.map_or(self.run.size, |at| self.reduced.0[at].size);
         let parts = if has_pieces { 1 } else { PARTS.min(elements / LEAST_PART[0]).min(count / LEAST_PART[1]) };
         if parts <= 1 {
-            // SAFETY: the axes come from the operands' layouts, a group's totals fit a block, and it has its own outputs.
+            // SAFETY: the axes come from the operands' layouts, a group's totals fit their room, and it has its own outputs.
             unsafe {
                 job.ranges_unchecked(groups, 1, &|groups, _| {
-                    let mut totals = Block::uninit();
+                    let mut totals = wide_block();
+                    let totals = totals.as_mut_ptr().cast::<Block>();
                     for (from, to, _, width) in groups.map(group) {
                         match self.way {
                             Way::ShortRuns(run) if run.size == count && self.wide == self.folds.compute => {
-                                _ = self.fold_short_runs(from, width, run, &mut totals)
+                                _ = self.fold_short_runs(from, width, run, &mut *totals)
                             }
-                            _ => self.totals(from, width, totals.as_mut_ptr()),
+                            _ => self.totals(from, width, totals.cast()),
                         }
-                        store(to, width, totals.as_mut_ptr());
+                        store(to, width, totals.cast());
                     }
                 });
             }
@@ -168,7 +191,8 @@ impl Pass<'_> {
     }
 
     /// # Safety
-    /// `width` outputs, at most a block, start at the offset `from`, and `totals` has room for them.
+    /// `width` outputs start at the offset `from`, and `totals` has room for them. They fit a block; or a wide one, if
+    /// their rows are read in place.
     #[inline(never)]
     unsafe fn totals(&self, from: isize, width: usize, totals: *mut u8) {
         // SAFETY: the same contract.
@@ -185,14 +209,13 @@ impl Pass<'_> {
     // The functions below share the contract of `totals`.
 
     unsafe fn fold_runs(&self, from: isize, width: usize, totals: *mut u8) {
-        let (Folds { run: fold, read, .. }, step, wide) = (*self.folds, self.run.strides[0], self.wide.width());
+        let (Folds { run: fold, run_reads: read, .. }, step, wide) = (*self.folds, self.run.strides[0], self.wide.width());
         let mut block = Block::uninit();
         let mut starts = true;
         self.reduced.for_each([from, 0], &mut |[start, _]| {
             for output in 0..width {
                 let start = start + output as isize * self.outputs.strides[0];
-                for first in (0..self.run.size).step_by(BLOCK) {
-                    let count = BLOCK.min(self.run.size - first);
+                for (first, count) in pieces(self.run.size) {
                     let run = row(self.input, start + first as isize * step, step);
                     // SAFETY: the run lies in the input and fits a block, and there are `width` totals.
                     let (values, total) = unsafe {
@@ -294,18 +317,22 @@ impl Pass<'_> {
     unsafe fn combine_rows(&self, from: isize, width: usize, totals: *mut u8) {
         let (Folds { op, read, compute, rows: fold_rows, .. }, size) = (*self.folds, (1, width));
         let (narrow, wide) = (Loop::new(op, compute), Loop::new(op, self.wide));
-        let (mut blocks, mut block, mut partial) = ([const { Block::uninit() }; 4], Block::uninit(), Block::uninit());
-        let partial = if self.wide == compute { totals } else { partial.as_mut_ptr() };
+        let (mut blocks, mut block, mut partial) = ([const { Block::uninit() }; 4], Block::uninit(), wide_block());
+        let partial = if self.wide == compute { totals } else { partial.as_mut_ptr().cast() };
         let (mut seen, count) = (0, self.reduced.count() * self.run.size);
         let (mut in_partial, step) = (0, self.run.strides[0]);
         let mut absorb = |into: *mut u8, body: Loop, values: Grid, starts: bool| {
-            // SAFETY: `values` is a row of `width` elements, and `into` has room for as many.
-            unsafe {
-                if starts {
-                    return grid::gather(values, size, body.dtype, into);
+            for (first, count) in pieces(width) {
+                // SAFETY: `values` is a row of `width` elements, and `into` has room for as many.
+                unsafe {
+                    let (into, values) = (into.add(first * body.dtype.width()), values.from(0, first));
+                    if starts {
+                        grid::gather(values, (1, count), body.dtype, into);
+                    } else {
+                        let values = grid::load(values, (1, count), body.dtype, &mut block);
+                        body.run(into, &[into, values, values, values], count);
+                    }
                 }
-                let values = grid::load(values, size, body.dtype, &mut block);
-                body.run(into, &[into, values, values, values], width);
             }
         };
         let row_at = |start: isize, block: &mut Block| match self.way {
@@ -329,7 +356,7 @@ impl Pass<'_> {
                             absorb(partial, narrow, identities, true);
                         }
                         let mut rows = [&[][..]; 4];
-                        // SAFETY: the four rows lie in the input and each fits a block; the partial results are started.
+                        // SAFETY: the four rows lie in the input, and in place or fit a block; the partial results are started.
                         unsafe {
                             for (next, (row, block)) in rows.iter_mut().zip(&mut blocks).enumerate() {
                                 let values = Grid { row_stride: step, ..values }.from(next * fours, 0);

@@ -1,5 +1,5 @@
 //! Elementary functions on two float64 lanes, from power series that are cut where the next term is below a tenth of an
-//! ulp. The tests hold each stated bound. None is inlined, as many formulas share each.
+//! ulp. The tests hold each stated bound. Many formulas share each, so it is not inlined unless asked for.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
@@ -49,6 +49,11 @@ fn power_of_two(exponent: v128) -> F64x2 {
 /// Within 1 ulp, subnormal results included.
 #[inline(never)]
 pub fn exp(x: F64x2) -> F64x2 {
+    exp_inline(x)
+}
+
+#[inline(always)]
+pub fn exp_inline(x: F64x2) -> F64x2 {
     let (shifted, [large, small]) = split_exp(x.at_least(-746.0).at_most(710.0));
     // What the first sum rounds off joins the small part, so that the mantissa is in effect rounded once.
     let rough = large + 1.0;

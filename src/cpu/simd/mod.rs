@@ -266,7 +266,7 @@ vector! {
     unary { abs f64x2_abs, sqrt f64x2_sqrt, floor f64x2_floor, ceil f64x2_ceil, trunc f64x2_trunc, round f64x2_nearest }
     binary { lt f64x2_lt, le f64x2_le, eq f64x2_eq, ne f64x2_ne, at_least f64x2_pmax, at_most f64x2_pmin }
     functions {
-        exp doubles::exp, ln doubles::ln, tanh doubles::tanh,
+        exp doubles::exp, exp_inline doubles::exp_inline, ln doubles::ln, tanh doubles::tanh,
         erf |x| through_libm(x, libm::erf), sin |x| through_libm(x, libm::sin), cos |x| through_libm(x, libm::cos)
     }
 }

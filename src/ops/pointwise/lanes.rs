@@ -44,6 +44,12 @@ pub trait Real:
     fn sin(self) -> Self;
     fn cos(self) -> Self;
 
+    /// `exp`, for a loop that does little else, and so is worth a copy of its code.
+    #[inline(always)]
+    fn exp_inline(self) -> Self {
+        self.exp()
+    }
+
     #[inline(always)]
     fn gt(self, other: impl Into<Self>) -> Self {
         other.into().lt(self)

@@ -122,7 +122,7 @@ pointwise! {
 
     // Exponentials and logarithms
     /// e to the power of each element.
-    Root Exp "exp" [input] Float { real: input.exp() }
+    Root Exp "exp" [input] Float { real: input.exp_inline() }
     /// 2 to the power of each element.
     Root Exp2 "exp2" [input] Float { scalar: libm::exp2(input) }
     /// `exp(input) - 1`, accurate near zero.
