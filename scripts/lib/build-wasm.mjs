@@ -19,6 +19,9 @@ const LINKER_ARGUMENTS = [
 
 // Engines unroll small loops themselves. Done here as well, it adds to the download and slows loops of few rounds.
 const NO_UNROLLING = "-Cllvm-args=-unroll-runtime=false";
+// Level 3 copies loops for each value of their conditions, which adds a twentieth to the module and no speed. Its limit on
+// writing out loops of a fixed count is kept, as a kernel's sums stay in registers only then.
+const LEVEL = ["-Copt-level=2", "-Cllvm-args=-unroll-threshold-default=300"];
 
 const WASM_FEATURES = [
   "threads",
@@ -59,6 +62,7 @@ export function buildWasm({ quick }) {
         `--target-dir=${target}/package`,
         "--",
         NO_UNROLLING,
+        ...LEVEL,
         ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`),
       ],
       {

@@ -26,12 +26,14 @@ fn scan<T: Element, Total: Element>(
     let (from, job) = (&*from, Job::with_scratch(input.numel() as f64, width.saturating_mul(size_of::<Total>()))?);
     job.rows(&mut dense::write::<T>(result)?, block, &|first, to, scratch| {
         let totals = scratch.take(width);
-        for (from, to) in from[first * block..].chunks_exact(block).zip(to.chunks_exact_mut(block)) {
-            if width == 1 {
+        let blocks = from[first * block..].chunks_exact(block).zip(to.chunks_exact_mut(block));
+        if width == 1 {
+            return blocks.for_each(|(from, to)| {
                 let mut total = start;
                 to.iter_mut().zip(from).for_each(|(to, &from)| *to = step(&mut total, from));
-                continue;
-            }
+            });
+        }
+        for (from, to) in blocks {
             totals.fill(start);
             for (from, to) in from.chunks_exact(width).zip(to.chunks_exact_mut(width)) {
                 to.iter_mut().zip(from).zip(&mut *totals).for_each(|((to, &from), total)| *to = step(total, from));
