@@ -174,15 +174,21 @@ function letGo(young: readonly Entry[]): WeakSet<HeapBlock> {
 
 /** Frees the recent blocks that are dead, so that the next results land in memory that is still in the caches. */
 function collectYoung(): void {
-  const [start, looked, before] = [performance.now(), fresh, resident];
+  const [start, looked] = [performance.now(), fresh];
   const young = entries.filter(({ age, block }) => age < OLD && block !== UNREACHED);
   const left = collector?.young?.(letGo(young));
-  if (left !== undefined) {
-    for (const block of left) (block.entry as Entry).block = block;
-    for (const entry of young) if (entry.block === UNREACHED) remove(entry);
+  let [survived, promoted] = [0, 0];
+  for (const block of left ?? []) {
+    const entry = block.entry as Entry;
+    entry.block = block;
+    if (entry.age === OLD) promoted += entry.bytes;
+    else survived += entry.bytes;
   }
-  // Where blocks live longer, as through a training step, they are given the time to die young.
-  const wanted = before - resident < looked / 4 ? 2 * nursery : 0.75 * nursery;
+  if (left !== undefined) for (const entry of young) if (entry.block === UNREACHED) remove(entry);
+  // Blocks that last through a long expression or a training step are given the time to die young, as only a full
+  // collection would find them later.
+  const growth = promoted > looked / 8 ? 2 : survived > looked / 4 ? 1 : 0.5;
+  const wanted = Math.min(growth * nursery, budget);
   youngMs = Math.min(performance.now() - start, 1.25 * youngMs + 0.01);
   nursery = left === undefined ? Infinity : Math.max(wanted, youngMs * HEADROOM_PER_MS, MIN_NURSERY);
 }
@@ -253,7 +259,7 @@ export function allocateRaw(bytes: number): number {
 
 function place(block: HeapBlock): void {
   const { bytes } = block;
-  if (fresh + bytes > nursery && fresh > nursery / 4) collectYoung();
+  if ((fresh + bytes > nursery || resident + bytes > budget) && fresh > nursery / 4) collectYoung();
   if (resident + bytes > budget) reclaim(bytes);
   block.address = allocateRaw(bytes);
   block.entry = { address: block.address, bytes, pinned: false, index: entries.length, age: 0, block };

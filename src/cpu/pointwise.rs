@@ -54,17 +54,31 @@ unsafe fn element_loop<F: Formula, T: Copy>(
     }
 }
 
-/// A formula's `Spare` form, in the place of its `Real` one.
-struct Spare<F>(F);
-
-impl<F: Formula> Formula for Spare<F> {
-    const ARITY: usize = F::ARITY;
-    const FORMS: &[Form] = &[Form::Real];
-
-    #[inline(always)]
-    fn real<V: Real>(inputs: [V; MAX_ARITY]) -> V {
-        F::spare(inputs)
+/// For a formula's `spare` form. A lane in which that gives NaN goes to the `scalar` one.
+#[inline(never)]
+unsafe fn spare_loop<F: Formula>(result: *mut u8, inputs: &Pointers, groups: usize) {
+    let starts = *inputs;
+    for at in 0..groups * (GROUP / 2) {
+        // SAFETY: as in `vector_loop`.
+        unsafe {
+            let load = |input: usize| starts[input.min(F::ARITY - 1)].cast::<F64x2>().add(at).read_unaligned();
+            let mut values = F::spare([load(0), load(1), load(2), load(3)]);
+            if values.nan_mask().any() {
+                values = settle_nans(values, &inputs[..F::ARITY], at, F::scalar);
+            }
+            result.cast::<F64x2>().add(at).write_unaligned(values);
+        }
     }
+}
+
+/// Computes anew the lanes that are NaN in the result for the pair `at`.
+#[cold]
+#[inline(never)]
+unsafe fn settle_nans(values: F64x2, inputs: &[*const u8], at: usize, scalar: fn([f64; MAX_ARITY]) -> f64) -> F64x2 {
+    // SAFETY: each input has this pair.
+    let load = |input: usize, lane| unsafe { inputs[input.min(inputs.len() - 1)].cast::<f64>().add(2 * at + lane).read() };
+    let settled = F64x2::from_fn(|lane| scalar(from_fn(|input| load(input, lane))));
+    values.nan_mask().select(settled, values)
 }
 
 unsafe fn scalar_loop<F: Formula>(result: *mut u8, inputs: &Pointers, groups: usize) {
@@ -103,7 +117,7 @@ impl Visitor for Pick {
         match self.0 {
             DType::F32 if real => with(vector_loop::<F, F32x4>, DType::F32),
             DType::F64 if real => with(vector_loop::<F, F64x2>, DType::F64),
-            DType::F32 if spare => with(vector_loop::<Spare<F>, F64x2>, DType::F64),
+            DType::F32 if spare => with(spare_loop::<F>, DType::F64),
             DType::F32 | DType::F64 if scalar => with(scalar_loop::<F>, DType::F64),
             DType::I32 if int => with(integer_loop::<F, i32>, DType::I32),
             DType::I64 if int => with(integer_loop::<F, i64>, DType::I64),
@@ -202,13 +216,10 @@ pub fn run(op: Pointwise, inputs: &[Operand], result: &Operand) -> Result<()> {
     if op.refuses_zero(common) {
         ensure!(!dense::read::<i64>(&inputs[1])?.contains(&0), Value, "integer division by zero");
     }
-    // A comparison of narrow floats is made after both sides are rounded to that dtype.
-    if op.typing() == Typing::Predicate
-        && common.is_float()
-        && common != common.compute()
-        && let Some(at) = inputs.iter().position(|input| input.dtype() != common)
+    if let Some(dtype) = op.rounds_to(common).filter(|&dtype| dtype != Loop::new(op, common.compute()).dtype)
+        && let Some(at) = inputs.iter().position(|input| ![common, dtype].contains(&input.dtype()))
     {
-        let (rounded, mut inputs) = (copy_as(&inputs[at], common)?, inputs.to_vec());
+        let (rounded, mut inputs) = (copy_as(&inputs[at], dtype)?, inputs.to_vec());
         inputs[at] = rounded.operand();
         return run(op, &inputs, result);
     }

@@ -10,7 +10,7 @@ use crate::gpu::value::{self, Type};
 use crate::gpu::{Place, Program, View};
 use crate::ops::Pointwise;
 use crate::ops::copy::{Assign, Cast};
-use crate::ops::pointwise::{MAX_ARITY, Typing};
+use crate::ops::pointwise::{MAX_ARITY};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transform {
@@ -72,8 +72,8 @@ fn declare_chain(kernel: &mut Kernel, inputs: &[View], links: &[Link], outputs: 
                 kernel.formula(&format!("link{n}"), op, held);
                 for (at, &argument) in link.arguments[..op.arity()].iter().enumerate() {
                     let mut argument = use_value(kernel, &values, argument, held);
-                    if op.typing() == Typing::Predicate && common.is_float() {
-                        argument = value::round(&argument, held, common);
+                    if let Some(dtype) = op.rounds_to(common) {
+                        argument = value::round(&argument, held, dtype);
                     } else if at == 1 && op.refuses_zero(common) {
                         body += &format!("  if !nonzero_{}({argument}) {{ fault(vec2u(), ~0u); }}\n", held.suffix());
                     }

@@ -2,6 +2,7 @@
 
 mod lanes;
 mod recipe;
+mod spare;
 mod special;
 mod table;
 
@@ -63,7 +64,7 @@ pub trait Formula {
     }
 
     /// For float32 and narrower, in place of `scalar`: a plain formula on float64 lanes, whose spare precision and range
-    /// take up its error.
+    /// take up its error. Where it gives NaN, `scalar` decides, so it may leave rare inputs to that.
     fn spare<V: Real>(inputs: [V; MAX_ARITY]) -> V {
         inputs[0]
     }
@@ -103,6 +104,17 @@ impl Pointwise {
             Typing::Same | Typing::Float => {}
         }
         Ok((common, common))
+    }
+
+    /// For an op that jumps at a change in a float's last bit, the dtype to which PyTorch first rounds inputs that meet
+    /// in `common`.
+    pub fn rounds_to(self, common: DType) -> Option<DType> {
+        match self {
+            _ if !common.is_float() => None,
+            Self::Remainder | Self::Fmod => Some(common),
+            Self::FloorDivide => Some(common.compute()),
+            _ => (self.typing() == Typing::Predicate).then_some(common),
+        }
     }
 
     /// Emits the result's shape and dtype.

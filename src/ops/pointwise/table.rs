@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::{Form, Formula, Integer, MAX_ARITY, Real, Typing, Visitor, leading, pointwise, special};
+use super::{Form, Formula, Integer, MAX_ARITY, Real, Typing, Visitor, leading, pointwise, spare, special};
 use crate::ops::{Exposure, Spec};
 
 /// √(2/π), the scale inside the tanh form of GELU.
@@ -22,23 +22,6 @@ fn gelu_tanh<V: Real>(x: V) -> V {
 #[inline(always)]
 fn hard_gate<V: Real>(x: V) -> V {
     (x + 3.0).at_least(0.0).at_most(6.0)
-}
-
-/// C's `pow`, but for an error that grows with the result's logarithm.
-#[inline(always)]
-fn power<V: Real>(base: V, exponent: V) -> V {
-    let size = base.abs();
-    let is_one = size.eq(1.0).and(exponent.eq(exponent)).or(base.eq(1.0)).or(exponent.eq(0.0));
-    let value = is_one.select(1.0, (exponent * size.ln()).exp());
-    let is_odd = (exponent - (exponent * 0.5).floor() * 2.0).eq(1.0);
-    let is_complex = base.lt(0.0).and(size.lt(f64::INFINITY)).and(exponent.floor().lt(exponent));
-    is_odd.select(value.copysign(base), value).or(is_complex)
-}
-
-/// An odd function of slope 1 at zero, from its value at `|x|`. That cancels near zero, where `x` itself is exact enough.
-#[inline(always)]
-fn odd<V: Real>(x: V, value: V) -> V {
-    x.abs().lt(1e-5).select(x, value.copysign(x))
 }
 
 pointwise! {
@@ -61,19 +44,25 @@ pointwise! {
     /// The quotient, rounded down.
     Root FloorDivide "floorDivide" [input, other] Division {
         scalar: special::floor_divide(input, other);
+        spare: spare::quotient(input, other).floor();
         int: input.floor_quotient(other);
     }
     /// The remainder, with the divisor's sign.
     Root Remainder "remainder" [input, other] Division {
         scalar: special::remainder(input, other);
+        spare: spare::remainder(input, other);
         int: input.minus(input.floor_quotient(other).times(other));
     }
     /// The remainder, with the dividend's sign.
-    Root Fmod "fmod" [input, other] Division { scalar: libm::fmod(input, other); int: input.fmod(other) }
+    Root Fmod "fmod" [input, other] Division {
+        scalar: libm::fmod(input, other);
+        spare: spare::fmod(input, other);
+        int: input.fmod(other);
+    }
     /// `input` to the power `exponent`.
     Core Pow "pow" [input, exponent] Numeric {
         scalar: libm::pow(input, exponent);
-        spare: power(input, exponent);
+        spare: spare::power(input, exponent);
         int: input.power(exponent);
     }
     /// The negation.
@@ -158,21 +147,21 @@ pointwise! {
     /// The cosine.
     Root Cos "cos" [input] Float { real: input.cos() }
     /// The tangent.
-    Root Tan "tan" [input] Float { scalar: libm::tan(input) }
+    Root Tan "tan" [input] Float { scalar: libm::tan(input); spare: spare::tan(input) }
     /// The inverse sine.
-    Root Asin "asin" [input] Float { scalar: libm::asin(input) }
+    Root Asin "asin" [input] Float { scalar: libm::asin(input); spare: spare::angle(input, spare::other_leg(input)) }
     /// The inverse cosine.
-    Root Acos "acos" [input] Float { scalar: libm::acos(input) }
+    Root Acos "acos" [input] Float { scalar: libm::acos(input); spare: spare::angle(spare::other_leg(input), input) }
     /// The inverse tangent.
-    Root Atan "atan" [input] Float { scalar: libm::atan(input) }
+    Root Atan "atan" [input] Float { scalar: libm::atan(input); spare: spare::angle(input, V::from(1.0)) }
     /// The angle of the point `(other, input)`.
-    Root Atan2 "atan2" [input, other] Float { scalar: libm::atan2(input, other) }
+    Root Atan2 "atan2" [input, other] Float { scalar: libm::atan2(input, other); spare: spare::angle(input, other) }
     /// The hyperbolic sine.
     Root Sinh "sinh" [input] Float {
         scalar: libm::sinh(input);
         spare: {
             let power = input.abs().exp();
-            odd(input, (power - power.recip()) * 0.5)
+            spare::odd(input, (power - power.recip()) * 0.5)
         };
     }
     /// The hyperbolic cosine.
@@ -188,7 +177,7 @@ pointwise! {
     /// The inverse hyperbolic sine.
     Root Asinh "asinh" [input] Float {
         scalar: libm::asinh(input);
-        spare: odd(input, (input.abs() + (input * input + 1.0).sqrt()).ln());
+        spare: spare::odd(input, (input.abs() + (input * input + 1.0).sqrt()).ln());
     }
     /// The inverse hyperbolic cosine.
     Root Acosh "acosh" [input] Float {
@@ -198,7 +187,7 @@ pointwise! {
     /// The inverse hyperbolic tangent.
     Root Atanh "atanh" [input] Float {
         scalar: libm::atanh(input);
-        spare: odd(input, ((input.abs() + 1.0) / (-input.abs() + 1.0)).ln() * 0.5);
+        spare: spare::odd(input, ((input.abs() + 1.0) / (-input.abs() + 1.0)).ln() * 0.5);
     }
 
     // Comparison and selection
