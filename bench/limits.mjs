@@ -16,17 +16,17 @@ const load = (address, offset) => [...address, ...vector(0, 4, ...unsigned(offse
 const [ADD, MUL, MADD, ZERO] = [vector(0xe4), vector(0xe6), vector(0x105), [0x41, 0]];
 const each = (count, code) => Array.from({ length: count }, (_, at) => code(at)).flat();
 
-/** A function of a count, which it lowers by 128 after each pass over `body`. Locals from 1 on are vectors. */
-function loopOver(body, memory) {
-  const start = each(CHAINS + 1, (at) => [...load(ZERO, 16 * at), ...set(1 + at)]);
+/** A function of a count, which it lowers by 128 after each pass over `body`. Locals from 1 on are its sums, and a factor. */
+function loopOver(sums, body, memory) {
+  const start = each(sums + 1, (at) => [...load(ZERO, 16 * at), ...set(1 + at)]);
   const loop = [0x03, 0x40, ...body, ...get(0), 0x41, 0x80, 0x01, 0x6b, 0x22, 0, 0x0d, 0, 0x0b];
-  const end = each(CHAINS, (at) => [...ZERO, ...get(1 + at), ...vector(11, 4, ...unsigned(16 * at))]);
+  const end = each(sums, (at) => [...ZERO, ...get(1 + at), ...vector(11, 4, ...unsigned(16 * at))]);
   const sections = [
     [1, [1, 0x60, 1, 0x7f, 0]],
     [2, [1, 1, 0x65, 1, 0x6d, 2, 0, 1]],
     [3, [1, 0]],
     [7, [1, 1, 0x66, 0, 0]],
-    [10, [1, ...sized([1, CHAINS + 1, 0x7b, ...start, ...loop, ...end, 0x0b])]],
+    [10, [1, ...sized([1, sums + 1, 0x7b, ...start, ...loop, ...end, 0x0b])]],
   ];
   const bytes = [0, 97, 115, 109, 1, 0, 0, 0, ...sections.flatMap(([id, content]) => [id, ...sized(content)])];
   return new WebAssembly.Instance(new WebAssembly.Module(Uint8Array.from(bytes)), { e: { m: memory } }).exports.f;
@@ -53,14 +53,18 @@ function serve() {
   const plain = (at) => [...get(1 + at), ...factor, ...(at % 2 ? ADD : MUL), ...set(1 + at)];
   const isPlain = process.env.MARGAY_SIMD === "simd128";
   const compute = loopOver(
+    CHAINS,
     // V8 11 would put two steps of one chain side by side, which runs slower.
     each(CHAINS, isPlain ? plain : fused),
     memory,
   );
-  // One run through memory would not keep the prefetcher busy, so a quarter of the count goes to each of four.
-  const quarter = [...get(0), 0x41, 2, 0x76];
+  // One run through memory would not keep the prefetcher busy, so a quarter of the count goes to each of four. They go
+  // upward, to 2²⁴, and have one sum each, as V8 11 would spill more.
+  const place = [0x41, ...unsigned(2 ** 26), ...get(0), 0x6b, 0x41, 2, 0x76];
+  const pair = (run) => [...load(place, run * RUNS_APART), ...load(place, run * RUNS_APART + 16), ...ADD];
   const read = loopOver(
-    each(8, (at) => [...load(quarter, (at >> 1) * RUNS_APART + 16 * (at % 2)), ...get(1 + at), ...ADD, ...set(1 + at)]),
+    4,
+    each(4, (run) => [...pair(run), ...get(1 + run), ...ADD, ...set(1 + run)]),
     memory,
   );
   const passes = 40_000;

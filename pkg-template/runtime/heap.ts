@@ -13,8 +13,8 @@ export const MAX_BUDGET = Math.min(3072, askedBudget()) * MB;
 /** Allocation between two collections, for each millisecond that one takes. */
 const HEADROOM_PER_MS = 24 * MB;
 const SPILL_MS_PER_BYTE = 0.7 / MB;
-/** The least allocation between two collections of young blocks. It should fit in the processor's last cache. */
-const MIN_NURSERY = 12 * MB;
+/** The least allocation between two collections of young blocks. It should fit in one core's share of the last cache. */
+const MIN_NURSERY = 6 * MB;
 /** V8 moves an object to the old generation when it survives this many collections. */
 const OLD = 2;
 /** What a pinned block counts for at least, which bounds their number too. */

@@ -2,7 +2,7 @@
 
 use super::grid;
 use super::parallel::Job;
-use super::tiles::Tiling;
+use super::tiles::{LONGEST_CALL, Tiling, pieces};
 use super::{Kernel, run_pointwise};
 use crate::dtype::DType;
 use crate::dtype::convert::{Block, convert, is_direct};
@@ -27,8 +27,10 @@ pub fn assign(target: &Operand, source: &Operand) {
         // SAFETY: both are `count` dense elements, and each task has its own.
         return unsafe {
             Job::new(count as f64 * nanos_each).ranges_unchecked(count, 64, &|range, _| {
-                let [from, to] = [source, target].map(|side| side.start().add(range.start * side.dtype().width()));
-                convert(from, source.dtype(), to, dtype, range.len());
+                for (first, count) in pieces(range, LONGEST_CALL) {
+                    let [from, to] = [source, target].map(|side| side.start().add(first * side.dtype().width()));
+                    convert(from, source.dtype(), to, dtype, count);
+                }
             })
         };
     }

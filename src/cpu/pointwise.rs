@@ -8,7 +8,7 @@ use super::parallel::Job;
 use super::simd::arch::v128;
 use super::simd::slices::copy_bytes;
 use super::simd::{F32x4, F64x2, Vector};
-use super::tiles::{SLOTS, Tiling};
+use super::tiles::{LONGEST_CALL, SLOTS, Tiling, pieces};
 use super::{dense, grid, with_copy_of};
 use crate::dtype::convert::{BLOCK, Block};
 use crate::dtype::{Category, DType};
@@ -301,11 +301,11 @@ pub unsafe fn run_dense(
     if count <= BLOCK {
         return run(0, count);
     }
-    let piece = if has_number { BLOCK } else { count };
+    let piece = if has_number { BLOCK } else { LONGEST_CALL };
     // SAFETY: each task has its own elements.
     unsafe {
         Job::new(count as f64 * nanos_each(op, dtype)).ranges_unchecked(count, 64, &move |range, _| {
-            range.clone().step_by(piece).for_each(|first| run(first, piece.min(range.end - first)));
+            pieces(range, piece).for_each(|(first, count)| run(first, count));
         })
     }
 }

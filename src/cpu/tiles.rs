@@ -43,6 +43,15 @@ pub struct Tiling<'a> {
     operands: PhantomData<Operand<'a>>,
 }
 
+/// The most dense elements for one call of a loop. An engine swaps in optimised code only between calls.
+pub const LONGEST_CALL: usize = 16 * BLOCK;
+
+/// The first and the count of each piece of a range.
+#[inline(always)]
+pub fn pieces(Range { start, end }: Range<usize>, most: usize) -> impl Iterator<Item = (usize, usize)> {
+    (start..end).step_by(most).map(move |first| (first, most.min(end - first)))
+}
+
 fn crosses(grid: &Grid) -> bool {
     grid.row_stride == 1 && grid.column_stride.abs() > 1
 }

@@ -8,6 +8,7 @@ use super::folds::Folds;
 use crate::cpu::grid::{self, Grid};
 use crate::cpu::parallel::Job;
 use crate::cpu::pointwise::Loop;
+use crate::cpu::tiles::pieces;
 use crate::dtype::DType;
 use crate::dtype::convert::{BLOCK, Block};
 use crate::error::Result;
@@ -31,11 +32,6 @@ const WIDE: usize = 4;
 /// Room for the totals of any group.
 fn wide_block() -> MaybeUninit<[Block; WIDE]> {
     MaybeUninit::uninit()
-}
-
-/// The first and the count of each block's worth of `width` elements.
-fn pieces(width: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..width).step_by(BLOCK).map(move |first| (first, BLOCK.min(width - first)))
 }
 
 fn row(operand: &Operand, offset: isize, stride: isize) -> Grid {
@@ -136,7 +132,7 @@ impl Pass<'_> {
                 let totals = from_raw_parts_mut(totals.cast::<f64>(), width);
                 totals.iter_mut().for_each(|total| *total /= count as f64);
             }
-            for (first, count) in pieces(width) {
+            for (first, count) in pieces(0..width, BLOCK) {
                 let target = row(result, to, outputs.strides[1]).from(0, first);
                 grid::store(target, (1, count), self.wide, totals.add(first * self.wide.width()));
             }
@@ -215,7 +211,7 @@ impl Pass<'_> {
         self.reduced.for_each([from, 0], &mut |[start, _]| {
             for output in 0..width {
                 let start = start + output as isize * self.outputs.strides[0];
-                for (first, count) in pieces(self.run.size) {
+                for (first, count) in pieces(0..self.run.size, BLOCK) {
                     let run = row(self.input, start + first as isize * step, step);
                     // SAFETY: the run lies in the input and fits a block, and there are `width` totals.
                     let (values, total) = unsafe {
@@ -322,7 +318,7 @@ impl Pass<'_> {
         let (mut seen, count) = (0, self.reduced.count() * self.run.size);
         let (mut in_partial, step) = (0, self.run.strides[0]);
         let mut absorb = |into: *mut u8, body: Loop, values: Grid, starts: bool| {
-            for (first, count) in pieces(width) {
+            for (first, count) in pieces(0..width, BLOCK) {
                 // SAFETY: `values` is a row of `width` elements, and `into` has room for as many.
                 unsafe {
                     let (into, values) = (into.add(first * body.dtype.width()), values.from(0, first));
