@@ -159,9 +159,10 @@ pub fn put<V: Vector>(target: &mut [V::Lane], sums: &[V::Lane], accumulate: bool
 pub struct Panels<'a, V: Vector> {
     start: *const V::Lane,
     shape: [usize; 2],
-    width: usize,
-    /// The distances between a panel's rows, and between panels.
-    row_stride: isize,
+    /// The width of the last panel. The others have that of [`panel`].
+    last: usize,
+    /// The distances between the rows of those others and of the last, and between panels.
+    row_strides: [isize; 2],
     panel_stride: usize,
     data: PhantomData<&'a [V::Lane]>,
 }
@@ -172,45 +173,48 @@ impl<'a, V: Vector> Panels<'a, V> {
     pub fn in_place(b: Matrix<'a, V::Lane>) -> Self {
         assert!(b.has_dense_rows() && b.columns().is_multiple_of(V::LANES));
         let (shape, width) = ([b.rows(), b.columns()], panel::<V>());
-        Self { start: b.start(), shape, width, row_stride: b.row_stride(), panel_stride: width, data: PhantomData }
+        let row_strides = [b.row_stride(); 2];
+        Self { start: b.start(), shape, last: width, row_strides, panel_stride: width, data: PhantomData }
     }
 
-    /// Copies `b` into `space`, which has room for [`GAP`] more rows and for whole panels.
+    /// Copies `b` into `space`, which has room for [`GAP`] more rows and for whole vectors.
     #[inline(never)]
     pub fn packed(b: Matrix<V::Lane>, space: &'a mut [V::Lane]) -> Self {
-        let (depth, columns, vectors) = (b.rows(), b.columns(), b.columns().div_ceil(V::LANES));
-        // A narrow last panel makes poor tiles, which another width may avoid.
-        let width = match (panel::<V>() / V::LANES, vectors % 3, vectors % 4) {
-            _ if vectors == 2 => 2 * V::LANES,
-            (3, 1 | 2, 0 | 3) if V::LANES == 4 => TILE_VECTORS * V::LANES,
-            _ => panel::<V>(),
-        };
-        let panel_stride = depth.saturating_add(GAP).saturating_mul(width);
-        let space = &mut space[..panel_stride.saturating_mul(columns.div_ceil(width))];
-        let whole = if b.has_dense_rows() { columns / width } else { 0 };
+        let (depth, columns, width) = (b.rows(), b.columns(), panel::<V>());
+        let (padded, rows) = (columns.next_multiple_of(V::LANES), depth.saturating_add(GAP));
+        // A panel of one vector makes poor tiles, so it joins the one before where the registers allow.
+        let widest = if V::LANES == 4 && width == 3 * V::LANES { TILE_VECTORS * V::LANES } else { width };
+        let leading = padded.saturating_sub(widest).div_ceil(width);
+        let (last, panel_stride) = (padded - leading * width, rows.saturating_mul(width));
+        let space = &mut space[..rows.saturating_mul(padded)];
+        let is_whole = padded == columns && last >= 2 * V::LANES;
+        let copied = if b.has_dense_rows() { leading + usize::from(is_whole) } else { 0 };
         // Row by row, which is the order of the source in memory.
-        for k in 0..if whole > 0 { depth } else { 0 } {
-            let mut from = b.start().wrapping_offset(k as isize * b.row_stride()).cast::<u8>();
-            let mut to = space.as_mut_ptr().wrapping_add(k * width).cast::<u8>();
-            let bytes = width * size_of::<V::Lane>();
-            for _ in 0..whole {
-                // SAFETY: a whole panel's row, of two to four vectors, lies in the matrix and in the space.
-                unsafe {
-                    [0, 16, bytes - 32, bytes - 16].into_iter().for_each(|at| copy_vector(to.add(at), from.add(at)));
-                    (from, to) = (from.add(bytes), to.wrapping_add(panel_stride * size_of::<V::Lane>()));
+        for k in 0..if copied > 0 { depth } else { 0 } {
+            let from = b.start().wrapping_offset(k as isize * b.row_stride());
+            // SAFETY: a whole panel's row, of two to four vectors, lies in the matrix and in the space.
+            let mut copy = |panel: usize, across: usize| unsafe {
+                let (from, to) = (from.add(panel * width), space.as_mut_ptr().add(panel * panel_stride + k * across));
+                for at in [0, V::LANES, across - 2 * V::LANES, across - V::LANES] {
+                    copy_vector(to.add(at).cast(), from.add(at).cast());
                 }
+            };
+            (0..leading).for_each(|panel| copy(panel, width));
+            if is_whole {
+                copy(leading, last);
             }
         }
-        for (at, space) in space.chunks_exact_mut(panel_stride).enumerate().skip(whole) {
-            let source = b.block(0, at * width, depth, width);
-            if !source.columns().is_multiple_of(V::LANES) {
+        for panel in copied..=leading {
+            let across = if panel < leading { width } else { last };
+            let (source, space) = (b.block(0, panel * width, depth, across), &mut space[panel * panel_stride..]);
+            if source.columns() < across {
                 // Stale lanes could be subnormal, which is slow to multiply.
                 space.fill(Default::default());
             }
-            source.pack(space, width);
+            source.pack(space, across);
         }
-        let (start, shape) = (space.as_ptr(), [depth, columns]);
-        Self { start, shape, width, row_stride: width as isize, panel_stride, data: PhantomData }
+        let (start, shape, row_strides) = (space.as_ptr(), [depth, columns], [width as isize, last as isize]);
+        Self { start, shape, last, row_strides, panel_stride, data: PhantomData }
     }
 
     /// Takes the zeros that fill up the last vector as columns.
@@ -224,11 +228,14 @@ impl<'a, V: Vector> Panels<'a, V> {
         let ((c, c_stride, [rows, columns]), depth) = (c.raw_parts(), a.columns());
         assert!(a.has_dense_rows() && rows == a.rows() && depth > 0 && self.shape[0] == depth);
         assert!(self.shape[1] == columns);
-        let (a, a_stride, b, b_stride) = (a.start(), a.row_stride(), self.start, self.row_stride);
+        let (a, a_stride, b, b_stride) = (a.start(), a.row_stride(), self.start, self.row_strides[0]);
         let (mut left, stepper) = (columns, Stepper::default());
         let mut column = Column { a, a_stride, b, b_stride, c, c_stride, rows, depth, accumulate, stepper };
         while left > 0 {
-            let across = self.width.min(left);
+            let mut across = panel::<V>();
+            if left <= self.last {
+                (across, column.b_stride) = (left, self.row_strides[1]);
+            }
             // SAFETY: the shapes were just checked, and the constructors see to it that panels have whole vectors.
             unsafe {
                 if across.is_multiple_of(V::LANES) {
