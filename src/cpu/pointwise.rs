@@ -76,7 +76,8 @@ unsafe fn spare_loop<F: Formula>(result: *mut u8, inputs: &Pointers, groups: usi
 #[inline(never)]
 unsafe fn settle_nans(values: F64x2, inputs: &[*const u8], at: usize, scalar: fn([f64; MAX_ARITY]) -> f64) -> F64x2 {
     // SAFETY: each input has this pair.
-    let load = |input: usize, lane| unsafe { inputs[input.min(inputs.len() - 1)].cast::<f64>().add(2 * at + lane).read() };
+    let load =
+        |input: usize, lane| unsafe { inputs[input.min(inputs.len() - 1)].cast::<f64>().add(2 * at + lane).read() };
     let settled = F64x2::from_fn(|lane| scalar(from_fn(|input| load(input, lane))));
     values.nan_mask().select(settled, values)
 }

@@ -11,7 +11,7 @@ use wasm_encoder::{CustomSection, Encode, InstructionSink, Section, SectionId};
 use wasmparser::{BinaryReader, CompositeInnerType, FunctionBody, Operator, Parser, Payload};
 
 /// The vector locals that plain code may use.
-const SPARE_LOCALS: u32 = 3;
+const SPARE_LOCALS: u32 = 2;
 const V128: u8 = 0x7b;
 
 /// Functions, and the instructions that their calls become.
@@ -34,7 +34,6 @@ pub fn insert_instructions(module: &mut Module) -> Result<()> {
         ("mul_add_f32", TernOp { op: TernaryOp::F32x4RelaxedMadd }.into()),
         ("mul_add_f64", TernOp { op: TernaryOp::F64x2RelaxedMadd }.into()),
         ("dot_i8_i7", Binop { op: BinaryOp::I16x8RelaxedDotI8x16I7x16S }.into()),
-        ("dot_i8_i7_add", TernOp { op: TernaryOp::I32x4RelaxedDotI8x16I7x16AddS }.into()),
     ] {
         let name = format!("relaxed:{name}");
         calls.0.push((module.exports.get_func(&name)?, instruction));
@@ -53,13 +52,11 @@ struct Place {
     opcode: u8,
 }
 
-/// From two vectors of bytes, the products of the even ones and of the odd ones, as 16-bit lanes; `then` follows each.
-fn byte_products(code: &mut InstructionSink, [a, b]: [u32; 2], then: fn(&mut InstructionSink)) {
+/// From two vectors of bytes, the sums of the products of the even ones and of the odd ones, as 16-bit lanes.
+fn byte_products(code: &mut InstructionSink, [a, b]: [u32; 2]) {
     code.local_set(b).local_tee(a).i32_const(8).i16x8_shl().i32_const(8).i16x8_shr_s();
-    code.local_get(b).i32_const(8).i16x8_shl().i32_const(8).i16x8_shr_s();
-    then(code);
-    code.local_get(a).i32_const(8).i16x8_shr_s().local_get(b).i32_const(8).i16x8_shr_s();
-    then(code);
+    code.local_get(b).i32_const(8).i16x8_shl().i32_const(8).i16x8_shr_s().i16x8_mul();
+    code.local_get(a).i32_const(8).i16x8_shr_s().local_get(b).i32_const(8).i16x8_shr_s().i16x8_mul().i16x8_add();
 }
 
 /// Plain code for an instruction, with spare locals from `spare` on; none if it is plain already.
@@ -71,15 +68,7 @@ fn plain_code(operator: &Operator, bytes: &[u8], spare: u32) -> Result<Vec<u8>> 
         Operator::F64x2RelaxedMadd => _ = code.local_set(spare).f64x2_mul().local_get(spare).f64x2_add(),
         Operator::F32x4RelaxedNmadd => _ = code.local_set(spare).f32x4_mul().f32x4_neg().local_get(spare).f32x4_add(),
         Operator::F64x2RelaxedNmadd => _ = code.local_set(spare).f64x2_mul().f64x2_neg().local_get(spare).f64x2_add(),
-        Operator::I16x8RelaxedDotI8x16I7x16S => {
-            byte_products(code, [spare, spare + 1], |code| _ = code.i16x8_mul());
-            code.i16x8_add();
-        }
-        Operator::I32x4RelaxedDotI8x16I7x16AddS => {
-            code.local_set(spare + 2);
-            byte_products(code, [spare, spare + 1], |code| _ = code.i32x4_dot_i16x8_s());
-            code.i32x4_add().local_get(spare + 2).i32x4_add();
-        }
+        Operator::I16x8RelaxedDotI8x16I7x16S => byte_products(code, [spare, spare + 1]),
         _ if matches!(bytes, [0xfd, 0x80..=0xff, 0x02]) => bail!("{operator:?} has no plain form here"),
         _ => {}
     }

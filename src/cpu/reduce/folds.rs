@@ -54,7 +54,8 @@ impl Folds {
             _ => None,
         };
         let (op, identity) = (R::OP, R::IDENTITY);
-        let with = |run, rows, each| Self { op, identity, run_reads: compute, read: compute, compute, run, rows, each, four };
+        let with =
+            |run, rows, each| Self { op, identity, run_reads: compute, read: compute, compute, run, rows, each, four };
         match compute {
             DType::F32 => with(run::<R, F32x4>, Some(rows::<R, F32x4>), Some(each::<R, F32x4>)),
             DType::F64 => with(run::<R, F64x2>, Some(rows::<R, F64x2>), Some(each::<R, F64x2>)),

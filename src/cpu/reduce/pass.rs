@@ -205,7 +205,8 @@ impl Pass<'_> {
     // The functions below share the contract of `totals`.
 
     unsafe fn fold_runs(&self, from: isize, width: usize, totals: *mut u8) {
-        let (Folds { run: fold, run_reads: read, .. }, step, wide) = (*self.folds, self.run.strides[0], self.wide.width());
+        let (Folds { run: fold, run_reads: read, .. }, step, wide) =
+            (*self.folds, self.run.strides[0], self.wide.width());
         let mut block = Block::uninit();
         let mut starts = true;
         self.reduced.for_each([from, 0], &mut |[start, _]| {

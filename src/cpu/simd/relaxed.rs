@@ -36,21 +36,18 @@ relaxed! {
     mul_add_f32(a, b, c) = f32x4_add(f32x4_mul(a, b), c);
     /// `a * b + c`.
     mul_add_f64(a, b, c) = f64x2_add(f64x2_mul(a, b), c);
-    /// The products of signed bytes with bytes from 0 to 127, summed in pairs to 16 bits.
-    dot_i8_i7(a, b) = dots(a, b, |products: [i32; 2]| products.iter().sum::<i32>() as i16);
-    /// The same products, summed in fours to 32 bits and added to `c`.
-    dot_i8_i7_add(a, b, c) = i32x4_add(dots(a, b, |products: [i32; 4]| products.iter().sum::<i32>()), c);
+    /// The products of signed bytes with bytes from 0 to 127, summed in pairs to 16 bits. The instruction that sums them in
+    /// fours gains a twentieth where V8 has VNNI for it, and loses a third elsewhere.
+    dot_i8_i7(a, b) = pair_dots(a, b);
 }
 
-/// Lanes of `N` bytes, each made from the products of its bytes.
-fn dots<const N: usize, Lane>(a: v128, b: v128, lane: impl Fn([i32; N]) -> Lane) -> v128 {
-    // SAFETY: plain numbers, 16 bytes in all, of which each lane takes `N`.
+fn pair_dots(a: v128, b: v128) -> v128 {
+    // SAFETY: plain numbers, 16 bytes in all.
     unsafe {
-        let (mut result, [a, b]) = (a, std::mem::transmute::<[v128; 2], [[i8; 16]; 2]>([a, b]));
-        for at in 0..16 / N {
-            let products = std::array::from_fn(|byte| i32::from(a[at * N + byte]) * i32::from(b[at * N + byte]));
-            std::ptr::from_mut(&mut result).cast::<Lane>().add(at).write(lane(products));
-        }
-        result
+        let [a, b] = std::mem::transmute::<[v128; 2], [[i8; 16]; 2]>([a, b]);
+        let product = |at: usize| i16::from(a[at]) * i16::from(b[at]);
+        std::mem::transmute::<[i16; 8], v128>(std::array::from_fn(|at| {
+            product(2 * at).wrapping_add(product(2 * at + 1))
+        }))
     }
 }

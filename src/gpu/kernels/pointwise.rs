@@ -10,7 +10,7 @@ use crate::gpu::value::{self, Type};
 use crate::gpu::{Place, Program, View};
 use crate::ops::Pointwise;
 use crate::ops::copy::{Assign, Cast};
-use crate::ops::pointwise::{MAX_ARITY};
+use crate::ops::pointwise::MAX_ARITY;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Transform {

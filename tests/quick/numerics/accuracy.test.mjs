@@ -35,9 +35,15 @@ test("float32 functions that are computed on float64 lanes round as the library'
   };
   m.manualSeed(1);
   const spread = m.randn([300]).mul(m.linspace(-12, 25, 300).exp());
-  const nearPoles = m.arange(1, 200).pow(3).double().mul(Math.PI / 2).float();
+  const nearPoles = m
+    .arange(1, 200)
+    .pow(3)
+    .double()
+    .mul(Math.PI / 2)
+    .float();
   for (const values of [x, m.cat([spread, nearPoles, m.linspace(-1, 1, 101)])]) {
-    for (const name of ["cbrt", "sinh", "cosh", "asinh", "acosh", "atanh", "tan", "asin", "acos", "atan"]) check(name, values);
+    for (const name of ["cbrt", "sinh", "cosh", "asinh", "acosh", "atanh", "tan", "asin", "acos", "atan"])
+      check(name, values);
     for (const name of ["pow", "hypot", "atan2"]) check(name, values, values.unsqueeze(1));
     for (const name of ["remainder", "fmod", "floorDivide"]) {
       check(name, values, values.unsqueeze(1));
