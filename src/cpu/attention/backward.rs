@@ -53,8 +53,12 @@ impl<'a> Sums<'a> {
     #[inline(never)]
     fn write(&self, target: &mut [f32]) {
         for (key, row) in target.chunks_exact_mut(target.len() / self.keys).enumerate() {
-            for (panel, part) in row.chunks_mut(LANES).enumerate() {
-                part.iter_mut().zip(self.panels[panel * self.keys + key]).for_each(|(to, sum)| *to = sum);
+            let (whole, rest) = row.as_chunks_mut::<LANES>();
+            for (panel, part) in whole.iter_mut().enumerate() {
+                *part = each([&self.panels[panel * self.keys + key]], |[sums]| sums);
+            }
+            if !rest.is_empty() {
+                rest.copy_from_slice(&self.panels[whole.len() * self.keys + key][..rest.len()]);
             }
         }
     }

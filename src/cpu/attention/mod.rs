@@ -170,8 +170,19 @@ fn pack(packed: &mut [Lanes], plane: Plane, rows: &Range<usize>, factor: f32) {
 /// The inverse of [`pack`], with a factor for each row.
 #[inline(never)]
 fn unpack(rows: &mut [f32], packed: &[Lanes], factors: &Lanes) {
-    for ((lane, factor), row) in factors.iter().enumerate().zip(rows.chunks_exact_mut(packed.len())) {
-        row.iter_mut().zip(packed).for_each(|(to, lanes)| *to = lanes[lane] * factor);
+    let (length, mut done) = (packed.len(), 0);
+    if rows.len() == LANES * length {
+        for four in packed.as_chunks::<4>().0 {
+            for half in [0, 4] {
+                let factors = F32x4::load(&factors[half..]);
+                let parts = transpose(from_fn(|at| (F32x4::load(&four[at][half..]) * factors).0));
+                (0..4).for_each(|lane| F32x4(parts[lane]).store(&mut rows[(half + lane) * length + done..]));
+            }
+            done += 4;
+        }
+    }
+    for ((lane, factor), row) in factors.iter().enumerate().zip(rows.chunks_exact_mut(length)) {
+        row[done..].iter_mut().zip(&packed[done..]).for_each(|(to, lanes)| *to = lanes[lane] * factor);
     }
 }
 
