@@ -1,8 +1,9 @@
 // What a plan's program is on every device: the other side of `src/graph/program.rs`.
 import { typedError } from "../errors.js";
 import type { GraphProgram } from "../generated/margay.js";
+import { memory } from "../runtime/address-space.js";
 import type { Storage } from "../runtime/storage.js";
-import { memory, recover } from "../runtime/wasm.js";
+import { recover } from "../runtime/wasm.js";
 import type { Scalar } from "../types.js";
 import { encodeGraph } from "./encode.js";
 import { type Node, type Slot, slotsOf } from "./nodes.js";

@@ -5,12 +5,13 @@ import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
 import { internLayout, type Layout } from "../tensor/layout.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
+import { memory } from "./address-space.js";
 import { clock, isSharedBuffer } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
 import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
-import { bytesUpTo, memory, recover, wasm } from "./wasm.js";
+import { bytesUpTo, recover, wasm } from "./wasm.js";
 
 /** An absent optional input is `undefined`. */
 export type Inputs = readonly (Operand | undefined)[];

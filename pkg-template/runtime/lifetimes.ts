@@ -5,10 +5,10 @@ import { current } from "../gpu/context.js";
 import { checkOptions } from "../tensor/input.js";
 import { liveLabels } from "../tensor/labels.js";
 import type { DType } from "../types.js";
+import { memory as wasmMemory } from "./address-space.js";
 import { collect, heapFigures } from "./heap.js";
 import { closeScope, openScope } from "./scope.js";
 import { residentSlabBytes } from "./slabs.js";
-import { memory as wasmMemory } from "./wasm.js";
 
 /**
  * Runs a synchronous function, then disposes the tensors that it made, apart from those that its result holds.

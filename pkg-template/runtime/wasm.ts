@@ -5,7 +5,6 @@ import { FIXED_PAGES, forOurMemory, isShared, memory, PAGE } from "./address-spa
 import { compileCore, readWasm } from "./host.js";
 import { isRelaxed, withChosenSimd } from "./simd.js";
 
-export { memory };
 export const module = compileCore(forOurMemory(withChosenSimd(readWasm())));
 /** The module's raw exports. */
 export const wasm = initSync({ module, memory });

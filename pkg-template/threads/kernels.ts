@@ -2,9 +2,9 @@
 //
 // Workers never see a message, so each module's bytes are listed in wasm memory. A worker that finds the list at a new
 // version compiles what it lacks before it takes another task.
-import { forOurMemory } from "../runtime/address-space.js";
+import { forOurMemory, memory } from "../runtime/address-space.js";
 import { allocateRaw } from "../runtime/heap.js";
-import { bytesUpTo, memory, wasm } from "../runtime/wasm.js";
+import { bytesUpTo, wasm } from "../runtime/wasm.js";
 import { ENTRY_WORDS, KERNELS_ADDRESS, KERNELS_COUNT, KERNELS_VERSION, linkKernel } from "./board.js";
 import { board } from "./pool.js";
 

@@ -1,9 +1,9 @@
 // Starts and stops the workers. Jobs are posted and shared in Rust: see `src/cpu/parallel/team.rs`.
 import { MargayError, showValue, ValueError } from "../errors.js";
 import { setPool } from "../generated/margay.js";
-import { isShared } from "../runtime/address-space.js";
+import { isShared, memory } from "../runtime/address-space.js";
 import { coreCount, setting, startWorker, threadObstacle } from "../runtime/host.js";
-import { memory, module, trapError, unwind, wasm } from "../runtime/wasm.js";
+import { module, trapError, unwind, wasm } from "../runtime/wasm.js";
 import { BOARD_WORDS, FAILED, JOINED, LIMIT, UNFINISHED, WAITING, type WorkerHandle } from "./board.js";
 
 const MAX_THREADS = 64;
