@@ -1,9 +1,9 @@
 // What a library costs before it computes: the time from import to a first result in Node, and what a page downloads.
-import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { buildSync } from "esbuild";
+import { probe } from "./probe.mjs";
 import { median } from "./table.mjs";
 
 const here = fileURLToPath(new URL(".", import.meta.url));
@@ -43,14 +43,9 @@ const LIBRARIES = {
 };
 
 function timeFirstResult(name) {
-  const script = `const start = performance.now();
-    (async () => { ${LIBRARIES[name].first} })().then((value) => { console.log(JSON.stringify([value, performance.now() - start])); process.exit(); });`;
-  const output = execFileSync(process.execPath, ["--input-type=commonjs", "--eval", script], {
-    cwd: here,
-    env: { ...process.env, ...LIBRARIES[name].env },
-    encoding: "utf8",
-  });
-  const [value, ms] = JSON.parse(output.trim().split("\n").at(-1));
+  const { first, env } = LIBRARIES[name];
+  const body = `const start = performance.now(); return [await (async () => { ${first} })(), performance.now() - start];`;
+  const [value, ms] = probe(`${name}'s start-up`, body, { env });
   if (value !== 2) throw new Error(`${name} gave ${value} for 1 + 1`);
   return ms;
 }

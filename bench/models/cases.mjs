@@ -1,9 +1,9 @@
 // The model workloads. Each is timed from text to result, and its time is for one text or for one token.
-import { execFileSync } from "node:child_process";
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { answers, hubFile, MINILM, q4File } from "../../tests/full/models/files.mjs";
 import { codes } from "../checksum.mjs";
+import { probe } from "../probe.mjs";
 
 const ONNX = "Xenova/all-MiniLM-L6-v2";
 const MINILM_FILES =
@@ -51,12 +51,10 @@ export const MODEL_CASES = {
 /** The peak resident bytes of a new process that loads the Q4_0 file, reads 128 tokens and writes 64. */
 export async function measurePeak(threads) {
   const file = await q4File();
-  const script = `const [m, { languageModel }] = [await import("margay"), await import("margay/models")];
+  const body = `const [m, { languageModel }] = [await import("../dist/node/index.mjs"), await import("../dist/node/models.mjs")];
     m.setNumThreads(${threads});
     const model = await languageModel(process.argv[1]);
     for await (const _ of model.generate("${MODEL_CASES.q4Prompt.prompt}", { maxNewTokens: 64 }));
-    console.log(process.resourceUsage().maxRSS * 1024);`;
-  const options = { cwd: new URL("../..", import.meta.url), encoding: "utf8" };
-  const bytes = Number(execFileSync(process.execPath, ["--input-type=module", "--eval", script, file], options));
-  return { bytes, fileBytes: statSync(file).size };
+    return process.resourceUsage().maxRSS * 1024;`;
+  return { bytes: probe("the model's peak memory", body, { args: [file] }), fileBytes: statSync(file).size };
 }
