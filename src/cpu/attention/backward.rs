@@ -55,7 +55,7 @@ impl<'a> Sums<'a> {
         for (key, row) in target.chunks_exact_mut(target.len() / self.keys).enumerate() {
             let (whole, rest) = row.as_chunks_mut::<LANES>();
             for (panel, part) in whole.iter_mut().enumerate() {
-                *part = each([&self.panels[panel * self.keys + key]], |[sums]| sums);
+                *part = self.panels[panel * self.keys + key];
             }
             if !rest.is_empty() {
                 rest.copy_from_slice(&self.panels[whole.len() * self.keys + key][..rest.len()]);
