@@ -1,0 +1,19 @@
+// The one check for a user's callback that has to finish before it returns.
+import { ValueError } from "../errors.js";
+
+/** Whether `await` would wait for a value. It also knows the promises of other realms and of libraries. */
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof value === "object" && typeof (value as PromiseLike<unknown> | null)?.then === "function";
+}
+
+/**
+ * Gives back what a user's callback returned, unless that is a promise. Whatever margay set up around the call would
+ * end at the callback's first `await`, and the promise would be mistaken for its value. Without `op`, the error takes
+ * the name of the public function that it passes through.
+ */
+export function synchronous<T>(result: T, op?: string, remedy = "await what it needs before the call"): T {
+  if (!isThenable(result)) return result;
+  // The callback goes on and may fail for the same reason. That must not end the process as an unhandled rejection.
+  result.then(undefined, () => {});
+  throw new ValueError(`the function must be synchronous, but it returned a promise; ${remedy}`, op);
+}
