@@ -10,7 +10,6 @@ import { fillsStorage, Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "
 import { inheritDevice, requireSameDevice } from "./devices.js";
 import { checkSettings, kindsFor } from "./settings.js";
 import { Tensor } from "./tensor.js";
-import { trimmed } from "./value.js";
 
 /** A catniff tensor with the elements of one of margay's, and its place in the graph. It is outside every scope. */
 export function twin(source: MargayTensor): Tensor {
@@ -83,8 +82,6 @@ function finish(result: unknown, inputs: readonly MargayTensor[], kind: Kind): u
   return list;
 }
 
-const trimmedIfTensor = (value: unknown): unknown => (value instanceof MargayTensor ? trimmed(value) : value);
-
 /** What `body` makes of some values, of which the first is a tensor, with catniff's tensors for margay's. */
 export function apply<Result = Tensor, Values extends unknown[] = never>(
   name: string,
@@ -96,14 +93,9 @@ export function apply<Result = Tensor, Values extends unknown[] = never>(
   let result: unknown;
   try {
     const inputs = tensorsAmong(values);
-    let external = false;
-    for (let at = 0; at < inputs.length; at++) {
-      if (at > 0) requireSameDevice(inputs[0], inputs[at]);
-      external ||= inputs[at]._storage?.external != null;
-    }
-    const given = external && kind === "computed" ? (values.map(trimmedIfTensor) as Values) : values;
-    const made = placement.varies ? onDevice("cpu", () => body(...given)) : body(...given);
-    result = made === given[0] && values[0] instanceof Tensor ? values[0] : finish(made, inputs, kind);
+    for (let at = 1; at < inputs.length; at++) requireSameDevice(inputs[0], inputs[at]);
+    const made = placement.varies ? onDevice("cpu", () => body(...values)) : body(...values);
+    result = finish(made, inputs, kind);
     return result as Result;
   } catch (error) {
     throw blame(error, name);

@@ -25,7 +25,7 @@ function encode(value: number): number {
 
 /** An array whose numbers go into a storage of halves whenever that is read, and come back whenever an op writes it. */
 export function mirrorHalves(storage: Storage): Float32Array {
-  const bytes = storage.view();
+  const bytes = storage.expose();
   const bits = new Uint16Array(bytes.buffer, bytes.byteOffset, storage.length);
   const mirror = Float32Array.from(bits, decode);
   const unstage = storage.unstage.bind(storage);

@@ -7,13 +7,13 @@ import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
 import { checkedLayout, upload } from "../tensor/input.js";
-import { Layout } from "../tensor/layout.js";
+import { Layout, reachOf } from "../tensor/layout.js";
 import { handle, Tensor as MargayTensor, storageOf } from "../tensor/tensor.js";
 import type { TensorData } from "../types.js";
 import { getShape, isArrayLike } from "./arrays.js";
 import { dtypeHiearchy, type MemoryBuffer, type TypedArrayConstructor } from "./dtypes.js";
 import type { Other, TensorOptions, TensorValue } from "./types.js";
-import { reachOf, share } from "./value.js";
+import { share } from "./value.js";
 
 const isList = (value: unknown): boolean =>
   Array.isArray(value) || value instanceof MargayTensor || ArrayBuffer.isView(value);

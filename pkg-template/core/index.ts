@@ -73,10 +73,15 @@ for (const name of ["shape", "strides", "offset", "numel", "dtype", "value", "da
   const key = descriptor.get === undefined ? "value" : "get";
   const read = descriptor[key] as () => unknown;
   descriptor[key] = function (this: RustTensor): unknown {
-    return guarded(name, () => read.call(requireAlive(this)));
+    const result = guarded(name, () => read.call(requireAlive(this)));
+    if (name === "value") shown.add(this);
+    return result;
   };
   Object.defineProperty(RustTensor.prototype, name, descriptor);
 }
+
+/** The tensors whose `value` has been read. Only `free` may take their memory, and not the garbage collector. */
+const shown = new Set<RustTensor>();
 
 const { data, free } = RustTensor.prototype;
 RustTensor.prototype.data = function (this: RustTensor): TypedArray {
@@ -88,6 +93,7 @@ RustTensor.prototype.data = function (this: RustTensor): TypedArray {
 };
 // Freeing twice is harmless, as `dispose` is in the main entry.
 RustTensor.prototype.free = function (this: RustTensor): void {
+  shown.delete(this);
   if ((this as unknown as { __wbg_ptr: number }).__wbg_ptr !== 0) free.call(this);
 };
 if (Symbol.dispose !== undefined) RustTensor.prototype[Symbol.dispose] = RustTensor.prototype.free;

@@ -54,7 +54,7 @@ export class Evaluation {
   current(): Storage {
     const { slots } = this.plan;
     const isStale = ({ storage }: Slot, at: number): boolean =>
-      storage !== this.seen[at][0] || storage?.version !== this.seen[at][1] || storage?.isExposed() === true;
+      storage !== this.seen[at][0] || storage?.version !== this.seen[at][1] || storage?.mayChangeUncounted() === true;
     if (this.result === null || slots.some(isStale)) {
       const result = this.run();
       this.result?.release();

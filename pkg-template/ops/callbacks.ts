@@ -1,13 +1,14 @@
 // Ops that call a user's function.
+import { synchronous } from "../api/synchronous.js";
 import { assign } from "../autograd/call.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { mode } from "../autograd/mode.js";
-import { AutogradError, showValue, ValueError } from "../errors.js";
+import { AutogradError, named, showValue, ValueError } from "../errors.js";
 import { unscoped } from "../runtime/scope.js";
 import { upload } from "../tensor/input.js";
-import { flatValues } from "../tensor/output.js";
+import { flatValues, lendElements } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Callable, DType, Scalar } from "../types.js";
+import type { Callable, DType, NumberArray, Scalar } from "../types.js";
 
 /**
  * A new tensor of what `fn` gives for each element and its row-major index. It has no gradient.
@@ -16,7 +17,7 @@ import type { Callable, DType, Scalar } from "../types.js";
  */
 export function map(input: Tensor, fn: (value: number, index: number) => Scalar, dtype: DType = input.dtype): Tensor {
   const mapOne = (value: number, index: number): Scalar => {
-    const result = fn(value, index);
+    const result = synchronous(fn(value, index));
     if (typeof result === "number" || typeof result === "boolean" || typeof result === "bigint") return result;
     throw new ValueError(`the function gave ${showValue(result)} for element ${index}, not a number`);
   };
@@ -35,6 +36,18 @@ export function apply_(input: Tensor, fn: (value: number, index: number) => Scal
   if (mode.recording && requiresGrad(input))
     throw new AutogradError("a function has no gradient; detach() the tensor, or do it inside noGrad(() => ...)");
   return assign(input, map(input, fn));
+}
+
+/** Not an op, since it must open no scope: the tensors that `fn` makes are the caller's. */
+export function borrow<T>(input: Tensor, fn: (elements: NumberArray) => T): T {
+  return named("borrow", () => {
+    if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
+    return lendElements(input, (elements) => {
+      const result = synchronous(fn(elements as NumberArray), undefined, "use value, or await data()");
+      if (!ArrayBuffer.isView(result) || result.buffer !== elements.buffer) return result;
+      throw new ValueError("the array is valid only during the call; return a copy of it, from slice()");
+    });
+  });
 }
 
 /** Not an op, since it must open no scope: the layers' tensors are the caller's, to keep or to `tidy`. */

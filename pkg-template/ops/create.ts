@@ -17,7 +17,8 @@ export function tensor(data: TensorData, options?: TensorOptions): Tensor {
 }
 
 /**
- * A zero-filled TypedArray inside wasm memory. Fill it, then pass it to `tensor`, which wraps it without a copy.
+ * A zero-filled TypedArray. Fill it, then pass it to `tensor`, which wraps it without a copy. It lies where `value`
+ * would, so to fill many tensors that soon die, use `borrow`.
  *
  * @op
  */

@@ -2,16 +2,16 @@
 import { OutOfMemoryError, showValue, typedError, ValueError } from "../errors.js";
 import { takeError } from "../generated/margay.js";
 import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
-import { internLayout, type Layout } from "../tensor/layout.js";
+import { internLayout, type Layout, reachOf } from "../tensor/layout.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { memory } from "./address-space.js";
-import { clock, isSharedBuffer } from "./block.js";
+import { clock } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
 import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
-import { bytesUpTo, recover, wasm } from "./wasm.js";
+import { recover, wasm } from "./wasm.js";
 
 /** An absent optional input is `undefined`. */
 export type Inputs = readonly (Operand | undefined)[];
@@ -147,36 +147,45 @@ function allocateResult(at: number): Tensor {
   return result;
 }
 
-/** Brings the inputs into wasm memory, where they stay until the clock moves. */
-function loadInputs(inputs: Inputs): void {
+/** A multiple of every dtype's block size, so that a run of this many elements starts on a byte, and on a block. */
+const STAGED_RUN = 256;
+
+/** Copies in only the part of an input's external storage that the op's views of it reach, such as one batch. */
+function stageInput(inputs: Inputs, at: number, writes: number): void {
+  const input = inputs[at] as Tensor;
+  const storage = storageOf(input);
+  let [first, last, isWritten] = [Infinity, 0, false];
+  for (let other = 0; other < inputs.length; other++) {
+    const view = inputs[other];
+    if (!(view instanceof Tensor) || view._storage !== storage) continue;
+    const [low, high] = view.numel === 0 ? [0, view._offset] : reachOf(view._layout, view._offset);
+    [first, last] = [Math.min(first, low), Math.max(last, high)];
+    isWritten ||= other < writes;
+  }
+  const start = first - (first % STAGED_RUN);
+  const end = Math.min(last - (last % STAGED_RUN) + STAGED_RUN, storage.length);
+  const { bits } = input._layout.info;
+  words[at * SLOT + BASE] = storage.stage((start * bits) / 8, Math.ceil((end * bits) / 8), isWritten);
+  words[at * SLOT + OFFSET] = input._offset - start;
+  words[at * SLOT + CAPACITY] = end - start;
+}
+
+/** Brings the inputs into wasm memory, where they stay until the clock moves. The op writes the first `writes`. */
+function loadInputs(inputs: Inputs, writes: number): void {
   clock.now++;
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
-    if (input instanceof Tensor) words[at * SLOT + BASE] = storageOf(input).address();
+    if (!(input instanceof Tensor)) continue;
+    const storage = storageOf(input);
+    if (storage.external === null) words[at * SLOT + BASE] = storage.address();
+    else stageInput(inputs, at, writes);
   }
-}
-
-/** Copies back only what a view spans, since other threads may be writing the rest of the storage. */
-function writeBack(tensor: Tensor, shared: Uint8Array): void {
-  const { shape, strides, numel, info } = tensor._layout;
-  if (numel === 0) return;
-  const reach = (pick: (...steps: number[]) => number) =>
-    shape.reduce((index, size, dim) => index + pick(0, (size - 1) * strides[dim]), tensor._offset);
-  const [start, end] = [
-    Math.floor((reach(Math.min) * info.bits) / 8),
-    Math.ceil(((reach(Math.max) + 1) * info.bits) / 8),
-  ];
-  const address = storageOf(tensor).address();
-  shared.set(bytesUpTo(address + end).subarray(address + start, address + end), start);
 }
 
 function unstageInputs(inputs: Inputs, writes: number): void {
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
-    if (!(input instanceof Tensor) || !input._storage?.external) continue;
-    const isShared = isSharedBuffer(input._storage.external.buffer);
-    if (isShared && at < writes) writeBack(input, input._storage.external);
-    input._storage.unstage(at < writes && !isShared);
+    if (input instanceof Tensor && input._storage?.external) input._storage.unstage(at < writes);
   }
 }
 
@@ -207,7 +216,7 @@ function executePlanned(op: Primitive, inputs: Inputs, attributes: readonly unkn
   if (op.script !== null) return executeScript(op.script, inputs, attributes, rest);
   const count = plan(op, inputs, attributes, false);
   try {
-    loadInputs(inputs);
+    loadInputs(inputs, 0);
     const result = allocateResult(0);
     for (let at = 1; at < count; at++) (rest as Tensor[]).push(allocateResult(at));
     run(op, inputs, count);
@@ -225,7 +234,7 @@ export function executeInPlaceOnCpu(op: Primitive, inputs: Inputs, attributes: r
   plan(op, inputs, attributes, true);
   let writes = 0;
   try {
-    loadInputs(inputs);
+    loadInputs(inputs, op.written || 1);
     run(op, inputs, 0);
     writes = op.written || 1;
     for (let at = 0; at < writes; at++) storageOf(inputs[at] as Tensor).version++;

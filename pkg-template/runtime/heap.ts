@@ -19,6 +19,8 @@ const MIN_NURSERY = 6 * MB;
 const OLD = 2;
 /** What a pinned block counts for at least, which bounds their number too. */
 const MIN_PIN_CHARGE = 16 * 1024;
+/** The most memory that pinned blocks may waste once they are dead, unless they were all alive together. */
+const MAX_RETIRED = 128 * MB;
 /** Spilled blocks are only counted, and a synchronous loop never runs a finaliser, so their records are bounded. */
 const MAX_COUNTED_SPILLS = 65536;
 
@@ -55,6 +57,9 @@ interface Entry {
 
 export class HeapBlock extends Block {
   entry: Entry | null = null;
+  /** How many calls of `borrow` hold an array over it at the moment. It does not move until they return. */
+  loans = 0;
+  wasLent = false;
 }
 
 /** Stands in an entry for a block that is out of reach. If that lasts, the block stays until it is disposed. */
@@ -65,7 +70,12 @@ let resident = 0;
 /** The resident bytes that no collection has looked at, and how many may gather before the young ones are collected. */
 let fresh = 0;
 let nursery = Infinity;
+/** What the pinned blocks count for: those not known to be dead, and those of them that a collection found alive. */
 let pinned = 0;
+let pinnedAlive = 0;
+/** The dead pinned blocks, in bytes and in what they count for. Their memory is never used again. */
+let retired = 0;
+let retiredCharge = 0;
 let budget = Math.min(MIN_HEADROOM, MAX_BUDGET);
 /** Spilled bytes that were used or disposed since the last reclaim: live data that the budget had no room for. */
 let missed = 0;
@@ -140,8 +150,19 @@ function remove(entry: Entry): void {
   }
   resident -= entry.bytes;
   setAge(entry, OLD);
-  if (entry.pinned) pinned -= pinCharge(entry.bytes);
-  wasm.freeBlock(entry.address, entry.bytes);
+  if (entry.pinned) retire(entry.bytes);
+  else wasm.freeBlock(entry.address, entry.bytes);
+}
+
+/**
+ * A user has seen this memory, and may still hold a `subarray` of it, a `Buffer` over it, or a view in another thread.
+ * No garbage collector can tell, so the memory is never given to another tensor.
+ */
+function retire(bytes: number): void {
+  pinned -= pinCharge(bytes);
+  pinnedAlive = Math.max(pinnedAlive - pinCharge(bytes), 0);
+  retired += bytes;
+  retiredCharge += pinCharge(bytes);
 }
 
 /** Frees the blocks that the garbage collector has found dead. */
@@ -159,6 +180,7 @@ export function collect(): void {
     spillMs = 0;
   }
   sweep();
+  if (canCollect()) pinnedAlive = pinned;
 }
 
 /** Moves the young blocks from their entries to a set that does not hold them. A frame of its own holds none either. */
@@ -199,7 +221,7 @@ function spillDownTo(target: number): void {
   const movable: HeapBlock[] = [];
   for (const entry of entries) {
     const block = blockOf(entry);
-    if (block?.entry === entry && !entry.pinned && block.used !== clock.now) movable.push(block);
+    if (block?.entry === entry && !entry.pinned && block.loans === 0 && block.used !== clock.now) movable.push(block);
   }
   for (const block of movable.sort((a, b) => a.used - b.used)) {
     if (resident <= target) break;
@@ -222,13 +244,13 @@ function reclaim(bytes: number): void {
     collect();
     const headroom = Math.min(Math.max(collectMs * HEADROOM_PER_MS, MIN_HEADROOM), MAX_HEADROOM);
     const wanted = resident + bytes + Math.max(headroom, (resident + bytes) / 2);
-    budget = Math.min(wanted, MAX_BUDGET);
+    budget = Math.min(wanted, MAX_BUDGET - retired);
   } else {
     sweep();
     // The live set is unknown here, so the budget grows with what proved to be live. It decays even then, since some cold
     // tensor is always coming back.
     const wanted = budget * 0.99 + missed;
-    budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET);
+    budget = Math.min(Math.max(wanted, pinned + MIN_HEADROOM, 2 * bytes), MAX_BUDGET - retired);
   }
   missed = 0;
   // A nursery that outgrew the budget gets another chance.
@@ -300,14 +322,18 @@ export function freeBlock(block: HeapBlock): void {
   block.entry = null;
 }
 
-/** Whether another block may be pinned. Where dead ones cannot be found in a synchronous loop, the bound is low. */
-export function mayPin(): boolean {
-  if (pinned < 2 * MIN_HEADROOM) return true;
-  if (canCollect()) return pinned < MAX_BUDGET / 2;
-  return false;
+/**
+ * Whether a block of this size may be pinned. Every pinned block is retired in the end, so pinning stops once the dead
+ * ones, and those that may be dead, reach a bound. Only a host that can collect gets past it, by finding them alive.
+ */
+export function mayPin(bytes: number): boolean {
+  const isWithinBound = (): boolean => retiredCharge + pinned - pinnedAlive < MAX_RETIRED;
+  if (retiredCharge >= MAX_RETIRED || retiredCharge + pinned + bytes > MAX_BUDGET / 2) return false;
+  if (!isWithinBound() && canCollect()) collect();
+  return isWithinBound();
 }
 
-/** Keeps a resident block where it is for as long as it lives. */
+/** Keeps a resident block where it is, and its memory from every other use, for good. */
 export function pin(block: HeapBlock): void {
   const entry = block.entry as Entry;
   if (entry.pinned) return;
@@ -316,6 +342,6 @@ export function pin(block: HeapBlock): void {
   weaken(entry);
 }
 
-export function heapFigures(): { resident: number; spilled: number; budget: number } {
-  return { resident, spilled, budget };
+export function heapFigures(): { resident: number; spilled: number; retired: number; budget: number } {
+  return { resident, spilled, retired, budget };
 }

@@ -39,6 +39,8 @@ export interface MemoryFigures {
   cached: number;
   /** Tensors over 2 KB that were moved to JavaScript's memory. Dead ones leave this count after the current job. */
   spilled: number;
+  /** Wasm memory of dead tensors that is never reused, because arrays from `value` or `allocate` may still show it. */
+  retired: number;
   /** How far `live` may grow before margay next looks for dead tensors. */
   budget: number;
   /** Once WebGPU is set up: its buffers of tensors that are not known to be dead, and those ready for reuse. */
@@ -94,9 +96,10 @@ export function memory(options: MemoryOptions = {}): MemoryFigures & { tensors?:
     return { ...memory({ collect: false }), tensors };
   }
   if (options.collect !== false) collectAll();
-  const { resident, spilled, budget } = heapFigures();
+  const { resident, spilled, retired, budget } = heapFigures();
   const live = resident + residentSlabBytes();
-  const figures = { live, cached: wasmMemory.buffer.byteLength - live, spilled, budget: Math.round(budget) };
+  const cached = wasmMemory.buffer.byteLength - live - retired;
+  const figures = { live, cached, spilled, retired, budget: Math.round(budget) };
   if (current.context === null) return figures;
   const { pool, queue } = current.context;
   return { ...figures, gpu: { live: pool.live, cached: pool.cached + queue.scratchBytes() } };

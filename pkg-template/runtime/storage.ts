@@ -1,8 +1,21 @@
+import { DisposedError } from "../errors.js";
 import type { Device } from "../types.js";
-import { clock, copyOut } from "./block.js";
+import { clock, copyOut, isSharedBuffer } from "./block.js";
 import { allocateBlock, freeBlock, HeapBlock, mayPin, pin, reload } from "./heap.js";
+import { writeChanges } from "./shared-writes.js";
 import { SLAB_LIMIT, Slab, slabFor } from "./slabs.js";
 import { bytesUpTo } from "./wasm.js";
+
+/** A copy in wasm memory of some of an external array, which lasts for one op. */
+interface Staged {
+  readonly copy: Storage;
+  /** The part of the array that was copied. */
+  readonly part: Uint8Array;
+  /** What the copy held at first, if the op may write it while other threads write the array. */
+  readonly before: Uint8Array | null;
+  /** The op that it is for, by the clock. */
+  readonly time: number;
+}
 
 /**
  * The bytes that a tensor and its views share, wherever they are at the moment. Storage that is not the CPU's is a
@@ -23,6 +36,8 @@ export class Storage {
   private block: Slab | HeapBlock | null = null;
   /** Where the bytes start in the block. */
   private start = 0;
+  /** Only external storage ever has this field, which keeps all the rest small. */
+  declare private staged?: Staged | undefined;
 
   /** New storage is resident, with arbitrary contents, until the next op. */
   constructor(length: number, bytes: number, external: Uint8Array | null = null) {
@@ -60,6 +75,7 @@ export class Storage {
   }
 
   private load(): number {
+    if (this.external !== null) return this.stage(0, this.bytes, true);
     if (this.block instanceof HeapBlock) {
       reload(this.block);
     } else {
@@ -71,11 +87,30 @@ export class Storage {
     return this.address();
   }
 
+  /**
+   * Copies the bytes of external storage from `start` to `end` into wasm memory, and gives their address. Later
+   * calls for the same op give the same copy, so they must ask for the same bytes.
+   */
+  stage(start: number, end: number, mayWrite: boolean): number {
+    if (this.staged?.time !== clock.now) {
+      this.unstage(false);
+      const part = this.view().subarray(start, end);
+      const copy = new Storage(0, part.length);
+      copy.view().set(part);
+      const before = mayWrite && isSharedBuffer(part.buffer) ? copyOut(copy.view()) : null;
+      this.staged = { copy, part, before, time: clock.now };
+    }
+    return this.staged.copy.address();
+  }
+
   /** Ends an op on external storage: copies back what the op wrote, and frees the copy in wasm memory. */
   unstage(written: boolean): void {
-    if (this.block === null) return;
-    if (written) this.external?.set(this.blockView(this.block));
-    this.free();
+    if (this.staged === undefined) return;
+    const { copy, part, before } = this.staged;
+    this.staged = undefined;
+    if (written && before === null) part.set(copy.view());
+    else if (written && before !== null) writeChanges(part, before, copy.view(), (8 * this.bytes) / this.length);
+    copy.free();
   }
 
   private blockView({ address, copy }: Slab | HeapBlock): Uint8Array {
@@ -85,7 +120,11 @@ export class Storage {
 
   /** The bytes where they lie, valid until the next allocation. */
   view(): Uint8Array {
-    return this.external ?? this.blockView(this.block as Slab | HeapBlock);
+    if (this.external === null) return this.blockView(this.block as Slab | HeapBlock);
+    if (this.external.length >= this.bytes) return this.external;
+    throw new DisposedError(
+      "the tensor's elements were in a buffer that has been transferred; transfer a copy, from data()",
+    );
   }
 
   /** Some of the bytes, to be read before the next allocation. */
@@ -103,9 +142,15 @@ export class Storage {
     return true;
   }
 
-  /** Whether the bytes will never move. */
+  /** Whether a user holds an array over the bytes, so that they cannot move. */
   isExposed(): boolean {
-    return this.external !== null || (this.block instanceof HeapBlock && this.block.entry?.pinned === true);
+    const { block } = this;
+    return this.external !== null || (block instanceof HeapBlock && (block.entry?.pinned === true || block.loans > 0));
+  }
+
+  /** Whether a user's array may have changed the bytes, which `version` does not count. */
+  mayChangeUncounted(): boolean {
+    return this.isExposed() || (this.block instanceof HeapBlock && this.block.wasLent);
   }
 
   /**
@@ -113,19 +158,41 @@ export class Storage {
    * small storage and past the bound on pins, in a buffer of JavaScript's. Disposing no longer frees them.
    */
   expose(pinSmall = false): Uint8Array {
-    if (this.isExposed()) return this.view();
-    clock.now++;
-    if ((this.block instanceof HeapBlock || pinSmall) && mayPin()) {
-      if (this.block instanceof Slab) this.leaveSlab();
-      this.address();
-      pin(this.block as HeapBlock);
-    } else {
-      const external = (this.block instanceof HeapBlock && this.block.copy) || copyOut(this.view());
-      this.free();
-      this.external = external;
-    }
+    const { block } = this;
+    if (block === null || (block instanceof HeapBlock && block.entry?.pinned)) return this.view();
+    if (this.isExposed() || ((this.bytes > SLAB_LIMIT || pinSmall) && mayPin(this.bytes))) pin(this.ownBlock());
+    else this.moveTo((block instanceof HeapBlock && block.copy) || copyOut(this.view()));
     this.holders++;
     return this.view();
+  }
+
+  /** Calls `use` with the bytes, which stay where they are until it returns, whatever ops it runs. */
+  lend<T>(use: (bytes: Uint8Array) => T): T {
+    if (this.block === null) return use(this.expose());
+    const block = this.ownBlock();
+    block.loans++;
+    block.wasLent = true;
+    this.holders++;
+    try {
+      return use(this.view());
+    } finally {
+      block.loans--;
+      this.release();
+    }
+  }
+
+  /** Makes the storage external. The array holds its bytes already. */
+  moveTo(array: Uint8Array): void {
+    this.free();
+    this.external = array;
+  }
+
+  /** Puts the bytes in a resident block that holds nothing else. */
+  private ownBlock(): HeapBlock {
+    clock.now++;
+    if (this.block instanceof Slab) this.leaveSlab();
+    this.address();
+    return this.block as HeapBlock;
   }
 
   private leaveSlab(): void {

@@ -11,7 +11,7 @@ import type { Storage } from "../runtime/storage.js";
 import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached, type TypedArray } from "./dtypes.js";
 import { contiguousLayout, type Layout } from "./layout.js";
-import { arrayOver, nestedValues, ownerOf } from "./output.js";
+import { arrayOver, nestedValues } from "./output.js";
 import { handle, storageOf, Tensor } from "./tensor.js";
 
 const MAX_RANK = 64;
@@ -59,7 +59,7 @@ export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtyp
 /** The arrays that `allocate` gave, with their dtypes and storages. */
 const allocated = new WeakMap<object, { info: DTypeInfo; storage: Storage }>();
 
-/** A zero-filled TypedArray in wasm memory, to fill and then pass to `tensor`, which wraps it without a copy. */
+/** A zero-filled TypedArray, to fill and then pass to `tensor`, which wraps it without a copy. */
 export function allocate(dtype: DType, length: number): TypedArray {
   const layout = checkedLayout(dtypeInfo(dtype), [length]);
   const tensor = cpu.create(layout.info.part === null ? layout : pairsLayout(layout));
@@ -105,10 +105,7 @@ function fromTypedArray(
   const count = (allocation?.storage.length ?? data.length) / (stored.part === null ? 1 : 2);
   const layout = requireCount(count, shape ?? [count], stored);
   if (allocation !== undefined) return convert(track(handle(allocation.storage, layout, 0)), dtype ?? stored.name);
-  const tensor = fromBytes(data, layout.shape, stored.name);
-  // Using the array once more keeps its storage alive through the allocation, if it is another tensor's `value`.
-  ownerOf(data);
-  return convert(tensor, dtype ?? own);
+  return convert(fromBytes(data, layout.shape, stored.name), dtype ?? own);
 }
 
 /** Whether a value is an array or a TypedArray. */

@@ -90,3 +90,14 @@ export function contiguousLayout(info: DTypeInfo, shape: readonly number[]): Lay
 export function sameShape(a: readonly number[], b: readonly number[]): boolean {
   return a === b || (a.length === b.length && a.every((size, dim) => size === b[dim]));
 }
+
+/** The first and the last place in a storage that a layout with elements reaches. */
+export function reachOf({ shape, strides }: Layout, offset: number): [first: number, last: number] {
+  let [first, last] = [offset, offset];
+  for (let dim = 0; dim < shape.length; dim++) {
+    const span = (shape[dim] - 1) * strides[dim];
+    if (span < 0) first += span;
+    else last += span;
+  }
+  return [first, last];
+}

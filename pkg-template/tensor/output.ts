@@ -11,16 +11,6 @@ import type { DType, TypedArray } from "./dtypes.js";
 import type { Layout } from "./layout.js";
 import { extrasOf, storageOf, type Tensor } from "./tensor.js";
 
-/**
- * Keeps each storage in wasm memory alive for as long as an array that was handed out over it. An external array holds
- * its own buffer, and an entry here would keep that past the young collections.
- */
-const owners = new WeakMap<object, Storage>();
-
-export function ownerOf(array: object): Storage | undefined {
-  return owners.get(array);
-}
-
 function elementsIn(bytes: Uint8Array, { info, bytes: length }: Layout, offset: number): TypedArray {
   const start = length === 0 ? 0 : (offset * info.bits) / 8;
   return new info.Array(bytes.buffer, bytes.byteOffset + start, length / info.Array.BYTES_PER_ELEMENT);
@@ -28,9 +18,7 @@ function elementsIn(bytes: Uint8Array, { info, bytes: length }: Layout, offset: 
 
 /** A user's array over contiguous elements of a storage. */
 export function arrayOver(storage: Storage, layout: Layout, offset: number): TypedArray {
-  const array = elementsIn(storage.expose(), layout, offset);
-  if (storage.external === null) owners.set(array, storage);
-  return array;
+  return elementsIn(storage.expose(), layout, offset);
 }
 
 /** Whether the elements are one run of bytes. */
@@ -40,18 +28,26 @@ function isDense({ _layout: layout, _offset: offset }: Tensor): boolean {
   return layout.contiguous && (layout.numel === 0 || (offset * bits) % 8 === 0);
 }
 
+/** The storage of a tensor whose elements a user may see in place. */
+function denseStorage(tensor: Tensor): Storage {
+  const storage = storageOf(tensor);
+  tracing.current?.checkRead(tensor);
+  if (isDense(tensor)) return storage;
+  throw new ValueError(
+    `shape ${showShape(tensor.shape)} with strides ${showShape(tensor.strides)} and offset ${tensor.offset} is not ` +
+      "one run of bytes; call contiguous() first, or await data() for a copy",
+  );
+}
+
+/** Calls `use` with the elements in place. Once it has returned, their memory may move or be reused. */
+export function lendElements<T>(tensor: Tensor, use: (elements: TypedArray) => T): T {
+  return denseStorage(tensor).lend((bytes) => use(elementsIn(bytes, tensor._layout, tensor._offset)));
+}
+
 /** Makes the array that `tensor.value` gives. */
 export function exposeValue(tensor: Tensor): TypedArray {
   try {
-    const storage = storageOf(tensor);
-    tracing.current?.checkRead(tensor);
-    if (!isDense(tensor)) {
-      throw new ValueError(
-        `shape ${showShape(tensor.shape)} with strides ${showShape(tensor.strides)} and offset ${tensor.offset} is not ` +
-          "one run of bytes; call contiguous() first, or await data() for a copy",
-      );
-    }
-    const array = arrayOver(storage, tensor._layout, tensor._offset);
+    const array = arrayOver(denseStorage(tensor), tensor._layout, tensor._offset);
     extrasOf(tensor).value = array;
     return array;
   } catch (error) {

@@ -4,7 +4,7 @@ import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.j
 import type { Bytes, CreationOptions, DType, Int, TensorJSON } from "../types.js";
 import { type DTypeInfo, dtypeInfo } from "./dtypes.js";
 import { applyOptions, checkedLayout, checkOptions, convert, fromBytes, upload } from "./input.js";
-import { copyElements, flatValues, ownerOf } from "./output.js";
+import { copyElements, flatValues } from "./output.js";
 import type { Tensor } from "./tensor.js";
 
 const VERSION = 1;
@@ -26,13 +26,10 @@ export function bytesOf(source: Bytes): Uint8Array {
   throw new ValueError(`expected an ArrayBuffer or a view of one, not ${showValue(source)}`);
 }
 
-/** A tensor from bytes that are exactly enough, and that lie in `source`. */
-function fromRaw(source: Bytes, bytes: Uint8Array, shape: readonly number[], { name }: DTypeInfo): Tensor {
+/** A tensor from bytes that are exactly enough. */
+function fromRaw(bytes: Uint8Array, shape: readonly number[], { name }: DTypeInfo): Tensor {
   // Kernels count on a bool being 0 or 1.
-  const tensor = fromBytes(bytes, shape, name === "bool" ? "uint8" : name);
-  // Using the source once more keeps its storage alive through the allocation, if it is another tensor's `value`.
-  ownerOf(source);
-  return convert(tensor, name);
+  return convert(fromBytes(bytes, shape, name === "bool" ? "uint8" : name), name);
 }
 
 /**
@@ -58,7 +55,7 @@ export function frombuffer(buffer: Bytes, dtype: DType, count: Int = -1, offset:
   if (!Number.isInteger(length)) throw new ValueError(`${left} bytes are not a whole number of ${dtype} elements`);
   const needed = Math.ceil((length * info.bits) / 8);
   if (needed > left) throw new ValueError(`${count} ${dtype} elements need ${needed} bytes, but there are ${left}`);
-  return fromRaw(buffer, bytes.subarray(offset, offset + needed), [length], info);
+  return fromRaw(bytes.subarray(offset, offset + needed), [length], info);
 }
 
 /**
@@ -119,7 +116,7 @@ export function deserialize(bytes: Bytes): Tensor {
       `${info.name} of shape ${showShape(shape)} needs ${needed} bytes, but ${all.length - start} follow the header`,
     );
   }
-  return fromRaw(bytes, all.subarray(start), shape, info);
+  return fromRaw(all.subarray(start), shape, info);
 }
 
 /** JSON has no NaN, infinity or −0, and its readers lose digits past 2⁵³. */

@@ -6,7 +6,7 @@ import { blame, DisposedError, named, showValue, ValueError } from "../errors.js
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
-import { sequential } from "../ops/callbacks.js";
+import { borrow, sequential } from "../ops/callbacks.js";
 import { requireRank } from "../ops/dims.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
@@ -167,12 +167,20 @@ export class Tensor {
 
   /**
    * A contiguous tensor's elements, without a copy; raw bits for half and packed types. Writes are seen by later ops, and
-   * autograd does not record them. The array keeps the storage alive; a `subarray` of it is valid only while the array
-   * or the tensor is. The elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
+   * autograd does not record them. Neither the array nor any view made from it ever shows another tensor's bytes. The
+   * elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
    */
   get value(): NumberArray {
     tracing.current?.checkRead(this);
     return (this._extras?.value ?? exposeValue(this)) as NumberArray;
+  }
+
+  /**
+   * Calls `fn` with a contiguous tensor's elements as a writable TypedArray, without a copy, and gives its result. The
+   * array is valid only during the call. Unlike `value`, this leaves no lasting hold on the tensor's memory.
+   */
+  borrow<T>(fn: (elements: NumberArray) => T): T {
+    return borrow(this, fn);
   }
 
   /** Whether the elements can be read: not once it is disposed, nor while a placeholder behind it is unbound. */

@@ -12,8 +12,8 @@ import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { TensorHandle } from "../types.js";
 
 /**
- * Moves the storage, which views share, to a `SharedArrayBuffer` of its own. Every op then copies it in, and one in place
- * copies back the span that its view covers.
+ * Moves the storage, which views share, to a `SharedArrayBuffer` of its own. Every op then copies in what it reads, and one
+ * in place stores the elements that it changed, and no others.
  *
  * @op method
  */
@@ -29,8 +29,7 @@ export function shareMemory_(input: Tensor): Tensor {
     throw new ValueError("there is no SharedArrayBuffer here; a page needs cross-origin isolation");
   const shared = new Uint8Array(new SharedArrayBuffer(storage.bytes));
   shared.set(storage.view());
-  storage.external = shared;
-  storage.unstage(false);
+  storage.moveTo(shared);
   return input;
 }
 
