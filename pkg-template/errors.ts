@@ -70,13 +70,19 @@ export function typedError(error: unknown): unknown {
   return Class === undefined ? error : new Class(error.message);
 }
 
+/** @internal Changes an error's message, also where its stack repeats it. */
+export function reword(error: Error, message: string): void {
+  const { message: old, stack } = error;
+  error.message = message;
+  if (stack !== undefined) error.stack = stack.replace(old, () => message);
+}
+
 /** @internal Puts an op's name, and its operands' labels, on one of our errors that has none yet. Returns the error. */
 export function blame(error: unknown, op: string, labels: readonly string[] = []): unknown {
   if (error instanceof MargayError && error.op === undefined) {
-    const { message, stack } = error;
     error.op = op;
-    error.message = `${op}: ${message}${labels.length > 0 ? ` (operands: ${labels.map(showValue).join(", ")})` : ""}`;
-    if (stack !== undefined) error.stack = stack.replace(message, () => error.message);
+    const operands = labels.length > 0 ? ` (operands: ${labels.map(showValue).join(", ")})` : "";
+    reword(error, `${op}: ${error.message}${operands}`);
   }
   return error;
 }
@@ -95,6 +101,15 @@ export function showShape(shape: readonly number[]): string {
   return `[${shape.slice(0, 64).join(", ")}${shape.length > 64 ? ", …" : ""}]`;
 }
 
+/** @internal Marks the classes of this copy of margay. Each installed copy has a symbol of its own. */
+export const OURS = Symbol("margay");
+
+/** @internal Whether an object is a tensor or a module of a second installed copy of margay, which has another memory. */
+export function isFromAnotherCopy(value: object): boolean {
+  const isTensor = Object.hasOwn(value, "_storage") && Object.hasOwn(value, "_baseNode");
+  return (isTensor || ("registerForwardPreHook" in value && "requiresGrad_" in value)) && !(OURS in value);
+}
+
 /** @internal A short description of a value that an error message is about. */
 export function showValue(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 40));
@@ -103,6 +118,7 @@ export function showValue(value: unknown): string {
   }
   if (typeof value === "function") return "a function";
   if (typeof value !== "object" || value === null) return String(value).slice(0, 40);
+  if (isFromAnotherCopy(value)) return "an object from a second copy of margay; install one copy, as `npm dedupe` does";
   const name: unknown = value.constructor?.name;
   return `an object (${typeof name === "string" ? name.slice(0, 40) : "no class"})`;
 }

@@ -3,3 +3,11 @@ import "./tensor/tensor.js";
 import "./autograd/derivatives/index.js";
 import "./generated/ops.js";
 import "./threads/pool.js";
+import { keepOutOfProxies } from "./api/unproxied.js";
+import { OURS } from "./errors.js";
+import { refuseMisspellings } from "./tensor/misspellings.js";
+import { Tensor } from "./tensor/tensor.js";
+
+Object.defineProperty(Tensor.prototype, OURS, { value: true });
+keepOutOfProxies(Tensor);
+refuseMisspellings();

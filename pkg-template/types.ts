@@ -25,6 +25,10 @@ export type Dims = number | readonly number[];
 
 /** What a tensor can be made from. */
 export type TensorData = Scalar | TypedArray | Uint8ClampedArray | Tensor | readonly TensorData[];
+/** Numbers, alone or in nested lists, with no tensor among them. */
+export type PlainData = Scalar | TypedArray | Uint8ClampedArray | readonly PlainData[];
+/** What an op takes for a tensor. A list of tensors, such as both results of `max`, has to be joined or picked from. */
+export type TensorLike = Tensor | PlainData;
 /** Elements as nested arrays. A 64-bit integer past 2⁵³ is a BigInt, although it is typed as a number. */
 export type NestedNumbers = number | NestedNumbers[];
 
@@ -108,7 +112,7 @@ export type Callable = ((input: Tensor) => Tensor) | { forward(input: Tensor): T
  * What stands between two commas in Python's brackets: a position; a string such as `"1:-1:2"` or `"..."`, or several
  * joined by commas; `null` for a new dim; or a mask or indices, as a tensor or as arrays.
  */
-export type TensorIndex = TensorData | string | null;
+export type TensorIndex = TensorLike | string | null;
 
 /** What `finfo` gives. */
 export interface FloatLimits {

@@ -1,13 +1,15 @@
 // Checks and converts a user's arguments, by the type that the op's parameter is declared with.
 import { DTypeError, showValue, ValueError } from "../errors.js";
-import { dtypeInfo } from "../tensor/dtypes.js";
-import { inspectNesting, isList, upload } from "../tensor/input.js";
+import { type DTypeInfo, dtypeInfo } from "../tensor/dtypes.js";
+import { inspectNesting, upload } from "../tensor/input.js";
+import { isList } from "../tensor/nested.js";
 import { MAX_NUMBERS } from "../tensor/output.js";
+import { isInteger, rangeOf } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { TensorData } from "../types.js";
+import type { DType, TensorData } from "../types.js";
 
-/** Gives the value that the op gets, or `undefined` if it is not of the type. `first` is the op's first argument. */
-type Convert = (value: unknown, first: unknown) => unknown;
+/** Gives the value that the op gets, or `undefined` if it is not of the type. `others` are all the op's arguments. */
+type Convert = (value: unknown, others: readonly unknown[]) => unknown;
 
 export interface Check {
   readonly convert: Convert;
@@ -28,21 +30,52 @@ function leavesAre(
   return value.length === shape[dim] && isListOf(value, (item) => leavesAre(item, test, shape, dim + 1));
 }
 
-/** Nested numbers beside a tensor take its dtype where that loses nothing of their kind. */
-function toTensor(value: unknown, first: unknown): Tensor | undefined {
+/** A copy of a list's tensors would leave the graph, and is usually a mistake, such as a forgotten `.values`. */
+function refuseTensorsIn(value: unknown): void {
+  leavesAre(value, (leaf) => {
+    if (!(leaf instanceof Tensor)) return true;
+    const fields = Object.keys(value as unknown[]).slice((value as unknown[]).length);
+    throw new ValueError(
+      fields.length > 0
+        ? `expected one tensor, but got several results of an op; pick one, such as .${fields[0]}`
+        : "expected one tensor, but got a list that holds tensors; join them with stack or cat",
+    );
+  });
+}
+
+/** The dtype that sets the precision of plain data: that of the first tensor in the highest category. */
+function leadingDType(others: readonly unknown[]): DTypeInfo | undefined {
+  let leading: DTypeInfo | undefined;
+  for (const other of others) {
+    const info = other instanceof Tensor ? other._layout.info : undefined;
+    if (info !== undefined && info.category > (leading?.category ?? 0)) leading = info;
+  }
+  return leading?.blockSize === 1 ? leading : undefined;
+}
+
+/** Numbers beside a tensor take its dtype, unless they are fractions beside integers, or whole numbers that need int64. */
+function dtypeBeside(value: unknown, info: DTypeInfo | undefined): DType | undefined {
+  if (info === undefined) return undefined;
+  if (!isInteger(info)) return leavesAre(value, isNumber) ? info.name : undefined;
+  if (!leavesAre(value, Number.isInteger)) return undefined;
+  const [least, limit] = rangeOf(info);
+  return leavesAre(value, (leaf) => (leaf as number) >= least && (leaf as number) < limit) ? info.name : "int64";
+}
+
+function toTensor(value: unknown, others: readonly unknown[]): Tensor | undefined {
   if (value instanceof Tensor) return value;
   if (!isList(value) && !isScalar(value)) return undefined;
-  const kind = first instanceof Tensor && first._layout.info.blockSize === 1 ? first._layout.info.kind : "bool";
-  const adopts =
-    kind !== "bool" &&
-    leavesAre(value, kind === "float" || kind === "complex" ? (leaf) => typeof leaf === "number" : Number.isInteger);
-  return upload(value as TensorData, adopts ? { dtype: (first as Tensor).dtype } : {});
+  const dtype = dtypeBeside(value, leadingDType(others));
+  if (dtype === undefined) refuseTensorsIn(value);
+  return upload(value as TensorData, { dtype });
 }
 
 function toIndices(value: unknown): Tensor | undefined {
   if (value instanceof Tensor) return value;
   if (!isList(value) && !isScalar(value)) return undefined;
-  return upload(value as TensorData, leavesAre(value, Number.isInteger) ? { dtype: "int64" } : {});
+  if (leavesAre(value, Number.isInteger)) return upload(value as TensorData, { dtype: "int64" });
+  refuseTensorsIn(value);
+  return upload(value as TensorData);
 }
 
 /** A copy, since a recorded op holds on to it. */
@@ -89,7 +122,7 @@ const isTensor = (value: unknown): boolean => value instanceof Tensor;
 const CHECKS: Record<string, Check> = {
   Tensor: { convert: toTensor, wanted: "a tensor" },
   Operand: {
-    convert: (value, first) => (value instanceof Tensor || isScalar(value) ? value : toTensor(value, first)),
+    convert: (value, others) => (value instanceof Tensor || isScalar(value) ? value : toTensor(value, others)),
     wanted: "a tensor or a number",
   },
   Indices: { convert: toIndices, wanted: "a tensor of indices" },
@@ -101,7 +134,7 @@ const CHECKS: Record<string, Check> = {
   Ints: ints,
   Sizes: ints,
   Dims: {
-    convert: (value, first) => (Number.isInteger(value) ? value : ints.convert(value, first)),
+    convert: (value, others) => (Number.isInteger(value) ? value : ints.convert(value, others)),
     wanted: "a whole number or an array of them",
   },
   boolean: when((value) => typeof value === "boolean", "true or false"),
@@ -122,11 +155,11 @@ export function checkFor(type: string): Check {
   const ordered = [...checks.keys()].sort((a, b) => lastly(a) - lastly(b)).map((at) => checks[at]);
   const takesWhole = /Int|Dims/.test(type);
   return {
-    convert(value, first) {
+    convert(value, others) {
       // A fractional dim or count is a mistake, and not a 0-d tensor.
       if (takesWhole && typeof value === "number" && !Number.isInteger(value)) return undefined;
       for (const { convert } of ordered) {
-        const converted = convert(value, first);
+        const converted = convert(value, others);
         if (converted !== undefined) return converted;
       }
       return undefined;

@@ -116,7 +116,7 @@ export class Op {
     for (let at = 0; at < parameters.length; at++) {
       const { name, required, check } = parameters[at];
       const value = at < values.length ? values[at] : undefined;
-      if (value != null) values[at] = check.convert(value, values[0]) ?? refuseArgument(name, check, value);
+      if (value != null) values[at] = check.convert(value, values) ?? refuseArgument(name, check, value);
       else if (required) refuseArgument(name, check, value);
       else if (value === null) values[at] = undefined;
     }

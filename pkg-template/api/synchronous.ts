@@ -17,3 +17,14 @@ export function synchronous<T>(result: T, op?: string, remedy = "await what it n
   result.then(undefined, () => {});
   throw new ValueError(`the function must be synchronous, but it returned a promise; ${remedy}`, op);
 }
+
+/** The promises of `data()`. Each has queued its copy by the time that it is returned, and runs no more ops. */
+export const pendingReads = new WeakSet<object>();
+
+/** As `synchronous`, for a function that runs under some mode and whose result is passed on, which may be a read. */
+export function synchronousBody<T>(result: T, op?: string, remedy = "await before the call or after it"): T {
+  return pendingReads.has(result as object) ? result : synchronous(result, op, remedy);
+}
+
+/** The remedy for a hook, whose result would take the place of what it was shown. */
+export const HOOK_REMEDY = "a hook that only watches may start async work, but must not return it";

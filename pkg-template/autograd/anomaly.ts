@@ -1,4 +1,5 @@
 // Finds the op that made the first NaN, by reading every result and every gradient.
+import { synchronousBody } from "../api/synchronous.js";
 import { AutogradError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { item } from "../ops/read.js";
@@ -75,13 +76,13 @@ export function setDetectAnomaly(enabled: boolean): void {
   mode.watcher = enabled ? watch : null;
 }
 
-/** Runs a function under `setDetectAnomaly(true)`. In an async function that lasts until the first `await`. */
+/** Runs a synchronous function under `setDetectAnomaly(true)`. */
 export function detectAnomaly<T>(body: () => T): T {
   if (typeof body !== "function") throw new ValueError("expected a function", "detectAnomaly");
   const outer = isAnomalyEnabled();
   setDetectAnomaly(true);
   try {
-    return body();
+    return synchronousBody(body(), "detectAnomaly", "call setDetectAnomaly(true) instead");
   } finally {
     setDetectAnomaly(outer);
   }

@@ -3,6 +3,7 @@ import { AutogradError, DTypeError, ShapeError, showShape } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { execute, executeInPlace } from "../runtime/dispatch.js";
 import { executeView, type Inputs, plan } from "../runtime/frame.js";
+import { comparedExactly } from "../runtime/integer-scalars.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -27,8 +28,9 @@ function recordOp<A extends readonly unknown[]>(
   result: Tensor,
   second?: Tensor,
 ): Tensor {
-  if (op.derivative === null || !shouldRecord(inputs)) return result;
-  return record(op.name, op.derivative ?? MISSING, inputs, attributes, result, second);
+  return op.derivative === null
+    ? result
+    : record(op.name, op.derivative ?? MISSING, inputs, attributes, result, second);
 }
 
 /** An op's one result. An op that writes its first input writes a copy of it. */
@@ -37,6 +39,7 @@ export function call<A extends readonly unknown[]>(
   inputs: Inputs,
   attributes = NONE as unknown as A,
 ): Tensor {
+  if (op.compares) return execute(op, comparedExactly(op.name, inputs), attributes);
   if (op.written === 0) return recordOp(op, inputs, attributes, execute(op, inputs, attributes));
   const result = execute(table.cast, [inputs[0]], [(inputs[0] as Tensor).dtype]);
   executeInPlace(op, [result, ...inputs.slice(1)], attributes);
@@ -65,7 +68,10 @@ export function recordView<A extends readonly unknown[]>(
   view: Tensor,
 ): Tensor {
   // A view that is taken from the graph with recording off stays outside it, as `detach` does.
-  if (!mode.recording && requiresGrad(input)) return view;
+  if (!mode.recording && requiresGrad(input)) {
+    mode.observer?.derive([input], view);
+    return view;
+  }
   if (op === (table.asStrided as Primitive) && requiresGrad(input)) attach(view, new StridedViewNode(view, input));
   else recordOp(op, [input], attributes, view);
   view._base = baseOf(input) ?? input;
@@ -89,6 +95,7 @@ export function assign(target: Tensor, source: Operand): Tensor {
   const inputs = [target, source];
   if (recordsWrite(target, inputs)) recordWrite(target, source, () => executeInPlace(table.assign, inputs, NONE));
   else executeInPlace(table.assign, inputs, NONE);
+  mode.observer?.derive(inputs, target);
   return target;
 }
 
@@ -106,7 +113,8 @@ export function callInPlace<A extends readonly unknown[]>(
 ): Tensor {
   const target = inputs[0] as Tensor;
   if (!recordsWrite(target, inputs)) {
-    executeInPlace(op, inputs, attributes);
+    executeInPlace(op, op.compares ? comparedExactly(op.name, inputs) : inputs, attributes);
+    mode.observer?.derive(inputs, target);
     return target;
   }
   plan(op, inputs, attributes, true);

@@ -1,5 +1,6 @@
 // Gradient checkpointing. The graph is recorded as usual, but its nodes save only their place in line. The first to
 // need its tensor runs the function again, which saves the same tensors in the same order.
+import { synchronous } from "../api/synchronous.js";
 import { AutogradError, named, ValueError } from "../errors.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { unscoped } from "../runtime/scope.js";
@@ -9,6 +10,7 @@ import { store } from "./derivative.js";
 import { alias, detachedAlias, edgeOf, Saved } from "./graph.js";
 import { mode, withRecording } from "./mode.js";
 import type { Node, Stored } from "./node.js";
+import { RAN_OTHER_OPS, RunLog } from "./rerun.js";
 
 function withSaver<T>(saver: (tensor: Tensor) => Stored, body: () => T): T {
   const outer = mode.saver;
@@ -72,6 +74,7 @@ class Placeholder implements Stored {
 class Region {
   private readonly body: (...args: unknown[]) => unknown;
   private readonly random = randomState();
+  readonly log = new RunLog();
   /** The arguments that are tensors, and the others. */
   private readonly tensors: (Stored | undefined)[];
   private readonly others: unknown[];
@@ -93,7 +96,9 @@ class Region {
   }
 
   leave(): void {
-    if (--this.users === 0) for (const tensor of this.tensors) tensor?.release();
+    if (--this.users > 0) return;
+    for (const tensor of this.tensors) tensor?.release();
+    this.log.release();
   }
 
   runAgain(node: Node): void {
@@ -113,29 +118,29 @@ class Region {
     };
     setRandomState(this.random);
     try {
-      unscoped(() => withRecording(true, () => withSaver(saver, () => this.body(...args))));
+      this.log.second(() => unscoped(() => withRecording(true, () => withSaver(saver, () => this.body(...args)))));
     } finally {
       setRandomState(now);
       for (const saved of again) saved.release();
     }
-    if (!fits || again.length < this.placeholders.length) {
-      throw new AutogradError("the function of a checkpoint ran other ops the second time than the first");
-    }
+    if (!fits || again.length < this.placeholders.length) throw new AutogradError(RAN_OTHER_OPS);
   }
 }
 
 /**
  * `body(...args)`, but what its gradient needs is not kept: `backward` runs it again, with the same random draws.
- * Gradients reach whatever it uses, be that an argument or not. It must do the same both times.
+ * Gradients reach whatever it uses, be that an argument or not. Tensors that it writes, such as a batch norm's
+ * statistics, change only once. If it would compute something else the second time, `backward` throws.
  */
 export function checkpoint<Args extends unknown[], Result>(body: (...args: Args) => Result, ...args: Args): Result {
   if (typeof body !== "function") throw new ValueError("expected a function", "checkpoint");
-  if (!mode.recording) return body(...args);
+  const run = (): Result => synchronous(body(...args), "checkpoint");
+  if (!mode.recording) return run();
   const region = named("checkpoint", () => new Region(body as (...args: unknown[]) => unknown, args));
   try {
     return withSaver(
       (tensor) => region.add(tensor),
-      () => body(...args),
+      () => region.log.first(run),
     );
   } finally {
     region.leave();

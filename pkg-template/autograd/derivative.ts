@@ -183,6 +183,8 @@ export function record<Attributes>(
     const node = new OpNode(op, derivative, inputs, attributes);
     attach(result, node);
     node.save(inputs, result, second);
+  } else {
+    mode.observer?.derive(inputs, result);
   }
   return result;
 }

@@ -1,5 +1,6 @@
 // The backward pass. It is iterative, so a graph of any depth works, and it frees each gradient once it has been used.
 
+import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
@@ -98,7 +99,7 @@ function runHooks({ node, grads }: Visit): void {
   for (const { slot, hook } of [...(node.hooks ?? [])]) {
     const grad = grads[slot];
     if (grad === undefined) continue;
-    const replacement: unknown = unscoped(() => hook(alias(grad)));
+    const replacement: unknown = unscoped(() => synchronous(hook(alias(grad)), "registerHook", HOOK_REMEDY));
     if (!(replacement instanceof Tensor)) continue;
     if (!sameShape(replacement.shape, grad.shape)) {
       throw new AutogradError(
@@ -125,11 +126,18 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
   }
   if (pass.retainGraph) return;
   node.release();
+  node.isSpent = true;
   tracing.current?.freed.add(node);
 }
 
+let passes = 0;
+
+/** How many backward passes have started. */
+export const passCount = (): number => passes;
+
 /** Sends `rootGrads` back from `roots`, which all require a gradient. */
 export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor[], pass: Pass): void {
+  passes++;
   const nodes = roots.map((root) => edgeOf(root) as Node);
   const [order, visits] = findNodes(nodes, pass);
   const outer = placement.device;

@@ -1,13 +1,16 @@
 // Functions with a derivative that the user writes.
 import { bounded } from "../api/checks.js";
+import { synchronous } from "../api/synchronous.js";
 import { AutogradError, named, showShape, showValue, ValueError } from "../errors.js";
 import { zeros } from "../ops/create.js";
 import { keep, track, unscoped } from "../runtime/scope.js";
 import type { Layout } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { shouldRecord, store } from "./derivative.js";
+import { passCount } from "./engine.js";
 import { alias, attach, detachedAlias, edgesOf, requiresGrad } from "./graph.js";
-import { withRecording } from "./mode.js";
+import { type Edge, edgeTo, Lineage, Readings, withMissingDerivative } from "./lineage.js";
+import { mode, withObserver, withRecording } from "./mode.js";
 import { type Grads, Node, type Stored } from "./node.js";
 
 /** What a custom function's `forward` leaves for its `backward`. Other values may go in fields of your own. */
@@ -49,11 +52,18 @@ class FunctionNode extends Node {
   /** For each of `forward`'s results, its layout if it is a tensor, and its slot if it is differentiable. */
   private readonly outputs: { layout?: Layout; slot?: number }[] = [];
 
+  /** How many of `next` are for arguments. The rest are for the tensors that `forward` closed over. */
+  private readonly arity: number;
+  /** What `forward` computed its saved values from, where those have no history of their own. */
+  private hidden: Edge[] = [];
+  private readings: Readings | null = null;
+
   /** `inputs` has no tensors unless the call is recorded. */
   constructor(definition: Definition, inputs: readonly unknown[]) {
     super(...edgesOf(inputs));
     this.name = `${definition.name}Backward`;
     this.definition = definition;
+    this.arity = inputs.length;
     this.needs = this.next.map((next) => next !== null);
     const node = this;
     this.context = {
@@ -61,7 +71,9 @@ class FunctionNode extends Node {
         return node.needs;
       },
       get savedTensors() {
-        return named(definition.name, () => node.saved.map((saved) => saved?.unpack(node) as Tensor));
+        const tensors = named(definition.name, () => node.saved.map((saved) => saved?.unpack(node) as Tensor));
+        node.readings?.given.push(...tensors.filter((tensor) => tensor !== undefined));
+        return tensors;
       },
       saveForBackward(...tensors) {
         const other = tensors.find((tensor) => tensor != null && !(tensor instanceof Tensor));
@@ -82,8 +94,17 @@ class FunctionNode extends Node {
     };
   }
 
+  /** Ties the node to tensors that its results depend on, but that were no arguments. */
+  closeOver(tensors: readonly Tensor[]): void {
+    const [next, slots] = edgesOf(tensors);
+    this.next.push(...next);
+    this.slots.push(...slots);
+    // A leaf gets its node on first use, and this one has to be younger than all that it leads to.
+    this.makeYoungest();
+  }
+
   /** Gives each differentiable result a new holder in the graph, since it may be an argument or be held elsewhere. */
-  adopt(args: readonly unknown[], results: readonly unknown[]): unknown[] {
+  adopt(args: readonly unknown[], results: readonly unknown[], lineage: Lineage): unknown[] {
     const adopted = results.map((result) => {
       if (!(result instanceof Tensor)) {
         this.outputs.push({});
@@ -99,11 +120,17 @@ class FunctionNode extends Node {
       if (tensor == null) return undefined;
       return store(args.includes(tensor) ? tensor : ((adopted[results.indexOf(tensor)] as Tensor) ?? tensor));
     });
+    const descriptors = Object.values(Object.getOwnPropertyDescriptors(this.context));
+    const fields = descriptors
+      .map(({ value }) => value)
+      .filter((value) => value != null && typeof value !== "function");
+    for (const field of fields) if (field instanceof Tensor) keep(field);
+    const hidden = [...this.toSave.filter((tensor) => !results.includes(tensor)), ...fields]
+      .filter((value) => value !== undefined && !args.includes(value))
+      .flatMap((value) => [...(value instanceof Tensor ? lineage.sourcesOf(value) : lineage.readFrom)]);
+    this.hidden = [...new Set(hidden)].flatMap(edgeTo);
     this.toSave = [];
     this.constants.clear();
-    for (const { value } of Object.values(Object.getOwnPropertyDescriptors(this.context))) {
-      if (value instanceof Tensor) keep(value);
-    }
     return adopted;
   }
 
@@ -111,25 +138,46 @@ class FunctionNode extends Node {
     const { definition, context } = this;
     const backward = definition.backward as ((context: FunctionContext, ...grads: Grads) => unknown) | undefined;
     if (backward === undefined) throw new AutogradError(`${definition.name} has no static backward method`);
-    this.needs = needs;
+    this.needs = needs.slice(0, this.arity);
+    const [readings, passes] = [mode.recording ? new Readings() : null, passCount()];
+    this.readings = readings;
     const returned = unscoped(() => {
       const given = this.outputs.map(({ layout, slot }) => {
         const grad = slot === undefined ? undefined : grads[slot];
         if (grad !== undefined) return alias(grad);
         return layout !== undefined && this.materialize ? zeros(layout.shape, layout.info.name) : undefined;
       });
-      return backward.call(definition, context, ...given);
+      readings?.given.push(...given.filter((grad) => grad !== undefined));
+      return synchronous(
+        withObserver(readings, () => backward.call(definition, context, ...given)),
+        definition.name,
+      );
     });
-    return this.checked(Array.isArray(returned) ? returned : [returned]);
+    this.readings = null;
+    // A `backward` that runs a pass of its own, as a reversible layer's does, gives those gradients by itself.
+    if (needs.includes(true, this.arity) && passCount() === passes) {
+      throw new AutogradError(
+        `${definition.name} uses a tensor that requires a gradient but is not one of its arguments, so its rule cannot ` +
+          "give that gradient; pass the tensor as an argument, or detach it",
+      );
+    }
+    const results = this.checked(Array.isArray(returned) ? returned : [returned]);
+    const missing = readings === null ? [] : [...this.hidden, ...readings.edges];
+    if (missing.length === 0) return results;
+    const message =
+      `the gradient of ${definition.name} cannot be differentiated: it uses plain numbers that were read from a ` +
+      "tensor, or a value from inside forward; write it with ops on the saved arguments and results";
+    return results.map((grad) => grad && withMissingDerivative(grad, missing, message));
   }
 
   private checked(grads: readonly unknown[]): Grads {
     const label = `${this.definition.name}.backward`;
-    const wanted = this.next.findLastIndex((next) => next !== null) + 1;
-    if (grads.length < wanted || grads.slice(this.next.length).some((grad) => grad != null)) {
-      throw new AutogradError(`${label} gave ${grads.length} gradients for ${this.next.length} arguments`);
+    const edges = this.next.slice(0, this.arity);
+    const wanted = edges.findLastIndex((next) => next !== null) + 1;
+    if (grads.length < wanted || grads.slice(this.arity).some((grad) => grad != null)) {
+      throw new AutogradError(`${label} gave ${grads.length} gradients for ${this.arity} arguments`);
     }
-    return this.next.map((next, at) => {
+    return edges.map((next, at) => {
       const grad = grads[at];
       if (grad == null || next === null) return undefined;
       if (!(grad instanceof Tensor)) throw new AutogradError(`${label} gave ${showValue(grad)} for argument ${at}`);
@@ -149,7 +197,7 @@ class FunctionNode extends Node {
 /**
  * Extend it with two static methods, and call `apply`. `forward(context, ...args)` runs unrecorded, and gives a tensor
  * or an array. `backward(context, ...grads)` gets a gradient for each result, and gives one for each argument, with
- * `null` where there is none. If it is written with ops, it can be differentiated again.
+ * `null` where there is none. If it is written with ops on saved arguments and results, it can be differentiated again; else that is an error.
  */
 // biome-ignore lint/complexity/noStaticOnlyClass: users extend it, as in PyTorch.
 export class CustomFunction {
@@ -170,10 +218,19 @@ function applyFunction(definition: Definition, args: readonly unknown[]): unknow
   const node = new FunctionNode(definition, recorded ? args : args.map(() => undefined));
   const watched = recorded ? args.filter((arg): arg is Tensor => arg instanceof Tensor && requiresGrad(arg)) : [];
   const versions = watched.map((arg) => storageOf(arg).version);
-  const result = withRecording(false, () => definition.forward(node.context as never, ...(args as never[])));
+  const lineage = mode.recording || mode.observer !== null ? new Lineage(args) : null;
+  const forward = (): unknown => synchronous(definition.forward(node.context as never, ...(args as never[])));
+  const result = withRecording(false, () => withObserver(lineage, forward));
   if (watched.some((arg, at) => storageOf(arg).version !== versions[at])) {
     throw new AutogradError("forward changed an argument that requires a gradient in place; clone it", definition.name);
   }
-  if (!recorded) return result;
-  return Array.isArray(result) ? node.adopt(args, bounded(result)) : node.adopt(args, [result])[0];
+  if (lineage === null) return result;
+  const results = Array.isArray(result) ? bounded(result) : [result];
+  const sources = new Set(results.flatMap((value) => [...lineage.sourcesOf(value)]));
+  const closedOver = [...sources].filter((source) => !args.includes(source));
+  for (const value of results) if (value instanceof Tensor) mode.observer?.derive([...args, ...closedOver], value);
+  if (!recorded && !shouldRecord(closedOver)) return result;
+  if (closedOver.length > 0) node.closeOver(closedOver);
+  const adopted = node.adopt(args, results, lineage);
+  return Array.isArray(result) ? adopted : adopted[0];
 }

@@ -1,5 +1,7 @@
 // Checks gradients against finite differences.
+
 import { bounded } from "../api/checks.js";
+import { synchronous } from "../api/synchronous.js";
 import { isComplexTensor, realOf, withPairs } from "../complex/parts.js";
 import { AutogradError, blame, showValue, ValueError } from "../errors.js";
 import { randn } from "../ops/random.js";
@@ -34,7 +36,7 @@ const variablesOf = (inputs: readonly unknown[]): Tensor[] =>
 
 function floatResults(fn: AnyChecked, inputs: readonly unknown[]): Tensor[] {
   if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
-  return [bounded(fn(...inputs))].flat().filter((result) => {
+  return [bounded(synchronous(fn(...inputs)))].flat().filter((result) => {
     if (result instanceof Tensor) return result._layout.info.isInexact;
     throw new ValueError(`the function must return tensors, not ${showValue(result)}`);
   });

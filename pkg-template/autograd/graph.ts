@@ -16,6 +16,11 @@ export function requiresGrad(tensor: Tensor): boolean {
   return ((tensor._flags | (baseOf(tensor)?._flags ?? 0)) & REQUIRES_GRAD) !== 0;
 }
 
+/** Whether a copy of a tensor's numbers, made now, could cost it a gradient. A loss after its `backward` has none to lose. */
+export function awaitsGradient(tensor: Tensor): boolean {
+  return mode.recording && requiresGrad(tensor) && gradFnOf(tensor)?.isSpent !== true;
+}
+
 export function anyRequiresGrad(inputs: readonly unknown[]): boolean {
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];

@@ -1,9 +1,18 @@
+import { synchronousBody } from "../api/synchronous.js";
 import { ValueError } from "../errors.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Node, Stored } from "./node.js";
 
 /** @internal Runs a public op's body in its place. */
 export type Watcher = (op: string, body: (...values: unknown[]) => unknown, values: unknown[]) => unknown;
+
+/** @internal Follows what a custom function's `forward` or `backward` does outside the graph. */
+export interface Observer {
+  /** A differentiable op made or wrote `result`, and was not recorded. */
+  derive(inputs: readonly unknown[], result: Tensor): void;
+  /** The user took a tensor's elements as plain numbers. */
+  read(tensor: Tensor): void;
+}
 
 /** @internal */
 export const mode = {
@@ -13,6 +22,8 @@ export const mode = {
   watcher: null as Watcher | null,
   /** Stands in for what nodes save, inside a checkpoint. */
   saver: null as ((tensor: Tensor) => Stored) | null,
+  /** Set while a custom function's own code runs. */
+  observer: null as Observer | null,
   /** Set while tensors may be batched by `vmap`. It sees each tensor that becomes the result of a node. */
   batching: null as ((tensor: Tensor, node: Node) => void) | null,
 };
@@ -28,17 +39,30 @@ export function withRecording<T>(recording: boolean, body: () => T): T {
   }
 }
 
-function withUserFunction<T>(op: string, recording: boolean, body: () => T): T {
-  if (typeof body !== "function") throw new ValueError("expected a function", op);
-  return withRecording(recording, body);
+/** @internal */
+export function withObserver<T>(observer: Observer | null, body: () => T): T {
+  const outer = mode.observer;
+  mode.observer = observer;
+  try {
+    return body();
+  } finally {
+    mode.observer = outer;
+  }
 }
 
-/** Runs a function with nothing recorded. In an async function that lasts until the first `await`. */
+function withUserFunction<T>(op: string, recording: boolean, body: () => T): T {
+  if (typeof body !== "function") throw new ValueError("expected a function", op);
+  // What a user puts inside `noGrad` is meant to be a constant.
+  const run = recording || mode.observer === null ? body : () => withObserver(null, body);
+  return synchronousBody(withRecording(recording, run), op);
+}
+
+/** Runs a synchronous function with nothing recorded. */
 export function noGrad<T>(body: () => T): T {
   return withUserFunction("noGrad", false, body);
 }
 
-/** Runs a function with ops recorded, even inside `noGrad`. */
+/** Runs a synchronous function with ops recorded, even inside `noGrad`. */
 export function enableGrad<T>(body: () => T): T {
   return withUserFunction("enableGrad", true, body);
 }

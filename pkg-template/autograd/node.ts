@@ -20,12 +20,14 @@ export const nextAge = (): number => created;
 export abstract class Node implements GradFn {
   abstract readonly name: string;
   /** A node is younger than all that it leads to, so this orders a backward pass. */
-  readonly age = created++;
+  age = created++;
   /** For each input, the node that takes its gradient, and as which of that node's results. */
   readonly next: (Node | null)[];
   readonly slots: number[];
   /** The layout of each result, which its gradient's shape and dtype must match. */
   readonly results: Layout[] = [];
+  /** Whether a backward pass has run it, and did not retain the graph. */
+  isSpent = false;
   hooks: { slot: number; hook: GradHook }[] | null = null;
   /** The results whose `grad` is to be set, although they are not leaves. */
   retained: { slot: number; tensor: Tensor }[] | null = null;
@@ -35,6 +37,11 @@ export abstract class Node implements GradFn {
   constructor(next: (Node | null)[], slots: number[]) {
     this.next = next;
     this.slots = slots;
+  }
+
+  /** For a node that gains inputs after it was made, and that nothing leads to yet. */
+  protected makeYoungest(): void {
+    this.age = created++;
   }
 
   get nextFunctions(): [Node | null, number][] {

@@ -1,5 +1,6 @@
 // catniff's backward pass, on margay's engine. A tensor that a script has seen is `retained` by its node, which is how a
 // pass finds it, so a graph goes when its tensors do.
+import { synchronous } from "../api/synchronous.js";
 import { runBackward } from "../autograd/engine.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { alias, attach, detachedAlias, edgeOf, edgesOf, gradFnOf, requiresGrad } from "../autograd/graph.js";
@@ -146,7 +147,7 @@ function propagateByHand(order: readonly MargayTensor[]): void {
   for (const tensor of order) {
     if (peekGrad(tensor) === undefined) accumulate(tensor, filled(tensor, 0));
     const gradFn = handMadeFn(tensor) ?? defaultGradFn(tensor);
-    unscoped(() => gradFn.call(tensor));
+    unscoped(() => synchronous(gradFn.call(tensor)));
   }
 }
 

@@ -45,7 +45,7 @@ export function fromValue(value: Other, dtype: DType): MargayTensor {
   // From floats to integers JavaScript's conversion wraps, which a cast does not promise.
   const wraps = own?.startsWith("float") && !info.isFloat && dtype in dtypeHiearchy;
   const data = wraps ? new (info.Array as unknown as TypedArrayConstructor)(value as MemoryBuffer) : asLists(value);
-  return upload(data, { dtype });
+  return upload(data, { dtype }, true);
 }
 
 /** Refuses a layout that reaches outside a storage. */

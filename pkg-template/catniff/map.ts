@@ -1,4 +1,5 @@
 // Calls a script's function for each element.
+import { synchronous } from "../api/synchronous.js";
 import { detachedAlias } from "../autograd/graph.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -23,7 +24,7 @@ function mapped(op: unknown, shape: readonly number[], dtype: DType, compute: ()
 
 export function mapOne(input: MargayTensor, op: (value: number) => number): MargayTensor {
   const numbers = numbersOf(input, input.shape);
-  return mapped(op, input.shape, input.dtype, () => numbers.map((value) => op(value)));
+  return mapped(op, input.shape, input.dtype, () => numbers.map((value) => synchronous(op(value))));
 }
 
 export function mapTwo(a: MargayTensor, other: Other, op: (a: number, b: number) => number): MargayTensor {
@@ -31,5 +32,5 @@ export function mapTwo(a: MargayTensor, other: Other, op: (a: number, b: number)
   const [, , shapeA, shapeB] = padShape(a.strides, b.strides, a.shape, b.shape);
   const shape = broadcastShapes(shapeA, shapeB);
   const [left, right] = [numbersOf(a, shape), numbersOf(b, shape)];
-  return mapped(op, shape, commonDType([a, b]), () => left.map((value, at) => op(value, right[at])));
+  return mapped(op, shape, commonDType([a, b]), () => left.map((value, at) => synchronous(op(value, right[at]))));
 }

@@ -10,6 +10,7 @@ import { scoped, track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
+import { declareFields } from "../tensor/misspellings.js";
 import { handle, Tensor as MargayTensor, REQUIRES_GRAD, requireTensor, storageOf } from "../tensor/tensor.js";
 import type { GradFn } from "../types.js";
 import { apply } from "./apply.js";
@@ -329,6 +330,8 @@ function like(op: string, model: AnyTensor, options: TensorOptions): TensorOptio
   named(op, () => requireOptions(options));
   return { ...options, dtype: options.dtype ?? model.dtype, device: options.device ?? model.device };
 }
+
+declareFields(Tensor, ["_children", "_gradFn", "_device"]);
 
 /** Runs `body` in a scope, and names its errors. */
 function named<T>(name: string, body: () => T): T {

@@ -1,4 +1,5 @@
 // Runs a user's JavaScript kernel. It gets copies, so it may keep its arrays or call other ops, and spoils no tensor.
+import { synchronous } from "../api/synchronous.js";
 import { ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { cpu } from "../runtime/dispatch.js";
@@ -25,6 +26,8 @@ export interface KernelCall<Options> {
  */
 export type Kernel<Options> = (inputs: NumberArray[], output: NumberArray, call: KernelCall<Options>) => unknown;
 
+const KERNEL_RULE = "a kernel must write into its second argument before it returns";
+
 function arrayOf(input: Tensor): NumberArray {
   const dtype = readableDType(input);
   const isReady = dtype === input.dtype && input._layout.contiguous;
@@ -47,11 +50,9 @@ export function runKernel<Options>(
   const arrays = inputs.map((input) => input && arrayOf(input)) as NumberArray[];
   const output = new readable.info.Array(readable.bytes / readable.info.Array.BYTES_PER_ELEMENT);
   const call = { shapes: inputs.map((input) => input?.shape ?? []), shape, dtype: info.name, options };
-  const returned = unscoped(() => kernel(arrays, output as NumberArray, call));
+  const returned = unscoped(() => synchronous(kernel(arrays, output as NumberArray, call), undefined, KERNEL_RULE));
   if (returned === false) return undefined;
-  if (returned instanceof Promise || (ArrayBuffer.isView(returned) && returned !== output)) {
-    throw new ValueError("a kernel must write into its second argument before it returns");
-  }
+  if (ArrayBuffer.isView(returned) && returned !== output) throw new ValueError(KERNEL_RULE);
   return scoped(() => {
     // Any byte but 0 counts as true, and a bool tensor may hold only 0 and 1.
     const staging = info.kind === "bool" ? contiguousLayout(dtypeInfo("uint8"), shape) : readable;

@@ -1,5 +1,6 @@
 // `defineOp` and `customOp`. A user's op is a scripted primitive, so all that sees primitives sees it.
 
+import { synchronous } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -83,7 +84,7 @@ export function defineOp<Settings = Options>(name: string, definition: OpDefinit
       const tensors = inputs as Tensor[];
       tensors.forEach(storageOf);
       const [shapes, dtypes] = [tensors.map((input) => input.shape), tensors.map((input) => input.dtype)];
-      return [checkedLayout(dtypeInfo(dtype(dtypes, options)), shape(shapes, options))];
+      return [checkedLayout(dtypeInfo(synchronous(dtype(dtypes, options))), synchronous(shape(shapes, options)))];
     },
     run(inputs, [result], [options]) {
       const computed = runKernel(forward, inputs as Tensor[], result._layout, options);
@@ -102,6 +103,7 @@ export function defineOp<Settings = Options>(name: string, definition: OpDefinit
         dtype: layout.info.name,
         options,
       });
+      synchronous(shader);
       return [runShader(shader?.code, shader?.workgroups, tensors, layout)];
     },
     batch: batches ? leading : eachSample,

@@ -1,4 +1,5 @@
 // `customVjp`
+import { synchronous } from "../api/synchronous.js";
 import { flatten, flattenLike, isPlainObject, type Structure, unflatten } from "../api/tree.js";
 import { CustomFunction, type FunctionContext } from "../autograd/function.js";
 import { AutogradError, named, showValue } from "../errors.js";
@@ -35,7 +36,7 @@ export function callWithVjp(
   const definition = {
     name,
     forward(context: FunctionContext): unknown[] {
-      const [outputs, structure] = flatten(forward(args));
+      const [outputs, structure] = flatten(synchronous(forward(args)));
       const leaves = [...inputs, ...outputs];
       outputStructure = structure;
       others = leaves.map((leaf) => (leaf instanceof Tensor ? undefined : leaf));
@@ -52,7 +53,7 @@ export function callWithVjp(
         unflatten(outputStructure, leaves.slice(count)),
       );
       return named(name, () =>
-        gradientsIn(inputStructure, result instanceof Tensor ? [result] : result, "the gradients"),
+        gradientsIn(inputStructure, result instanceof Tensor ? [result] : synchronous(result), "the gradients"),
       );
     },
   };
@@ -62,7 +63,8 @@ export function callWithVjp(
 
 /**
  * `fn` with a derivative of your own. `vjp(grad, inputs, output)` gets the gradient of the output, the list of arguments
- * and the output, and gives a list with each argument's gradient, or `null`. Tensors that `fn` closes over get none.
+ * and the output, and gives a list with each argument's gradient, or `null`. A tensor that needs a gradient
+ * must be an argument: asking for that of one which `fn` closes over is an error.
  */
 export function customVjp<Args extends unknown[], R>(
   fn: (...args: Args) => R,

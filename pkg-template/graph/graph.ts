@@ -1,4 +1,5 @@
 // A graph as users see it: a list of instructions, which prints as text, DOT and SVG.
+import { keepOutOfProxies } from "../api/unproxied.js";
 import { showShape } from "../errors.js";
 import type { DType, Scalar } from "../types.js";
 import { toDot, toSvg } from "./draw.js";
@@ -94,3 +95,5 @@ export class Graph {
     });
   }
 }
+
+keepOutOfProxies(Graph);

@@ -1,5 +1,6 @@
 // A finished trace, which can be replayed on other tensors for as long as its guards hold.
 
+import { synchronous } from "../api/synchronous.js";
 import { flatten, type Structure, unflatten } from "../api/tree.js";
 import { dropGrad, peekGrad, storeGrad } from "../autograd/grad-field.js";
 import { cutHistory, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
@@ -123,12 +124,7 @@ export class Recording {
   }
 
   private describe(result: unknown, trace: Trace, local: ReadonlySet<Tensor>): void {
-    if (result instanceof Promise) {
-      // The function goes on with disposed tensors; the error below is the one that explains that.
-      result.catch(() => {});
-      throw new ValueError("the function must be synchronous; await outside it");
-    }
-    const [leaves, structure] = flatten(result);
+    const [leaves, structure] = flatten(synchronous(result, undefined, "await outside it"));
     this.results = leaves.map((value): Result => {
       if (!(value instanceof Tensor)) {
         if (![...tensorsIn(value)].some((tensor) => local.has(tensor))) return { value };

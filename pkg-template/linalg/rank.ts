@@ -1,10 +1,10 @@
 // What counts the singular values below a threshold as zero: ranks, pseudo-inverses and least squares.
-import { shouldRecord } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { absSquared, adjoint } from "../complex/ops.js";
 import { isComplexTensor, realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { cast } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { commonShape, requireSameDType } from "../ops/dims.js";
 import { matmul } from "../ops/products.js";
@@ -12,6 +12,7 @@ import { item } from "../ops/read.js";
 import { all } from "../ops/reduce.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand, TensorTuple } from "../types.js";
+import { qr } from "./qr.js";
 import { recordOne } from "./record.js";
 import { asColumn, asRow, batchOf, chain, columnsOf, epsOf, requireMatrices, rowsOf, sumOf, tuple } from "./shared.js";
 import { isVectors } from "./solve.js";
@@ -31,14 +32,67 @@ function significant(a: Tensor, values: Tensor, atol: Operand = 0, rtol?: Operan
 
 const count = (mask: Tensor): Tensor => P.sum(mask, [-1], false, undefined);
 
+/** Whether the default tolerance applies to a tall matrix, whose columns are usually variables in units of their own. */
+const isTable = (a: Tensor, atol: Operand = 0, rtol?: Operand): boolean =>
+  rowsOf(a) > columnsOf(a) && a.numel > 0 && atol === 0 && rtol === undefined;
+
+/** A tall matrix in double precision with columns of length 1, so that units do not decide its rank; and their lengths. */
+function equilibrated(a: Tensor): [scaled: Tensor, lengths: Tensor] {
+  requireMatrices(a);
+  const wide = cast(a, isComplexTensor(a) ? "complex128" : "float64");
+  const orOne = (x: Tensor): Tensor => P.where(P.gt(x, 0), x, 1);
+  const peaks = orOne(P.amax(P.abs(wide), [-2], true));
+  const norms = P.sqrt(P.sum(absSquared(P.div(wide, peaks)), [-2], true, undefined));
+  const lengths = P.mul(peaks, orOne(norms));
+  return [P.div(wide, lengths), lengths];
+}
+
+/**
+ * The default `rtol` of a tall matrix. Rounding the elements moves the singular values by a few ε however many rows there
+ * are. Only the error of the decomposition, which is in double precision, grows with the rows.
+ */
+function tableTolerance(a: Tensor): number {
+  return Math.max(epsOf(a) * Math.min(rowsOf(a), Math.max(columnsOf(a), 64)), Number.EPSILON * rowsOf(a));
+}
+
+/** A pseudo-inverse as the product `left right`, and which singular values it counts. Both may be wider than the matrix. */
+type Factors = [left: Tensor, right: Tensor, kept: Tensor];
+
+const inverses = (values: Tensor, kept: Tensor): Tensor => asRow(P.where(kept, P.reciprocal(values), 0));
+
+function tableFactors(a: Tensor): Factors {
+  const [scaled, lengths] = equilibrated(a);
+  const [u, values, vh] = svd(scaled, false);
+  const kept = significant(a, values, 0, tableTolerance(a));
+  const directions = adjoint(P.div(vh, lengths));
+  const left = P.mul(directions, inverses(values, kept));
+  // The dropped directions span the null space. Scaling tilted the others toward it, and the shortest solution has no
+  // part in it. With the dropped ones first, a QR decomposition gives an orthonormal basis of that space.
+  const reversed = (x: Tensor): Tensor => P.slice(x, -1, undefined, undefined, -1);
+  const basis = P.mul(qr(reversed(directions)).Q, asRow(P.logicalNot(reversed(kept))));
+  return [P.sub(left, matmul(basis, matmul(adjoint(basis), left))), adjoint(u), kept];
+}
+
+function inverseFactors(a: Tensor, atol?: Operand, rtol?: Operand, hermitian = false): Factors {
+  if (!hermitian && isTable(a, atol, rtol)) return tableFactors(a);
+  const [u, values, vh] = hermitian ? (([values, v]) => [v, values, adjoint(v)])(eigh(a)) : svd(a, false);
+  const kept = significant(a, values, atol, rtol);
+  return [P.mul(adjoint(vh), inverses(values, kept)), adjoint(u), kept];
+}
+
 /**
  * How many singular values are above both `atol` and `rtol` times the largest. `rtol` is ε times the longer side, unless
- * `atol` is positive. With `hermitian` it reads the lower triangle alone.
+ * `atol` is positive. Given neither, a tall matrix's rank depends neither on the scale of each column nor on how many rows
+ * there are. With `hermitian` it reads the lower triangle alone.
  *
  * @op linalg
  */
 export function matrixRank(A: Tensor, atol?: Operand, rtol?: Operand, hermitian = false): Tensor {
-  return withRecording(false, () => count(significant(A, hermitian ? eigvalsh(A) : svdvals(A), atol, rtol)));
+  return withRecording(false, () => {
+    if (hermitian || !isTable(A, atol, rtol))
+      return count(significant(A, hermitian ? eigvalsh(A) : svdvals(A), atol, rtol));
+    return count(significant(A, svdvals(equilibrated(A)[0]), 0, tableTolerance(A)));
+  });
 }
 
 /** The gradient of `a` from that of its pseudo-inverse `p`, while the rank stays. No product is square on the long side. */
@@ -57,16 +111,16 @@ function pinvGrad(g: Tensor, a: Tensor, p: Tensor): Tensor {
  */
 export function pinv(A: Tensor, atol?: Operand, rtol?: Operand, hermitian = false, rcond?: Operand): Tensor {
   const result = withRecording(false, () => {
-    const [u, values, vh] = hermitian ? (([values, v]) => [v, values, adjoint(v)])(eigh(A)) : svd(A, false);
-    const inverses = P.where(significant(A, values, atol, rtol ?? rcond), P.reciprocal(values), 0);
-    return matmul(P.mul(adjoint(vh), asRow(inverses)), adjoint(u));
+    const [left, right] = inverseFactors(A, atol, rtol ?? rcond, hermitian);
+    return cast(matmul(left, right), A.dtype);
   });
   return recordOne("LinalgPinv", [A], result, [A, result], (g, [a, p]) => [pinvGrad(g, a, p)]);
 }
 
 /**
  * The shortest `X` that minimises `‖A X - B‖`, by singular values, of which those below `rcond` times the largest count
- * as zero. `driver` only picks which other results are not empty, as in PyTorch; `"gelsd"` gives them all.
+ * as zero; without `rcond`, those that `matrixRank` does not count. The driver `"gels"` assumes full rank and drops none.
+ * Otherwise `driver` picks which other results are not empty, as in PyTorch; `"gelsd"` gives them all.
  *
  * @op linalg
  */
@@ -86,15 +140,10 @@ export function lstsq(
     );
   commonShape([batchOf(A), batchOf(b)]);
   const rtol = driver === "gels" ? 0 : rcond !== undefined && rcond < 0 ? epsOf(A) : rcond;
-  const [x, rank, values] = withRecording(false, () => {
-    const [u, s, vh] = svd(A, false);
-    const kept = significant(A, s, 0, rtol);
+  const [x, rank] = withRecording(false, () => {
+    const [left, right, kept] = inverseFactors(A, 0, rtol);
     // The factors go in turn, since a product with the whole pseudo-inverse would leave a larger residual.
-    return [
-      matmul(adjoint(vh), P.mul(asColumn(P.where(kept, P.reciprocal(s), 0)), matmul(adjoint(u), b))),
-      count(kept),
-      s,
-    ];
+    return [cast(matmul(left, matmul(right, cast(b, right.dtype))), A.dtype), count(kept)];
   });
   recordOne("LinalgLstsq", [A, b], x, [A, b, x], (g, [a, b, x], needs) => {
     const p = pinv(a, 0, rtol);
@@ -113,7 +162,7 @@ export function lstsq(
       vectors ? P.squeeze(x, [-1]) : x,
       hasResiduals ? P.sum(absSquared(P.sub(matmul(A, x), b)), [-2], false, undefined) : none(),
       driver === "gels" ? zeros([0], "int64") : rank,
-      bySvd ? (shouldRecord([A]) ? svdvals(A) : values) : none(),
+      bySvd ? svdvals(A) : none(),
     ],
   );
 }

@@ -1,6 +1,8 @@
 // The node of an op with several differentiable results, or whose derivative is not that of an analytic function.
+
 import { shouldRecord, store } from "../autograd/derivative.js";
 import { attach, edgesOf } from "../autograd/graph.js";
+import { mode } from "../autograd/mode.js";
 import { type Grads, Node, type Stored } from "../autograd/node.js";
 import type { Tensor } from "../tensor/tensor.js";
 
@@ -48,6 +50,7 @@ export function recordAll(
   formula: Formula,
 ): Tensor[] {
   if (shouldRecord(inputs)) new FormulaNode(op, inputs, results, saved, formula);
+  else for (const result of results) mode.observer?.derive(inputs, result);
   return results;
 }
 

@@ -1,9 +1,11 @@
 // Singular values and eigenvalues.
 import { shouldRecord } from "../autograd/derivative.js";
-import { adjoint, conj, real } from "../complex/ops.js";
+import { withRecording } from "../autograd/mode.js";
+import { adjoint, conj, imag, real } from "../complex/ops.js";
 import { isComplexTensor } from "../complex/parts.js";
 import * as P from "../generated/primitives.js";
 import { matmul } from "../ops/products.js";
+import { requireAll } from "../ops/require.js";
 import { diagEmbed } from "../ops/triangles.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { TensorTuple } from "../types.js";
@@ -37,9 +39,26 @@ function overGaps(x: Tensor, values: Tensor): Tensor {
   return P.where(mask, 0, P.div(x, P.where(mask, 1, P.sub(asRow(values), asColumn(values)))));
 }
 
+/**
+ * A complex vector is defined only up to its phase, so a loss that changes with that phase has no gradient. The diagonal
+ * of `along` holds each vector's inner product with its gradient, whose imaginary part is that change.
+ */
+function requirePhaseFree(along: Tensor): void {
+  if (!isComplexTensor(along) || along.numel === 0) return;
+  withRecording(false, () => {
+    const tolerance = P.mul(P.add(P.amax(P.abs(along), [-2, -1], true), 1), 1e-2);
+    const depends = P.gt(asRow(P.abs(imag(diagonalOf(along)))), tolerance);
+    requireAll(
+      P.logicalNot(depends),
+      "the loss depends on the phase of a complex vector, which is arbitrary, so it has no gradient",
+    );
+  });
+}
+
 function svdGrad(uGrad: Grad, sGrad: Grad, vhGrad: Grad, u: Tensor, s: Tensor, vh: Tensor): Tensor {
   if (uGrad === undefined && vhGrad === undefined) return matmul(P.mul(u, asRow(sGrad as Tensor)), vh);
   const [alongU, alongV] = [uGrad && matmul(adjoint(u), uGrad), vhGrad && matmul(vh, adjoint(vhGrad))];
+  requirePhaseFree(sumOf(alongU, alongV));
   const turns = sumOf(alongU && P.mul(skew(alongU), asRow(s)), alongV && P.mul(asColumn(s), skew(alongV)));
   const phases = alongU && isComplexTensor(u) ? P.div(diagonalOf(skew(alongU)), P.mul(s, 2)) : undefined;
   const core = sumOf(overGaps(turns, P.mul(s, s)), sGrad && diagEmbed(sGrad), phases && diagEmbed(phases));
@@ -85,7 +104,9 @@ function hermitian(A: Tensor, triangle: "L" | "U", vectors: boolean): Tensor[] {
   const results = inDouble(a, (wide) => K.eigh([wide], vectors));
   return recordAll("LinalgEigh", [a], results, results, ([valuesGrad, vectorsGrad], [values, v]) => {
     if (vectorsGrad === undefined) return [matmul(P.mul(v, asRow(valuesGrad as Tensor)), adjoint(v))];
-    const turns = overGaps(P.mul(skew(matmul(adjoint(v), vectorsGrad)), 0.5), values);
+    const along = matmul(adjoint(v), vectorsGrad);
+    requirePhaseFree(along);
+    const turns = overGaps(P.mul(skew(along), 0.5), values);
     return [chain(v, sumOf(turns, valuesGrad && diagEmbed(valuesGrad)), adjoint(v))];
   });
 }
@@ -116,7 +137,9 @@ function general(A: Tensor, vectors: boolean): Tensor[] {
     const vh = adjoint(v);
     // The vectors keep their length, so what would stretch them does not count.
     const stretch = vectorsGrad && real(P.sum(P.mul(conj(v), vectorsGrad), [-2], true, undefined));
-    const turns = vectorsGrad && overGaps(matmul(vh, P.sub(vectorsGrad, P.mul(v, stretch as Tensor))), conj(values));
+    const along = vectorsGrad && matmul(vh, P.sub(vectorsGrad, P.mul(v, stretch as Tensor)));
+    if (along !== undefined) requirePhaseFree(along);
+    const turns = along && overGaps(along, conj(values));
     return [leftDivide(vh, matmul(sumOf(turns, valuesGrad && diagEmbed(valuesGrad)), vh))[0]];
   });
 }

@@ -1,4 +1,5 @@
 // Sentence embeddings: tokenise, encode in padded batches, pool and normalise.
+import { keepOutOfProxies } from "../api/unproxied.js";
 import * as m from "../index.js";
 import { Bert, bertConfig, bertName } from "./bert.js";
 import { nextTask } from "./files/host.js";
@@ -177,3 +178,5 @@ export async function embedder(source: ModelSource, options: SourceOptions = {})
     }
   });
 }
+
+keepOutOfProxies(Embedder);

@@ -1,3 +1,4 @@
+import { keepOutOfProxies } from "../api/unproxied.js";
 import * as m from "../index.js";
 import type { LlamaConfig } from "./llama-config.js";
 
@@ -65,3 +66,5 @@ export class KVCache {
     this.dispose();
   }
 }
+
+keepOutOfProxies(KVCache);

@@ -1,4 +1,5 @@
 // A language model as callers use it: logits for ids, and text for a prompt.
+import { keepOutOfProxies } from "../api/unproxied.js";
 import * as m from "../index.js";
 import { nextTask } from "./files/host.js";
 import { KVCache } from "./kv-cache.js";
@@ -174,3 +175,5 @@ export class LanguageModel {
 }
 
 const isChat = (prompt: unknown): prompt is ChatMessage[] => Array.isArray(prompt) && isRecord(prompt[0]);
+
+keepOutOfProxies(LanguageModel);

@@ -1,6 +1,7 @@
 // Hooks around a module's `forward`. While a module has any, a `forward` of its own hides its class's.
 
 import { bounded } from "../api/checks.js";
+import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { named, ValueError } from "../errors.js";
 import { tracing } from "../graph/state.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -28,12 +29,14 @@ function install(module: object, forward: (...inputs: unknown[]) => unknown): Ho
     const { entries } = hooks;
     let inputs = given;
     for (const { stage, hook } of entries) {
-      const made = stage === "before" ? hook(this, inputs) : undefined;
+      const made =
+        stage === "before" ? synchronous(hook(this, inputs), "registerForwardPreHook", HOOK_REMEDY) : undefined;
       if (isReplacement(made)) inputs = [named("forward", () => bounded(made))].flat();
     }
     let output = forward.apply(this, inputs);
     for (const { stage, hook } of entries) {
-      const made = stage === "after" ? hook(this, inputs, output) : undefined;
+      const made =
+        stage === "after" ? synchronous(hook(this, inputs, output), "registerForwardHook", HOOK_REMEDY) : undefined;
       if (isReplacement(made)) output = made;
     }
     return output;

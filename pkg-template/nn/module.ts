@@ -1,6 +1,8 @@
+import { synchronous } from "../api/synchronous.js";
+import { keepOutOfProxies } from "../api/unproxied.js";
 import { detach } from "../autograd/backward.js";
 import { setRequiresGrad } from "../autograd/graph.js";
-import { named, showValue, ValueError } from "../errors.js";
+import { named, OURS, showValue, ValueError } from "../errors.js";
 import { tracing } from "../graph/state.js";
 import { clone } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
@@ -10,17 +12,10 @@ import type { Device, DType, HookHandle } from "../types.js";
 import { type Arguments, bind, CHOSEN, requireFunction, type Settings, switchOf } from "./arguments.js";
 import { clearGrads, untracked } from "./gradients.js";
 import { addHook } from "./hooks.js";
+import { nameLayerInErrors } from "./layer-errors.js";
 import { isParameter, Parameter } from "./parameter.js";
-import {
-  convertAll,
-  type Found,
-  loadInto,
-  matchKeys,
-  requireStateDict,
-  type SavedValue,
-  tensorsOf,
-  walk,
-} from "./state.js";
+import { convertAll, loadInto, matchKeys, requireStateDict, type SavedValue, showKeys } from "./state.js";
+import { type Found, isCollection, tensorsOf, walk } from "./walk.js";
 
 /** The keys that `loadStateDict` could not pair. */
 export interface IncompatibleKeys {
@@ -43,6 +38,8 @@ const TRAINING = Symbol("training");
 /** `undefined` for a tensor that is no buffer. */
 const isPersistent = ({ owner, field }: Found<Tensor>): boolean | undefined =>
   owner instanceof Module ? owner[BUFFERS][field] : undefined;
+
+const isOptional = ({ owner, field }: Found<Tensor>): boolean => owner instanceof Module && owner._isOptional(field);
 
 /** The parameters and buffers, under every key that leads to one. */
 const ownedBy = (module: Module, prefix = "", skipped?: WeakSet<object>): Found<Tensor>[] =>
@@ -72,18 +69,24 @@ function modulesUnder(module: Module, deep: boolean): [string, Module][] {
   return distinct(modules);
 }
 
-const showKeys = (keys: readonly string[]): string =>
-  keys.slice(0, 8).join(", ") + (keys.length > 8 ? ` and ${keys.length - 8} more` : "");
-
 /**
  * The base of layers and models. Extend it, assign layers and parameters to fields, and write a `forward` method.
- * Fields are found by walking, also inside arrays and other objects; a key is the dotted path to one.
+ * Fields are found by walking, also inside arrays, maps, sets and other objects; a key is the dotted path to one.
  */
 export class Module {
   /** @internal */
   [TRAINING] = true;
   /** @internal For each buffer's field, whether it is saved. It is replaced, never changed, so copies may share it. */
   [BUFFERS]: Readonly<Record<string, boolean>> = {};
+
+  constructor() {
+    nameLayerInErrors(new.target.prototype);
+  }
+
+  /** @internal Whether a state may lack this field's key, in which case the field keeps its value. */
+  _isOptional(_field: string): boolean {
+    return false;
+  }
 
   /** Whether layers such as `Dropout` and `BatchNorm` act as in training. `train` and `eval` set it throughout. */
   get training(): boolean {
@@ -160,7 +163,7 @@ export class Module {
       if (seen.has(module)) return;
       seen.add(module);
       module.children().forEach(enter);
-      visit(module);
+      synchronous(visit(module), "apply");
     };
     enter(this);
     return this;
@@ -202,14 +205,17 @@ export class Module {
     const own = targets.map(({ key }) => key);
     const keys = matchKeys(own, stateDict);
     const used = new Set(keys);
-    const missingKeys = own.filter((_, at) => keys[at] === undefined);
+    // A tensor that has several keys needs only one of them.
+    const loaded = new Set(targets.flatMap(({ value }, at) => (keys[at] === undefined ? [] : value)));
+    const missingKeys = targets.filter((found) => !loaded.has(found.value) && !isOptional(found)).map(({ key }) => key);
     const unexpectedKeys = Object.keys(stateDict).filter((key) => !used.has(key));
     const faults = [
       ...(missingKeys.length > 0 ? [`missing keys: ${showKeys(missingKeys)}`] : []),
       ...(unexpectedKeys.length > 0 ? [`unexpected keys: ${showKeys(unexpectedKeys)}`] : []),
     ];
     if (faults.length > 0 && isStrict) {
-      throw new ValueError(`${faults.join("; ")}. Pass { strict: false } to load the rest`, "loadStateDict");
+      const remedy = loaded.size > 0 ? "Pass { strict: false } to load the rest" : "No key matches";
+      throw new ValueError(`${faults.join("; ")}. ${remedy}`, "loadStateDict");
     }
     loadInto(targets, keys, stateDict);
     return { missingKeys, unexpectedKeys };
@@ -277,6 +283,9 @@ export class Module {
   }
 }
 
+Object.defineProperty(Module.prototype, OURS, { value: true });
+keepOutOfProxies(Module);
+
 /** The modules whose `train` is running, as a child may hold its parent. */
 const switching = new Set<Module>();
 
@@ -289,7 +298,16 @@ export function deepCopy<T>(value: T, copies = new Map<unknown, unknown>()): T {
     copies.set(value, keep(copy));
     return copy as T;
   }
-  // Maps, TypedArrays and the like have contents that fields do not show, so they are shared.
+  if (isCollection(value)) {
+    const copy = "get" in value ? new Map() : new Set();
+    copies.set(value, copy);
+    for (const [key, item] of value.entries()) {
+      if (copy instanceof Map) copy.set(key, deepCopy(item, copies));
+      else copy.add(deepCopy(item, copies));
+    }
+    return copy as T;
+  }
+  // TypedArrays, dates and the like have contents that fields do not show, so they are shared.
   if (!Array.isArray(value) && Object.prototype.toString.call(value) !== "[object Object]") return value;
   const copy = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
   copies.set(value, Object.defineProperties(copy, Object.getOwnPropertyDescriptors(value)));

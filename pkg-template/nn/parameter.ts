@@ -1,5 +1,4 @@
 import { setRequiresGrad } from "../autograd/graph.js";
-import { ValueError } from "../errors.js";
 import { keep } from "../runtime/scope.js";
 import { requireTensor, storageOf, Tensor } from "../tensor/tensor.js";
 import { switchOf } from "./arguments.js";
@@ -14,14 +13,6 @@ export class Parameter extends Tensor {
     setRequiresGrad(keep(this), wanted);
   }
 }
-
-// PyTorch's `weight.data = values` would only hide the method, and leave the weight as it was.
-Object.defineProperty(Parameter.prototype, "data", {
-  get: () => Tensor.prototype.data,
-  set() {
-    throw new ValueError("it is a method; to set a parameter's values, use parameter.detach().copy_(values)", "data");
-  },
-});
 
 /** Plain leaves that have been listed as parameters, so that freezing one does not hide it. */
 const listed = new WeakSet<Tensor>();

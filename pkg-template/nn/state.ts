@@ -1,4 +1,6 @@
-// Finds the tensors of a model, which is any object that holds them, and loads values into them.
+// Loads values into the tensors of a model, and moves them.
+
+import { isThenable } from "../api/synchronous.js";
 import { assign } from "../autograd/call.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
@@ -15,67 +17,23 @@ import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, NestedNumbers, TensorData, TensorJSON } from "../types.js";
 import { bind } from "./arguments.js";
 import { isParameter } from "./parameter.js";
-
-/** @internal An object that the walk met, as `owner[field]`. `key` is its dotted path. */
-export interface Found<T> {
-  readonly key: string;
-  readonly value: T;
-  readonly owner: object;
-  readonly field: string;
-}
-
-const MAX_DEPTH = 1000;
-const MAX_PATHS = 2 ** 20;
-
-/**
- * @internal Shows `visit` every object under `owner`, depth first through own enumerable properties, and enters those
- * for which it returns true. It enters none that is in `visited`. With `repeats` an object leaves that set afterwards,
- * so it is entered once for each path to it.
- */
-export function walk(
-  owner: object,
-  visit: (found: Found<object>) => boolean,
-  { prefix = "", visited = new WeakSet<object>(), repeats = false } = {},
-): void {
-  let paths = 0;
-  const entered = repeats ? new Set<object>() : undefined;
-  const enter = (owner: object, path: string, depth: number): void => {
-    if (visited.has(owner)) return;
-    if (depth > MAX_DEPTH || (entered?.has(owner) && ++paths > MAX_PATHS))
-      throw new ValueError(`the fields nest past ${MAX_DEPTH} deep, or have over ${MAX_PATHS} paths`, "nn.state");
-    visited.add(owner);
-    entered?.add(owner);
-    for (const field of Object.keys(owner)) {
-      const value: unknown = (owner as Record<string, unknown>)[field];
-      if (typeof value !== "object" || value === null || ArrayBuffer.isView(value)) continue;
-      const key = path === "" ? field : `${path}.${field}`;
-      if (visit({ key, value, owner, field }) && !(value instanceof Tensor)) enter(value, key, depth + 1);
-    }
-    if (repeats) visited.delete(owner);
-  };
-  enter(owner, prefix, 0);
-}
-
-/** @internal Every tensor under `model`. A tied one is listed under each of its keys. */
-export function tensorsOf(model: object, prefix = "", visited?: WeakSet<object>, repeats = false): Found<Tensor>[] {
-  const tensors: Found<Tensor>[] = [];
-  if (typeof model !== "object" || model === null) return tensors;
-  if (typeof prefix !== "string") throw new ValueError(`prefix must be a string, not ${showValue(prefix)}`, "nn.state");
-  if (visited !== undefined && !(visited instanceof WeakSet || (visited as unknown) instanceof Set)) {
-    throw new ValueError(`visited must be a WeakSet, not ${showValue(visited)}`, "nn.state");
-  }
-  const visit = (found: Found<object>): boolean => {
-    if (found.value instanceof Tensor) tensors.push(found as Found<Tensor>);
-    return true;
-  };
-  walk(model, visit, { prefix, visited, repeats });
-  return tensors;
-}
+import { type Found, isCollection, tensorsOf } from "./walk.js";
 
 /** @internal */
 export function requireStateDict(stateDict: unknown): void {
-  if (typeof stateDict !== "object" || stateDict === null)
-    throw new ValueError(`expected an object of tensors, not ${showValue(stateDict)}`, "loadStateDict");
+  if (isThenable(stateDict)) throw new ValueError("the state is a promise; await it first", "loadStateDict");
+  if (typeof stateDict !== "object" || stateDict === null || isCollection(stateDict) || stateDict instanceof Tensor)
+    throw new ValueError(`expected an object of tensors by key, not ${showValue(stateDict)}`, "loadStateDict");
+}
+
+/** @internal */
+export const showKeys = (keys: readonly string[]): string =>
+  keys.slice(0, 8).join(", ") + (keys.length > 8 ? ` and ${keys.length - 8} more` : "");
+
+/** @internal For a load that would leave a model as it is, most likely because of a prefix. */
+export function refuseUnmatched(targets: readonly Found<Tensor>[], stateDict: object): never {
+  const [own, given] = [targets.map(({ key }) => key), Object.keys(stateDict)].map((keys) => showKeys(keys) || "none");
+  throw new ValueError(`no key matches: the model has ${own}, and the state has ${given}`, "loadStateDict");
 }
 
 /** @internal What `runningMean` and `running_mean` have in common. */
@@ -163,7 +121,7 @@ export const state = {
     return named("getStateDict", () => Object.fromEntries(found.map(({ key, value }) => [key, val(value)])));
   },
 
-  /** Writes into each tensor that has a key, in PyTorch's spelling or ours. Missing and extra keys are passed over. */
+  /** Writes into each tensor that has a key, in PyTorch's spelling or ours. Missing and extra keys are passed over, unless none matches. */
   loadStateDict(
     model: object,
     stateDict: Readonly<Record<string, SavedValue>>,
@@ -172,8 +130,13 @@ export const state = {
   ): void {
     requireStateDict(stateDict);
     const targets = tensorsOf(model, prefix, visited);
-    const keys = targets.map(({ key }) => key);
-    loadInto(targets, matchKeys(keys, stateDict), stateDict);
+    const keys = matchKeys(
+      targets.map(({ key }) => key),
+      stateDict,
+    );
+    const isEmpty = targets.length + Object.keys(stateDict).length === 0;
+    if (!isEmpty && keys.every((key) => key === undefined)) refuseUnmatched(targets, stateDict);
+    loadInto(targets, keys, stateDict);
   },
 
   /** Moves every tensor to a device, in place. */

@@ -22,6 +22,7 @@ export function map(input: Tensor, fn: (value: number, index: number) => Scalar,
     throw new ValueError(`the function gave ${showValue(result)} for element ${index}, not a number`);
   };
   const { shape } = input;
+  mode.observer?.read(input);
   const values = flatValues(input);
   const results = unscoped(() => values.map(mapOne));
   return upload(results, { shape, dtype });
@@ -42,6 +43,7 @@ export function apply_(input: Tensor, fn: (value: number, index: number) => Scal
 export function borrow<T>(input: Tensor, fn: (elements: NumberArray) => T): T {
   return named("borrow", () => {
     if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
+    mode.observer?.read(input);
     return lendElements(input, (elements) => {
       const result = synchronous(fn(elements as NumberArray), undefined, "use value, or await data()");
       if (!ArrayBuffer.isView(result) || result.buffer !== elements.buffer) return result;
@@ -59,7 +61,7 @@ export function sequential(input: Tensor, callables: readonly Callable[]): Tenso
   return callables.reduce<Tensor>((value, step, at) => {
     if (typeof step !== "function" && typeof step?.forward !== "function")
       refuse(`item ${at} is ${showValue(step)}, not a function or an object with a forward method`);
-    const result = typeof step === "function" ? step(value) : step.forward(value);
+    const result = synchronous(typeof step === "function" ? step(value) : step.forward(value), "sequential");
     return result instanceof Tensor ? result : refuse(`item ${at} gave ${showValue(result)}, not a tensor`);
   }, input);
 }

@@ -11,7 +11,7 @@ import { narrow } from "./views.js";
 
 function operandBeside(input: Tensor, value: unknown): Tensor {
   const check = checkFor("Tensor");
-  return (check.convert(value, input) as Tensor | undefined) ?? refuseArgument("an operand", check, value);
+  return (check.convert(value, [input]) as Tensor | undefined) ?? refuseArgument("an operand", check, value);
 }
 
 /**

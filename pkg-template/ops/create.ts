@@ -6,6 +6,7 @@ import { executeInPlace } from "../runtime/dispatch.js";
 import { placement } from "../runtime/placement.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
+import { requireDigitsKept, requireHeld } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, NumberArray, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
 import { cat } from "./join.js";
@@ -52,6 +53,7 @@ function dtypeOfScalars(...values: Scalar[]): DType {
  * @factory
  */
 export function full(size: Ints, fillValue: Scalar, dtype?: DType): Tensor {
+  if (dtype === undefined && typeof fillValue === "number") requireDigitsKept(fillValue);
   const result = uninitialised(size, dtype ?? (typeof fillValue === "number" ? "float32" : dtypeOfScalars(fillValue)));
   executeInPlace(P.table.assign, [result, fillValue], []);
   return result;
@@ -137,7 +139,12 @@ export function arange(start: Scalar = 0, end?: Scalar, step: Scalar = 1, dtype?
   if (dtype === "bool") throw new DTypeError("cannot count in bool");
   const counted = dtype ?? dtypeOfScalars(first, last, Number(stride));
   const [from, by] = dtypeInfo(counted).isInexact ? [first, stride] : [first, stride].map(truncated);
-  return P.arange(from, by, Math.ceil(steps), counted);
+  const count = Math.ceil(steps);
+  if (count > 0 && !dtypeInfo(counted).isInexact) {
+    const [head, gap] = [BigInt(from), BigInt(by)];
+    for (const value of [head, head + BigInt(count - 1) * gap]) requireHeld(dtypeInfo(counted), value);
+  }
+  return P.arange(from, by, count, counted);
 }
 
 /**
@@ -154,11 +161,12 @@ export function arangeStatic(start: number, end?: number, step = 1, dtype: DType
 /** The ends of a range as numbers, cut toward zero for an integer dtype. */
 function endsOf(start: number | Tensor, end: number | Tensor, dtype: DType): [number, number] {
   const [first, last] = [numberOf("start", start), numberOf("end", end)];
+  for (const value of [first, last]) requireHeld(dtypeInfo(dtype), value);
   return dtypeInfo(dtype).isInexact ? [first, last] : [Math.trunc(first), Math.trunc(last)];
 }
 
 /**
- * `steps` evenly spaced values, with both ends exact. An end may be a 0-d tensor, which gets no gradient.
+ * `steps` evenly spaced values, with both ends exact. An end may be a 0-d tensor that needs no gradient.
  *
  * @op root Tensor
  * @factory

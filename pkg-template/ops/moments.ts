@@ -12,7 +12,6 @@ import type { Dims, DType, Indices, Int } from "../types.js";
 import { pow, square } from "./arithmetic.js";
 import { cast } from "./convert.js";
 import {
-  commonShape,
   floatDType,
   isFloat,
   product,
@@ -21,7 +20,6 @@ import {
   requireFloat,
   requireInteger,
   requireRank,
-  requireSameDType,
   sizeAlong,
   workingDType,
 } from "./dims.js";
@@ -35,7 +33,7 @@ const FLAT_AT_ZERO: Derivative<number> = each(
 );
 
 /** A power whose slope at zero, which may be infinite, counts as zero. A norm's gradient at zero is then zero. */
-function powFlatAtZero(input: Tensor, exponent: number): Tensor {
+export function powFlatAtZero(input: Tensor, exponent: number): Tensor {
   if (exponent === 1) return input;
   return record(
     "pow",
@@ -141,7 +139,7 @@ export function stdMean(
   return deviationAndMean(input, dim, unbiased, keepdim, correction);
 }
 
-function vectorNorm(x: Tensor, p: number, dims: readonly number[], keepdim: boolean): Tensor {
+export function vectorNorm(x: Tensor, p: number, dims: readonly number[], keepdim: boolean): Tensor {
   const total = (terms: Tensor): Tensor => P.sum(terms, dims, keepdim, x.dtype);
   if (p === 0) return total(P.where(P.ne(x, x), 1, P.abs(P.sign(x))));
   if (Math.abs(p) === Infinity) return (p > 0 ? P.amax : P.amin)(P.abs(x), dims, keepdim);
@@ -166,41 +164,6 @@ export function norm(
   const x = isComplexTensor(given) ? P.abs(given) : given;
   requireFloat(x);
   return cast(vectorNorm(cast(x, workingDType(x)), p === "fro" ? 2 : p, reducedDims(x, dim), keepdim), x.dtype);
-}
-
-/**
- * The `p`-norm distance from each row of `x1` to each row of `x2`. Batch dims broadcast. Euclidean distances go through
- * a matrix product when there are more than 25 rows, or as `computeMode` says; that is faster, and less exact near zero.
- *
- * @op
- */
-export function cdist(
-  x1: Tensor,
-  x2: Tensor,
-  p = 2,
-  computeMode:
-    | "use_mm_for_euclid_dist_if_necessary"
-    | "use_mm_for_euclid_dist"
-    | "donot_use_mm_for_euclid_dist" = "use_mm_for_euclid_dist_if_necessary",
-): Tensor {
-  requireRank("x1", x1, 2, Infinity);
-  requireRank("x2", x2, 2, Infinity);
-  requireFloat(x1);
-  requireSameDType(x1, x2);
-  if (!(p >= 0)) throw new ValueError(`p must not be negative, but is ${p}`);
-  if (x1.shape.at(-1) !== x2.shape.at(-1))
-    throw new ShapeError(`the rows of ${showShape(x1.shape)} and ${showShape(x2.shape)} differ in length`);
-  commonShape([x1.shape.slice(0, -2), x2.shape.slice(0, -2)]);
-  const [a, b] = [x1, x2].map((x) => cast(x, workingDType(x)));
-  const many = Math.max(sizeAlong(a, -2), sizeAlong(b, -2)) > 25 && computeMode !== "donot_use_mm_for_euclid_dist";
-  if (p === 2 && (many || computeMode === "use_mm_for_euclid_dist")) {
-    const [left, right] = [a, b].map((x) => P.sum(square(x), [-1], true, undefined));
-    const products = P.matmul(a, P.transpose(b, -1, -2), undefined);
-    const squares = P.addScaled(P.add(left, P.transpose(right, -1, -2)), products, -2);
-    return cast(powFlatAtZero(P.relu(squares), 0.5), x1.dtype);
-  }
-  const gaps = P.sub(P.unsqueeze(a, -2), P.unsqueeze(b, -3));
-  return cast(vectorNorm(gaps, gaps.numel === 0 ? 1 : p, [-1], false), x1.dtype);
 }
 
 function checkedWeights(name: string, weights: Tensor, count: number, dtype: DType): Tensor {

@@ -1,6 +1,8 @@
 // The dtype in which operands meet.
 import * as P from "../generated/primitives.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
 import { uninitialised } from "../tensor/input.js";
+import { requireHeld } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Operand } from "../types.js";
 import { cast } from "./convert.js";
@@ -28,6 +30,9 @@ export function resultType(tensor1: Operand, tensor2: Operand): DType {
   return P.add(standIn(tensor1), standIn(tensor2)).dtype;
 }
 
-/** An operand as a tensor of a dtype. */
-export const operandAs = (operand: Operand, dtype: DType): Tensor =>
-  operand instanceof Tensor ? cast(operand, dtype) : P.cast(operand, dtype);
+/** An operand as a tensor of a dtype. A number is refused if an integer dtype cannot hold it. */
+export function operandAs(operand: Operand, dtype: DType): Tensor {
+  if (operand instanceof Tensor) return cast(operand, dtype);
+  requireHeld(dtypeInfo(dtype), operand);
+  return P.cast(operand, dtype);
+}

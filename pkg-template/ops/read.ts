@@ -1,8 +1,10 @@
 // Reading a tensor's elements and layout.
 
-import { detachedAlias } from "../autograd/graph.js";
+import { pendingReads } from "../api/synchronous.js";
+import { awaitsGradient, detachedAlias } from "../autograd/graph.js";
+import { mode } from "../autograd/mode.js";
 import { withPairs } from "../complex/parts.js";
-import { blame, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { AutogradError, blame, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
 import { contiguousLayout } from "../tensor/layout.js";
@@ -26,6 +28,7 @@ import { requireRank, wrapDim } from "./dims.js";
  * @alias tolist
  */
 export function val<T extends NestedNumbers = NestedNumbers>(input: Tensor): T {
+  mode.observer?.read(input);
   return withPairs(input, nestedValues) as T;
 }
 
@@ -35,6 +38,7 @@ export function val<T extends NestedNumbers = NestedNumbers>(input: Tensor): T {
  * @op method
  */
 export function toFlatArray(input: Tensor): number[] {
+  mode.observer?.read(input);
   return withPairs(input, flatValues);
 }
 
@@ -53,6 +57,7 @@ export function get(input: Tensor, ...indices: Int[]): number {
       throw new IndexError(`index ${index} is out of range for dim ${dim} of ${showShape(shape)}`);
     return sum + (index < 0 ? index + shape[dim] : index) * strides[dim];
   }, input._offset);
+  mode.observer?.read(input);
   return item(track(handle(storageOf(input), contiguousLayout(info, []), offset)));
 }
 
@@ -62,6 +67,7 @@ export function get(input: Tensor, ...indices: Int[]): number {
  * @op method
  */
 export function magnitude(input: Tensor): number {
+  mode.observer?.read(input);
   const flat = P.reshape(
     P.cast(
       withPairs(input, (real) => track(detachedAlias(real))),
@@ -80,6 +86,7 @@ export function magnitude(input: Tensor): number {
 export function item(input: Tensor): number {
   if (input.numel !== 1)
     throw new ShapeError(`a tensor of shape ${showShape(input.shape)} has ${input.numel} elements, not one`);
+  mode.observer?.read(input);
   return withElements(input, readableDType(input), (elements) => plainNumber(elements[0]) as number);
 }
 
@@ -89,9 +96,15 @@ export function item(input: Tensor): number {
  *
  * @op method
  */
-export async function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<T> {
+export function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<T> {
+  const read = copyLater(input);
+  pendingReads.add(read);
+  return read as Promise<T>;
+}
+
+async function copyLater(input: Tensor): Promise<TypedArray> {
   try {
-    return (await copyElementsLater(input)) as T;
+    return await copyElementsLater(input);
   } catch (error) {
     throw blame(error, "data");
   }
@@ -166,5 +179,7 @@ export function isContiguous(input: Tensor): boolean {
 export function numberOf(name: string, value: number | Tensor): number {
   if (typeof value === "number") return value;
   requireRank(name, value, 0);
+  if (awaitsGradient(value))
+    throw new AutogradError(`${name} is read as a number, so it cannot get its gradient; detach() it`);
   return Number(item(value));
 }

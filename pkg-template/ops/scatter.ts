@@ -27,14 +27,7 @@ type Run = typeof call;
 
 /** One value in a tensor's dtype, refused if an integer dtype cannot hold it. */
 function fillValue(input: Tensor, value: Operand): Tensor {
-  if (value instanceof Tensor) {
-    requireRank("the value", value, 0);
-  } else {
-    const { kind, bits } = input._layout.info;
-    const [least, limit] = kind === "int" ? [-(2 ** (bits - 1)), 2 ** (bits - 1)] : [1 - 2 ** bits, 2 ** bits];
-    if ((kind === "int" || kind === "uint") && !(Number(value) >= least && (value as number) < limit))
-      throw new ValueError(`${input.dtype} cannot hold ${value}`);
-  }
+  if (value instanceof Tensor) requireRank("the value", value, 0);
   return operandAs(value, input.dtype);
 }
 

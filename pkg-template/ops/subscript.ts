@@ -37,7 +37,7 @@ function parseSteps(text: string): Step[] {
 
 function toStep(index: unknown): Step {
   if (index === null || Number.isInteger(index)) return index as number | null;
-  const tensor = typeof index === "number" ? undefined : checkFor("Indices").convert(index, undefined);
+  const tensor = typeof index === "number" ? undefined : checkFor("Indices").convert(index, []);
   if (!(tensor instanceof Tensor) || tensor._layout.info.isInexact) {
     const found = tensor instanceof Tensor ? `${tensor.dtype} data` : showValue(index);
     throw new IndexError(`an index is a whole number, a string, null, a mask or integers, not ${found}`);

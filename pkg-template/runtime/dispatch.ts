@@ -20,7 +20,7 @@ export interface Executor {
 export type Interceptor = (next: Executor) => Executor;
 
 /** The order in which interceptors see a call. */
-const STAGES = ["complex", "batch", "shard", "trace", "profile", "kernels", "device"] as const;
+const STAGES = ["complex", "batch", "shard", "checkpoint", "trace", "profile", "kernels", "device"] as const;
 
 export const cpu: Executor = {
   execute: (op, inputs, attributes, rest) => executeOnCpu(op, inputs, attributes, rest),

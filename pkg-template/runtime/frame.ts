@@ -3,12 +3,14 @@ import { OutOfMemoryError, showValue, typedError, ValueError } from "../errors.j
 import { takeError } from "../generated/margay.js";
 import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
 import { internLayout, type Layout, reachOf } from "../tensor/layout.js";
+import { isInteger } from "../tensor/plain-numbers.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { memory } from "./address-space.js";
 import { clock } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
+import { checkNumbers } from "./integer-scalars.js";
 import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
 import { recover, wasm } from "./wasm.js";
@@ -97,10 +99,15 @@ let attributeCount = 0;
 /** Checks a call, which stays in the frame, and returns the number of its results. */
 export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown[], inPlace: boolean): number {
   attributeCount = op.kinds.length === 0 ? 0 : encodeAttributes(op.kinds, attributes, attributeNumbers);
+  let areTensors = true;
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
-    if (input instanceof Tensor) writeTensor(at, input);
-    else writeOther(at, input);
+    if (input instanceof Tensor) {
+      writeTensor(at, input);
+    } else {
+      writeOther(at, input);
+      areTensors = false;
+    }
   }
   let count: number;
   try {
@@ -109,6 +116,10 @@ export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown
     throw recover(error);
   }
   if (count < 0) throw typedError(takeError());
+  if (!areTensors && (op.family === "pointwise" || op.name === "assign")) {
+    const info = DTYPE_INFOS[words[(count === 0 ? 0 : RESULTS) + DTYPE]];
+    if (isInteger(info) && !op.compares) checkNumbers(op.name, inputs, info);
+  }
   return count;
 }
 

@@ -1,5 +1,6 @@
 // The public face of memory management. None of it is ever required.
 
+import { synchronousBody } from "../api/synchronous.js";
 import { blame, ValueError } from "../errors.js";
 import { current } from "../gpu/context.js";
 import { checkOptions } from "../tensor/input.js";
@@ -23,12 +24,7 @@ export function tidy<T>(body: () => T): T {
   } finally {
     closeScope(mark, result);
   }
-  if (result instanceof Promise) {
-    // The function goes on with disposed tensors; the error below is the one that explains that.
-    result.catch(() => {});
-    throw new ValueError("the function must be synchronous; in an async one, use `using` or nothing at all", "tidy");
-  }
-  return result;
+  return synchronousBody(result, "tidy", "in an async one, use `using` or nothing at all");
 }
 
 /** In bytes. */

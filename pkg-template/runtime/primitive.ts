@@ -6,6 +6,7 @@ import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { BatchingRule } from "../transforms/call.js";
 import type { Inputs } from "./frame.js";
+import { isComparison } from "./integer-scalars.js";
 
 /** An attribute's type, as `Attribute::KIND` names it in Rust, or the names of a choice. */
 export type Kind = "int" | "int?" | "float" | "bool" | "ints" | "dtype" | "dtype?" | readonly string[];
@@ -29,6 +30,8 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
   /** How many leading inputs it writes. */
   readonly written: number;
   readonly kinds: readonly Kind[];
+  /** Whether it is `lt`, `eq` or another comparison. */
+  readonly compares: boolean;
   /** Set by `autograd/derivatives`; `null` for an op whose result never needs a gradient. */
   derivative: Derivative<Attributes> | null | undefined = undefined;
 
@@ -44,6 +47,7 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
     this.family = family;
     this.written = written;
     this.kinds = kinds;
+    this.compares = isComparison(name);
   }
 }
 

@@ -25,6 +25,8 @@ export class Storage {
   /** In elements. */
   readonly length: number;
   readonly bytes: number;
+  /** The clock's reading when it was made. */
+  readonly born = clock.now;
   /** The device that it belongs to, which for float64 is not where the bytes are. */
   home: Device = "cpu";
   /** Counts in-place writes. */

@@ -1,16 +1,13 @@
-// Bessel functions and orthogonal polynomials. As in PyTorch, their results are outside the graph.
-import { withRecording } from "../autograd/mode.js";
+// Bessel functions and orthogonal polynomials. As in PyTorch, they have no gradient.
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
-import { constant, type Name, onFloats } from "./kernel.js";
+import { constant, type Name, withoutSlope } from "./kernel.js";
 
-const unrecorded = (operands: Operand[], formula: (...floats: Tensor[]) => Tensor): Tensor =>
-  withRecording(false, () => onFloats(operands, formula));
 const decaying = (name: Name, input: Tensor): Tensor =>
-  unrecorded([input], (x) => P.mul(constant(name, x), P.exp(P.neg(x))));
+  withoutSlope([input], (x) => P.mul(constant(name, x), P.exp(P.neg(x))));
 const shifted = (name: Name, x: Operand, n: Operand): Tensor =>
-  unrecorded([x, n], (y, degree) => constant(name, P.addScaled(-1, y, 2), degree));
+  withoutSlope([x, n], (y, degree) => constant(name, P.addScaled(-1, y, 2), degree));
 
 /**
  * The Airy function Ai.
@@ -117,7 +114,7 @@ export function scaledModifiedBesselK1(input: Tensor): Tensor {
  * @op special
  */
 export function sphericalBesselJ0(input: Tensor): Tensor {
-  return unrecorded([input], (x) => P.where(P.eq(x, 0), 1, P.where(P.eq(P.abs(x), Infinity), 0, P.div(P.sin(x), x))));
+  return withoutSlope([input], (x) => P.where(P.eq(x, 0), 1, P.where(P.eq(P.abs(x), Infinity), 0, P.div(P.sin(x), x))));
 }
 
 /**

@@ -56,9 +56,26 @@ export function withSlope(
 export const unary = (name: Name, input: Tensor, slope: (x: Tensor, y: Tensor) => Tensor): Tensor =>
   onFloats([input], (x) => withSlope(name, x, () => SPECIAL([x], name)[0], slope));
 
+/** As `onFloats`, for a function whose gradient is not implemented. Asking for it is an error, and not a zero. */
+export function withoutSlope(operands: readonly Operand[], formula: (...floats: Tensor[]) => Tensor): Tensor {
+  return onFloats(operands, (...floats) =>
+    recordOne(
+      "Special",
+      floats,
+      withRecording(false, () => formula(...floats)),
+      [],
+      () => {
+        throw new AutogradError(
+          "Bessel functions, Airy functions and orthogonal polynomials have no gradient; detach() their input",
+        );
+      },
+    ),
+  );
+}
+
 /** A kernel's function, with no gradient. */
 export const constant = (name: Name, ...operands: Operand[]): Tensor =>
-  withRecording(false, () => onFloats(operands, (...floats) => SPECIAL(floats, name)[0]));
+  withoutSlope(operands, (...floats) => SPECIAL(floats, name)[0]);
 
 /** A kernel's function of two arguments, with a slope in the second alone. */
 export function binary(name: Name, first: Operand, second: Operand, slope: (a: Tensor, x: Tensor) => Tensor): Tensor {

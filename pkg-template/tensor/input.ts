@@ -11,7 +11,8 @@ import type { Storage } from "../runtime/storage.js";
 import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached, type TypedArray } from "./dtypes.js";
 import { contiguousLayout, type Layout } from "./layout.js";
-import { arrayOver, nestedValues } from "./output.js";
+import { ANY_NUMBER, admissionTo, flatten, isList } from "./nested.js";
+import { arrayOver } from "./output.js";
 import { handle, storageOf, Tensor } from "./tensor.js";
 
 const MAX_RANK = 64;
@@ -108,10 +109,6 @@ function fromTypedArray(
   return convert(fromBytes(data, layout.shape, stored.name), dtype ?? own);
 }
 
-/** Whether a value is an array or a TypedArray. */
-export const isList = (value: unknown): value is ArrayLike<unknown> =>
-  Array.isArray(value) || dtypeOfArray(value) !== undefined;
-
 /** The shape that the first elements imply, and the dtype of the innermost one. */
 export function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
   const shape: number[] = [];
@@ -126,50 +123,12 @@ export function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
   return [shape, typeof item === "boolean" ? "bool" : typeof item === "bigint" ? "int64" : "float32"];
 }
 
-/** Fills `flat` from nested lists, and tells whether any element was a plain number. */
-function flatten(data: unknown, shape: readonly number[], flat: TypedArray): boolean {
-  const wide = flat instanceof BigInt64Array || flat instanceof BigUint64Array;
-  const path: number[] = [];
-  let count = 0;
-  let sawNumber = false;
-  const refuse = (dim: number, found: unknown): never => {
-    const where = dim === 0 ? "the data" : `the item at ${showShape(path.slice(0, dim))}`;
-    if (dim === shape.length && !isList(found)) throw new ValueError(`${where} is ${showValue(found)}, not a number`);
-    const wanted = dim === shape.length ? "a number" : `${shape[dim]} items`;
-    throw new ShapeError(
-      `the data is ragged at dim ${dim}: expected ${wanted}, but ${where} ${isList(found) ? `has ${found.length} items` : `is ${showValue(found)}`}`,
-    );
-  };
-  const visit = (raw: unknown, dim: number): void => {
-    const item = raw instanceof Tensor ? nestedValues(raw) : raw;
-    if (dim < shape.length) {
-      if (!isList(item) || item.length !== shape[dim]) refuse(dim, item);
-      const list = item as ArrayLike<unknown>;
-      for (let at = 0; at < shape[dim]; at++) {
-        const element = list[at];
-        if (typeof element === "number" && !wide && dim + 1 === shape.length) {
-          flat[count++] = element;
-          sawNumber = true;
-        } else {
-          path[dim] = at;
-          visit(element, dim + 1);
-        }
-      }
-    } else if (typeof item === "number") {
-      if (wide && !Number.isFinite(item)) throw new ValueError(`cannot make a 64-bit integer of ${item}`);
-      flat[count++] = wide ? BigInt(Math.trunc(item)) : item;
-      sawNumber = true;
-    } else if (typeof item === "boolean" || typeof item === "bigint") {
-      flat[count++] = wide ? BigInt(item) : Number(item);
-    } else {
-      refuse(dim, item);
-    }
-  };
-  visit(data, 0);
-  return sawNumber;
-}
-
-function fromNested(data: unknown, shape: readonly number[] | undefined, dtype: DType | undefined): Tensor {
+function fromNested(
+  data: unknown,
+  shape: readonly number[] | undefined,
+  dtype: DType | undefined,
+  wraps: boolean,
+): Tensor {
   const [nesting, found] = inspectNesting(data);
   const target = dtypeInfo(dtype ?? found);
   const staging = target.isNative && target.kind !== "bool" ? target : dtypeInfo("float64");
@@ -177,7 +136,7 @@ function fromNested(data: unknown, shape: readonly number[] | undefined, dtype: 
   if (bytes >= 2 ** 31) throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: the limit is 2 GiB a tensor`);
   const layout = requireCount(numel, shape ?? nesting, staging);
   const flat = new staging.Array(numel);
-  const sawNumber = flatten(data, nesting, flat);
+  const sawNumber = flatten(data, nesting, flat, wraps ? ANY_NUMBER : admissionTo(target, dtype !== undefined));
   const onlyLooksBool = dtype === undefined && found === "bool" && sawNumber && !(firstItem(data) instanceof Tensor);
   return convert(fromBytes(flat, layout.shape, staging.name), onlyLooksBool ? "float32" : target.name);
 }
@@ -198,8 +157,11 @@ export function checkOptions(options: unknown, names: readonly string[]): void {
   }
 }
 
-/** A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. It is on the CPU, unless the data is a tensor that is not. */
-export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
+/**
+ * A new contiguous tensor, outside the graph, from a user's data with the `shape` and `dtype` options. It is on the CPU,
+ * unless the data is a tensor that is not. With `wraps`, numbers that the dtype cannot hold are converted and not refused.
+ */
+export function upload(data: TensorData, options: TensorOptions = {}, wraps = false): Tensor {
   checkOptions(options, OPTION_NAMES);
   const [shape, dtype] = [options.shape ?? undefined, options.dtype ?? undefined];
   if (data instanceof Tensor) {
@@ -210,7 +172,7 @@ export function upload(data: TensorData, options: TensorOptions = {}): Tensor {
   }
   const own = dtypeOfArray(data);
   return onDevice("cpu", () =>
-    own === undefined ? fromNested(data, shape, dtype) : fromTypedArray(data as TypedArray, own, shape, dtype),
+    own === undefined ? fromNested(data, shape, dtype, wraps) : fromTypedArray(data as TypedArray, own, shape, dtype),
   );
 }
 

@@ -1,8 +1,9 @@
 import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
-import { gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
+import { awaitsGradient, gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
+import { mode } from "../autograd/mode.js";
 import type { Node } from "../autograd/node.js";
 import { adjoint } from "../complex/ops.js";
-import { blame, DisposedError, named, showValue, ValueError } from "../errors.js";
+import { AutogradError, blame, DisposedError, named, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
 import { tracing } from "../graph/state.js";
@@ -172,6 +173,7 @@ export class Tensor {
    */
   get value(): NumberArray {
     tracing.current?.checkRead(this);
+    mode.observer?.read(this);
     return (this._extras?.value ?? exposeValue(this)) as NumberArray;
   }
 
@@ -244,6 +246,7 @@ export class Tensor {
     const values = named("reduce", () => {
       if (typeof fn !== "function") throw new ValueError(`fn must be a function, not ${showValue(fn)}`);
       if (this.numel + initial.length === 0) throw new ValueError("an empty tensor needs an initial value");
+      mode.observer?.read(this);
       return flatValues(this);
     });
     const step = (total: unknown, value: number, index: number): never => fn(total as never, value, index) as never;
@@ -260,9 +263,18 @@ export class Tensor {
     return printed(this);
   }
 
-  /** Where JavaScript wants a number, as in `Number(t)` and `t < 1`, this is `item()`. Elsewhere it is the text. */
+  /**
+   * Where JavaScript wants a number, as in `Number(t)` and `t < 1`, this is `item()`. Elsewhere it is the text. A tensor
+   * that a backward pass may still reach is refused as a number outside `noGrad`, since `0.5 * t` would leave the graph.
+   */
   [Symbol.toPrimitive](hint: string): number | string {
-    return hint === "number" ? Number(this.item()) : this.toString();
+    if (hint !== "number") return this.toString();
+    if (!awaitsGradient(this)) return Number(this.item());
+    throw new AutogradError(
+      "JavaScript's operators make a plain number of a tensor, which drops its gradient; write t.mul(0.5) for " +
+        "0.5 * t, or t.item() where you want the number",
+      "Number",
+    );
   }
 
   /** @internal */
@@ -294,26 +306,6 @@ export class Tensor {
   declare static readonly arange: TensorStatics["arange"];
   declare static readonly linspace: TensorStatics["linspace"];
   declare static readonly eye: TensorStatics["eye"];
-}
-
-/** What to do in place of assigning to a field. Outside strict mode, JavaScript would drop the assignment in silence. */
-const READ_ONLY = {
-  value: "write into the array, or use replace",
-  shape: "use reshape",
-  strides: "use asStrided",
-  offset: "use asStrided",
-  numel: "use reshape",
-  dtype: "use cast",
-  device: "use to",
-  gradFn: "extend autograd.Function",
-};
-
-for (const [field, remedy] of Object.entries(READ_ONLY)) {
-  Object.defineProperty(Tensor.prototype, field, {
-    set() {
-      throw new ValueError(`it cannot be assigned; ${remedy}`, field);
-    },
-  });
 }
 
 function* rowsOf(tensor: Tensor): IterableIterator<Tensor> {

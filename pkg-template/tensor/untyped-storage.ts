@@ -1,3 +1,4 @@
+import { keepOutOfProxies } from "../api/unproxied.js";
 import type { Storage } from "../runtime/storage.js";
 import { storageOf, type Tensor } from "./tensor.js";
 
@@ -44,3 +45,5 @@ export class UntypedStorage {
     return Array.from(this._storage.view());
   }
 }
+
+keepOutOfProxies(UntypedStorage);

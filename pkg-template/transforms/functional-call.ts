@@ -1,8 +1,10 @@
 // A module as a function of its tensors.
+
 import { itemsOf } from "../api/checks.js";
+import { synchronousBody } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
-import { tensorsOf } from "../nn/state.js";
+import { tensorsOf } from "../nn/walk.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { requireTensor } from "./arguments.js";
@@ -37,12 +39,10 @@ export function functionalCall<Args extends unknown[], R>(
       }
     }
     try {
-      for (const { owner, field, key, value } of found) {
-        Reflect.set(owner, field, byKey.get(key) ?? replacements.get(value) ?? value);
-      }
-      return module.forward(...((itemsOf(args) ?? [args]) as Args));
+      for (const { replace, key, value } of found) replace(byKey.get(key) ?? replacements.get(value) ?? value);
+      return synchronousBody(module.forward(...((itemsOf(args) ?? [args]) as Args)));
     } finally {
-      for (const { owner, field, value } of found) Reflect.set(owner, field, value);
+      for (const { replace, value } of found) replace(value);
     }
   });
 }

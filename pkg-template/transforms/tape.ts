@@ -1,5 +1,6 @@
 // One recorded call of a function. Its inputs get nodes of their own, so transforms that nest never mix up their
 // derivatives, and no `grad` field changes.
+import { synchronous } from "../api/synchronous.js";
 import { flatten, flattenLike, type Structure, unflatten } from "../api/tree.js";
 import { detach, grad } from "../autograd/backward.js";
 import { shouldRecord } from "../autograd/derivative.js";
@@ -111,7 +112,7 @@ export class Tape {
   private run(body: () => unknown): unknown {
     running = this;
     try {
-      return withRecording(true, body);
+      return synchronous(withRecording(true, body));
     } finally {
       running = this.outer;
     }

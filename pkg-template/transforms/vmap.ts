@@ -1,4 +1,5 @@
 // `vmap`
+import { synchronous } from "../api/synchronous.js";
 import { flatten, flattenLike, type Structure, unflatten } from "../api/tree.js";
 import { recordsWrite } from "../autograd/call.js";
 import { gradFnOf } from "../autograd/graph.js";
@@ -77,7 +78,7 @@ function mapOver(batches: Tensor[], body: (samples: Tensor[]) => unknown, outDim
     return within([...enclosingLevels(), level], () => {
       const samples = batches.map((batch) => enter(batch, level));
       const nodes = samples.map(gradFnOf);
-      const [results, structure] = flatten(body(samples));
+      const [results, structure] = flatten(synchronous(body(samples)));
       for (const [at, sample] of samples.entries()) {
         // The function wrote into an argument, whose history has to follow.
         if (gradFnOf(sample) === nodes[at] || !recordsWrite(batches[at], [sample])) continue;

@@ -35,7 +35,7 @@ const extraOf = (op) =>
 function acceptedType({ type, optional }, at, checked) {
   const takesData = at > 0 && /^(Tensor|Operand|Indices)$/.test(type) && !/\b(Int|Dims)\b/.test(checked?.type);
   const widened = { "readonly Tensor[]": `Tensor | ${type}`, Ints: "Dims" };
-  const base = takesData ? "TensorData" : (widened[type] ?? type);
+  const base = takesData ? "TensorLike" : (widened[type] ?? type);
   return `${base.includes("=>") ? `(${base})` : base}${optional ? " | null" : ""}`;
 }
 

@@ -1,4 +1,5 @@
 // Recorded ops whose formula and gradients are a script's own functions.
+import { synchronous } from "../../api/synchronous.js";
 import { joint, record } from "../../autograd/derivative.js";
 import { detachedAlias } from "../../autograd/graph.js";
 import { mode } from "../../autograd/mode.js";
@@ -37,7 +38,7 @@ const CUSTOM = joint<readonly (((...tensors: Tensor[]) => Tensor) | undefined)[]
     if (!needs[at]) return undefined;
     if (callback === undefined) return zeros(inputs[at].shape, inputs[at].dtype);
     requireFunction("backward", callback);
-    const result: unknown = unscoped(() => callback(...inputs.map(shown), separate(shown(grad))));
+    const result: unknown = unscoped(() => synchronous(callback(...inputs.map(shown), separate(shown(grad)))));
     if (!(result instanceof MargayTensor))
       throw new ValueError(`a gradient callback must return a tensor, not ${showValue(result)}`);
     return result.numel < grad.numel && result.numel < inputs[at].numel ? P.expand(result, inputs[at].shape) : result;

@@ -39,7 +39,7 @@ export type Inherited<Own> = { [Name in Exclude<keyof TensorMethods, Own>]: Rebo
 type Method = (this: MargayTensor, ...values: unknown[]) => unknown;
 
 /** These make no tensor of their own. */
-const LEFT_ALONE = ["constructor", "dispose", "item", "reduce", "sequential", "toJSON", "val"];
+const LEFT_ALONE = ["borrow", "constructor", "dispose", "item", "reduce", "sequential", "toJSON", "val"];
 /** The fields that are views. */
 const VIEWS = ["T", "mT"];
 

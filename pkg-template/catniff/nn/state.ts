@@ -1,5 +1,6 @@
 import { blame } from "../../errors.js";
-import { state as margayState, requireStateDict, savedTensor, tensorsOf } from "../../nn/state.js";
+import { state as margayState, refuseUnmatched, requireStateDict, savedTensor } from "../../nn/state.js";
+import { tensorsOf } from "../../nn/walk.js";
 import { cast } from "../../ops/convert.js";
 import { rebind } from "../../ops/rebind.js";
 import { scoped } from "../../runtime/scope.js";
@@ -25,7 +26,9 @@ export const state = {
   /** Replaces each tensor that has a key, in its own dtype. If one has the wrong shape, none changes. */
   loadStateDict(model: object, stateDict: StateDict, prefix = "", visited?: WeakSet<object>): void {
     requireStateDict(stateDict);
-    const targets = tensorsOf(model, prefix, visited).filter(({ key }) => stateDict[key] != null);
+    const all = tensorsOf(model, prefix, visited);
+    const targets = all.filter(({ key }) => stateDict[key] != null);
+    if (targets.length === 0 && all.length > 0) refuseUnmatched(all, stateDict);
     try {
       scoped(() => {
         const sources = targets.map(({ key, value }) => savedTensor(key, stateDict[key] as TensorData, value));

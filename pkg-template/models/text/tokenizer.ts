@@ -1,4 +1,5 @@
 // Text to token ids and back, and chat templates.
+import { keepOutOfProxies } from "../../api/unproxied.js";
 import { ValueError } from "../../index.js";
 import type { Settings } from "../files/settings.js";
 import type { Files } from "../files/source.js";
@@ -141,3 +142,7 @@ export class TextStream {
     return decode(this.ids).slice(decode(this.ids.slice(0, this.shown)).length);
   }
 }
+
+keepOutOfProxies(Tokenizer);
+
+keepOutOfProxies(TextStream);

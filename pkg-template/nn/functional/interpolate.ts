@@ -2,7 +2,9 @@
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast, clone } from "../../ops/convert.js";
+import { zeros } from "../../ops/create.js";
 import { workingDType } from "../../ops/dims.js";
+import { cat } from "../../ops/join.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { adaptiveAvgPool } from "./adaptive-pooling.js";
@@ -44,7 +46,10 @@ function cubicTaps(axis: Axis): Tap[] {
   return cubicWeights(P.sub(source, low)).map((weight, at) => [P.add(low, at - 1), weight]);
 }
 
-/** The kernel is stretched to the output's spacing, and its weights inside the input are scaled to sum to 1. */
+/**
+ * The kernel is stretched to the output's spacing, and its weights inside the input are scaled to sum to 1. Windows differ
+ * in length, and a weight of zero would not hide a NaN, so the spare taps point just past the input, at a zero.
+ */
 function antialiasedTaps(axis: Axis, cubic: boolean): Tap[] {
   const stretch = Math.max(axis.step, 1);
   const [reach, centre] = [(cubic ? 2 : 1) * stretch, centres(axis)];
@@ -57,7 +62,9 @@ function antialiasedTaps(axis: Axis, cubic: boolean): Tap[] {
     : P.relu(P.sub(1, x));
   const inside = P.where(P.lt(positions, axis.from), kernel, 0);
   const weights = P.div(inside, P.sum(inside, [0], true, undefined));
-  return Array.from({ length: taps }, (_, tap) => [P.select(positions, 0, tap), P.select(weights, 0, tap)]);
+  const end = P.clamp(P.floor(P.add(centre, 0.5 + reach)), 0, axis.from);
+  const picked = P.where(P.lt(positions, end), positions, axis.from);
+  return Array.from({ length: taps }, (_, tap) => [P.select(picked, 0, tap), P.select(weights, 0, tap)]);
 }
 
 const pick = (input: Tensor, dim: number, position: Tensor): Tensor =>
@@ -130,7 +137,7 @@ export function interpolate(
     } else if (from !== to || (mode === "bicubic" && !antialias && step !== 1)) {
       const cubic = mode === "bicubic";
       result = blend(
-        result,
+        antialias ? cat([result, zeros(result.shape.with(dim, 1), result.dtype)], dim) : result,
         dim,
         antialias ? antialiasedTaps(axis, cubic) : cubic ? cubicTaps(axis) : linearTaps(axis),
       );

@@ -9,7 +9,7 @@ import { sum } from "../../ops/reduce.js";
 import { requireAll } from "../../ops/require.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { chosenReduction, type Reduction, reduced } from "./reduction.js";
-import { requireShape, widened } from "./shared.js";
+import { requirePaired, requireShape, widened } from "./shared.js";
 
 /** A loss that is a function of `input - target`. With weights, its mean is a weighted one. */
 function ofDifference(
@@ -19,6 +19,7 @@ function ofDifference(
   reduction: Reduction,
   weight?: Tensor,
 ): Tensor {
+  requirePaired(input, target);
   requireShape("the weight", weight, input.shape);
   const losses = loss(isFloat(input) ? P.sub(widened(input), target) : P.sub(input, widened(target)));
   const dtype = promoteAll([input.dtype, target.dtype]);
@@ -174,6 +175,7 @@ export function klDiv(
   reduction: "none" | "mean" | "sum" | "batchmean" = "mean",
   logTarget = false,
 ): Tensor {
+  requirePaired(input, target);
   const [x, y, dtype] = [widened(input), widened(target), promoteAll([input.dtype, target.dtype])];
   const losses = logTarget ? P.mul(P.exp(y), P.sub(y, x)) : P.sub(P.xlogy(y, y), P.mul(y, x));
   const how = chosenReduction(sizeAverage, reduce, reduction);

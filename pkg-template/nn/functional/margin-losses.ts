@@ -7,6 +7,7 @@ import { workingDType } from "../../ops/dims.js";
 import { sum } from "../../ops/reduce.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { chosenReduction, reduced } from "./reduction.js";
+import { requirePaired } from "./shared.js";
 import { commonFloat, pairwiseDistance } from "./vectors.js";
 
 /** Unlike `relu`, it passes the gradient at 0. */
@@ -35,6 +36,7 @@ export function marginRankingLoss(
   reduction: "none" | "mean" | "sum" = "mean",
 ): Tensor {
   requireOneRank(input1, input2, target);
+  requirePaired(input1, input2, target);
   const losses = hinge(P.sub(margin, P.mul(target, P.sub(working(input1), input2))));
   const dtype = commonFloat(input1, input2, target);
   return reduced(losses, chosenReduction(sizeAverage, reduce, reduction), dtype);
@@ -85,6 +87,7 @@ export function tripletMarginLoss(
   reduction: "none" | "mean" | "sum" = "mean",
 ): Tensor {
   requireOneRank(anchor, positive, negative);
+  requirePaired(anchor, positive, negative);
   if (!(margin > 0)) throw new ValueError(`margin must be positive, not ${margin}`);
   const distance = (a: Tensor, b: Tensor): Tensor => pairwiseDistance(working(a), b, p, eps);
   const away = distance(anchor, negative);

@@ -3,7 +3,7 @@ import { applyInPlace } from "../../autograd/call.js";
 import { ShapeError, showShape } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { requireFloat, workingDType } from "../../ops/dims.js";
+import { commonShape, product, requireFloat, workingDType } from "../../ops/dims.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
@@ -26,6 +26,18 @@ export function requireShape(name: string, value: Tensor | undefined, ...shapes:
   if (value !== undefined && !shapes.some((shape) => sameShape(value.shape, shape))) {
     throw new ShapeError(`${name} must be ${shapes.map(showShape).join(" or ")}, not ${showShape(value.shape)}`);
   }
+}
+
+/** Refuses a broadcast that enlarges every operand of a loss, as `[n, 1]` against `[n]` does: it compares all pairs. */
+export function requirePaired(...operands: Tensor[]): void {
+  const shapes = operands.map(({ shape }) => shape);
+  if (shapes.every((shape) => sameShape(shape, shapes[0]))) return;
+  const common = commonShape(shapes);
+  if (operands.some(({ numel }) => numel >= product(common))) return;
+  throw new ShapeError(
+    `${shapes.map(showShape).join(" and ")} broadcast to ${showShape(common)}, which compares every sample with every ` +
+      "other; give them one shape with squeeze or reshape, or with expand if you want all pairs",
+  );
 }
 
 /** The input as `[batch, channels, ...spatial]`, and the function that takes a batch dim off again if one was added. */

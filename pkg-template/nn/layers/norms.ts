@@ -61,6 +61,11 @@ export abstract class ChannelNorm extends Affine {
     this.registerBuffer("numBatchesTracked", tracks ? placed(this, () => zeros([], "int64")) : undefined);
   }
 
+  /** @internal Weights from older versions of PyTorch, and from other libraries, have no count. */
+  override _isOptional(field: string): boolean {
+    return field === "numBatchesTracked";
+  }
+
   resetRunningStats(): void {
     if (this.runningMean !== undefined) assign(this.runningMean, 0);
     if (this.runningVar !== undefined) assign(this.runningVar, 1);

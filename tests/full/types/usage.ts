@@ -114,3 +114,10 @@ x.add();
 x.shape[0] = 1;
 // @ts-expect-error: the elements are not strings.
 x.val<string[]>();
+// @ts-expect-error: both results of max are not one operand.
+x.sub(x.max(1, true));
+// @ts-expect-error: nor is a list of tensors.
+m.mul(x, [x, x]);
+// @ts-expect-error: nor are they one index.
+x.gather(1, x.topk(1));
+x.borrow((elements) => elements[0]).toFixed();

@@ -360,7 +360,7 @@ test("misuse is refused", () => {
   assertRefuses(() => m.vmap(same, null)(x), m.ValueError, /no tensor to map/);
   assertRefuses(() => m.vmap(m.mul)(x, 2), m.ValueError, /argument 1, unless its inDims is null/);
   assertRefuses(() => m.vmap(same, 0, null)(x), m.ValueError, /differs between the samples/);
-  assertRefuses(() => m.vmap(async (row) => row)(x), m.ValueError, /Promise/);
+  assertRefuses(() => m.vmap(async (row) => row)(x), m.ValueError, /must be synchronous/);
   assertRefuses(() => m.vmap((row) => row.sum().item())(x), m.ValueError, /^item: .*inside vmap/);
   assertRefuses(() => m.vmap((row) => row.nonzero())(x), m.ValueError, /inside vmap/);
   assertRefuses(() => m.vmap((row) => row.matmul(x))(x), m.ShapeError, /cannot multiply \[3\] by \[2, 3\]/);
