@@ -1,5 +1,6 @@
 // Optimisers with PyTorch's rules. A step rebinds each parameter, so views that were taken before it keep their numbers.
 import { isListOf, isNumber } from "../api/checks.js";
+import { keepOutOfProxies } from "../api/unproxied.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
@@ -7,6 +8,7 @@ import * as P from "../generated/primitives.js";
 import { cast, clone } from "../ops/convert.js";
 import { zerosLike } from "../ops/create.js";
 import { rebind } from "../ops/rebind.js";
+import { misspelt, otherSpellings } from "../optim/spellings.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import { keep, scoped } from "../runtime/scope.js";
 import { Tensor as MargayTensor } from "../tensor/tensor.js";
@@ -69,10 +71,20 @@ export class BaseOptimizer {
   }
 }
 
+keepOutOfProxies(BaseOptimizer);
+
+const MISSPELLINGS = ["lr", "weightDecay"].flatMap((name) => otherSpellings(name).map((wrong) => [wrong, name]));
+
+/** Groups are the script's own objects, so a misspelt setting is found when it would have been used. */
+function requireSpellings(settings: object, optimizer?: string): void {
+  for (const [wrong, name] of MISSPELLINGS) if (wrong in settings) throw misspelt(wrong, name, optimizer);
+}
+
 /** catniff would pass over `new SGD(params, 0.1)`, and train at the default rate. */
 function requireSettings(optimizer: string, options: unknown): void {
   if (typeof options !== "object" || options === null)
     throw new ValueError(`the options must be an object, such as { lr }, not ${showValue(options)}`, optimizer);
+  requireSpellings(options, optimizer);
   for (const name of ["lr", "momentum", "dampening", "weightDecay", "eps", "betas"]) {
     const value: unknown = Reflect.get(options, name);
     if (value != null && !(name === "betas" ? isListOf(value, isNumber) : isNumber(value)))
@@ -85,12 +97,13 @@ function requireSettings(optimizer: string, options: unknown): void {
 
 /** Rebinds each parameter that has a gradient to what `update` gives, with nothing recorded. */
 function stepAll<Group extends BaseParamGroup>(
-  groups: readonly Group[],
+  optimizer: { readonly paramGroups: readonly Group[] },
   update: (param: Tensor, grad: MargayTensor, group: Group) => MargayTensor,
 ): void {
   try {
+    for (const settings of [optimizer, ...optimizer.paramGroups]) requireSpellings(settings);
     withRecording(false, () => {
-      for (const group of groups) {
+      for (const group of optimizer.paramGroups) {
         for (const param of group.params) {
           const grad = param.requiresGrad ? peekGrad(param) : undefined;
           if (grad === undefined) continue;
@@ -132,7 +145,7 @@ export class SGD extends BaseOptimizer {
   }
 
   step(): void {
-    stepAll(this.paramGroups, (param, grad, group) => {
+    stepAll(this, (param, grad, group) => {
       const { lr = this.lr, momentum = this.momentum, dampening = this.dampening } = group;
       const { weightDecay = this.weightDecay, nesterov = this.nesterov } = group;
       const slope = weightDecay === 0 ? grad : P.addScaled(grad, param, weightDecay);
@@ -169,7 +182,7 @@ export abstract class AdamFamily extends BaseOptimizer {
   }
 
   step(): void {
-    stepAll(this.paramGroups, (param, grad, group) => {
+    stepAll(this, (param, grad, group) => {
       const { lr = this.lr, eps = this.eps, weightDecay = this.weightDecay } = group;
       const betas = group.betas ?? this.betas;
       // The kernel writes in place, so a moment that a script can see through another tensor is copied first.

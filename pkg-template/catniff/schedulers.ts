@@ -1,6 +1,7 @@
 // Schedulers. A constructor changes no rate, and the first `step()` gives the rate of epoch 0.
 import { isListOf, isNumber } from "../api/checks.js";
 import { showValue, ValueError } from "../errors.js";
+import { refuseOtherSpellings } from "../optim/spellings.js";
 import { real } from "./creation.js";
 import type { OptimizerWithLR } from "./optim.js";
 
@@ -20,6 +21,7 @@ export abstract class Schedule implements Scheduler {
       throw new ValueError(`expected an optimiser, not ${showValue(optimizer)}`, new.target.name);
     for (const [name, value] of Object.entries({ ...settings, lastEpoch })) real(name, value, new.target.name);
     Object.assign(this, settings);
+    refuseOtherSpellings(this, [...Object.keys(settings), "lastEpoch"], new.target.name);
     this.optimizer = optimizer;
     this.lastEpoch = lastEpoch;
     this.baseLR = optimizer.lr;

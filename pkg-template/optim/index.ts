@@ -1,5 +1,5 @@
 // `margay.Optim`
-export { BaseOptimizer, type BaseParamGroup, type OptimizerState, type ParamGroup } from "./optimizer.js";
+export { BaseOptimizer, type BaseParamGroup, type ParamGroup } from "./optimizer.js";
 export {
   Adam,
   type AdamOptions,
@@ -14,3 +14,4 @@ export {
   type SGDOptions,
   type SGDParamGroup,
 } from "./rules.js";
+export type { OptimizerState, PyTorchOptimizerState } from "./saved.js";

@@ -1,7 +1,8 @@
 // What all optimisers share: parameter groups, settings, and state that can be saved and freed.
 
-import { isListOf, isNumber, itemsOf } from "../api/checks.js";
-import { isPlainObject } from "../api/tree.js";
+import { itemsOf } from "../api/checks.js";
+import { synchronous } from "../api/synchronous.js";
+import { keepOutOfProxies } from "../api/unproxied.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, named, showValue, ValueError } from "../errors.js";
@@ -13,6 +14,9 @@ import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
 import { item } from "../ops/read.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
+import { CUSTOM, kindOf } from "./kinds.js";
+import { isSameSetting, type OptimizerState, type PyTorchOptimizerState, readState } from "./saved.js";
+import { refuseOtherSpellings } from "./spellings.js";
 
 /** Parameters with settings of their own. */
 export interface BaseParamGroup {
@@ -25,14 +29,6 @@ export type ParamGroup<Settings> = Settings & { params: Tensor[]; name?: string;
 
 /** An optimiser's first argument: tensors, or groups of them. */
 export type Params<Settings> = Iterable<Tensor> | Iterable<BaseParamGroup & Partial<Settings>>;
-
-/** A snapshot of an optimiser. Parameters are numbered in order, across the groups. */
-export interface OptimizerState<Value = Tensor | number> {
-  state: Record<number, Record<string, Value>>;
-  paramGroups: ({ params: number[] } & Record<string, unknown>)[];
-  /** The optimiser's own settings. */
-  defaults?: Record<string, unknown>;
-}
 
 /** Its tensors outlive every `tidy`. */
 class StateMap<Value> extends Map<Tensor, Value> {
@@ -80,6 +76,9 @@ const copiedAll = (settings: object): Record<string, unknown> =>
  * for one parameter, or the whole of `step`.
  */
 export class BaseOptimizer<Settings extends object = Record<never, never>> {
+  /** The name of the update rule in a saved state. The state of another kind is refused. */
+  static readonly kind: string = CUSTOM;
+
   // Private, so that a model that holds its optimiser does not list its parameters a second time.
   readonly #groups: ParamGroup<Settings>[] = [];
   readonly #state = new Map<string, Map<Tensor, Tensor | number>>();
@@ -108,6 +107,14 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
         },
       });
     }
+    const spelt = [...this.#names, "initialLr"];
+    refuseOtherSpellings(this.#inherited, spelt, new.target.name);
+    // A user's own optimiser may well have a field called `learningRate`.
+    refuseOtherSpellings(
+      this,
+      kindOf(this) === CUSTOM ? spelt.filter((name) => name !== "lr") : spelt,
+      new.target.name,
+    );
     const entries =
       named(this.constructor.name, () => itemsOf(params)) ??
       this.#refuse(`expected an array of parameters, such as model.parameters(), not ${showValue(params)}`);
@@ -125,6 +132,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     return this.#groups;
   }
 
+  /** A group with no `lr` starts at the rate that the optimiser had before any schedule, as in PyTorch. */
   addParamGroup(group: BaseParamGroup & Partial<Settings>): void {
     tracing.current?.spend();
     if (group?.params === undefined) this.#refuse(`expected a group such as { params }, not ${showValue(group)}`);
@@ -136,6 +144,9 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     if (params.some((parameter) => taken.has(parameter))) this.#refuse("a parameter is in two groups");
     if (params.some((parameter) => !parameter.isLeaf)) this.#refuse("a parameter must be a leaf; detach() it first");
     const added: ParamGroup<Settings> = Object.assign(Object.create(this.#inherited), copiedAll(group), { params });
+    const { lr, initialLr } = this as { lr?: number; initialLr?: number };
+    if (initialLr !== undefined && initialLr !== lr && !Object.hasOwn(added, "lr"))
+      Object.assign(added, { lr: initialLr });
     this.#check(added);
     this.#groups.push(added);
   }
@@ -144,11 +155,11 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     return this.#groups.flatMap(({ params }) => params);
   }
 
-  #check(settings: Settings): void {
+  #check(settings: Settings, op?: string): void {
     try {
-      this.checkSettings(settings);
+      synchronous(this.checkSettings(settings));
     } catch (error) {
-      throw blame(error, this.constructor.name);
+      throw blame(error, op ?? this.constructor.name);
     }
   }
 
@@ -172,7 +183,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   step<Loss>(closure: () => Loss): Loss;
   step(closure?: () => unknown): unknown {
     if (closure !== undefined) requireFunction("step", closure);
-    const loss = closure === undefined ? undefined : withRecording(true, closure);
+    const loss = closure === undefined ? undefined : synchronous(withRecording(true, closure), "step");
     this.#guardGroups();
     repeated(() => {
       for (const group of this.paramGroups) this.#check(group);
@@ -196,7 +207,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     if (grad === undefined || !parameter.requiresGrad) return;
     const mark = openScope();
     try {
-      this.update(parameter, grad, group);
+      synchronous(this.update(parameter, grad, group));
     } catch (error) {
       throw blame(error, this.constructor.name);
     } finally {
@@ -234,11 +245,14 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
       ...this.#settingsOf(group),
       params: group.params.map(() => next++),
     }));
-    return { state, paramGroups, defaults: this.#settingsOf(this) };
+    return { kind: kindOf(this), state, paramGroups, defaults: this.#settingsOf(this) };
   }
 
-  /** Takes copies of another's settings and state. Its groups must have as many parameters, of the same shapes. */
-  loadStateDict(saved: OptimizerState<SavedValue>): void {
+  /**
+   * Takes copies of the settings and state of another of its kind, or of PyTorch's. The groups must have as many
+   * parameters, of the same shapes.
+   */
+  loadStateDict(saved: OptimizerState<SavedValue> | PyTorchOptimizerState): void {
     try {
       untracked(() => this.#load(saved));
     } catch (error) {
@@ -246,23 +260,20 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     }
   }
 
-  #load(saved: OptimizerState<SavedValue>): void {
-    const isGroup = (group: unknown): boolean => isListOf((group as BaseParamGroup | null)?.params, isNumber);
-    if (!isListOf(saved?.paramGroups, isGroup) || !isPlainObject(saved.state)) {
-      throw new ValueError(`expected what an optimiser's stateDict gives, not ${showValue(saved)}`);
-    }
-    const [theirs, ours] = [saved.paramGroups, this.#groups].map((groups) => groups.map(({ params }) => params.length));
+  #load(saved: OptimizerState<SavedValue> | PyTorchOptimizerState): void {
+    const { state, groups, defaults } = readState(this, this.#names, saved);
+    const [theirs, ours] = [groups, this.#groups].map((list) => list.map(({ params }) => params.length));
     if (theirs.join() !== ours.join()) {
       throw new ValueError(`the groups have [${ours.join(", ")}] parameters, but [${theirs.join(", ")}] were saved`);
     }
-    const { defaults = {} } = saved;
-    if (!isPlainObject(defaults)) throw new ValueError(`defaults must be an object, not ${showValue(defaults)}`);
-    for (const group of [defaults, ...saved.paramGroups])
-      this.checkSettings({ ...this.#settingsOf(this), ...group } as Settings);
-    const numbers = saved.paramGroups.flatMap(({ params }) => params);
+    for (const group of [defaults, ...groups])
+      this.#check({ ...this.#settingsOf(this), ...group } as Settings, "loadStateDict");
+    const numbers = groups.flatMap(({ params }) => params);
     const entries = this.#parameters().flatMap((parameter, at) =>
-      Object.entries(saved.state[numbers[at]] ?? {}).map(([key, value]) => {
+      Object.entries(state[numbers[at]] ?? {}).flatMap(([key, value]) => {
         const map = [...this.#state].find(([name]) => spelling(name) === spelling(key))?.[1];
+        // PyTorch saves null for a buffer that it has not made, and counts the steps of RMSprop, which needs no count.
+        if (value === null || (map === undefined && key === "step" && kindOf(this) === "RMSprop")) return [];
         if (map === undefined) throw new ValueError(`${this.constructor.name} has no state "${key}"`);
         // The built-in rules keep a number only as their count of steps.
         const isCount = replayable.has(this.update) ? spelling(key) === "step" : typeof value === "number";
@@ -275,8 +286,8 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     Object.assign(this, this.#settingsOf(defaults));
     for (const [at, group] of this.#groups.entries()) {
       // A group that agrees with the optimiser goes on following it.
-      const changed = Object.entries(copiedAll(saved.paramGroups[at])).filter(
-        ([key, value]) => key !== "params" && showValue(Reflect.get(group, key)) !== showValue(value),
+      const changed = Object.entries(copiedAll(groups[at])).filter(
+        ([key, value]) => key !== "params" && !isSameSetting(Reflect.get(group, key), value),
       );
       Object.assign(group, Object.fromEntries(changed));
     }
@@ -295,3 +306,5 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     this.dispose();
   }
 }
+
+keepOutOfProxies(BaseOptimizer);

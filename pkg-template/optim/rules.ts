@@ -128,6 +128,7 @@ export interface SGD extends SGDSettings {}
 /** Gradient descent, with optional momentum. `lr` is 0.001, and the other settings are off. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class SGD extends BaseOptimizer<SGDSettings> {
+  static override readonly kind: string = "SGD";
   readonly momentumBuffers = this.stateMap("momentumBuffer");
 
   constructor(params: Params<SGDSettings>, options?: SGDOptions | number) {
@@ -176,6 +177,7 @@ const ADAM: AdamSettings = {
 /** Adam. `lr` is 0.001, `betas` `[0.9, 0.999]` and `eps` 1e-8. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class Adam extends BaseOptimizer<AdamSettings> {
+  static override readonly kind: string = "Adam";
   readonly stepCounts = this.stateMap<number>("step");
   /** The first and second moments, before their bias is corrected. */
   readonly momentumBuffers = this.stateMap("expAvg");
@@ -236,6 +238,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
 
 /** Adam, but `weightDecay`, which is 0.01, shrinks the parameters directly. */
 export class AdamW extends Adam {
+  static override readonly kind: string = "AdamW";
   /** @internal */
   protected override _decoupled = true;
 
@@ -249,6 +252,7 @@ export interface RMSprop extends RMSpropSettings {}
 /** Divides each gradient by its running root mean square. `lr` is 0.01, `alpha` 0.99 and `eps` 1e-8. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class RMSprop extends BaseOptimizer<RMSpropSettings> {
+  static override readonly kind: string = "RMSprop";
   readonly #squares = this.stateMap("squareAvg");
   readonly #means = this.stateMap("gradAvg");
   readonly #momenta = this.stateMap("momentumBuffer");

@@ -1,133 +1,31 @@
-// Learning-rate schedules. As in PyTorch, the constructor sets the rate of epoch 0, and `step` changes the rate that it
-// finds, so two schedulers on one optimiser combine and a rate that was set by hand persists.
+// `margay.LRScheduler`: the learning-rate schedules, with PyTorch's formulas.
 
 import { isListOf, isNumber } from "../api/checks.js";
+import { synchronous } from "../api/synchronous.js";
 import { showValue, ValueError } from "../errors.js";
-import { repeated, tracing } from "../graph/state.js";
+import { repeated } from "../graph/state.js";
 import { type Arguments, bind } from "../nn/arguments.js";
+import { BaseScheduler, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
+import { refuseOtherSpellings } from "./spellings.js";
 
-interface Rated {
-  lr?: number;
-  /** The rate before any schedule. */
-  initialLr?: number;
+export { BaseScheduler, type OptimizerWithLR, type SchedulerState };
+
+/**
+ * Whether a rate is the one that a schedule's formula gives, but for rounding. A rate that was saved just after a drop
+ * is, and must not drop again when the run resumes, as it does in PyTorch.
+ */
+const isOnSchedule = (lr: number, expected: number): boolean => Math.abs(lr - expected) <= 1e-9 * expected;
+
+/** A constructor's arguments are checked by their declared types. Settings that come from a saved state are not. */
+function requireNumbers(settings: Record<string, unknown>): void {
+  for (const [name, value] of Object.entries(settings)) {
+    if (!isNumber(value)) throw new ValueError(`${name} must be a number, not ${showValue(value)}`);
+  }
 }
 
-/** What a schedule acts on. A group without a rate follows the optimiser's. */
-export interface OptimizerWithLR {
-  lr: number;
-  readonly paramGroups: readonly object[];
-}
-
-export interface SchedulerState {
-  lastEpoch: number;
-  /** Before the schedule, and now: the optimiser's own rate, then each group's. */
-  baseLrs: number[];
-  lrs: number[];
-  /** The states of the schedulers of a `SequentialLR`. */
-  schedulers?: SchedulerState[];
-}
-
-/** The base of schedules. Extend it with `rateAt`, and end the constructor with `start`. */
-export abstract class BaseScheduler {
-  readonly optimizer: OptimizerWithLR;
-  /** The epoch whose rate is set. */
-  lastEpoch = -1;
-  private bases: number[];
-
-  constructor(optimizer: OptimizerWithLR) {
-    if (typeof optimizer?.lr !== "number" || !Array.isArray(optimizer.paramGroups)) {
-      this._refuse(`expected an optimiser with an lr, not ${showValue(optimizer)}`);
-    }
-    tracing.current?.spend();
-    this.optimizer = optimizer;
-    const rates = this.rates();
-    for (const [at, holder] of this.holders().entries()) holder.initialLr ??= rates[at];
-    this.bases = this.holders().map(({ initialLr }) => initialLr as number);
-  }
-
-  /** @internal */
-  protected _refuse(message: string): never {
-    throw new ValueError(message, this.constructor.name);
-  }
-
-  /** @internal */
-  protected _requireNone(args: readonly unknown[]): void {
-    if (args.length > 0) this._refuse("step takes no argument; to start at an epoch, construct it with lastEpoch");
-  }
-
-  private holders(): Rated[] {
-    return [this.optimizer, ...this.optimizer.paramGroups];
-  }
-
-  private rates(): number[] {
-    const rates = this.holders().map(({ lr }) => lr ?? this.optimizer.lr);
-    return isListOf(rates, isNumber) ? rates : this._refuse("the optimiser's lr is not a number");
-  }
-
-  /** A group that agrees with the optimiser goes on following it. */
-  private setRates(rates: readonly number[]): void {
-    for (const [at, holder] of this.holders().entries()) {
-      if ((holder.lr ?? this.optimizer.lr) !== rates[at]) holder.lr = rates[at];
-    }
-  }
-
-  private change(rule: (lr: number, base: number, group: number) => number): void {
-    // A group that was added after the schedule began starts from the rate that it has.
-    const rates = this.rates();
-    this.bases.push(...rates.slice(this.bases.length));
-    this.setRates(rates.map((lr, at) => rule(lr, this.bases[at], Math.max(at - 1, 0))));
-  }
-
-  /** The rate at an epoch, for a group whose rate was `base` before the schedule. */
-  protected abstract rateAt(epoch: number, base: number, group: number): number;
-
-  /** The rate at an epoch, from the rate `lr` that is set. */
-  protected nextRate(epoch: number, _lr: number, base: number, group: number): number {
-    return this.rateAt(epoch, base, group);
-  }
-
-  /** Sets the rate of the epoch after `lastEpoch`. */
-  protected start(lastEpoch = -1): void {
-    if (lastEpoch === -1) this.step();
-    else this._seek(lastEpoch + 1);
-  }
-
-  /** @internal Goes to an epoch, whatever the rates are. */
-  _seek(epoch: number): void {
-    this.lastEpoch = epoch;
-    this.change((_, base, group) => this.rateAt(epoch, base, group));
-  }
-
-  /** Goes to the next epoch. Call it after the optimiser's `step`. */
-  step(...none: []): void {
-    this._requireNone(none);
-    repeated(() => {
-      const epoch = ++this.lastEpoch;
-      this.change((lr, base, group) => this.nextRate(epoch, lr, base, group));
-    });
-  }
-
-  /** Each group's rate. */
-  getLastLr(): number[] {
-    return this.rates().slice(1);
-  }
-
-  /** Where the schedule stands, as plain data. */
-  stateDict(): SchedulerState {
-    return { lastEpoch: this.lastEpoch, baseLrs: [...this.bases], lrs: this.rates() };
-  }
-
-  /** Continues from the state of a scheduler that was made with the same arguments, and sets the rates. */
-  loadStateDict(state: SchedulerState): void {
-    const groups = this.optimizer.paramGroups.length;
-    const hasRates = [state?.lrs, state?.baseLrs].every((rates) => isListOf(rates, isNumber));
-    if (!hasRates || !Number.isInteger(state.lastEpoch) || state.lrs.length !== groups + 1) {
-      this._refuse(`expected the state of a scheduler over ${groups} parameter groups`);
-    }
-    this.lastEpoch = state.lastEpoch;
-    this.bases = [...state.baseLrs];
-    this.setRates(state.lrs);
-  }
+function requireMilestones(milestones: unknown): void {
+  if (!isListOf(milestones, isNumber))
+    throw new ValueError(`milestones must be an array of numbers, not ${showValue(milestones)}`);
 }
 
 const LAST = "lastEpoch:Int=-1";
@@ -135,16 +33,22 @@ const STEP = `stepSize:Int, gamma:number=0.1, ${LAST}` as const;
 
 /** Multiplies the rate by `gamma` every `stepSize` epochs. */
 export class StepLR extends BaseScheduler {
+  static override readonly kind: string = "StepLR";
   stepSize: number;
   gamma: number;
 
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof STEP>) {
     super(optimizer);
     const { stepSize, gamma, lastEpoch } = bind("StepLR", STEP, args);
-    if (stepSize < 1) this._refuse(`stepSize must be positive, not ${stepSize}`);
     this.stepSize = stepSize;
     this.gamma = gamma;
     this.start(lastEpoch);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ stepSize, gamma }: StepLR): void {
+    requireNumbers({ stepSize, gamma });
+    if (stepSize < 1) this._refuse(`stepSize must be positive, not ${stepSize}`);
   }
 
   protected rateAt(epoch: number, base: number): number {
@@ -154,12 +58,18 @@ export class StepLR extends BaseScheduler {
   protected override nextRate(epoch: number, lr: number): number {
     return epoch > 0 && epoch % this.stepSize === 0 ? lr * this.gamma : lr;
   }
+
+  /** @internal */
+  protected override _resumedRate(epoch: number, lr: number, base: number): number {
+    return isOnSchedule(lr, this.rateAt(epoch, base)) ? lr : this.nextRate(epoch, lr);
+  }
 }
 
 const MULTI_STEP = `milestones:Dims, gamma:number=0.1, ${LAST}` as const;
 
 /** Multiplies the rate by `gamma` at each of the epochs `milestones`. */
 export class MultiStepLR extends BaseScheduler {
+  static override readonly kind: string = "MultiStepLR";
   milestones: readonly number[];
   gamma: number;
 
@@ -171,6 +81,12 @@ export class MultiStepLR extends BaseScheduler {
     this.start(lastEpoch);
   }
 
+  /** @internal */
+  protected override _checkSettings({ milestones, gamma }: MultiStepLR): void {
+    requireMilestones(milestones);
+    requireNumbers({ gamma });
+  }
+
   protected rateAt(epoch: number, base: number): number {
     return base * this.gamma ** this.milestones.filter((milestone) => milestone <= epoch).length;
   }
@@ -178,12 +94,18 @@ export class MultiStepLR extends BaseScheduler {
   protected override nextRate(epoch: number, lr: number): number {
     return lr * this.gamma ** this.milestones.filter((milestone) => milestone === epoch).length;
   }
+
+  /** @internal */
+  protected override _resumedRate(epoch: number, lr: number, base: number): number {
+    return isOnSchedule(lr, this.rateAt(epoch, base)) ? lr : this.nextRate(epoch, lr);
+  }
 }
 
 const EXPONENTIAL = `gamma:number, ${LAST}` as const;
 
 /** Multiplies the rate by `gamma` every epoch. */
 export class ExponentialLR extends BaseScheduler {
+  static override readonly kind: string = "ExponentialLR";
   gamma: number;
 
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof EXPONENTIAL>) {
@@ -193,6 +115,11 @@ export class ExponentialLR extends BaseScheduler {
     this.start(lastEpoch);
   }
 
+  /** @internal */
+  protected override _checkSettings({ gamma }: ExponentialLR): void {
+    requireNumbers({ gamma });
+  }
+
   protected rateAt(epoch: number, base: number): number {
     return base * this.gamma ** epoch;
   }
@@ -200,12 +127,18 @@ export class ExponentialLR extends BaseScheduler {
   protected override nextRate(epoch: number, lr: number): number {
     return epoch === 0 ? lr : lr * this.gamma;
   }
+
+  /** @internal */
+  protected override _resumedRate(_epoch: number, lr: number): number {
+    return lr;
+  }
 }
 
 const LINEAR = `startFactor?:number, endFactor:number=1, totalIters:Int=5, ${LAST}` as const;
 
 /** Scales the rate by a factor that goes evenly from `startFactor`, a third, to `endFactor` over `totalIters` epochs. */
 export class LinearLR extends BaseScheduler {
+  static override readonly kind: string = "LinearLR";
   startFactor: number;
   endFactor: number;
   totalIters: number;
@@ -213,13 +146,18 @@ export class LinearLR extends BaseScheduler {
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof LINEAR>) {
     super(optimizer);
     const { startFactor = 1 / 3, endFactor, totalIters, lastEpoch } = bind("LinearLR", LINEAR, args);
-    if (!(startFactor > 0 && startFactor <= 1)) this._refuse(`startFactor must be in (0, 1], not ${startFactor}`);
-    if (!(endFactor >= 0 && endFactor <= 1)) this._refuse(`endFactor must be in [0, 1], not ${endFactor}`);
-    if (totalIters < 1) this._refuse(`totalIters must be positive, not ${totalIters}`);
     this.startFactor = startFactor;
     this.endFactor = endFactor;
     this.totalIters = totalIters;
     this.start(lastEpoch);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ startFactor, endFactor, totalIters }: LinearLR): void {
+    requireNumbers({ startFactor, endFactor, totalIters });
+    if (!(startFactor > 0 && startFactor <= 1)) this._refuse(`startFactor must be in (0, 1], not ${startFactor}`);
+    if (!(endFactor >= 0 && endFactor <= 1)) this._refuse(`endFactor must be in [0, 1], not ${endFactor}`);
+    if (totalIters < 1) this._refuse(`totalIters must be positive, not ${totalIters}`);
   }
 
   protected rateAt(epoch: number, base: number): number {
@@ -231,22 +169,33 @@ export class LinearLR extends BaseScheduler {
     if (epoch > this.totalIters) return lr;
     return epoch === 0 ? this.rateAt(0, lr) : this.rateAt(epoch, lr) / this.rateAt(epoch - 1, 1);
   }
+
+  /** @internal */
+  protected override _resumedRate(_epoch: number, lr: number): number {
+    return lr;
+  }
 }
 
 const COSINE = `TMax:number, etaMin:number=0, ${LAST}` as const;
 
 /** Lowers the rate to `etaMin` along half a cosine of `TMax` epochs. After that it rises again. */
 export class CosineAnnealingLR extends BaseScheduler {
+  static override readonly kind: string = "CosineAnnealingLR";
   TMax: number;
   etaMin: number;
 
   constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof COSINE>) {
     super(optimizer);
     const { TMax, etaMin, lastEpoch } = bind("CosineAnnealingLR", COSINE, args);
-    if (!(TMax > 0)) this._refuse(`TMax must be positive, not ${TMax}`);
     this.TMax = TMax;
     this.etaMin = etaMin;
     this.start(lastEpoch);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ TMax, etaMin }: CosineAnnealingLR): void {
+    requireNumbers({ TMax, etaMin });
+    if (!(TMax > 0)) this._refuse(`TMax must be positive, not ${TMax}`);
   }
 
   private height(epoch: number): number {
@@ -264,12 +213,18 @@ export class CosineAnnealingLR extends BaseScheduler {
     if (before === 0) return lr + (base - this.etaMin) * this.height(epoch);
     return this.etaMin + ((lr - this.etaMin) * this.height(epoch)) / before;
   }
+
+  /** @internal */
+  protected override _resumedRate(_epoch: number, lr: number): number {
+    return lr;
+  }
 }
 
 type Factor = (epoch: number) => number;
 
 /** The first rate times a function of the epoch; there may be one function for each group. */
 export class LambdaLR extends BaseScheduler {
+  static override readonly kind: string = "LambdaLR";
   lrLambda: Factor | readonly Factor[];
 
   constructor(optimizer: OptimizerWithLR, lrLambda: Factor | readonly Factor[], ...args: Arguments<typeof LAST>) {
@@ -285,6 +240,7 @@ export class LambdaLR extends BaseScheduler {
 
   protected rateAt(epoch: number, base: number, group: number): number {
     const factor = (typeof this.lrLambda === "function" ? this.lrLambda : this.lrLambda[group])?.(epoch);
+    synchronous(factor, "LambdaLR");
     return isNumber(factor) ? base * factor : this._refuse(`lrLambda gave ${showValue(factor)}, not a number`);
   }
 }
@@ -293,6 +249,7 @@ const SEQUENTIAL = `milestones:Dims, ${LAST}` as const;
 
 /** Follows each of `schedulers` in turn. At each of the epochs `milestones` the next begins, from its own epoch 0. */
 export class SequentialLR extends BaseScheduler {
+  static override readonly kind: string = "SequentialLR";
   readonly schedulers: readonly BaseScheduler[];
   readonly milestones: readonly number[];
 
@@ -303,11 +260,18 @@ export class SequentialLR extends BaseScheduler {
     if (!isListOf(schedulers, (one: unknown) => one instanceof BaseScheduler && one.optimizer === optimizer)) {
       this._refuse("expected an array of schedulers of the same optimiser");
     }
-    if (this.milestones.length !== schedulers.length - 1) {
-      this._refuse(`${schedulers.length} schedulers need one milestone fewer, not ${this.milestones.length}`);
-    }
     this.schedulers = [...schedulers];
+    this._checkSettings(this);
+    refuseOtherSpellings(this, ["lastEpoch"], "SequentialLR");
     this._seek(lastEpoch + 1);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ milestones }: SequentialLR): void {
+    requireMilestones(milestones);
+    if (milestones.length !== this.schedulers.length - 1) {
+      this._refuse(`${this.schedulers.length} schedulers need one milestone fewer, not ${milestones.length}`);
+    }
   }
 
   /** The scheduler that has an epoch, and which of its own epochs that is. */
@@ -331,9 +295,10 @@ export class SequentialLR extends BaseScheduler {
   override step(...none: []): void {
     this._requireNone(none);
     repeated(() => {
-      const [scheduler, own] = this.turnOf(++this.lastEpoch);
+      const [scheduler, own] = this.turnOf(this.lastEpoch + 1);
       if (own === 0) scheduler._seek(0);
       else scheduler.step();
+      this.lastEpoch++;
     });
   }
 
@@ -342,10 +307,19 @@ export class SequentialLR extends BaseScheduler {
   }
 
   override loadStateDict(state: SchedulerState): void {
-    const states = state?.schedulers;
-    if (states?.length !== this.schedulers.length)
-      this._refuse(`expected the state of ${this.schedulers.length} schedulers`);
-    super.loadStateDict(state);
-    for (const [at, scheduler] of this.schedulers.entries()) scheduler.loadStateDict(states[at]);
+    const load = (state: SchedulerState): void => {
+      super.loadStateDict(state);
+      const states = state.schedulers;
+      if (states?.length !== this.schedulers.length)
+        this._refuse(`expected the state of ${this.schedulers.length} schedulers`);
+      for (const [at, scheduler] of this.schedulers.entries()) scheduler.loadStateDict(states[at]);
+    };
+    const before = this.stateDict();
+    try {
+      load(state);
+    } catch (error) {
+      load(before);
+      throw error;
+    }
   }
 }
