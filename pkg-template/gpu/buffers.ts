@@ -82,6 +82,8 @@ export function toGPUBuffer(tensor: Tensor, options: ToBufferOptions = {}): Host
       const { out, offset = 0, usage = BUFFER.STORAGE | BUFFER.COPY_SRC } = options;
       const storage = denseStorage(tensor);
       const [{ context }, bytes] = [storage, roundUp(storage.bytes, 4)];
+      // It does not wait for the GPU, so it can throw only a fault that is known already.
+      context.faults.report(storage.doubt());
       target = out ?? context.createBuffer(offset + bytes, usage | BUFFER.COPY_DST);
       checkBuffer(target, "COPY_DST", offset, bytes, tensor.shape);
       context.queue.submit();

@@ -39,7 +39,7 @@ export async function readClock(): Promise<void> {
     open = null;
     const buffer = context.createBuffer(16 * receivers.length, QUERY_RESOLVE | BUFFER.COPY_SRC);
     context.encoder().resolveQuerySet(querySet, 0, 2 * receivers.length, buffer, 0);
-    const read = readLater(context, buffer, 0, buffer.size, false)
+    const read = readLater(context, buffer, 0, buffer.size, null)
       .then((bytes) => {
         const times = Array.from(
           new BigUint64Array(bytes.buffer),

@@ -1,18 +1,16 @@
 // One `GPUDevice` in use: its queue, its buffers, and what has gone wrong on it.
 
-import { DeviceError, IndexError, type MargayError, OutOfMemoryError, typedError, ValueError } from "../errors.js";
+import { DeviceError, type MargayError, OutOfMemoryError, typedError } from "../errors.js";
 import { GpuQueue } from "../generated/margay.js";
-import { table } from "../generated/primitives.js";
 import { NO_GPU_YET } from "../runtime/placement.js";
+import { Faults, LOG_BYTES } from "./faults.js";
 import { BUFFER } from "./flags.js";
 import { Pool, type Supplier } from "./pool.js";
 
-/** The status buffer's words: see `src/gpu/wgsl/storage.wgsl`. */
+/** The status buffer's words before its log of faults: see `src/gpu/wgsl/storage.wgsl`. */
 export const STATUS_BYTES = 32;
-const FAULT_BYTES = 20;
+const FAULT_COUNT = 0;
 const LAST_GOOD = 5;
-/** A fault's label is an op's id, or from this number on the complaint of a check. */
-const FIRST_COMPLAINT = 2 ** 16;
 
 /** Submissions that did not run, or that ran after one that did not. */
 interface Failure {
@@ -31,6 +29,7 @@ export class Context implements Supplier {
   readonly queue: GpuQueue;
   readonly pool: Pool;
   readonly status: GPUBuffer;
+  readonly faults = new Faults();
   /** The largest buffer that a kernel can bind. */
   readonly maxBytes: number;
   readonly software: boolean;
@@ -41,22 +40,29 @@ export class Context implements Supplier {
   /** Error scopes that have not been answered yet. */
   readonly pending = new Set<Promise<unknown>>();
   private readonly failures: Failure[] = [];
-  private readonly complaints: string[] = [];
   /** The first error since the last failure. */
   private reported: GPUError | null = null;
   private verified = 0;
   private isScheduled = false;
+  /** Runs after each job that has used the device. */
+  private readonly afterJob: (context: Context) => void;
 
-  constructor(device: GPUDevice) {
+  constructor(device: GPUDevice, flushesHalves: boolean, afterJob: (context: Context) => void) {
     const { limits, features } = device;
     if (limits.maxComputeWorkgroupSizeX < 256 || limits.maxComputeInvocationsPerWorkgroup < 256)
       throw new DeviceError("the device's workgroups need 256 invocations, which compatibility mode has to ask for");
     this.device = device;
+    this.afterJob = afterJob;
     this.maxBytes = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, 2 ** 31 - 16) & ~15;
     this.software = isSoftware(device.adapterInfo);
     this.pool = new Pool(this);
-    this.status = this.createBuffer(STATUS_BYTES);
-    const traits = [this.software, features.has("subgroups"), features.has("shader-f16")];
+    this.status = this.createBuffer(STATUS_BYTES + LOG_BYTES);
+    const traits = [
+      this.software,
+      features.has("subgroups"),
+      features.has("shader-f16") && !flushesHalves,
+      flushesHalves,
+    ];
     this.queue = new GpuQueue(
       device,
       this.status,
@@ -120,6 +126,7 @@ export class Context implements Supplier {
       this.isScheduled = false;
       this.queue.submit();
       this.pool.afterJob();
+      this.afterJob(this);
     });
   }
 
@@ -134,31 +141,16 @@ export class Context implements Supplier {
     return this.failures.find(({ after, upTo }) => after < submission && submission <= upTo)?.error();
   }
 
-  /** Throws what a submission's copy of the status tells of. It is zeros, or an older copy, if that did not run. */
-  verify(status: Uint8Array, submission: number): void {
+  /**
+   * Checks that a submission ran, by its copy of the status, which is zeros or an older copy if it did not. Gives the
+   * number of faults so far.
+   */
+  verify(status: Uint8Array, submission: number): number {
     if (this.lost !== null) throw this.lostError();
     const words = new Uint32Array(status.slice(0, STATUS_BYTES).buffer);
     if (words[LAST_GOOD] !== submission) throw this.damageAt(submission) ?? this.fail(words[LAST_GOOD]);
     this.verified = Math.max(this.verified, submission);
-    if (words[0] === 0) return;
-    if (words[1] >= FIRST_COMPLAINT)
-      throw new ValueError(`in an earlier op on the GPU: ${this.complaints[words[1] - FIRST_COMPLAINT]}`);
-    const op = Object.values(table).find(({ id }) => id === words[1])?.name ?? "an op";
-    const [where, index] = [`in an earlier ${op} on the GPU`, new BigInt64Array(words.buffer)[1]];
-    if (words[4] === 2 ** 32 - 1) throw new ValueError(`${where}: integer division by zero`);
-    throw new IndexError(`${where}: index ${index} is out of range for a dim of size ${words[4]}`);
-  }
-
-  /** The label by which a shader reports a complaint. */
-  labelOf(complaint: string): number {
-    const at = this.complaints.indexOf(complaint);
-    return FIRST_COMPLAINT + (at < 0 ? this.complaints.push(complaint) - 1 : at);
-  }
-
-  /** Copies the status for `verify`. With `takesFault` its fault moves to the copy, and so is reported once. */
-  copyStatus(encoder: GPUCommandEncoder, target: GPUBuffer, takesFault: boolean): void {
-    encoder.copyBufferToBuffer(this.status, 0, target, 0, STATUS_BYTES);
-    encoder.clearBuffer(takesFault ? this.status : target, 0, FAULT_BYTES);
+    return words[FAULT_COUNT];
   }
 
   /** Writes off all that was computed since the last submission that ran, and starts afresh. */

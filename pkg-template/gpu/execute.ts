@@ -12,6 +12,9 @@ import { dtypeInfo } from "../tensor/dtypes.js";
 import { contiguousLayout, type Layout } from "../tensor/layout.js";
 import { fillsStorage, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import { type Context, current, requireContext } from "./context.js";
+import type { Doubt, Origin } from "./faults.js";
+import { openGuards } from "./guards.js";
+import { canReadNow, readNow } from "./read.js";
 import { GpuStorage } from "./storage.js";
 
 /** WGSL has no float64. Such a tensor may belong to the GPU, but its elements stay in the CPU's memory. */
@@ -22,6 +25,29 @@ const isOnGpu = (input: unknown): input is Tensor => input instanceof Tensor && 
 export function gpuTensor(context: Context, layout: Layout, contents?: Uint8Array): Tensor {
   return track(handle(new GpuStorage(context, layout.numel, layout.bytes, contents), layout, 0));
 }
+
+/** `doubt` joined with that of an operand, if it is in a buffer of the context's. */
+function withDoubtOf(context: Context, doubt: Doubt | null, operand: unknown): Doubt | null {
+  const storage = (operand as Tensor | undefined)?._storage;
+  if (!(storage instanceof GpuStorage) || storage.context !== context) return doubt;
+  return context.faults.join(doubt, storage.lineage.of((operand as Tensor)._layout, (operand as Tensor)._offset));
+}
+
+/** The doubt of what is computed from the inputs from `first` on, under the guards that are open. */
+export function doubtOf(context: Context, inputs: Inputs, first = 0): Doubt | null {
+  let doubt: Doubt | null = null;
+  for (let at = first; at < inputs.length; at++) doubt = withDoubtOf(context, doubt, inputs[at]);
+  for (const guard of openGuards()) doubt = withDoubtOf(context, doubt, guard);
+  return doubt;
+}
+
+/** Notes that a tensor's elements have been replaced by values with a doubt. */
+export function setDoubt({ _storage: storage, _layout: layout, _offset: offset }: Tensor, doubt: Doubt | null): void {
+  if (storage instanceof GpuStorage) storage.lineage.write(layout, offset, doubt);
+}
+
+/** An assignment is the one op whose result does not depend on what it overwrites. */
+const firstRead = (op: Primitive): number => (op === table.assign ? 1 : 0);
 
 /** Whether a call is the GPU's. As in PyTorch, only single values and indices may come from the CPU, but for a copy. */
 export function belongsToGpu(op: Primitive, inputs: Inputs, writes: number): boolean {
@@ -79,6 +105,7 @@ class GpuExecutor implements Executor {
     if (from._layout !== (target as Tensor)._layout || !fillsStorage(from) || !fillsStorage(target as Tensor))
       return false;
     storage.upload(storageOf(from).view());
+    setDoubt(target as Tensor, doubtOf(storage.context, []));
     return true;
   }
 
@@ -135,7 +162,8 @@ class GpuExecutor implements Executor {
   }
 
   /** The inputs, with those on the GPU as views of copies on the CPU. Views of one storage share one copy. */
-  private downloaded(inputs: Inputs, writes: number): Inputs {
+  private downloaded(op: Primitive, inputs: Inputs, writes: number): Inputs {
+    requireSoundGuards();
     const copies = new Map<GpuStorage, Tensor>();
     const written = inputs.slice(0, writes).map((input) => storageOf(input as Tensor));
     return inputs.map((input) => {
@@ -145,8 +173,9 @@ class GpuExecutor implements Executor {
         const [part] = this.onGpu(table.cast, [input], [input.dtype], 0) as Tensor[];
         return this.cpu.create(part._layout, storageOf(part).view());
       }
-      const copy =
-        copies.get(storage) ?? this.cpu.create(contiguousLayout(layout.info, [storage.length]), storage.view());
+      // A fault in the storage matters only if it is in one of the views that the op reads.
+      const bytes = () => storage.read(0, storage.bytes, doubtOf(storage.context, inputs, firstRead(op)));
+      const copy = copies.get(storage) ?? this.cpu.create(contiguousLayout(layout.info, [storage.length]), bytes());
       copies.set(storage, copy);
       return track(handle(storageOf(copy), layout, input._offset));
     });
@@ -154,7 +183,7 @@ class GpuExecutor implements Executor {
 
   private onCpu(op: Primitive, inputs: Inputs, attributes: readonly unknown[]): Tensor[] {
     return scoped(() => {
-      const [rest, local] = [[] as Tensor[], this.downloaded(inputs, 0)];
+      const [rest, local] = [[] as Tensor[], this.downloaded(op, inputs, 0)];
       const first = onDevice("cpu", () => this.cpu.execute(op, local, attributes, rest));
       countFallback(op);
       return [first, ...rest].map((result) => this.adopt(result));
@@ -168,7 +197,7 @@ class GpuExecutor implements Executor {
         this.executeInPlace(op, [target, this.onCpu(table.cast, [source], [target.dtype])[0]], attributes);
         return;
       }
-      const local = this.downloaded(inputs, writes);
+      const local = this.downloaded(op, inputs, writes);
       this.cpu.executeInPlace(op, local, attributes);
       // A copy between the devices computes nothing.
       if (op !== table.assign || inputs.every((input) => !(input instanceof Tensor) || isOnGpu(input)))
@@ -177,10 +206,18 @@ class GpuExecutor implements Executor {
         const storage = storageOf(inputs[at] as Tensor);
         if (!(storage instanceof GpuStorage)) continue;
         storage.upload(storageOf(local[at] as Tensor).view());
+        setDoubt(inputs[at] as Tensor, null);
         storage.version++;
       }
     });
   }
+}
+
+/** A result in the CPU's memory has no doubt, so the checks that it depends on are waited for, where the host can. */
+function requireSoundGuards(): void {
+  const { context } = current;
+  const doubt = context && doubtOf(context, []);
+  if (context && doubt && canReadNow()) readNow(context, context.status, 0, 4, doubt);
 }
 
 function countFallback({ name }: Primitive): void {
@@ -201,8 +238,15 @@ export function contextOf(inputs: Inputs): Context {
   return found ?? requireContext();
 }
 
-/** Queues the call that has just been planned, and tells whether WGSL can do it. */
-function enqueue(context: Context, op: Primitive, inputs: Inputs, results: Tensor[], writes: number): boolean {
+/** Queues the call that has just been planned, and tells whether WGSL can do it. A fault in it is blamed on `origin`. */
+export function enqueue(
+  context: Context,
+  op: Primitive,
+  inputs: Inputs,
+  results: Tensor[],
+  writes: number,
+  origin: Origin = op,
+): boolean {
   const operands = [...inputs, ...results];
   const [ids, buffers] = [new Uint32Array(operands.length), [] as GPUBuffer[]];
   clock.now++;
@@ -213,6 +257,7 @@ function enqueue(context: Context, op: Primitive, inputs: Inputs, results: Tenso
     if (storage instanceof GpuStorage) ({ id: ids[at], buffer: buffers[at] } = storage.slot());
     else setAddress(at, storage.address());
   }
+  const firstTicket = context.queue.ticket();
   const submission = context.queue.run(op.id, inputs.length, plannedAttributes(), ids, buffers);
   context.schedule();
   for (let at = 0; at < operands.length; at++) {
@@ -221,7 +266,13 @@ function enqueue(context: Context, op: Primitive, inputs: Inputs, results: Tenso
     else if (submission > 0) storage.touch(submission, at < writes || at >= inputs.length);
   }
   if (submission < 0) throw typedError(takeError());
-  return submission > 0;
+  if (submission === 0) return false;
+  const [{ faults }, endTicket] = [context, context.queue.ticket()];
+  let doubt = doubtOf(context, inputs, firstRead(op));
+  if (endTicket !== firstTicket) doubt = faults.join(doubt, faults.raise(firstTicket, endTicket, origin));
+  for (let at = 0; at < writes; at++) setDoubt(inputs[at] as Tensor, doubt);
+  for (const result of results) setDoubt(result, doubt);
+  return true;
 }
 
 export const gpuInterceptor = (next: Executor): Executor => new GpuExecutor(next);

@@ -14,6 +14,7 @@ import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Device, HostObject } from "../types.js";
 import { requireContext } from "./context.js";
 import { ROW_ALIGNMENT, roundUp, TEXTURE } from "./flags.js";
+import { requireSound } from "./read.js";
 import { denseStorage } from "./shader.js";
 import type { GpuStorage } from "./storage.js";
 
@@ -31,16 +32,46 @@ export type ImageSource =
 /** The pixels in a row of a buffer that is copied to or from a texture. */
 const paddedWidth = (width: number): number => roundUp(width, ROW_ALIGNMENT / 4);
 
+/** All of an image, drawn at a size. */
+function drawn(source: CanvasImageSource, width: number, height: number): OffscreenCanvasRenderingContext2D {
+  const surface = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  surface.drawImage(source, 0, 0, width, height);
+  return surface;
+}
+
+/**
+ * Copies an image to a texture of its stated size, and tells whether WebGPU could. It cannot scale an `<img>` whose
+ * pixels are more or fewer than that, as with `srcset`, and Firefox takes no video.
+ */
+function copyDirectly(queue: GPUQueue, source: ImageBitmap, texture: GPUTexture): boolean {
+  const { width, height } = texture;
+  const copies = (origin: number[], size: number[]): boolean => {
+    try {
+      queue.copyExternalImageToTexture({ source, origin }, { texture }, size);
+      return true;
+    } catch {
+      return false;
+    }
+  };
+  // A copy from outside the pixels throws, which is the one way to learn at once where they end.
+  const isLarger = "naturalWidth" in source && (copies([width, 0], [1, 1]) || copies([0, height], [1, 1]));
+  return !isLarger && copies([0, 0], [width, height]);
+}
+
 function throughTexture(source: ImageBitmap, width: number, height: number): Tensor {
   const context = requireContext();
+  const { device } = context;
   const padded = uninitialised([height, paddedWidth(width), 4], "uint8");
   const { buffer } = (storageOf(padded) as GpuStorage).slot();
   context.queue.submit();
   context.watched("validation", () => {
     const usage = TEXTURE.COPY_SRC | TEXTURE.COPY_DST | TEXTURE.RENDER_ATTACHMENT;
-    const texture = context.device.createTexture({ size: [width, height], format: "rgba8unorm", usage });
+    const texture = device.createTexture({ size: [width, height], format: "rgba8unorm", usage });
     try {
-      context.device.queue.copyExternalImageToTexture({ source }, { texture }, [width, height]);
+      if (!copyDirectly(device.queue, source, texture)) {
+        const { canvas } = drawn(source, width, height);
+        device.queue.copyExternalImageToTexture({ source: canvas }, { texture }, [width, height]);
+      }
       context
         .encoder()
         .copyTextureToBuffer({ texture }, { buffer, bytesPerRow: 4 * paddedWidth(width) }, [width, height]);
@@ -52,13 +83,10 @@ function throughTexture(source: ImageBitmap, width: number, height: number): Ten
   return P.cast(P.slice(padded, 1, 0, width, 1), "uint8");
 }
 
-function pixelsOf(source: ImageBitmap, width: number, height: number): Pixels["data"] {
-  const surface = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
-  surface.drawImage(source, 0, 0);
-  return surface.getImageData(0, 0, width, height).data;
-}
-
-/** An image's pixels as a `uint8` tensor of `[height, width, 4]`: red, green, blue and alpha. */
+/**
+ * An image's pixels as a `uint8` tensor of `[height, width, 4]`: red, green, blue and alpha. An `<img>` is scaled to its
+ * natural size, and a video to its `videoWidth` and `videoHeight`.
+ */
 export function fromImage(source: ImageSource, options: { device?: Device | undefined } = {}): Tensor {
   const make = (): Tensor => {
     const image = (source ?? {}) as Partial<Pixels & HTMLVideoElement & HTMLImageElement>;
@@ -72,7 +100,7 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
         placement.device === "webgpu" &&
         Math.max(width, height) <= requireContext().device.limits.maxTextureDimension2D;
       if (data === undefined && fits) return throughTexture(source as ImageBitmap, width, height);
-      data ??= pixelsOf(source as ImageBitmap, width, height);
+      data ??= drawn(source as ImageBitmap, width, height).getImageData(0, 0, width, height).data;
     } catch (cause) {
       throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });
     }
@@ -123,7 +151,8 @@ export function toImageData(tensor: Tensor): Promise<Pixels & HostObject<"ImageD
   return imageDataOf("toImageData", tensor);
 }
 
-function showOnGpu(levels: Tensor, surface: GPUCanvasContext): void {
+/** Draws at once. The promise rejects if a fault has spoilt the pixels. */
+function showOnGpu(levels: Tensor, surface: GPUCanvasContext): Promise<void> {
   const [height, width] = levels.shape;
   const alpha = P.slice(levels, 2, 3, 4, 1);
   const premultiplied = cat([P.round(P.mul(P.slice(levels, 2, 0, 3, 1), P.div(alpha, 255))), alpha], 2);
@@ -143,6 +172,7 @@ function showOnGpu(levels: Tensor, surface: GPUCanvasContext): void {
   const source = { buffer: storage.slot().buffer, bytesPerRow: 4 * paddedWidth(width) };
   context.encoder().copyBufferToTexture(source, { texture: surface.getCurrentTexture() }, [width, height]);
   context.queue.submit();
+  return requireSound(context, storage.doubt());
 }
 
 async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promise<void> {
@@ -156,7 +186,11 @@ async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promi
   }
   const surface = canvas.getContext("webgpu");
   if (surface === null) throw new ValueError("the canvas has a context that is neither 2d nor webgpu", op);
-  named(op, () => withLevels(tensor, (levels) => showOnGpu(levels, surface)));
+  try {
+    await withLevels(tensor, (levels) => showOnGpu(levels, surface));
+  } catch (error) {
+    throw blame(error, op);
+  }
 }
 
 /** Sizes a canvas to a tensor and draws it there, as `toImageData` reads it. */

@@ -1,52 +1,43 @@
 // From a GPU buffer to JavaScript. Each read brings the status with it, so that no failure can look like data.
 import { DeviceError } from "../errors.js";
+import { canReadNow, MAX_CANVAS_BYTES, readThroughCanvases } from "./canvas-read.js";
 import { type Context, STATUS_BYTES } from "./context.js";
-import { BUFFER, roundUp, TEXTURE } from "./flags.js";
+import { type Doubt, LOG_BYTES } from "./faults.js";
+import { BUFFER, roundUp } from "./flags.js";
 
-/** The pixels in a row of the canvases, and the most rows. */
-const SIDE = 1024;
+export { canReadNow };
+
 const SMALL_STAGE = 4096;
 
 /** Mappable buffers of `SMALL_STAGE` bytes that no read is using. */
 const idleStages = new WeakMap<Context, GPUBuffer[]>();
 
-/** Queues copies of the status, and after it of the words that hold some bytes. Returns where those land. */
-function stage(
-  context: Context,
-  source: GPUBuffer,
-  start: number,
-  length: number,
-  target: GPUBuffer,
-  takesFault = true,
-): number {
-  const [encoder, skipped] = [context.encoder(), start % 4];
-  context.copyStatus(encoder, target, takesFault);
+/** Some bytes of a buffer, and how many faults the GPU had logged when they were copied. */
+type Fetched = [bytes: Uint8Array<ArrayBuffer>, faults: number];
+
+/** Submits copies of the status, and after it of the words that hold some bytes. Returns the submission's number. */
+function stage(context: Context, source: GPUBuffer, start: number, length: number, target: GPUBuffer): number {
+  const [encoder, skipped, submission] = [context.encoder(), start % 4, context.queue.submission()];
+  encoder.copyBufferToBuffer(context.status, 0, target, 0, STATUS_BYTES);
   if (length > 0)
     encoder.copyBufferToBuffer(source, start - skipped, target, STATUS_BYTES, roundUp(skipped + length, 4));
-  return STATUS_BYTES + skipped;
+  context.queue.submit();
+  return submission;
 }
 
-/** The bytes as they are once all that is queued has run. */
-export async function readLater(
-  context: Context,
-  source: GPUBuffer,
-  start: number,
-  length: number,
-  takesFault = true,
-): Promise<Uint8Array<ArrayBuffer>> {
+async function fetchLater(context: Context, source: GPUBuffer, start: number, length: number): Promise<Fetched> {
   const most = (context.maxBytes - 2 * STATUS_BYTES) & ~15;
   if (length > most) {
-    const parts = [readLater(context, source, start, most), readLater(context, source, start + most, length - most)];
-    const whole = new Uint8Array(length);
-    for (const [at, part] of (await Promise.all(parts)).entries()) whole.set(part, at * most);
-    return whole;
+    const halves = [fetchLater(context, source, start, most), fetchLater(context, source, start + most, length - most)];
+    const [whole, parts] = [new Uint8Array(length), await Promise.all(halves)];
+    for (const [at, [part]] of parts.entries()) whole.set(part, at * most);
+    return [whole, parts[1][1]];
   }
   const size = Math.max(roundUp(STATUS_BYTES + length + 3, 8), SMALL_STAGE);
   const idle = idleStages.get(context) ?? [];
   idleStages.set(context, idle);
   const target = (size === SMALL_STAGE && idle.pop()) || context.createBuffer(size, BUFFER.MAP_READ | BUFFER.COPY_DST);
-  const [first, submission] = [stage(context, source, start, length, target, takesFault), context.queue.submission()];
-  context.queue.submit();
+  const [first, submission] = [STATUS_BYTES + (start % 4), stage(context, source, start, length, target)];
   let reusable = false;
   try {
     const mapping = context.watched("validation", () => target.mapAsync(BUFFER.MAP_READ));
@@ -55,9 +46,9 @@ export async function readLater(
     if (mapped.status === "rejected")
       await Promise.race([context.device.lost, new Promise((go) => setTimeout(go, 50))]);
     const bytes = new Uint8Array(mapped.status === "rejected" ? new ArrayBuffer(size) : target.getMappedRange());
-    context.verify(bytes, submission);
+    const faults = context.verify(bytes, submission);
     reusable = size === SMALL_STAGE && idle.length < 16;
-    return bytes.slice(first, first + length);
+    return [bytes.slice(first, first + length), faults];
   } finally {
     if (reusable) target.unmap();
     if (reusable) idle.push(target);
@@ -65,77 +56,80 @@ export async function readLater(
   }
 }
 
-let hasCanvases: boolean | undefined;
-
-/** Deno has an `OffscreenCanvas` too, but no 2D context to read one with. */
-export function canReadNow(): boolean {
-  hasCanvases ??= typeof OffscreenCanvas === "function" && new OffscreenCanvas(1, 1).getContext("2d") !== null;
-  return hasCanvases;
-}
-
-interface Canvases {
-  /** An opaque canvas keeps a pixel's colour bytes, and a premultiplied one its alpha. */
-  readonly shown: readonly GPUCanvasContext[];
-  readonly reader: OffscreenCanvasRenderingContext2D;
-}
-
-const canvases = new WeakMap<Context, Canvases>();
-
-function canvasesOf(context: Context): Canvases {
-  const known = canvases.get(context);
-  if (known !== undefined) return known;
-  const shown = (["opaque", "premultiplied"] as const).map((alphaMode) => {
-    const surface = new OffscreenCanvas(1, 1).getContext("webgpu") as GPUCanvasContext;
-    surface.configure({ device: context.device, format: "bgra8unorm", usage: TEXTURE.COPY_DST, alphaMode });
-    return surface;
-  });
-  const reader = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
-  canvases.set(context, { shown, reader: reader as OffscreenCanvasRenderingContext2D });
-  return canvasesOf(context);
-}
-
-function resize(canvas: { width: number; height: number }, width: number, height: number): void {
-  if (canvas.width !== width) canvas.width = width;
-  if (canvas.height !== height) canvas.height = height;
-}
-
-/** Reading a canvas is the one way in which a browser waits for the GPU. So bytes are shown as pixels, and read back. */
-function readThroughCanvases(context: Context, source: GPUBuffer, start: number, length: number): Uint8Array {
-  const pixels = Math.ceil((STATUS_BYTES + length + 3) / 4);
-  const width = Math.min(roundUp(pixels, 64), SIDE);
-  const height = Math.ceil(pixels / width);
-  const { shown, reader } = canvasesOf(context);
-  const target = context.createBuffer(4 * width * height, BUFFER.COPY_SRC | BUFFER.COPY_DST);
-  const [first, submission] = [stage(context, source, start, length, target), context.queue.submission()];
-  for (const surface of shown) {
-    resize(surface.canvas, width, height);
-    const texture = surface.getCurrentTexture();
-    context.encoder().copyBufferToTexture({ buffer: target, bytesPerRow: 4 * width }, { texture }, [width, height]);
+function fetchNow(context: Context, source: GPUBuffer, start: number, length: number): Fetched {
+  const [whole, most] = [new Uint8Array(length), MAX_CANVAS_BYTES - 2 * STATUS_BYTES];
+  let faults = 0;
+  for (let done = 0; done < length; done += most) {
+    const [first, count] = [STATUS_BYTES + ((start + done) % 4), Math.min(most, length - done)];
+    let submission = 0;
+    const bytes = readThroughCanvases(context, first + count, (target) => {
+      submission = stage(context, source, start + done, count, target);
+    });
+    faults = context.verify(bytes, submission);
+    whole.set(bytes.subarray(first, first + count), done);
   }
-  context.queue.submit();
-  target.destroy();
-  resize(reader.canvas, width, height);
-  const [colours, alphas] = shown.map(({ canvas }) => {
-    reader.clearRect(0, 0, width, height);
-    reader.drawImage(canvas, 0, 0);
-    return new Uint32Array(reader.getImageData(0, 0, width, height).data.buffer);
-  });
-  for (let at = 0; at < pixels; at++) {
-    const rgb = colours[at];
-    colours[at] = (alphas[at] & 0xff000000) | ((rgb & 0xff) << 16) | (rgb & 0xff00) | ((rgb >> 16) & 0xff);
-  }
-  const bytes = new Uint8Array(colours.buffer);
-  context.verify(bytes, submission);
-  return bytes.subarray(first, first + length);
+  return [whole, faults];
+}
+
+function absorbLog(context: Context, [log, count]: Fetched): void {
+  context.faults.absorb(count, new DataView(log.buffer));
+}
+
+/**
+ * The bytes as they are once all that is queued has run. It throws the fault of `doubt`, which is theirs, or without
+ * that argument any fault that no read has thrown.
+ */
+export async function readLater(
+  context: Context,
+  source: GPUBuffer,
+  start: number,
+  length: number,
+  doubt?: Doubt | null,
+): Promise<Uint8Array<ArrayBuffer>> {
+  const { faults, status } = context;
+  const mark = faults.mark();
+  const [bytes, count] = await fetchLater(context, source, start, length);
+  if (faults.isBehind(count)) absorbLog(context, await fetchLater(context, status, STATUS_BYTES, LOG_BYTES));
+  faults.settle(mark);
+  if (doubt === undefined) faults.reportAny();
+  else faults.report(doubt);
+  return bytes;
 }
 
 /** As `readLater`, but it waits. */
-export function readNow(context: Context, source: GPUBuffer, start: number, length: number): Uint8Array {
+export function readNow(
+  context: Context,
+  source: GPUBuffer,
+  start: number,
+  length: number,
+  doubt: Doubt | null,
+): Uint8Array {
   if (length === 0) return new Uint8Array(0);
   if (!canReadNow())
     throw new DeviceError("this host cannot wait for the GPU, so a tensor there is read with await tensor.data()");
-  const [whole, most] = [new Uint8Array(length), 4 * SIDE * SIDE - 2 * STATUS_BYTES];
-  for (let done = 0; done < length; done += most)
-    whole.set(readThroughCanvases(context, source, start + done, Math.min(most, length - done)), done);
-  return whole;
+  const { faults, status } = context;
+  const mark = faults.mark();
+  const [bytes, count] = fetchNow(context, source, start, length);
+  if (faults.isBehind(count)) absorbLog(context, fetchNow(context, status, STATUS_BYTES, LOG_BYTES));
+  faults.settle(mark);
+  faults.report(doubt);
+  return bytes;
+}
+
+/** Rejects if a value with this doubt is spoilt. It asks the GPU only if that is not known yet. */
+export async function requireSound(context: Context, doubt: Doubt | null): Promise<void> {
+  if (doubt === null || doubt.fault !== undefined) context.faults.report(doubt);
+  else await readLater(context, context.status, 0, 0, doubt);
+}
+
+const settling = new WeakSet<Context>();
+
+/** Keeps the doubts of a program that seldom reads from piling up, by a read of its own. */
+export function settleIfCrowded(context: Context): void {
+  if (!context.faults.isCrowded || context.lost !== null || settling.has(context)) return;
+  settling.add(context);
+  // Work that the GPU has dropped is reported by the tensors that it wrote.
+  void readLater(context, context.status, 0, 0, null)
+    .catch(() => {})
+    .then(() => settling.delete(context));
 }

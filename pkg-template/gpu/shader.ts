@@ -1,13 +1,13 @@
-// Shaders that are not the core's: a custom op's, and the one that reports a failed check.
+// Runs the shader of a custom op.
 import { DeviceError, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { execute } from "../runtime/dispatch.js";
 import { scoped } from "../runtime/scope.js";
 import { copyTo } from "../tensor/input.js";
-import { contiguousLayout, type Layout } from "../tensor/layout.js";
+import type { Layout } from "../tensor/layout.js";
 import { fillsStorage, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Context } from "./context.js";
-import { contextOf, gpuTensor } from "./execute.js";
+import { contextOf, doubtOf, gpuTensor, setDoubt } from "./execute.js";
 import { roundUp } from "./flags.js";
 import { GpuStorage } from "./storage.js";
 
@@ -83,24 +83,7 @@ export function runShader(code: unknown, workgroups: unknown, inputs: readonly T
     context.encoder().clearBuffer(target.slot().buffer);
     dispatch(context, code, [...storages, target].map(bindingOf), counts);
     for (const storage of [...storages, target]) storage.touch(context.queue.submission(), storage === target);
+    setDoubt(result, doubtOf(context, inputs));
     return result;
   });
-}
-
-/** Has the next read throw a `ValueError` unless all of a bool tensor is set. Gives a tensor like it, which means nothing. */
-export function checkLater(holds: Tensor, complaint: string): Tensor {
-  const context = contextOf([holds]);
-  const code = `@group(0) @binding(0) var<storage> holds: u32;
-@group(0) @binding(1) var<storage, read_write> status: array<u32>;
-@compute @workgroup_size(1) fn main() {
-  if (holds & 0xff) == 0 && status[0] == 0 { status[0] = 1; status[1] = ${context.labelOf(complaint)}u; }
-}`;
-  scoped(() => {
-    const storage = denseStorage(
-      holds.numel === 1 ? holds : execute(table.amin, [holds], [[...holds.shape.keys()], false]),
-    );
-    dispatch(context, code, [bindingOf(storage), { buffer: context.status }], [1]);
-    storage.touch(context.queue.submission(), false);
-  });
-  return gpuTensor(context, contiguousLayout(holds._layout.info, holds.shape));
 }

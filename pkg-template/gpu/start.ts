@@ -4,7 +4,10 @@ import { intercept } from "../runtime/dispatch.js";
 import { placement } from "../runtime/placement.js";
 import { Context, current, isSoftware } from "./context.js";
 import { gpuInterceptor } from "./execute.js";
+import { closeGuards } from "./guards.js";
 import { findGpu } from "./host.js";
+import { keepsSubnormalHalves } from "./probe.js";
+import { settleIfCrowded } from "./read.js";
 
 export const WANTED_FEATURES = ["shader-f16", "subgroups", "timestamp-query"] as const;
 /** A device has WebGPU's low defaults unless it asks for its adapter's limits. */
@@ -38,6 +41,11 @@ async function isAlive(context: Context): Promise<boolean> {
   return context.lost === null;
 }
 
+function afterJob(context: Context): void {
+  closeGuards();
+  settleIfCrowded(context);
+}
+
 let starting: Promise<unknown> = Promise.resolve();
 
 /** Sets WebGPU up, on the application's device if there is one, or rejects with the reason. A working set-up stays. */
@@ -47,7 +55,10 @@ export function startGpu(takesSoftware: boolean, given?: GPUDevice): Promise<Con
     const suits = old !== null && (given ?? old.device) === old.device && (takesSoftware || !old.software);
     if (suits && (await isAlive(old))) return old;
     try {
-      const context = new Context(given ?? (await requestDevice(takesSoftware)));
+      const device = given ?? (await requestDevice(takesSoftware));
+      // A device that cannot answer is lost, which the next step reports.
+      const flushesHalves = !(await keepsSubnormalHalves(device).catch(() => false));
+      const context = new Context(device, flushesHalves, afterJob);
       if (!(await isAlive(context))) throw new Error(`the device is lost (${context.lost})`);
       current.context = context;
     } catch (cause) {

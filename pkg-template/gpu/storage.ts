@@ -1,7 +1,11 @@
 import { DeviceError, OutOfMemoryError, ValueError } from "../errors.js";
 import { Storage } from "../runtime/storage.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+import { Layout } from "../tensor/layout.js";
 import type { Context } from "./context.js";
+import type { Doubt } from "./faults.js";
 import { roundUp } from "./flags.js";
+import { Lineage } from "./lineage.js";
 import type { Lease, Owner, Slot } from "./pool.js";
 import { readLater, readNow } from "./read.js";
 
@@ -20,6 +24,7 @@ function write(queue: GPUQueue, buffer: GPUBuffer, contents: Uint8Array): void {
 /** Elements in a `GPUBuffer`, laid out as on the CPU. */
 export class GpuStorage extends Storage implements Owner {
   readonly context: Context;
+  readonly lineage: Lineage;
   ballast: ArrayBuffer | null = null;
   /** The last submission that wrote it. */
   private written: number;
@@ -32,6 +37,7 @@ export class GpuStorage extends Storage implements Owner {
       throw new OutOfMemoryError(`cannot allocate ${bytes} bytes: this GPU's limit is ${context.maxBytes} a tensor`);
     this.home = "webgpu";
     this.context = context;
+    this.lineage = new Lineage(context.faults, bytes);
     this.written = context.queue.submission();
     // An upload overtakes the open submission, so it needs a buffer that this does not use.
     this.lease = context.pool.lease(bytes, this, contents === undefined ? Infinity : this.written);
@@ -58,7 +64,7 @@ export class GpuStorage extends Storage implements Owner {
     if (writes) this.written = submission;
   }
 
-  /** Replaces all the bytes. */
+  /** Replaces all the bytes. The caller tells `lineage` which of them are new. */
   upload(contents: Uint8Array): void {
     const { context } = this;
     const { buffer, used } = this.slot();
@@ -67,13 +73,19 @@ export class GpuStorage extends Storage implements Owner {
     this.written = context.queue.submission();
   }
 
-  override read(start: number, length: number): Uint8Array {
-    return readNow(this.context, this.slot().buffer, start, length);
+  /** The doubt of some bytes. */
+  doubt(start = 0, length = this.bytes): Doubt | null {
+    return this.lineage.isSound() ? null : this.lineage.of(new Layout(dtypeInfo("uint8"), [length]), start);
+  }
+
+  /** A caller that uses only some of the bytes passes the doubt of those. */
+  override read(start: number, length: number, doubt = this.doubt(start, length)): Uint8Array {
+    return readNow(this.context, this.slot().buffer, start, length, doubt);
   }
 
   /** A copy of some bytes, as they are once all that is queued has run. */
   override readLater(start: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
-    return readLater(this.context, this.slot().buffer, start, length);
+    return readLater(this.context, this.slot().buffer, start, length, this.doubt(start, length));
   }
 
   override view(): Uint8Array {

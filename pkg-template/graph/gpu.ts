@@ -11,6 +11,7 @@ import type { Storage } from "../runtime/storage.js";
 import { contiguousLayout } from "../tensor/layout.js";
 import { handle } from "../tensor/tensor.js";
 import { Compiled } from "./compiled.js";
+import { DoubtFlow } from "./doubts.js";
 import { type Node, type Slot, type Use, writesOf } from "./nodes.js";
 import type { Bindings, Plan } from "./plan.js";
 import { untraced } from "./state.js";
@@ -29,6 +30,7 @@ const isQueueable = (node: Node): boolean =>
 export class GpuProgram extends Compiled {
   private readonly context: Context;
   private readonly graph: GpuGraph;
+  private readonly doubts: DoubtFlow;
   /** For each segment, the node of the callback that follows it, or −1. The first segment is the prelude. */
   private readonly callbacks: Int32Array;
   /** The slots that are in the CPU's memory. */
@@ -51,6 +53,7 @@ export class GpuProgram extends Compiled {
     super(plan, callbacks, (graph) => GraphProgram.forGpu(graph, context.queue), onHost);
     this.context = context;
     this.onHost = onHost;
+    this.doubts = new DoubtFlow(plan, context);
     try {
       const singles = Uint8Array.from(plan.slots, (slot) => Number(onHost.has(slot)));
       this.graph = new GpuGraph(this.code.program, context.queue, singles);
@@ -87,6 +90,7 @@ export class GpuProgram extends Compiled {
       else if (storage !== undefined) this.setEntry(entry, storage, shifts[entry] ?? 0);
     }
     this.setVariables();
+    const firstTicket = context.queue.ticket();
     let submission: number;
     try {
       submission = this.graph.run(this.code.program, context.queue, segment, ids, buffers);
@@ -96,6 +100,9 @@ export class GpuProgram extends Compiled {
       context.schedule();
       for (const id of bound) if (storages[id]?.external) storages[id].unstage(false);
     }
+    this.doubts.raise(segment, firstTicket);
+    // The nodes of the prelude are passed where they were recorded.
+    if (segment > 0) this.doubts.passUpTo(this.callbacks[segment], storages);
     for (const id of bound)
       (storages[id] as Partial<GpuStorage> | undefined)?.touch?.(submission, plan.slots[id].kind === "value");
     for (const id of plan.written) (storages[id] as Partial<GpuStorage>).touch?.(submission, true);
@@ -131,6 +138,7 @@ export class GpuProgram extends Compiled {
         this.move(slot.view as Use, storage, shift, storages[id], 0);
       }
       this.prepare(bindings, blocks);
+      this.doubts.restart();
       for (let segment = this.kept === null ? 0 : 1; segment < this.callbacks.length; segment++) {
         this.queue(segment, bindings, blocks);
         if (this.callbacks[segment] >= 0) plan.dispatch(plan.nodes[this.callbacks[segment]], bindings);

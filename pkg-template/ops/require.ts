@@ -1,7 +1,8 @@
 // Errors that depend on elements. As a primitive, a check is part of a graph, and a replay makes it again.
 
 import { ValueError } from "../errors.js";
-import { checkLater } from "../gpu/shader.js";
+import { checkLater } from "../gpu/check.js";
+import { dependOn } from "../gpu/guards.js";
 import { execute } from "../runtime/dispatch.js";
 import { scripted } from "../runtime/primitive.js";
 import { contiguousLayout } from "../tensor/layout.js";
@@ -18,7 +19,10 @@ export const CHECK = scripted<[complaint: string]>("check", {
   gpu: ([holds], [complaint]) => [checkLater(holds as Tensor, complaint)],
 });
 
-/** Throws a `ValueError` unless every element is set. On the GPU, the next read throws it. */
+/**
+ * Throws a `ValueError` unless every element is set. On the GPU it is thrown by the reads of what is computed from here
+ * to the end of the innermost scope, which is that of the calling op.
+ */
 export function requireAll(holds: Tensor, complaint: string): void {
-  execute(CHECK, [all(holds)], [complaint]);
+  dependOn(execute(CHECK, [all(holds)], [complaint]));
 }

@@ -62,7 +62,6 @@ impl GpuQueue {
             views.push(View::whole(Place::Buffer(views.len()), result.shape(), result.dtype()));
         }
         let ((inputs, results), mut program) = (views.split_at(call.inputs.len()), Program::new(self.queue.adapter));
-        program.label = op as u32;
         program.push(&Op::parse(op, call.attributes)?, inputs, results)?;
         program.supported.then(|| self.queue.compile(program)).transpose()
     }
@@ -97,7 +96,7 @@ impl GpuQueue {
 
 #[wasm_bindgen]
 impl GpuQueue {
-    /// `traits` has a bit for each of: a software adapter, subgroups, `shader-f16`.
+    /// `traits` has a bit for each of: a software adapter, subgroups, `shader-f16`, and flushed subnormal halves.
     #[wasm_bindgen(constructor)]
     pub fn new(
         #[wasm_bindgen(unchecked_param_type = "object")] device: GpuDevice,
@@ -107,7 +106,8 @@ impl GpuQueue {
         max_bytes: u32,
         watch: Function,
     ) -> Result<GpuQueue> {
-        let adapter = Adapter { software: traits & 1 != 0, subgroups: traits & 2 != 0, f16: traits & 4 != 0, buffers };
+        let [software, subgroups, f16, flushes_halves] = [1, 2, 4, 8].map(|bit| traits & bit != 0);
+        let adapter = Adapter { software, subgroups, f16, flushes_halves, buffers };
         let programs = std::iter::repeat_with(Default::default).take(PROGRAMS).collect();
         Ok(Self { queue: Queue::new(device, adapter, max_bytes.into(), status, watch)?, programs, key: Vec::new() })
     }
@@ -136,6 +136,17 @@ impl GpuQueue {
 
     pub fn submission(&self) -> u32 {
         self.queue.submission
+    }
+
+    /// The ticket of the next dispatch that may fault.
+    pub fn ticket(&self) -> u32 {
+        self.queue.ticket
+    }
+
+    /// The [`Program::ticket_holders`] of the graph's segment that has just been queued.
+    #[wasm_bindgen(js_name = ticketHolders)]
+    pub fn ticket_holders(&self) -> Vec<u32> {
+        self.queue.ticket_holders.clone()
     }
 
     pub fn dispatches(&self) -> f64 {

@@ -3,7 +3,7 @@
 use std::fmt::{Arguments, Write};
 
 use super::value::{self, Type};
-use super::{Binding, Dispatch, Patch, Place, Program, View};
+use super::{Adapter, Binding, Dispatch, Patch, Place, Program, View};
 use crate::dtype::DType;
 use crate::layout::walk::Axes;
 
@@ -212,9 +212,15 @@ impl Kernel<'_> {
 
     /// Lets the kernel call the library's `fault` and `checked`.
     pub fn may_fault(&mut self) -> &mut Self {
-        let (n, label) = (self.bind(Place::Status, access::ATOMIC), self.program.label);
-        self.uint("label", label as usize);
-        line!(self, "fn status_swap(i: u32, v: u32) -> u32 {{ return atomicExchange(&b{n}[i], v); }}")
+        let n = self.bind(Place::Status, access::ATOMIC);
+        self.dispatch.ticket = Some(self.dispatch.words.len());
+        self.uint("ticket", 0);
+        line!(
+            self,
+            "fn status_swap(i: u32, v: u32) -> u32 {{ return atomicExchange(&b{n}[i], v); }}
+fn status_count(i: u32) -> u32 {{ return atomicAdd(&b{n}[i], 1); }}
+fn status_length() -> u32 {{ return arrayLength(&b{n}); }}"
+        )
     }
 
     /// Runs `{entry}(i)` for each `i` below `count`.
@@ -251,10 +257,11 @@ fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local
             self.declare_buffer(n);
         }
         let Self { enables, fields, body, accesses, program, .. } = self;
-        let (mut dispatch, n, software) =
-            (std::mem::take(&mut self.dispatch), accesses.len(), program.adapter.software);
+        let (mut dispatch, n) = (std::mem::take(&mut self.dispatch), accesses.len());
+        let Adapter { software, flushes_halves, .. } = program.adapter;
         dispatch.text = format!(
-            "{enables}const SOFTWARE = {software};\nstruct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
+            "{enables}const SOFTWARE = {software};\nconst FLUSHES_HALVES = {flushes_halves};
+struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
         );
         dispatch.groups = [count.min(GROUPS_ACROSS) as u32, count.div_ceil(GROUPS_ACROSS) as u32];
         program.supported &= n <= program.adapter.buffers && dispatch.words.len() <= Dispatch::MAX_WORDS;

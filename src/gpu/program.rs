@@ -12,6 +12,8 @@ pub struct Adapter {
     pub software: bool,
     pub subgroups: bool,
     pub f16: bool,
+    /// `unpack2x16float` gives zero for a subnormal half.
+    pub flushes_halves: bool,
     /// The storage buffers that one kernel may bind.
     pub buffers: usize,
 }
@@ -50,6 +52,8 @@ pub struct Dispatch {
     pub words: Vec<u32>,
     pub patches: Vec<Patch>,
     pub groups: [u32; 2],
+    /// In a kernel that may fault, the uniform word for its ticket: a number that is new each time it is queued.
+    pub ticket: Option<usize>,
 }
 
 impl Dispatch {
@@ -70,14 +74,15 @@ pub struct Program {
     pub scratch: Vec<u64>,
     /// Cleared by an op that WGSL cannot do. The program must not run then.
     pub supported: bool,
-    /// The id of the op being lowered, which its faults carry.
-    pub label: u32,
+    /// For a graph, pairs of numbers: which of the program's tickets, counted from 0, belongs to which recorded node.
+    pub ticket_holders: Vec<u32>,
     scratch_taken: usize,
 }
 
 impl Program {
     pub fn new(adapter: Adapter) -> Self {
-        Self { adapter, dispatches: Vec::new(), scratch: Vec::new(), supported: true, label: 0, scratch_taken: 0 }
+        let (dispatches, scratch, ticket_holders) = Default::default();
+        Self { adapter, dispatches, scratch, supported: true, ticket_holders, scratch_taken: 0 }
     }
 
     /// Appends an op whose plan has accepted `inputs` and gave `results`. A pointwise op without results writes its

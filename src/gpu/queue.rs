@@ -62,6 +62,10 @@ pub struct Queue {
     /// The number of the submission that is being encoded, or that will be next. The first is 1.
     pub submission: u32,
     pub dispatches: f64,
+    /// The ticket of the next dispatch that may fault. The first is 1.
+    pub ticket: u32,
+    /// Those of the program that ran last.
+    pub ticket_holders: Vec<u32>,
     device: GpuDevice,
     queue: GpuQueue,
     max_bytes: u64,
@@ -102,6 +106,8 @@ impl Queue {
             adapter,
             submission: 1,
             dispatches: 0.0,
+            ticket: 1,
+            ticket_holders: Vec::new(),
             queue: device.queue(),
             uniforms: host(device.create_buffer(&GpuBufferDescriptor::new(bytes, usage)))?,
             device,
@@ -272,6 +278,10 @@ impl Queue {
                     self.words[first + patch.word + 1] = (bits >> 32) as u32;
                 }
             }
+            if let Some(word) = dispatch.ticket {
+                self.words[first + word] = self.ticket;
+                self.ticket = self.ticket.wrapping_add(1);
+            }
             let place = self.bind_group(dispatch, pipeline, arguments);
             let Some(encoder) = &self.encoder else { unreachable!() };
             let pass = self.pass.get_or_insert_with(|| encoder.begin_compute_pass());
@@ -288,6 +298,7 @@ impl Queue {
             pass.dispatch_workgroups_with_workgroup_count_y(dispatch.groups[0], dispatch.groups[1]);
             self.dispatches += 1.0;
         }
+        self.ticket_holders.clone_from(&compiled.program.ticket_holders);
         Ok(())
     }
 

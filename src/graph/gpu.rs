@@ -42,7 +42,6 @@ fn push_chain(segment: &mut gpu::Program, chain: &Chain, inputs: &[gpu::View], r
 
 fn push_node(segment: &mut gpu::Program, node: &Node, views: &[gpu::View]) -> Result<()> {
     let (inputs, results) = views.split_at(node.inputs);
-    segment.label = node.id as u32;
     match &node.action {
         Action::Copy => {
             segment.push(&Op::Compute(Compute::Assign(Assign {})), &[results[0].clone(), inputs[0].clone()], &[])
@@ -92,7 +91,12 @@ pub fn lower(
             let capacity = program.graph.buffers[view.buffer].length;
             views.push(gpu::View { place, dtype, layout: view.layout.clone(), capacity, role: view.role });
         }
+        let first = segment.dispatches.len();
         push_node(&mut segment, node, &views)?;
+        for _ in segment.dispatches[first..].iter().filter(|dispatch| dispatch.ticket.is_some()) {
+            let ticket = segment.ticket_holders.iter().rev().nth(1).map_or(0, |last| last + 1);
+            segment.ticket_holders.extend(node.sources.iter().flat_map(|&source| [ticket, source as u32]));
+        }
         if !std::mem::replace(&mut segment.supported, true) {
             lowered.unsupported.extend(node.sources.iter().map(|&source| source as i32));
         }

@@ -14,6 +14,9 @@ testInPage("ops along dims agree with the CPU, in the kernels for hardware", "di
 testInPage("kernels withstand the liberties that a GPU may take", "liberties");
 testInPage("the known answers", "answers");
 testInPage("faults", "faults");
+testInPage("bad indices and failed checks", "spoilt");
+testInPage("synchronous reads through canvases", "canvases");
+testInPage("images whose pixels differ from their stated size", "images");
 testInPage("memory", "memory");
 testInPage("jit and lazy tensors", "graphs");
 

@@ -1,4 +1,4 @@
-// Gathers and scatters. An index out of range is a fault: it reads zero, and writes nothing.
+// Gathers and scatters. An index out of range is a fault, which makes every read of the result an error.
 
 fn gather_element(i: u32) {
   let at = place(i);

@@ -10,7 +10,13 @@ fn product_element(i: u32) {
   put_y(i, add_$(total, bias(at[2])));
 }
 
-fn four_float16(low: u32, high: u32) -> vec4f { return vec4f(unpack2x16float(low), unpack2x16float(high)); }
+fn four_float16(low: u32, high: u32) -> vec4f {
+  let four = vec4f(unpack2x16float(low), unpack2x16float(high));
+  if !FLUSHES_HALVES { return four; }
+  let bits = vec4u(low, low >> 16, high, high >> 16);
+  let subnormal = bitcast<vec4u>(vec4f(bits & vec4u(0x3ff)) * 0x1p-24) | ((bits & vec4u(0x8000)) << vec4u(16));
+  return select(four, bitcast<vec4f>(subnormal), (bits & vec4u(0x7c00)) == vec4u());
+}
 fn four_bfloat16(low: u32, high: u32) -> vec4f {
   return bitcast<vec4f>(vec4u(low << 16, low & 0xffff0000, high << 16, high & 0xffff0000));
 }

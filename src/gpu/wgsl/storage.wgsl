@@ -63,14 +63,16 @@ fn encode_packed(x: i32, least: i32, mask: i32) -> u32 { return select(0, u32(x 
 
 fn clear_quad(i: u32) { put_cleared(i, vec4u()); }
 
-// The status has five words: whether there is a fault, its op, the index as 64 bits, and the size of the indexed dim,
-// which is all ones for a division by zero. Only the first fault is kept.
+// Word 0 of the status counts the faults, and word 1 is the ticket of the last, so that a dispatch logs only its first.
+// From word 8 on is a ring of the latest faults. Each has four words: the ticket, the index as 64 bits, and the size of
+// the indexed dim, which is all ones for a division by zero.
 fn fault(index: vec2u, size: u32) {
-  if status_swap(0, 1) != 0 { return; }
-  status_swap(1, p.label);
-  status_swap(2, index.x);
-  status_swap(3, index.y);
-  status_swap(4, size);
+  if status_swap(1, p.ticket) == p.ticket { return; }
+  let at = 8 + status_count(0) % ((status_length() - 8) / 4) * 4;
+  status_swap(at, p.ticket);
+  status_swap(at + 1, index.x);
+  status_swap(at + 2, index.y);
+  status_swap(at + 3, size);
 }
 
 // An index that is below `size`; any other is a fault, and gives `size`.

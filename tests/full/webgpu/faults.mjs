@@ -1,4 +1,4 @@
-// Limits, bad indices, exhaustion and loss: each is an error, never zeros, and the library works afterwards.
+// Limits, exhaustion and loss: each is an error, never zeros, and the library works afterwards.
 import * as m from "margay";
 import { ok, refuses, requestDevice, same } from "./support.mjs";
 
@@ -33,25 +33,6 @@ export default {
       "a row is wrong",
     );
     same(column.view(1, -1).matmul(column.view(-1, 1)).item(), 910_000);
-  },
-
-  "a bad index, a zero divisor and a failed check reject the next read, once": async () => {
-    const x = m.ones([3, 2]);
-    await refuses(
-      () => x.indexSelect(0, m.tensor([2n ** 32n + 1n])).data(),
-      m.IndexError,
-      /indexSelect.*index 4294967297 .* size 3/,
-    );
-    await refuses(
-      () => m.nn.functional.crossEntropy(x, m.tensor([0n, 1n, 2n])).item(),
-      m.IndexError,
-      /crossEntropy.*index 2/,
-    );
-    await refuses(() => m.arange(3).remainder(m.arange(3)).val(), m.ValueError, /remainder.*division by zero/);
-    await refuses(() => x.neg().multinomial(1).data(), m.ValueError, /must be finite and not negative/);
-    x.indexAdd_(0, m.tensor([-9n]), m.ones([1, 2]));
-    await refuses(() => m.synchronize(), m.IndexError, /^synchronize: .*index -9/);
-    same(x.sum().item(), 6);
   },
 
   "sizes past the limits of an application's device are refused at once": async () => {

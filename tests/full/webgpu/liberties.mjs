@@ -57,6 +57,14 @@ export default {
       }`,
       async () => {
         await agree("halves", [m.tensor([6e-8, -3e-5, 1], { dtype: "float16", ...onCpu })], (x) => x.float());
+        const [tiny, large] = [2 ** -17, 2 ** 8].map((scale) => m.randn([72, 72], onCpu).mul(scale).half());
+        const products = (a, b) => [
+          a.matmul(b),
+          b.matmul(a.t()),
+          a.matmul(b.select(0, 0)),
+          b.narrow(0, 0, 2).matmul(a),
+        ];
+        await agree("products of halves", [tiny, large], products, { rtol: 2e-3, atol: 1e-6 });
         await each(["q4_k", "q6_k"], async (dtype) => {
           await m.init({ device: "cpu" });
           await agree(dtype, [randomBlocks(dtype, [32, 256])], (blocks) => blocks.dequantize(), { rtol: 0 });
