@@ -35,6 +35,8 @@ export class Context implements Supplier {
   readonly software: boolean;
   /** How often each op ran on the CPU for tensors of this device. */
   readonly fallbacks = new Map<string, number>();
+  /** The queue's next ticket as of the last program, which saves asking for it before each one too. */
+  ticket = 1;
   /** Why the device can no longer be used. */
   lost: string | null = null;
   /** Error scopes that have not been answered yet. */

@@ -28,16 +28,18 @@ export function gpuTensor(context: Context, layout: Layout, contents?: Uint8Arra
 
 /** `doubt` joined with that of an operand, if it is in a buffer of the context's. */
 function withDoubtOf(context: Context, doubt: Doubt | null, operand: unknown): Doubt | null {
-  const storage = (operand as Tensor | undefined)?._storage;
-  if (!(storage instanceof GpuStorage) || storage.context !== context) return doubt;
-  return context.faults.join(doubt, storage.lineage.of((operand as Tensor)._layout, (operand as Tensor)._offset));
+  if (!(operand instanceof Tensor)) return doubt;
+  const storage = operand._storage;
+  if (!(storage instanceof GpuStorage) || storage.lineage.isSound() || storage.context !== context) return doubt;
+  return context.faults.join(doubt, storage.lineage.of(operand._layout, operand._offset));
 }
 
 /** The doubt of what is computed from the inputs from `first` on, under the guards that are open. */
 export function doubtOf(context: Context, inputs: Inputs, first = 0): Doubt | null {
   let doubt: Doubt | null = null;
   for (let at = first; at < inputs.length; at++) doubt = withDoubtOf(context, doubt, inputs[at]);
-  for (const guard of openGuards()) doubt = withDoubtOf(context, doubt, guard);
+  const guards = openGuards();
+  for (let at = 0; at < guards.length; at++) doubt = withDoubtOf(context, doubt, guards[at]);
   return doubt;
 }
 
@@ -257,8 +259,9 @@ export function enqueue(
     if (storage instanceof GpuStorage) ({ id: ids[at], buffer: buffers[at] } = storage.slot());
     else setAddress(at, storage.address());
   }
-  const firstTicket = context.queue.ticket();
+  const firstTicket = context.ticket;
   const submission = context.queue.run(op.id, inputs.length, plannedAttributes(), ids, buffers);
+  context.ticket = context.queue.ticket();
   context.schedule();
   for (let at = 0; at < operands.length; at++) {
     const storage = (operands[at] as Tensor | undefined)?._storage;
@@ -267,11 +270,11 @@ export function enqueue(
   }
   if (submission < 0) throw typedError(takeError());
   if (submission === 0) return false;
-  const [{ faults }, endTicket] = [context, context.queue.ticket()];
+  const { faults, ticket: endTicket } = context;
   let doubt = doubtOf(context, inputs, firstRead(op));
   if (endTicket !== firstTicket) doubt = faults.join(doubt, faults.raise(firstTicket, endTicket, origin));
   for (let at = 0; at < writes; at++) setDoubt(inputs[at] as Tensor, doubt);
-  for (const result of results) setDoubt(result, doubt);
+  if (doubt !== null) for (const result of results) setDoubt(result, doubt);
   return true;
 }
 

@@ -69,14 +69,19 @@ class Spoilage {
   }
 }
 
+/** Whether a view is the whole of a storage of so many bytes. */
+export const fills = (layout: Layout, offset: number, bytes: number): boolean =>
+  layout.contiguous && offset === 0 && layout.bytes >= bytes;
+
 export class Lineage {
   /** The doubt of every element, unless there are `parts`. */
-  private whole: Doubt | null = null;
+  private whole: Doubt | null;
   private parts: Spoilage | null = null;
   private readonly faults: Faults;
   private readonly bytes: number;
 
-  constructor(faults: Faults, bytes: number) {
+  constructor(faults: Faults, bytes: number, whole: Doubt | null = null) {
+    this.whole = whole;
     this.faults = faults;
     this.bytes = bytes;
   }
@@ -100,7 +105,7 @@ export class Lineage {
   /** Notes that a view's elements have been replaced by values with a doubt. */
   write(layout: Layout, offset: number, doubt: Doubt | null): void {
     const { faults, bytes } = this;
-    if (layout.contiguous && offset === 0 && layout.bytes >= bytes) {
+    if (fills(layout, offset, bytes)) {
       this.whole = doubt;
       this.parts = null;
       return;

@@ -3,7 +3,7 @@
 import { table } from "../generated/primitives.js";
 import type { Context } from "../gpu/context.js";
 import type { Doubt } from "../gpu/faults.js";
-import { Lineage } from "../gpu/lineage.js";
+import { fills, Lineage } from "../gpu/lineage.js";
 import { GpuStorage } from "../gpu/storage.js";
 import type { Storage } from "../runtime/storage.js";
 import { type Node, type Use, writesOf } from "./nodes.js";
@@ -18,7 +18,10 @@ export function guardsOf({ inputs, needs }: Node): Use[] {
 }
 
 /** A view, with its slot's number in the plan. */
-type Numbered = Use & { readonly id: number };
+interface Numbered extends Use {
+  readonly id: number;
+  readonly fillsSlot: boolean;
+}
 
 export class DoubtFlow {
   private readonly plan: Plan;
@@ -28,14 +31,21 @@ export class DoubtFlow {
   private readonly holders: Uint32Array[] = [];
   /** For each node that may fault, the doubt of its last run. A constant one runs only once. */
   private readonly raised: (Doubt | undefined)[] = [];
-  /** In a run: the lineages of the values that have no storage of their own, and the next node to pass. */
-  private temporaries: (Lineage | undefined)[] = [];
+  /** In a run, by slot: the lineage of its storage. A temporary has just a doubt, unless it is written in parts. */
+  private readonly lineages: (Lineage | null)[];
+  private readonly doubts: (Doubt | null)[];
+  /** In a run: whether any value so far is in doubt, and the next node to pass. */
+  private isInDoubt = false;
   private next = 0;
 
   constructor(plan: Plan, context: Context) {
-    const numbered = (use: Use): Numbered => ({ ...use, id: plan.ids.get(use.slot) as number });
+    const numbered = ({ slot, layout, offset }: Use): Numbered => {
+      return { slot, layout, offset, id: plan.ids.get(slot) as number, fillsSlot: fills(layout, offset, slot.bytes) };
+    };
     this.plan = plan;
     this.context = context;
+    this.lineages = plan.slots.map(() => null);
+    this.doubts = plan.slots.map(() => null);
     this.steps = plan.nodes.map((node) => ({
       reads: [...usesAmong(node.inputs.slice(Number(node.op === table.assign))), ...guardsOf(node)].map(numbered),
       writes: writesOf(node).map(numbered),
@@ -44,7 +54,9 @@ export class DoubtFlow {
 
   /** Comes before the first segment of a run. */
   restart(): void {
-    this.temporaries = [];
+    this.lineages.fill(null);
+    this.doubts.fill(null);
+    this.isInDoubt = false;
     this.next = 0;
   }
 
@@ -53,35 +65,45 @@ export class DoubtFlow {
     const { queue, faults } = this.context;
     this.holders[segment] ??= queue.ticketHolders();
     const holders = this.holders[segment];
-    const fresh = new Map<number, Doubt | null>();
+    for (let at = 1; at < holders.length; at += 2) this.raised[holders[at]] = undefined;
     let doubt: Doubt | null = null;
     for (let at = 0; at < holders.length; at += 2) {
       const [ticket, node] = [first + holders[at], holders[at + 1]];
       if (holders[at] !== holders[at - 2]) doubt = faults.raise(ticket, ticket + 1, this.plan.nodes[node].op);
-      fresh.set(node, faults.join(fresh.get(node) ?? null, doubt));
+      this.raised[node] = faults.join(this.raised[node] ?? null, doubt) as Doubt;
     }
-    for (const [node, doubt] of fresh) this.raised[node] = doubt as Doubt;
   }
 
   /** Passes the nodes up to a callback, which sees to its own doubts as an eager op does. −1 stands for the end. */
   passUpTo(callback: number, storages: readonly (Storage | undefined)[]): void {
-    const { steps, raised, temporaries } = this;
+    const { steps, raised, lineages, doubts } = this;
     const { faults } = this.context;
     const [first, end] = [this.next, callback < 0 ? steps.length : callback];
     this.next = end + 1;
-    const isSound = (storage: Storage | undefined): boolean =>
-      !(storage instanceof GpuStorage) || storage.lineage.isSound();
-    if (raised.length === 0 && temporaries.length === 0 && storages.every(isSound)) return;
-    const lineageOf = (id: number): Lineage | undefined =>
-      (storages[id] as Partial<GpuStorage> | undefined)?.lineage ?? temporaries[id];
+    for (let id = 0; id < storages.length; id++) {
+      const storage = storages[id];
+      if (!(storage instanceof GpuStorage)) continue;
+      lineages[id] = storage.lineage;
+      this.isInDoubt ||= !storage.lineage.isSound();
+    }
+    if (!this.isInDoubt && raised.length === 0) return;
     for (let at = first; at < end; at++) {
+      const { reads, writes } = steps[at];
       let doubt: Doubt | null = null;
-      for (const { id, layout, offset } of steps[at].reads)
-        doubt = faults.join(doubt, lineageOf(id)?.of(layout, offset) ?? null);
-      doubt = faults.join(doubt, raised[at] ?? null);
-      for (const { id, slot, layout, offset } of steps[at].writes) {
-        if (doubt !== null && lineageOf(id) === undefined) temporaries[id] = new Lineage(faults, slot.bytes);
-        lineageOf(id)?.write(layout, offset, doubt);
+      for (let next = 0; next < reads.length; next++) {
+        const { id, layout, offset } = reads[next];
+        const read = lineages[id]?.of(layout, offset) ?? doubts[id];
+        if (read !== null && read !== doubt) doubt = faults.join(doubt, read);
+      }
+      if (raised[at] !== undefined) doubt = faults.join(doubt, raised[at] as Doubt);
+      for (let next = 0; next < writes.length; next++) {
+        const { id, slot, layout, offset, fillsSlot } = writes[next];
+        if (lineages[id] === null && !fillsSlot) {
+          lineages[id] = new Lineage(faults, slot.bytes, doubts[id]);
+          doubts[id] = null;
+        }
+        if (lineages[id] === null) doubts[id] = doubt;
+        else lineages[id].write(layout, offset, doubt);
       }
     }
   }

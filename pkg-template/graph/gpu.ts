@@ -90,13 +90,14 @@ export class GpuProgram extends Compiled {
       else if (storage !== undefined) this.setEntry(entry, storage, shifts[entry] ?? 0);
     }
     this.setVariables();
-    const firstTicket = context.queue.ticket();
+    const firstTicket = context.ticket;
     let submission: number;
     try {
       submission = this.graph.run(this.code.program, context.queue, segment, ids, buffers);
     } catch (error) {
       throw typedError(error);
     } finally {
+      context.ticket = context.queue.ticket();
       context.schedule();
       for (const id of bound) if (storages[id]?.external) storages[id].unstage(false);
     }
