@@ -106,6 +106,44 @@ export default {
     await isSpoilt(packed.select(0, 1), ...outOfRange(8));
   },
 
+  "random writes to views spoil what NaN reaches on the CPU": async () => {
+    let state = 1;
+    const below = (limit) => {
+      state = (state * 48271) % 2147483647;
+      return state % limit;
+    };
+    const randomView = () => {
+      const [swaps, step, top, left, rows, columns] = [2, 2, 3, 3, 2, 2].map(below);
+      return (x) => x.asStrided([rows + 1, columns + 1], swaps ? [1, 6] : [6, step + 1], 6 * top + left);
+    };
+    const [gpu, model] = ["webgpu", "cpu"].map((device) => m.zeros([6, 6], { device }));
+    const outcomes = [];
+    for (let turn = 0; turn < 300; turn++) {
+      const [target, source, choice] = [randomView(), randomView(), below(8)];
+      if (choice === 0) target(gpu).copy_(row(3).sum());
+      else if (choice === 1) target(gpu).copy_(source(gpu).sum());
+      else target(gpu).zero_();
+      target(model).copy_(
+        choice === 0
+          ? m.full([], Number.NaN, { device: "cpu" })
+          : choice === 1
+            ? source(model).sum()
+            : m.zeros([], { device: "cpu" }),
+      );
+      const threw = source(gpu)
+        .data()
+        .then(
+          () => false,
+          () => true,
+        );
+      outcomes.push([threw, Number.isNaN(source(model).sum().item())]);
+      if (below(20) === 0) await threw;
+    }
+    const expected = outcomes.map(([, isReached]) => isReached);
+    ok(expected.includes(true) && expected.includes(false), "the turns are all alike");
+    same(await Promise.all(outcomes.map(([threw]) => threw)), expected);
+  },
+
   "a spoilt loss spoils its gradients and the weights that they step, until those are loaded again": async () => {
     const losses = [
       [(out, label) => F.crossEntropy(out, label.long()), outOfRange(5)],
