@@ -17,6 +17,7 @@ var<workgroup> staged: ${hasF16 ? "f16" : "f32"};
 }`;
   const buffer = device.createBuffer({ size: 4, usage: BUFFER.STORAGE | BUFFER.COPY_SRC | BUFFER.COPY_DST });
   const answer = device.createBuffer({ size: 4, usage: BUFFER.MAP_READ | BUFFER.COPY_DST });
+  device.pushErrorScope("validation");
   try {
     const module = device.createShaderModule({ code });
     const pipeline = device.createComputePipeline({ layout: "auto", compute: { module } });
@@ -30,6 +31,11 @@ var<workgroup> staged: ${hasF16 ? "f16" : "f32"};
     encoder.copyBufferToBuffer(buffer, 0, answer, 0, 4);
     device.queue.writeBuffer(buffer, 0, Uint32Array.of(LEAST));
     device.queue.submit([encoder.finish()]);
+  } finally {
+    // A probe that WebGPU refuses answers no, and is not the application's error.
+    device.popErrorScope().catch(() => {});
+  }
+  try {
     await answer.mapAsync(BUFFER.MAP_READ);
     return new Float32Array(answer.getMappedRange())[0] === 2 ** -24;
   } finally {

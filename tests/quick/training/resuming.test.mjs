@@ -273,9 +273,9 @@ test("callbacks that return a promise are refused, and a schedule stays where it
 });
 
 test("optimisers, their groups and schedules work in a reactive store", () => {
-  /** As Vue does, it wraps arrays and whatever has the string tag of a plain object, deeply and on each read. */
+  /** As Vue does, it wraps every object that does not opt out, deeply and on each read. */
   const reactive = (value) =>
-    /Object|Array/.test(Object.prototype.toString.call(value)) && !(value instanceof m.Tensor)
+    typeof value === "object" && value !== null && !value.__v_skip
       ? new Proxy(value, { get: (...args) => reactive(Reflect.get(...args)) })
       : value;
   for (const pair of PAIRS) {
