@@ -3,6 +3,7 @@
 import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { dependOn } from "../gpu/guards.js";
 import { tracing } from "../graph/state.js";
 import { move } from "../ops/convert.js";
 import { full } from "../ops/create.js";
@@ -171,6 +172,14 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
   else around(run);
 }
 
+/** Ones like a root. If a fault on the GPU has spoilt the root, they are spoilt too, and with them every gradient. */
+export function onesFor(root: Tensor): Tensor {
+  return scoped(() => {
+    dependOn(root);
+    return onDevice(storageOf(root).device, () => full(root.shape, 1, root.dtype));
+  });
+}
+
 /** The gradient that a pass starts from at one root: the one given, or 1 for a single element. */
 export function startingGrad(root: Tensor, given: unknown): Tensor {
   if (edgeOf(root) === null) {
@@ -181,7 +190,7 @@ export function startingGrad(root: Tensor, given: unknown): Tensor {
   if (given == null) {
     if (root._layout.info.part !== null)
       throw new AutogradError(`a ${root.dtype} tensor needs a starting gradient; pass one, or make a real loss of it`);
-    if (root.numel === 1) return onDevice(storageOf(root).device, () => full(root.shape, 1, root.dtype));
+    if (root.numel === 1) return onesFor(root);
     throw new AutogradError(
       `a tensor of shape ${showShape(root.shape)} needs a starting gradient; pass one, or reduce it to one number`,
     );

@@ -1,14 +1,16 @@
 // Recorded nodes that can be run on real storages, as often as wanted: by a compiled program, or one by one.
 
 import { blame, ShapeError, showShape } from "../errors.js";
+import { dependOn } from "../gpu/guards.js";
 import { create, execute, executeInPlace, isIntercepted } from "../runtime/dispatch.js";
-import { onDevice } from "../runtime/placement.js";
+import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Compiled } from "./compiled.js";
 import { CpuProgram } from "./cpu.js";
+import { guardsOf } from "./doubts.js";
 import { GpuProgram } from "./gpu.js";
 import { type Node, type Slot, slotsOf, type Use, writesOf } from "./nodes.js";
 import { untraced } from "./state.js";
@@ -94,10 +96,12 @@ export class Plan {
 
   private interpret(bindings: Bindings): void {
     const lastUse = new Map<Slot, Node>();
-    for (const node of this.nodes) for (const slot of slotsOf([node], [])) lastUse.set(slot, node);
+    const slotsUsedBy = (node: Node): Slot[] =>
+      slotsOf([node], placement.varies ? guardsOf(node).map(({ slot }) => slot) : []);
+    for (const node of this.nodes) for (const slot of slotsUsedBy(node)) lastUse.set(slot, node);
     for (const node of this.nodes) {
       this.dispatch(node, bindings);
-      for (const slot of slotsOf([node], [])) {
+      for (const slot of slotsUsedBy(node)) {
         if (slot.kind !== "value" || this.seen.has(slot) || lastUse.get(slot) !== node) continue;
         const id = this.ids.get(slot) as number;
         bindings.storages[id].release();
@@ -119,9 +123,14 @@ export class Plan {
   }
 
   /** Runs one node as an eager op. */
-  dispatch({ op, inputs, results, attributes }: Node, bindings: Bindings): void {
+  dispatch(node: Node, bindings: Bindings): void {
+    const { op, inputs, results, attributes } = node;
     const mark = openScope();
     try {
+      if (placement.varies) {
+        for (const guard of guardsOf(node))
+          if (bindings.storages[this.ids.get(guard.slot) as number]) dependOn(track(this.tensorOf(guard, bindings)));
+      }
       const operands = inputs.map((use) => {
         if (typeof use !== "object") return use;
         if (use.slot.kind === "variable") return use.slot.number;

@@ -3,6 +3,7 @@
 import { ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { belongsToGpu } from "../gpu/execute.js";
+import { openGuards } from "../gpu/guards.js";
 import { CHECK } from "../ops/require.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
@@ -110,6 +111,17 @@ let recorded = 0;
 /** A check in a lazy graph, which no op reads, so the next op takes it along. */
 let looseCheck: Node | null = null;
 
+/** The nodes that the open guards stand for. A lazy graph gets a copy of a guard that was computed eagerly. */
+function guardNodes(trace: Trace | null): Node[] {
+  return openGuards().flatMap((guard) => {
+    if (isSymbolic(guard)) return (guard._storage.slot.trace === trace && guard._storage.slot.last) || [];
+    if (trace !== null) return [];
+    const [inputs, results] = [[useOf(guard, null)], [newValue(guard._layout, guard.device, null)]];
+    const encoded = [guard._layout.info.id];
+    return { order: recorded++, op: table.cast, attributes: [guard.dtype], encoded, inputs, results, needs: [] };
+  });
+}
+
 function addNode(
   op: Primitive,
   inputs: Node["inputs"],
@@ -118,6 +130,7 @@ function addNode(
   trace = currentTrace(),
 ): void {
   const needs = inputs.flatMap((use) => (typeof use === "object" && use.slot.last) || []);
+  needs.push(...guardNodes(trace));
   const encoded = [...numbers.subarray(0, encodeAttributes(op.kinds, attributes, numbers))];
   const node: Node = { order: recorded++, op, attributes, encoded, inputs, results, needs };
   for (const { slot } of writesOf(node)) slot.last = node;

@@ -1,10 +1,11 @@
 // `grad`, `valueAndGrad`, `vjp` and `jvp`.
 import { isPlainObject, unflatten } from "../api/tree.js";
+import { onesFor } from "../autograd/engine.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { ones, zeros } from "../ops/create.js";
+import { zeros } from "../ops/create.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { requireReal, scopedBeside, settingsOf, type Transformable } from "./arguments.js";
 import { matching, pull, Tape, watched } from "./tape.js";
@@ -37,12 +38,12 @@ function differentiate(op: string, fn: Transformable, given: unknown[], withValu
       if (outputStructure !== null) {
         throw new ValueError(`the function must give one tensor, not ${showValue(value)}; for more, pass hasAux`);
       }
-      const [{ shape, dtype }] = outputs;
+      const [{ shape }] = outputs;
       if (shape.length > 0) {
         throw new ShapeError(`the function must give a 0-d tensor, not ${showShape(shape)}; use sum, vjp or jacobian`);
       }
       requireReal(outputs[0]);
-      const grads = scopedBeside(value, () => pull(outputs, inputs, [ones([], dtype)], isNested, isNested));
+      const grads = scopedBeside(value, () => pull(outputs, inputs, [onesFor(value as Tensor)], isNested, isNested));
       if (!isNested) tape.release();
       const nested = unflatten(inputStructure, grads);
       if (withValue) return [hasAux ? [value, aux] : value, nested];

@@ -7,7 +7,7 @@ use super::gpu::{GpuQueue, bits_of, dtype_of};
 use crate::gpu::queue::{Arguments, Compiled};
 use crate::graph::cpu::{self, Function, Runner};
 use crate::graph::gpu::{self, Lowered};
-use crate::graph::{Graph, Program};
+use crate::graph::{Action, Graph, Program};
 
 #[wasm_bindgen]
 pub struct GraphProgram {
@@ -41,7 +41,9 @@ impl GraphProgram {
         let mut steps = vec![-1; recorded];
         for (at, node) in self.program.graph.nodes.iter().enumerate().rev() {
             let step = at.checked_sub(self.program.prelude).map_or(-2, |step| step as i32);
-            node.sources.iter().for_each(|&source| steps[source] = step);
+            // The other sources of a node that is not fused are repeats of it, which were removed.
+            let count = if matches!(node.action, Action::Fused(_)) { node.sources.len() } else { 1 };
+            node.sources[..count].iter().for_each(|&source| steps[source] = step);
         }
         steps
     }

@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
         if matches!(action, Action::Pointwise(_)) && views.len() == inputs {
             views.push(views[0].clone());
         }
-        Ok(Node { action, views, inputs, id: id as usize, signature, sources: vec![source] })
+        Ok(Node { action, views, inputs, signature, sources: vec![source] })
     }
 }
 

@@ -111,14 +111,7 @@ fn chain_of(graph: &Graph, nodes: &[Node], dtype: DType, reads: &[usize]) -> Nod
             results.push(settled(value));
         }
     }
-    Node {
-        action: Action::Fused(Rc::new(Chain { dtype, links, results })),
-        views,
-        inputs,
-        id: nodes[0].id,
-        signature: 0,
-        sources,
-    }
+    Node { action: Action::Fused(Rc::new(Chain { dtype, links, results })), views, inputs, signature: 0, sources }
 }
 
 impl Group {

@@ -73,8 +73,6 @@ pub struct Node {
     /// The inputs, then the results.
     pub views: Vec<View>,
     pub inputs: usize,
-    /// The op's id.
-    pub id: usize,
     /// Equal for nodes that have one op and the same attributes.
     pub signature: usize,
     /// The recorded nodes whose work it does.

@@ -80,7 +80,10 @@ impl Graph {
                 candidate = earlier[candidate];
             }
             node.results().iter().zip(same).for_each(|(ours, theirs)| names[ours.buffer] = theirs.buffer);
-            if same.is_empty() {
+            if !same.is_empty() {
+                // The node that stays answers for this one's faults too.
+                self.nodes.get_mut(candidate).into_iter().for_each(|other| other.sources.extend(&node.sources));
+            } else {
                 earlier.push(std::mem::replace(&mut latest[key], self.nodes.len()));
                 for view in node.writes() {
                     writes_left[view.buffer] -= 1;
