@@ -2,12 +2,10 @@
 // places where a relaxed instruction can stand instead.
 import { showValue, ValueError } from "../errors.js";
 import { enableRelaxedSimd, setting } from "./host.js";
+import { answersRightly, probeModule } from "./simd-probe.js";
 
 const NOP = 0x01;
 const ENTRY_BYTES = 6;
-
-/** A module whose one function is `unreachable`, `f32x4.relaxed_madd`, `drop`. */
-const PROBE = [0, 97, 115, 109, 1, 0, 0, 0, 1, 4, 1, 96, 0, 0, 3, 2, 1, 0, 10, 9, 1, 7, 0, 0, 253, 133, 2, 26, 11];
 
 function choose(): [relaxed: boolean, reason: string] {
   const asked = setting("MARGAY_SIMD");
@@ -15,10 +13,14 @@ function choose(): [relaxed: boolean, reason: string] {
   if (asked !== undefined && asked !== "relaxed") {
     throw new ValueError(`MARGAY_SIMD must be "simd128" or "relaxed", not ${showValue(asked)}`);
   }
-  const probe = () => WebAssembly.validate(Uint8Array.from(PROBE));
-  if (probe() || (enableRelaxedSimd() && probe())) return [true, "the engine has relaxed SIMD"];
-  if (asked === "relaxed") throw new ValueError("MARGAY_SIMD asks for relaxed SIMD, which this engine does not have");
-  return [false, "the engine has no relaxed SIMD"];
+  const probe = probeModule();
+  const isThere = WebAssembly.validate(probe) || (enableRelaxedSimd() && WebAssembly.validate(probe));
+  if (isThere && answersRightly(probe)) return [true, "the engine has relaxed SIMD"];
+  const reason = isThere
+    ? "the engine's relaxed SIMD gives wrong answers on this processor"
+    : "the engine has no relaxed SIMD";
+  if (asked === "relaxed") throw new ValueError(`MARGAY_SIMD asks for relaxed SIMD, but ${reason}`);
+  return [false, reason];
 }
 
 /** Whether kernels use fused multiply-add and integer dot products, and why. */

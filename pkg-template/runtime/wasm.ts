@@ -2,10 +2,11 @@
 import { MargayError, OutOfMemoryError } from "../errors.js";
 import { initSync } from "../generated/margay.js";
 import { FIXED_PAGES, forOurMemory, isShared, memory, PAGE } from "./address-space.js";
-import { compileCore, readWasm } from "./host.js";
+import { compile } from "./compile.js";
+import { readWasm } from "./host.js";
 import { isRelaxed, withChosenSimd } from "./simd.js";
 
-export const module = compileCore(forOurMemory(withChosenSimd(readWasm())));
+export const module = compile(forOurMemory(withChosenSimd(readWasm())));
 /** The module's raw exports. */
 export const wasm = initSync({ module, memory });
 wasm.reportPanics();
