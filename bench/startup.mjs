@@ -16,8 +16,8 @@ const MARGAY = {
 /** `first` computes [1, 2] + [1, 2] and yields the first element. `page` is what a page imports, and `wasm` what it then fetches. */
 const LIBRARIES = {
   margay: MARGAY,
-  // Every import where the package's folder is read-only, and the first one elsewhere.
-  "margay, no code cache": { ...MARGAY, env: { NODE_DISABLE_COMPILE_CACHE: "1" } },
+  // The first import on a machine, and every one in Node 20, which has no such cache.
+  "margay, no compile cache": { ...MARGAY, env: { NODE_DISABLE_COMPILE_CACHE: "1" } },
   tfjs: {
     first: `const tf = require("@tensorflow/tfjs-core"); require("@tensorflow/tfjs-backend-wasm"); await tf.setBackend("wasm");
       const x = tf.tensor([1, 2]); return tf.add(x, x).dataSync()[0];`,
@@ -61,7 +61,7 @@ function downloadBytes({ page, wasm }) {
 
 export function measureStartup(rounds) {
   const names = Object.keys(LIBRARIES);
-  // A first round, which is not counted, fills the system's file cache and margay's code cache.
+  // A first round, which is not counted, fills the system's file cache and Node's compile cache.
   const times = Array.from({ length: rounds + 1 }, () => names.map(timeFirstResult)).slice(1);
   const figures = (name, at) => ({
     ms: median(times.map((round) => round[at])),

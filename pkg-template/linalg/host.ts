@@ -4,3 +4,5 @@ import { readBeside } from "../runtime/host.js";
 /** The compiled `linalg` crate. */
 export const readLinalg = (): Uint8Array<ArrayBuffer> =>
   readBeside("linalg.wasm", () => require("../generated/linalg.wasm"));
+
+export const compilesOnlyAtStart: boolean = false;

@@ -3,13 +3,15 @@ import { complexOf, fromPairs, isComplexTensor, pairsOf, realOf } from "../compl
 import { MargayError, OutOfMemoryError, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { product } from "../ops/dims.js";
+import { whyNoMemory } from "../runtime/address-space.js";
+import { compile } from "../runtime/compile.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import { scripted } from "../runtime/primitive.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout } from "../tensor/input.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
 import { LinAlgError } from "./deferred.js";
-import { readLinalg } from "./host.js";
+import { compilesOnlyAtStart, readLinalg } from "./host.js";
 
 type Exports = Record<string, (...values: number[]) => number> & { memory: WebAssembly.Memory };
 
@@ -22,7 +24,7 @@ const PLAN_BYTES = 16 * 2 ** 20;
 const MOST_SCRATCH = 32;
 const PAGE = 65536;
 
-let compiled: WebAssembly.Module | undefined;
+let compiled = compilesOnlyAtStart ? compile(readLinalg()) : undefined;
 let instance: Exports | undefined;
 /** The operands of the instance's largest call, in bytes. */
 let largest = 0;
@@ -51,16 +53,16 @@ function failure(status: number, launch: Launch): MargayError {
   );
 }
 
-const noRoom = (bytes: number, cause: unknown): MargayError =>
-  new OutOfMemoryError(`there is no room to work on ${bytes} bytes`, undefined, { cause });
+const noRoom = (bytes: number, cause: unknown, reason = ""): MargayError =>
+  new OutOfMemoryError(`there is no room to work on ${bytes} bytes${reason}`, undefined, { cause });
 
 function start(bytes: number): Exports {
   largest = 0;
-  compiled ??= new WebAssembly.Module(readLinalg());
+  compiled ??= compile(readLinalg());
   try {
     return new WebAssembly.Instance(compiled).exports as Exports;
   } catch (cause) {
-    throw cause instanceof RangeError ? noRoom(bytes, cause) : cause;
+    throw cause instanceof RangeError ? noRoom(bytes, cause, `: ${whyNoMemory()}`) : cause;
   }
 }
 

@@ -12,8 +12,6 @@ export function readWasm(): Uint8Array<ArrayBuffer> {
   return unpack(wasm);
 }
 
-export const compileCore = (bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module => new WebAssembly.Module(bytes);
-
 /** A page cannot ask for a collection, so the heap spills instead. */
 export function findCollector(): undefined {
   return undefined;
@@ -32,6 +30,8 @@ export function enableRelaxedSimd(): boolean {
 export function coreCount(): number {
   return globalThis.navigator?.hardwareConcurrency || 1;
 }
+
+export const spareAddressSpace = (): number => Infinity;
 
 /** Why no worker can share the memory, if that is known without trying. */
 export function threadObstacle(): string | undefined {

@@ -1,11 +1,15 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
 
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
-import { readLast, turnOnFlag, withFlag } from "./node-loader.js";
+import { setFlag } from "./node-flags.js";
+import { isSandboxed, supersedeWorkers } from "./node-sandbox.js";
+import { cpuQuota } from "./node-system.js";
 import { unpack } from "./unpack.js";
 
 export { findCollector } from "./node-collector.js";
+export { spareAddressSpace } from "./node-system.js";
 
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;
@@ -16,7 +20,7 @@ declare const MARGAY_WORKER: string;
  */
 export function readBeside(name: string, packed: () => string): Uint8Array<ArrayBuffer> {
   try {
-    const bytes = readLast(join(__dirname, name));
+    const bytes = readFileSync(join(__dirname, name));
     if (bytes[0] === 0 && bytes[1] === 0x61) return bytes;
   } catch {
     // The packed copy serves.
@@ -27,11 +31,6 @@ export function readBeside(name: string, packed: () => string): Uint8Array<Array
 /** The compiled core. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
   return readBeside("margay.wasm", () => require("../generated/margay_bg.wasm"));
-}
-
-/** Each function is validated at its first call, when it is compiled, and not the whole megabyte now. */
-export function compileCore(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
-  return withFlag("wasm-lazy-validation", () => new WebAssembly.Module(bytes));
 }
 
 /** An environment variable that is set and not empty. */
@@ -47,13 +46,13 @@ export function setting(name: string): string | undefined {
 /** Turns relaxed SIMD on in a V8 that has it behind a flag, as in Node 20, and tells whether it tried. */
 export function enableRelaxedSimd(): boolean {
   if ("Bun" in globalThis || !process.versions.v8?.startsWith("11.")) return false;
-  turnOnFlag("experimental-wasm-relaxed-simd");
-  return true;
+  return setFlag("--experimental-wasm-relaxed-simd");
 }
 
+/** The cores that the process can keep busy. Past its quota, all of its threads would be stopped for a while. */
 export function coreCount(): number {
   const os: typeof import("node:os") = require("node:os");
-  return globalThis.navigator?.hardwareConcurrency ?? os.availableParallelism();
+  return Math.max(1, Math.min(os.availableParallelism(), Math.floor(cpuQuota())));
 }
 
 /** Why no worker can share the memory, if that is known without trying. */
@@ -66,9 +65,11 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
   const { Worker }: typeof import("node:worker_threads") = require("node:worker_threads");
   // The application's flags, preloads and streams are nothing to it.
   const options = { eval: true, workerData: invitation, execArgv: [], env: {}, stdout: true, stderr: true };
-  const worker = new Worker(MARGAY_WORKER, options);
+  // It runs next to no JavaScript, and would otherwise reserve 512 MB of address space for that.
+  const worker = new Worker(MARGAY_WORKER, { ...options, resourceLimits: { codeRangeSizeMb: 16 } });
   worker.on("error", onFailure).on("exit", () => onFailure("it was stopped"));
   worker.unref();
+  if (isSandboxed()) supersedeWorkers(worker);
   return worker;
 }
 

@@ -1,5 +1,6 @@
 // How Node and Bun are asked for a garbage collection, and what it found.
 import type { Collector } from "./heap.js";
+import { setFlag } from "./node-flags.js";
 
 /** A list of dots. Node writes other text where a listing is cut short, as by a stack overflow. */
 const WHOLE_LISTING = /^WeakSet \{[\s.,]*\}$/;
@@ -27,19 +28,34 @@ function lister<T extends object>(prototype: T): (set: WeakSet<T>) => T[] | unde
   };
 }
 
+/** How many other threads may turn `--expose-gc` off under this one before it gives up. */
+const MOST_TRIES = 32;
+
+/**
+ * V8's `gc`, which a context gets if it is made while `--expose-gc` is on. Left on, the flag would give the application's
+ * contexts that global too, and make Node reject its cached code. It is one flag for all threads, so another may turn it
+ * off too soon for this one. Only a thread that has its `gc` does so, and only once, so trying again succeeds.
+ */
+function findGc(vm: typeof import("node:vm")): unknown {
+  const look = (): unknown => vm.runInNewContext("globalThis.gc");
+  const exposed = look();
+  if (exposed !== undefined) return exposed;
+  for (let tries = 0; tries < MOST_TRIES && setFlag("--expose-gc"); tries++) {
+    const gc = look();
+    if (gc === undefined) continue;
+    setFlag("--no-expose-gc");
+    return gc;
+  }
+  return undefined;
+}
+
 /** For objects with this prototype. The heap tests each way before relying on it. */
 export function findCollector<T extends object>(prototype: T): Collector<T> | undefined {
   const bun = (globalThis as { Bun?: { gc(force: boolean): void } }).Bun;
   if (bun !== undefined) return { all: () => bun.gc(true) };
-  // Loaded only now: most scripts never need them, and they would slow every start.
-  const v8: typeof import("node:v8") = require("node:v8");
+  // Loaded only now: most scripts never need it, and it would slow every start.
   const vm: typeof import("node:vm") = require("node:vm");
-  let gc: unknown = vm.runInNewContext("globalThis.gc");
-  if (typeof gc !== "function") {
-    v8.setFlagsFromString("--expose-gc");
-    gc = vm.runInNewContext("globalThis.gc");
-    v8.setFlagsFromString("--no-expose-gc");
-  }
+  const gc = findGc(vm);
   if (typeof gc !== "function") return undefined;
   // A WeakRef holds its target until the job ends. Draining a private microtask queue counts as that, and runs none of
   // the application's microtasks.

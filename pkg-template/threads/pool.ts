@@ -2,7 +2,7 @@
 import { MargayError, showValue, ValueError } from "../errors.js";
 import { setPool } from "../generated/margay.js";
 import { isShared, memory } from "../runtime/address-space.js";
-import { coreCount, setting, startWorker, threadObstacle } from "../runtime/host.js";
+import { coreCount, setting, spareAddressSpace, startWorker, threadObstacle } from "../runtime/host.js";
 import { module, trapError, unwind, wasm } from "../runtime/wasm.js";
 import { BOARD_WORDS, FAILED, JOINED, LIMIT, UNFINISHED, WAITING, type WorkerHandle } from "./board.js";
 
@@ -10,6 +10,8 @@ const MAX_THREADS = 64;
 /** Unasked, margay takes no more: each worker costs about 10 MB, and few ops gain from more. */
 const DEFAULT_MAX_THREADS = 8;
 const STACK_BYTES = 512 * 1024;
+/** The address space that a worker may reserve as it starts, and what is left to the application beside the workers. */
+const [WORKER_BYTES, APPLICATION_BYTES] = [192 * 2 ** 20, 256 * 2 ** 20];
 /** A worker that holds a task for this long, and for 20 times the whole job's expected time, is taken for dead. */
 const PATIENCE_MS = 10_000;
 const STARTING_MS = 2000;
@@ -39,8 +41,14 @@ if (fromEnvironment !== undefined) {
 function plan(): { count: number; reason: string } {
   if (wanted === undefined) {
     const cores = coreCount();
-    const reason = `the host has ${cores} core${cores === 1 ? "" : "s"}`;
+    const reason = `the host offers ${cores} core${cores === 1 ? "" : "s"}`;
     wanted = { count: Math.min(cores, DEFAULT_MAX_THREADS), reason };
+  }
+  if (wanted.count > workers.length + 1) {
+    // V8 aborts the process if a worker finds no address space. Those that are still starting have yet to take theirs.
+    const room = Math.floor((spareAddressSpace() - APPLICATION_BYTES) / WORKER_BYTES);
+    const count = 1 + Math.max(workers.length, Atomics.load(board, JOINED) + room);
+    if (count < wanted.count) wanted = { count, reason: "ulimit -v leaves no address space for more" };
   }
   const obstacle = wanted.count > 1 ? (failure ?? threadObstacle()) : undefined;
   return obstacle === undefined ? wanted : { count: 1, reason: obstacle };

@@ -1,7 +1,6 @@
 // `dist/node`: CommonJS behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
 // The main entry is one bundle. Each other entry has its own, and takes the modules that they share from the main one.
-import { createHash } from "node:crypto";
-import { appendFileSync, copyFileSync, readFileSync, statSync } from "node:fs";
+import { copyFileSync } from "node:fs";
 import { basename, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
@@ -38,15 +37,15 @@ const fromMainBundle = (namesIn) => ({
 /**
  * Takes Node's own modules from `process` where it has them. An application that is bundled as an ES module has no
  * `require`, and its bundler cannot turn ours into imports. An `import` gets the names that are used alone, since copying
- * all of `node:fs` for each importer would slow start-up.
+ * all of `node:fs` for each importer would slow start-up. An `import()` is served the same way, since jest refuses one.
  */
 const builtIns = {
   name: "built-ins",
   setup(plugin) {
     plugin.onResolve({ filter: /^node:/ }, ({ path, namespace, kind }) =>
-      namespace === "built-in" || kind === "dynamic-import"
+      namespace === "built-in"
         ? { path, external: true }
-        : { path, namespace: "built-in", suffix: kind === "require-call" ? "" : "?names" },
+        : { path, namespace: "built-in", suffix: kind === "import-statement" ? "?names" : "" },
     );
     plugin.onLoad({ filter: /^/, namespace: "built-in" }, async ({ path, suffix }) => {
       const module = `process.getBuiltinModule?.("${path}") ?? require("${path}")`;
@@ -59,15 +58,9 @@ const builtIns = {
 };
 
 async function buildLoader() {
-  const hash = createHash("sha256")
-    .update(readFileSync(inRoot(BUNDLE)))
-    .digest("hex")
-    .slice(0, 12);
-  appendFileSync(inRoot(BUNDLE), `//${hash}\n`);
   await build({
     ...common,
     entryPoints: ["pkg-template/runtime/node-loader.ts"],
-    define: { MARGAY_BUNDLE_HASH: JSON.stringify(hash), MARGAY_BUNDLE_BYTES: String(statSync(inRoot(BUNDLE)).size) },
     // Minifying would drop the comment that tells bundlers to leave `import()` alone.
     minifyWhitespace: false,
     external: ["./margay.cjs"],
@@ -151,8 +144,13 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
     });
     wrap(name, `margay-${name}.cjs`, "bundle");
   }
-  for (const name of Object.keys(entries))
-    writeFile(`dist/node/${name}.mjs`, unpacking(`import $ from "./${name}.cjs";`, exportsOf[name]));
+  // If a CommonJS module throws under a static import, Node 20 ends the process even where `import()` has a `catch`. So
+  // the ES module imports a function that cannot throw yet, and calls it.
+  for (const name of Object.keys(entries)) {
+    writeFile(`dist/node/load-${name}.cjs`, `module.exports = () => require("./${name}.cjs");\n`);
+    const preamble = `import $load from "./load-${name}.cjs";\nconst $ = $load();`;
+    writeFile(`dist/node/${name}.mjs`, unpacking(preamble, exportsOf[name]));
+  }
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
   copyFileSync(inRoot(LINALG_FILE), inRoot("dist/node/linalg.wasm"));
   for (const [name, text] of Object.entries(packed))

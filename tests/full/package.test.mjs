@@ -1,6 +1,6 @@
 // What npm publishes, and what it installs. `hosts.test.mjs` runs the result on every host.
 import assert from "node:assert/strict";
-import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -11,10 +11,7 @@ import { env, newProject, run, scratch, tarball } from "./hosts/project.mjs";
 
 const linesOf = async (...command) => (await run(...command)).stdout.trim().split("\n");
 
-test("the tarball holds the build without its code caches, and installs no other package", async (t) => {
-  const cache = inRoot("dist/node/left-by-a-run.cache");
-  writeFileSync(cache, "");
-  t.after(() => rmSync(cache, { force: true }));
+test("the tarball holds the build alone, and installs no other package", async () => {
   const files = await linesOf(scratch, "tar", ["-tzf", tarball()]);
   const published = /^package\/(dist\/.*\.([cm]?js|wasm|d\.m?ts|json)|package\.json|README\.md|LICENSE)$/;
   assert.deepEqual(

@@ -1,7 +1,7 @@
 // How the Node bundle and its wasm are found, in a copy of `dist/node`.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -11,28 +11,20 @@ import { inRoot } from "../../../scripts/lib/steps.mjs";
 function copyOfBuild(t) {
   const folder = mkdtempSync(join(tmpdir(), "margay-loader-"));
   t.after(() => rmSync(folder, { recursive: true }));
-  cpSync(inRoot("dist/node"), folder, { recursive: true, filter: (path) => !path.endsWith(".cache") });
-  const caches = () => readdirSync(folder).flatMap((name) => (name.endsWith(".cache") ? join(folder, name) : []));
-  const assertWorks = (env = {}) => {
+  cpSync(inRoot("dist/node"), folder, { recursive: true });
+  const assertWorks = () => {
     const script = 'require("./index.cjs").tensor([1, 2]).sum().item()';
-    const options = { cwd: folder, encoding: "utf8", env: { PATH: process.env.PATH, ...env } };
+    const options = { cwd: folder, encoding: "utf8", env: { PATH: process.env.PATH } };
     assert.equal(execFileSync(process.execPath, ["--print", script], options), "3\n");
   };
-  return { folder, caches, assertWorks };
+  return { folder, assertWorks };
 }
 
-test("the first import leaves a code cache, which later ones accept", (t) => {
-  const { caches, assertWorks } = copyOfBuild(t);
-  assertWorks({ NODE_DISABLE_COMPILE_CACHE: "1" });
-  assert.deepEqual(caches(), []);
+test("an import leaves no file beside the bundle", (t) => {
+  const { folder, assertWorks } = copyOfBuild(t);
+  const before = readdirSync(folder);
   assertWorks();
-  const [cache] = caches();
-  const written = statSync(cache).mtimeMs;
-  assertWorks();
-  assert.deepEqual([caches(), statSync(cache).mtimeMs], [[cache], written]);
-  writeFileSync(cache, readFileSync(cache).subarray(0, 1000));
-  assertWorks();
-  assert.ok(statSync(cache).size > 100_000, "a cache that was cut short is not replaced");
+  assert.deepEqual(readdirSync(folder), before);
 });
 
 test("without the wasm file, or with an HTML page in its place, the packed copy serves", (t) => {

@@ -1,0 +1,17 @@
+// V8's flags, which hold for every thread of the process.
+import { commandLine } from "./node-system.js";
+
+/** V8 cannot be asked whether its flags are frozen. Node and Electron leave them open unless told to, and NW.js does not. */
+function areFrozen(): boolean {
+  const freezes = (argument: string): boolean => /^--?freeze[-_]flags[-_]after[-_]init$/.test(argument);
+  return "nw" in process.versions || [...process.execArgv, ...commandLine()].some(freezes);
+}
+
+/** Sets a flag, and tells whether it could. Setting a frozen one would abort the process, past any `catch`. */
+export function setFlag(flag: string): boolean {
+  if (areFrozen()) return false;
+  // Loaded only now, as it would slow every start.
+  const v8: typeof import("node:v8") = require("node:v8");
+  v8.setFlagsFromString(flag);
+  return true;
+}
