@@ -113,6 +113,7 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
     // As the ES modules for browsers are.
     banner: { js: '"use strict";' },
     packages: "external",
+    inject: ["pkg-template/runtime/node-globals.ts"],
     plugins: [besideBundle, builtIns],
   };
   const others = Object.entries(entries).filter(([name]) => name !== "index");

@@ -72,6 +72,15 @@ async function bundleAddOn(name, source) {
   return exportsIn(built, name);
 }
 
+/**
+ * What `require` finds on a host that is not Node. That is a bundler, which takes the ES module, or the jsdom environment
+ * of an older jest, which cannot. jest gives each module a variable `jest`, and no bundler follows `requireActual`.
+ */
+function writeRequired(name) {
+  const value = `typeof jest === "object" ? jest.requireActual("../node/${name}.cjs") : require("./${name}.js")`;
+  writeFile(`dist/browser/${name}.cjs`, `module.exports = ${value};\n`);
+}
+
 /** Checks the source, and writes declarations: CommonJS ones like the Node bundle, with an ES module face. */
 function emitTypes() {
   runSetUp(process.execPath, [inRoot("node_modules/typescript/bin/tsc")]);
@@ -98,5 +107,6 @@ export async function buildPackage({ quick }) {
   const workers = buildWorkers();
   const exportsOf = await bundleForBrowsers(workers.browser, packed);
   for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);
+  Object.keys(exportsOf).forEach(writeRequired);
   await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
 }

@@ -5,5 +5,7 @@ import "./hosts/pages.mjs";
 import "./hosts/bundlers.mjs";
 import "./hosts/next.mjs";
 import "./hosts/types.mjs";
+import "./hosts/runners.mjs";
+import "./hosts/workerd.mjs";
 
 installPackages("tests/full/hosts", "The hosts");

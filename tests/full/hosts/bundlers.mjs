@@ -71,6 +71,16 @@ for (const peers of [false, true]) {
   }
 }
 
+test("esbuild for browsers gives `require` the browser build", async () => {
+  const stdin = {
+    contents: 'console.log(require("margay").ones([3]).sum().item());',
+    resolveDir: await sharedProject(false),
+  };
+  const output = newOutput();
+  await bundle({ stdin, format: "esm", conditions: ["worker"], outfile: join(output, "page.mjs") });
+  assert.equal(await printedBy([process.execPath], output, "page.mjs"), 3);
+});
+
 // Next.js's tests run webpack with the peers.
 test(`webpack for browsers, ${withOrWithout(false)}`, async (t) => {
   const [context, path] = [await sharedProject(false), newOutput()];

@@ -29,12 +29,12 @@ const ANSWERS = {
 
 export const NOT_ISOLATED = /not cross-origin isolated/;
 
-/** `alone` matches the reason for running on one thread, where that is expected. */
-export function assertOutcome(outcome, { peers, alone }) {
+/** `alone` matches the reason for running on one thread, where that is expected. `hasModel` is off for a host that is given none. */
+export function assertOutcome(outcome, { peers, alone, hasModel = true }) {
   const { model: modelOutcome, threads, threadsReason, ...answers } = outcome;
   assert.deepEqual(answers, ANSWERS);
   if (peers) assert.deepEqual(modelOutcome, model);
-  else assert.match(modelOutcome, /^MargayError: .*npm install @huggingface\/tokenizers/);
+  else if (hasModel) assert.match(modelOutcome, /^MargayError: .*npm install @huggingface\/tokenizers/);
   assert.equal(threads, alone ? 1 : 2, threadsReason);
   if (alone) assert.match(threadsReason, alone);
 }

@@ -1,7 +1,7 @@
 // The packed tarball, installed in projects outside the repository.
 import assert from "node:assert/strict";
 import { execFile, execFileSync, spawn } from "node:child_process";
-import { cpSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify, stripVTControlCharacters } from "node:util";
@@ -35,6 +35,15 @@ export function run(cwd, command, args, options = {}) {
   return promisify(execFile)(command, args, { cwd, env, timeout: 600_000, ...options }).catch((error) =>
     assert.fail(`${error.message}${error.stdout ?? ""}`),
   );
+}
+
+/** The command line of one version of Node, up to the script. */
+export async function node(major) {
+  if (process.versions.node.startsWith(`${major}.`)) return [process.execPath];
+  const path = process.env[`NODE_${major}`] ?? inRoot(`target/node${major}/bin/node`);
+  assert.ok(existsSync(path), `These tests need Node ${major}: set NODE_${major} to its path`);
+  assert.match((await run(inRoot(), path, ["--version"])).stdout, new RegExp(`^v${major}\\.`));
+  return [path];
 }
 
 /** Starts a Node server that lasts as long as the test, and gives the loopback URL that it prints. */

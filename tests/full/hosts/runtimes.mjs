@@ -1,24 +1,17 @@
 // Node, Bun and Deno, on the package as it is installed.
 import assert from "node:assert/strict";
-import { existsSync, readdirSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { inRoot } from "../../../scripts/lib/steps.mjs";
 import { vulkanEnvironment } from "../../support/vulkan.mjs";
 import { assertOutcome, printedBy, withOrWithout } from "./outcome.mjs";
-import { env, inHosts, run, sharedProject } from "./project.mjs";
+import { env, inHosts, node, run, scratch, sharedProject } from "./project.mjs";
 
 /** The makers' launchers need an install script, so the binary is taken from the package for this platform. */
 function binary(scope, file) {
   const names = readdirSync(inHosts("node_modules", scope)).filter((name) => !name.includes("musl"));
   return inHosts("node_modules", scope, names[0], file);
-}
-
-async function node(major) {
-  if (process.versions.node.startsWith(`${major}.`)) return [process.execPath];
-  const path = process.env[`NODE_${major}`] ?? inRoot(`target/node${major}/bin/node`);
-  assert.ok(existsSync(path), `These tests need Node ${major}: set NODE_${major} to its path`);
-  assert.match((await run(inRoot(), path, ["--version"])).stdout, new RegExp(`^v${major}\\.`));
-  return [path];
 }
 
 /** The command line of each, up to the script. */
@@ -45,6 +38,20 @@ for (const [name, find] of Object.entries(RUNTIMES)) {
     assert.deepEqual(await printedBy(await find(), await sharedProject(false), "ranks.mjs"), [3, 30]);
   });
 }
+
+test("Node 24: the bundle goes into Node's compile cache, and damage to that does no harm", async () => {
+  const [[path], project, TMPDIR] = [await node(24), await sharedProject(false), mkdtempSync(join(scratch, "tmp-"))];
+  const printed = async () => (await run(project, path, ["least.mjs"], { env: { TMPDIR } })).stdout;
+  assert.equal(await printed(), "11\n");
+  const files = readdirSync(TMPDIR, { recursive: true }).map((name) => join(TMPDIR, name));
+  const cache = files.find((file) => statSync(file).size > 100_000);
+  assert.ok(cache, `nothing large is among ${files}`);
+  const whole = readFileSync(cache);
+  for (const damaged of [whole.subarray(0, 1000), Buffer.from(whole).fill(0, 50_000, 60_000)]) {
+    writeFileSync(cache, damaged);
+    assert.equal(await printed(), "11\n");
+  }
+});
 
 test("Deno: the main entry needs no permission", async () => {
   const [deno] = RUNTIMES.Deno();

@@ -1,0 +1,9 @@
+// The Node build takes these in place of the globals of the same names, which jest's jsdom environment lacks, or has in part.
+import { mainRealm } from "./node-sandbox.js";
+
+export const TextEncoder = globalThis.TextEncoder ?? mainRealm().TextEncoder;
+export const TextDecoder = globalThis.TextDecoder ?? mainRealm().TextDecoder;
+export const URL = "canParse" in globalThis.URL ? globalThis.URL : mainRealm().URL;
+
+/** Looked up at each call, since applications and their tests replace it. */
+export const fetch: typeof globalThis.fetch = (...request) => (globalThis.fetch ?? mainRealm().fetch)(...request);

@@ -1,0 +1,7 @@
+import { work } from "./work.mjs";
+
+export default {
+  async test() {
+    console.log(`outcome ${JSON.stringify(await work(undefined))}`);
+  },
+};
