@@ -1,6 +1,7 @@
 // Starting a job on this machine.
 import { isListOf } from "../api/checks.js";
 import { blame, showValue, ValueError } from "../errors.js";
+import { isSignal, isUrl } from "../realms.js";
 import { coreCount, setting } from "../runtime/host.js";
 import { checkOptions } from "../tensor/input.js";
 import { runRanks } from "./host.js";
@@ -46,7 +47,7 @@ function jobOf(options: LaunchOptions): Job {
   const threads = checkCount("threads", options.threads ?? Number(setting("MARGAY_THREADS") ?? share), MAX_THREADS);
   if (!isListOf(args, (arg) => typeof arg === "string"))
     throw new ValueError(`args must be an array of strings, not ${showValue(args)}`);
-  if (signal !== undefined && !(signal instanceof AbortSignal))
+  if (signal !== undefined && !isSignal(signal))
     throw new ValueError(`signal must be an AbortSignal, not ${showValue(signal)}`);
   signal?.throwIfAborted();
   return { ranks, threads, args, timeoutMs: patience(options.timeout), signal };
@@ -59,7 +60,7 @@ function jobOf(options: LaunchOptions): Job {
  */
 export async function launch(script: string | URL, options: LaunchOptions = {}): Promise<void> {
   try {
-    if (typeof script !== "string" && !(script instanceof URL))
+    if (typeof script !== "string" && !isUrl(script))
       throw new ValueError(`the script must be a path or a file URL, not ${showValue(script)}`);
     await runRanks(script, jobOf(options));
   } catch (error) {

@@ -2,13 +2,14 @@
 import * as fs from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { FileError } from "../errors.js";
+import { isError } from "../realms.js";
 
 /** Runs calls to the file system, and turns their errors into ours. */
 export function attempt<T>(path: string, verb: string, action: () => T): T {
   try {
     return action();
   } catch (cause) {
-    if (!(cause instanceof Error) || !("code" in cause)) throw cause;
+    if (!isError(cause) || !("code" in cause)) throw cause;
     throw new FileError(`${path}: cannot be ${verb}: ${cause.message}`, undefined, { cause });
   }
 }

@@ -1,5 +1,6 @@
 // The ways to read a file: at once, or as it arrives.
 import { blame, showValue, ValueError } from "../errors.js";
+import { classOf, isBlob, isUrl } from "../realms.js";
 import { requireAttached } from "../tensor/dtypes.js";
 import { checkDevice, checkOptions } from "../tensor/input.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -16,7 +17,6 @@ const LOAD_OPTIONS = ["device", "onHeader", "filter", "transform", "maxBytes"];
 /** How long `loadFrom` works before it lets other events in. */
 const BUSY_MS = 30;
 
-const classOf = (value: unknown): string => Object.prototype.toString.call(value).slice(8, -1);
 const isRemote = (name: string): boolean => /^(https?|data|blob):/i.test(name);
 
 function checkLoadOptions(options: LoadFromOptions, names: readonly string[]): void {
@@ -41,7 +41,7 @@ export function localPath(name: string | URL): string {
 }
 
 function openLocal(file: unknown, wanted = "a path or bytes"): Source {
-  if (typeof file === "string" || file instanceof URL) return openFile(localPath(file));
+  if (typeof file === "string" || isUrl(file)) return openFile(localPath(file));
   if (ArrayBuffer.isView(file) || /^(Shared)?ArrayBuffer$/.test(classOf(file))) {
     requireAttached(file as Bytes);
     return new BytesSource(file as Bytes);
@@ -50,11 +50,11 @@ function openLocal(file: unknown, wanted = "a path or bytes"): Source {
 }
 
 function openAny(file: unknown, options: LoadFromOptions): Source {
-  if (typeof file === "string" || file instanceof URL) {
+  if (typeof file === "string" || isUrl(file)) {
     if (!hasFiles || isRemote(String(file))) return new Download(String(file), options);
   }
   const kind = classOf(file);
-  if (kind === "Blob" || kind === "File") return new BlobSource(file as Blob);
+  if (isBlob(file)) return new BlobSource(file);
   if (kind === "Response") return new Download(file as Response, options);
   if (kind === "ReadableStream") return new StreamSource("the stream", async () => file as ReadableStream);
   return openLocal(file, "a URL, a path, a Blob, a Response, a ReadableStream or bytes");

@@ -1,6 +1,7 @@
 // Writes tensors and checkpoints: to a file, to shards with an index, or to bytes.
 import { isPlainObject } from "../api/tree.js";
 import { blame, OutOfMemoryError, showValue, ValueError } from "../errors.js";
+import { isUrl } from "../realms.js";
 import { scoped } from "../runtime/scope.js";
 import { checkOptions } from "../tensor/input.js";
 import { writeAtomically, writeShards } from "./host.js";
@@ -116,7 +117,7 @@ export function save(state: object, path: string | URL, options?: SaveOptions): 
 export function save(state: object, options?: SaveOptions): Uint8Array<ArrayBuffer>;
 export function save(state: object, to?: string | URL | SaveOptions, options?: SaveOptions): unknown {
   try {
-    if (typeof to === "string" || to instanceof URL) {
+    if (typeof to === "string" || isUrl(to)) {
       if (to === "") throw new ValueError("the path is empty");
       return scoped(() => saveTo(state, localPath(to), options ?? {}));
     }

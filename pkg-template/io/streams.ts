@@ -1,14 +1,15 @@
 // The sources that make a reader wait: Blobs, streams and downloads.
 
 import { showValue } from "../errors.js";
+import { bufferOf, isError } from "../realms.js";
 import { requireAttached } from "../tensor/dtypes.js";
 import { copyFrom, PIECE, Source } from "./source.js";
 import type { LoadFromOptions } from "./types.js";
 
 /** `fetch` keeps the useful part of a failure in its cause. */
 function explain(error: unknown): string {
-  if (!(error instanceof Error)) return showValue(error);
-  return error.cause instanceof Error ? `${error.message} (${error.cause.message})` : error.message;
+  if (!isError(error)) return showValue(error);
+  return isError(error.cause) ? `${error.message} (${error.cause.message})` : error.message;
 }
 
 export class BlobSource extends Source {
@@ -26,7 +27,7 @@ export class BlobSource extends Source {
     const start = offset - this.#start;
     if (start >= 0 && start < this.#window.length) return copyFrom(this.#window, start, into);
     const slice = this.#blob.slice(offset, offset + Math.max(into.length, PIECE / 16));
-    return slice.arrayBuffer().then(
+    return bufferOf(slice).then(
       (buffer) => {
         [this.#window, this.#start] = [new Uint8Array(buffer), offset];
         if (buffer.byteLength === 0) this.size = offset;

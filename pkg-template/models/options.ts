@@ -1,5 +1,6 @@
 // Checks for what callers pass, and for what a model's files say.
 import { ValueError } from "../index.js";
+import { isError, isSignal } from "../realms.js";
 
 /** What a value must be, in words, and the test of it. */
 export type Rule<T = unknown> = readonly [wanted: string, fits: (value: unknown) => value is T];
@@ -19,7 +20,7 @@ export const TEXT = rule<string>("a string", (value) => typeof value === "string
 export const SWITCH = rule<boolean>("true or false", (value) => typeof value === "boolean");
 export const RECORD = rule<Record<string, unknown>>("an object", isRecord);
 export const CALLBACK = rule("a function", (value) => typeof value === "function");
-export const SIGNAL = rule("an AbortSignal", (value) => value instanceof AbortSignal);
+export const SIGNAL = rule("an AbortSignal", isSignal);
 
 /** A value as an error message shows it. */
 export function show(value: unknown): string {
@@ -28,7 +29,7 @@ export function show(value: unknown): string {
   return typeof value === "function" ? "a function" : isRecord(value) ? "an object" : String(value);
 }
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+export const messageOf = (error: unknown): string => (isError(error) ? error.message : String(error));
 
 /** Refuses an option that has no rule, or that breaks its rule. */
 export function checkOptions(op: string, options: unknown, rules: Readonly<Record<string, Rule>>): void {

@@ -6,4 +6,11 @@ export const TextDecoder = globalThis.TextDecoder ?? mainRealm().TextDecoder;
 export const URL = "canParse" in globalThis.URL ? globalThis.URL : mainRealm().URL;
 
 /** Looked up at each call, since applications and their tests replace it. */
-export const fetch: typeof globalThis.fetch = (...request) => (globalThis.fetch ?? mainRealm().fetch)(...request);
+export const fetch: typeof globalThis.fetch = (input, init) => {
+  if (globalThis.fetch !== undefined) return globalThis.fetch(input, init);
+  // Node's `fetch` refuses jsdom's signal, so one of Node's follows it.
+  const [own, given] = [new (mainRealm().AbortController)(), init?.signal];
+  if (given?.aborted) own.abort(given.reason);
+  given?.addEventListener("abort", () => own.abort(given.reason), { once: true });
+  return mainRealm().fetch(input, { ...init, signal: own.signal });
+};

@@ -1,6 +1,7 @@
 // Starts and stops the workers. Jobs are posted and shared in Rust: see `src/cpu/parallel/team.rs`.
 import { MargayError, showValue, ValueError } from "../errors.js";
 import { setPool } from "../generated/margay.js";
+import { isError } from "../realms.js";
 import { isShared, memory } from "../runtime/address-space.js";
 import { coreCount, setting, spareAddressSpace, startWorker, threadObstacle } from "../runtime/host.js";
 import { module, trapError, unwind, wasm } from "../runtime/wasm.js";
@@ -72,7 +73,7 @@ function giveUp(reason: string): void {
 function start(): void {
   const { count } = plan();
   const onFailure = (cause: unknown) => {
-    if (failure === undefined) giveUp(`a worker failed: ${cause instanceof Error ? cause.message : cause}`);
+    if (failure === undefined) giveUp(`a worker failed: ${isError(cause) ? cause.message : cause}`);
   };
   setLimit(count);
   try {

@@ -1,5 +1,6 @@
 // A model's files, wherever they are: on the hub, under a URL, in a folder, or in a Blob.
 import { FileError, MargayError, ValueError } from "../../index.js";
+import { isBlob, isError, isUrl } from "../../realms.js";
 import { CALLBACK, isRecord, messageOf, SIGNAL, SWITCH, show, TEXT } from "../options.js";
 import { Absent, download, showUrl } from "./download.js";
 import { baseUrl, findLocal, readText, showStatus, sizeOf, slotFor, variable } from "./host.js";
@@ -105,7 +106,7 @@ export class Files {
     readonly options: SourceOptions,
   ) {
     this.hub = webAddress(options.endpoint ?? variable("HF_ENDPOINT") ?? HUGGING_FACE, "the endpoint");
-    [this.folder, this.weights] = this.locate(source instanceof URL ? source.href : source);
+    [this.folder, this.weights] = this.locate(isUrl(source) ? source.href : source);
     const { folder, weights = "" } = this;
     const root =
       folder instanceof URL && folder.origin === this.hub.origin && /^.*?\/resolve\/[^/]+\//.exec(folder.href)?.[0];
@@ -116,7 +117,7 @@ export class Files {
   }
 
   private locate(source: unknown): [folder: Files["folder"], weights?: string | undefined] {
-    if (typeof source !== "string" && !(source instanceof Blob)) {
+    if (typeof source !== "string" && !isBlob(source)) {
       throw new ValueError(`the source must be a Hugging Face name, a folder, a file or a URL, not ${show(source)}`);
     }
     const { revision } = this.options;
@@ -129,7 +130,7 @@ export class Files {
       return splitUrl(new URL(asPath(file ?? ""), root));
     }
     if (revision !== undefined) throw new ValueError("a revision needs a Hugging Face name as the source");
-    if (source instanceof Blob) return [source, (source as Partial<File>).name ?? "the Blob"];
+    if (isBlob(source)) return [source, (source as Partial<File>).name ?? "the Blob"];
     if (local?.isFolder) return [`${local.path}/`];
     if (local !== undefined) return /^(.*[\\/]|)(.*)$/s.exec(local.path)?.slice(1) as [string, string];
     if (!/^https?:/i.test(source) && baseUrl() === undefined) {
@@ -148,7 +149,7 @@ export class Files {
   /** The source, for messages. */
   get label(): string {
     const { folder } = this;
-    return folder instanceof Blob ? `${this.weights}` : folder instanceof URL ? showUrl(folder) : folder || "./";
+    return isBlob(folder) ? `${this.weights}` : folder instanceof URL ? showUrl(folder) : folder || "./";
   }
 
   /** A file by its name in the folder. One that is not there is an error, or `undefined` if it is optional. */
@@ -166,11 +167,11 @@ export class Files {
       const path = name === this.weights ? name : asPath(name);
       return this.fetch(name, new URL(`./${path}${folder.search}`, folder), isOptional);
     }
-    if (folder instanceof Blob && name === this.weights) return inPlace(folder, name);
+    if (isBlob(folder) && name === this.weights) return inPlace(folder, name);
     if (typeof folder === "string" && findLocal(folder + name)?.isFolder === false)
       return inPlace(folder + name, folder + name);
     if (isOptional) return undefined;
-    throw new FileError(`${this.label} ${folder instanceof Blob ? "is not GGUF, and comes with" : "has"} no ${name}`);
+    throw new FileError(`${this.label} ${isBlob(folder) ? "is not GGUF, and comes with" : "has"} no ${name}`);
   }
 
   private async fetch(file: string, url: URL, isOptional: boolean): Promise<Found | undefined> {
@@ -232,7 +233,7 @@ export async function loading<T>(op: string, load: () => Promise<T>): Promise<T>
   try {
     return await load();
   } catch (error) {
-    if (error instanceof Error && "syscall" in error) throw new FileError(error.message, op, { cause: error });
+    if (isError(error) && "syscall" in error) throw new FileError(error.message, op, { cause: error });
     if (error instanceof MargayError && error.op === undefined)
       Object.assign(error, { op, message: `${op}: ${error.message}` });
     throw error;
