@@ -3,6 +3,7 @@ import "./tensor/tensor.js";
 import "./autograd/derivatives/index.js";
 import "./generated/ops.js";
 import "./threads/pool.js";
+import "./api/equality.js";
 import { keepOutOfProxies } from "./api/unproxied.js";
 import { OURS } from "./errors.js";
 import { refuseMisspellings } from "./tensor/misspellings.js";

@@ -32,6 +32,7 @@ let project;
 
 for (const [name, major, args] of [
   ["jest", 20, jest("jest")],
+  ["jest, with margay among its set-up files", 24, [...jest("jest"), "--setupFiles=margay"]],
   ["jest with jsdom", 20, jest("jest", "jest-environment-jsdom")],
   ["jest 29 with jsdom", 20, jest("jest-29", "jest-29-jsdom")],
   ["jest with jsdom", 24, jest("jest", "jest-environment-jsdom")],
@@ -46,5 +47,22 @@ for (const [name, major, args] of [
     const { stdout, stderr } = await run(await project, path, args, options);
     assert.doesNotMatch(stdout + stderr, /Warning: |did not exit/);
     assertOutcome(JSON.parse(readFileSync(join(suite.scratch, "outcome.json"))), { peers: true });
+  });
+}
+
+for (const [name, args] of [
+  ["jest", [inHosts("node_modules/jest/bin/jest.js"), "--no-cache", "--testRegex=failing"]],
+  ["vitest", [VITEST[0], "run", "--globals", "failing"]],
+]) {
+  test(`${name} shows how two tensors differ`, async () => {
+    project ??= suiteProject();
+    const failure = await run(await project, (await node(24))[0], args).then(() => "it passed", String);
+    for (const difference of [
+      /- +4\.25,\s+\+ +4\.5,/,
+      /- +7,\s+\+ +3,/,
+      /- +"dtype": "int32",\s+\+ +"dtype": "float32",/,
+    ])
+      assert.match(failure, difference);
+    assert.doesNotMatch(failure, /ShapeError|TypeError/);
   });
 }

@@ -7,13 +7,57 @@ const { transferableAbortController } = require("node:util");
 const { modelFolder, modelUrl, scratch } = JSON.parse(process.env.SUITE);
 
 module.exports = ({ test, expect }, entries, exercise) => {
-  const { m, models } = entries;
+  const { m, models, catniff } = entries;
   const folder = mkdtempSync(join(scratch, "files-"));
 
   test("every entry point runs", async () => {
     const outcome = await exercise(entries, modelFolder);
     writeFileSync(join(scratch, "outcome.json"), JSON.stringify(outcome));
   }, 120_000);
+
+  test("equal tensors are equal, however they were made", () => {
+    const leaf = m.tensor([1, 2], { requiresGrad: true });
+    const blocks = m.quantize(m.arange(32, { dtype: "float32" }), "q8_0");
+    for (const [a, b] of [
+      [m.tensor(3), leaf.sum()],
+      [
+        m.tensor([
+          [0, 2],
+          [1, 3],
+        ]),
+        m.arange(4, { dtype: "float32" }).view(2, 2).t(),
+      ],
+      [m.tensor([Number.NaN, 0]), m.tensor([Number.NaN, -0])],
+      [m.zeros([0, 2]), m.ones([0, 2])],
+      [m.complex(leaf, leaf), m.complex(leaf, leaf)],
+      [blocks, blocks.clone()],
+      [new catniff.Tensor([1, 2]), new catniff.Tensor([1, 2])],
+    ]) {
+      expect(a).toEqual(b);
+      expect({ list: [a] }).toStrictEqual({ list: [b] });
+      expect([1, a]).toContainEqual(b);
+    }
+    expect(leaf).toMatchObject({ dtype: "float32", shape: [2] });
+    expect({ leaf }).toEqual({ leaf: expect.any(m.Tensor) });
+  });
+
+  test("tensors differ by value, shape and dtype, and from what is no tensor", () => {
+    for (const [a, b] of [
+      [m.tensor(1), m.tensor(2)],
+      [m.tensor([1, 2]), m.tensor([1, 3])],
+      [m.tensor(1), m.tensor([1])],
+      [m.zeros([0, 2]), m.zeros([0, 3])],
+      [m.ones([2]), m.ones([2], { dtype: "float64" })],
+      [m.tensor([2n ** 60n]), m.tensor([2n ** 60n + 1n])],
+      [m.complex(m.ones([1]), m.ones([1])), m.complex(m.ones([1]), m.zeros([1]))],
+      [m.tensor([1, 2]), [1, 2]],
+      [m.tensor(1), 1],
+      [m.tensor(1), {}],
+    ]) {
+      expect(a).not.toEqual(b);
+      expect(b).not.toEqual(a);
+    }
+  });
 
   test("a model downloads", async () => {
     const model = await models.languageModel(modelUrl, { cacheDir: folder });
