@@ -1,5 +1,6 @@
 // The wasm heap as a cache of large blocks. `docs/memory.md` explains the scheme.
 import { OutOfMemoryError, showValue, ValueError } from "../errors.js";
+import { afterJob } from "./after-job.js";
 import { Block, clock } from "./block.js";
 import { findCollector, setting } from "./host.js";
 import { bytesUpTo, wasm } from "./wasm.js";
@@ -289,10 +290,7 @@ function place(block: HeapBlock): void {
   resident += bytes;
   fresh += bytes;
   // Once the job has ended, ordinary collections can find dead blocks too. A timer, because a loop of awaits is one job.
-  if (!weakeningIsDue && collector === null) {
-    weakeningIsDue = true;
-    setTimeout(weakenAll);
-  }
+  if (!weakeningIsDue && collector === null) weakeningIsDue = afterJob(weakenAll);
 }
 
 export function allocateBlock(bytes: number): HeapBlock {

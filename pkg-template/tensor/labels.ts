@@ -1,4 +1,5 @@
 // The list of named tensors. It holds their labels and never the tensors, so that listing one does not keep its memory.
+import { afterJob } from "../runtime/after-job.js";
 import { canCollect, collect } from "../runtime/heap.js";
 import type { Layout } from "./layout.js";
 
@@ -38,13 +39,11 @@ export function addLabel(label: Label): Label {
     collect();
   }
   fresh.add(label);
-  if (!settlingIsDue) {
-    settlingIsDue = true;
-    setTimeout(() => {
+  if (!settlingIsDue)
+    settlingIsDue = afterJob(() => {
       settlingIsDue = false;
       settle();
     });
-  }
   return label;
 }
 
