@@ -29,6 +29,7 @@ export { FloatTensor, LongTensor } from "./ops/shorthands.js";
 export { type OpProfile, type Profile, profile } from "./profile/index.js";
 export {
   emptyCache,
+  keep,
   type MemoryFigures,
   type MemoryOptions,
   memory,

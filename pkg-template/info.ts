@@ -4,6 +4,7 @@ import { blame, showValue, ValueError } from "./errors.js";
 import { type Context, current } from "./gpu/context.js";
 import { canReadNow, readLater } from "./gpu/read.js";
 import { startGpu, WANTED_FEATURES } from "./gpu/start.js";
+import { deferral } from "./runtime/deferral.js";
 import { canCollect } from "./runtime/heap.js";
 import { placement } from "./runtime/placement.js";
 import { isRelaxed, simdReason } from "./runtime/simd.js";
@@ -133,6 +134,7 @@ export { setNumThreads } from "./threads/pool.js";
 export async function synchronize(): Promise<void> {
   const { context } = current;
   try {
+    deferral.current?.flush();
     if (context !== null && (context.lost === null || placement.device === "webgpu"))
       await readLater(context, context.status, 0, 0);
   } catch (error) {

@@ -2,7 +2,6 @@
 
 import { AutogradError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { noteChange, tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
 import type { GradHook, HookHandle } from "../types.js";
@@ -182,11 +181,9 @@ export function registerHook(input: Tensor, hook: GradHook): HookHandle {
   const node = requireEdge(input, "the tensor");
   const entry = { slot: input._slot, hook };
   node.hooks = [...(node.hooks ?? []), entry];
-  const storage = storageOf(input);
-  if (tracing.current === null) noteChange(storage);
+  storageOf(input);
   return {
     remove() {
-      if (tracing.current === null) noteChange(storage);
       node.hooks = node.hooks?.filter((other) => other !== entry) ?? null;
     },
   };

@@ -8,19 +8,9 @@ import { type Layout, sameShape } from "../tensor/layout.js";
 import { REQUIRES_GRAD, Tensor } from "../tensor/tensor.js";
 import { store } from "./derivative.js";
 import { alias, detachedAlias, edgeOf, Saved } from "./graph.js";
-import { mode, withRecording } from "./mode.js";
+import { mode, withRecording, withSaver } from "./mode.js";
 import type { Node, Stored } from "./node.js";
 import { RAN_OTHER_OPS, RunLog } from "./rerun.js";
-
-function withSaver<T>(saver: (tensor: Tensor) => Stored, body: () => T): T {
-  const outer = mode.saver;
-  mode.saver = saver;
-  try {
-    return body();
-  } finally {
-    mode.saver = outer;
-  }
-}
 
 /** A saved tensor without its elements. */
 class Placeholder implements Stored {

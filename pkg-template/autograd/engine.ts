@@ -4,7 +4,6 @@ import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { dependOn } from "../gpu/guards.js";
-import { tracing } from "../graph/state.js";
 import { move } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
@@ -128,7 +127,6 @@ function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
   if (pass.retainGraph) return;
   node.release();
   node.isSpent = true;
-  tracing.current?.freed.add(node);
 }
 
 let passes = 0;

@@ -9,9 +9,9 @@ import { storageOf, Tensor } from "../tensor/tensor.js";
 import { shouldRecord, store } from "./derivative.js";
 import { passCount } from "./engine.js";
 import { alias, attach, detachedAlias, edgesOf, requiresGrad } from "./graph.js";
-import { type Edge, edgeTo, Lineage, Readings, withMissingDerivative } from "./lineage.js";
 import { mode, withObserver, withRecording } from "./mode.js";
 import { type Grads, Node, type Stored } from "./node.js";
+import { type Edge, edgeTo, Origins, Readings, withMissingDerivative } from "./origins.js";
 
 /** What a custom function's `forward` leaves for its `backward`. Other values may go in fields of your own. */
 export interface FunctionContext {
@@ -104,7 +104,7 @@ class FunctionNode extends Node {
   }
 
   /** Gives each differentiable result a new holder in the graph, since it may be an argument or be held elsewhere. */
-  adopt(args: readonly unknown[], results: readonly unknown[], lineage: Lineage): unknown[] {
+  adopt(args: readonly unknown[], results: readonly unknown[], origins: Origins): unknown[] {
     const adopted = results.map((result) => {
       if (!(result instanceof Tensor)) {
         this.outputs.push({});
@@ -127,7 +127,7 @@ class FunctionNode extends Node {
     for (const field of fields) if (field instanceof Tensor) keep(field);
     const hidden = [...this.toSave.filter((tensor) => !results.includes(tensor)), ...fields]
       .filter((value) => value !== undefined && !args.includes(value))
-      .flatMap((value) => [...(value instanceof Tensor ? lineage.sourcesOf(value) : lineage.readFrom)]);
+      .flatMap((value) => [...(value instanceof Tensor ? origins.sourcesOf(value) : origins.readFrom)]);
     this.hidden = [...new Set(hidden)].flatMap(edgeTo);
     this.toSave = [];
     this.constants.clear();
@@ -218,19 +218,19 @@ function applyFunction(definition: Definition, args: readonly unknown[]): unknow
   const node = new FunctionNode(definition, recorded ? args : args.map(() => undefined));
   const watched = recorded ? args.filter((arg): arg is Tensor => arg instanceof Tensor && requiresGrad(arg)) : [];
   const versions = watched.map((arg) => storageOf(arg).version);
-  const lineage = mode.recording || mode.observer !== null ? new Lineage(args) : null;
+  const origins = mode.recording || mode.observer !== null ? new Origins(args) : null;
   const forward = (): unknown => synchronous(definition.forward(node.context as never, ...(args as never[])));
-  const result = withRecording(false, () => withObserver(lineage, forward));
+  const result = withRecording(false, () => withObserver(origins, forward));
   if (watched.some((arg, at) => storageOf(arg).version !== versions[at])) {
     throw new AutogradError("forward changed an argument that requires a gradient in place; clone it", definition.name);
   }
-  if (lineage === null) return result;
+  if (origins === null) return result;
   const results = Array.isArray(result) ? bounded(result) : [result];
-  const sources = new Set(results.flatMap((value) => [...lineage.sourcesOf(value)]));
+  const sources = new Set(results.flatMap((value) => [...origins.sourcesOf(value)]));
   const closedOver = [...sources].filter((source) => !args.includes(source));
   for (const value of results) if (value instanceof Tensor) mode.observer?.derive([...args, ...closedOver], value);
   if (!recorded && !shouldRecord(closedOver)) return result;
   if (closedOver.length > 0) node.closeOver(closedOver);
-  const adopted = node.adopt(args, results, lineage);
+  const adopted = node.adopt(args, results, origins);
   return Array.isArray(result) ? adopted : adopted[0];
 }

@@ -50,6 +50,17 @@ export function withObserver<T>(observer: Observer | null, body: () => T): T {
   }
 }
 
+/** @internal */
+export function withSaver<T>(saver: (tensor: Tensor) => Stored, body: () => T): T {
+  const outer = mode.saver;
+  mode.saver = saver;
+  try {
+    return body();
+  } finally {
+    mode.saver = outer;
+  }
+}
+
 function withUserFunction<T>(op: string, recording: boolean, body: () => T): T {
   if (typeof body !== "function") throw new ValueError("expected a function", op);
   // What a user puts inside `noGrad` is meant to be a constant.

@@ -1,8 +1,10 @@
 // `useKernels`: the "kernels" stage of the dispatcher.
+
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
 import { requireFunction } from "../nn/arguments.js";
+import { deferral } from "../runtime/deferral.js";
 import { cpu, type Executor, intercept } from "../runtime/dispatch.js";
 import { executeView, type Inputs, planLayouts } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
@@ -90,6 +92,7 @@ export function useKernels(name: string, kernels?: Kernels): string {
   } else if (!sets.has(name)) {
     throw new ValueError(`there is no set ${showValue(name)}; there are ${[...sets.keys()].join(", ")}`, "useKernels");
   }
+  deferral.current?.flush();
   const earlier = choice;
   choice = name;
   intercept("kernels", name === "default" ? undefined : swapping);

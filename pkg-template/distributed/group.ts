@@ -3,7 +3,6 @@ import { viewAsComplex, viewAsReal } from "../complex/ops.js";
 import { isComplexTensor } from "../complex/parts.js";
 import { blame, DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { repeated } from "../graph/state.js";
 import { cast, contiguous } from "../ops/convert.js";
 import { isInexact, spliced, workingDType, wrapDim } from "../ops/dims.js";
 import { movedim } from "../ops/views.js";
@@ -140,7 +139,7 @@ export class Group {
 
   /** Returns once every rank of the job has called it. */
   barrier(): void {
-    published("barrier", () => repeated(() => together("barrier", "")));
+    published("barrier", () => together("barrier", ""));
   }
 }
 

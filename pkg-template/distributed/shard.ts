@@ -4,7 +4,7 @@ import { joint, record } from "../autograd/derivative.js";
 import { detachedAlias } from "../autograd/graph.js";
 import { DeviceError, DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
+import { deferral } from "../runtime/deferral.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import type { Layout } from "../tensor/layout.js";
@@ -50,7 +50,7 @@ function target(input: Tensor, where: Mesh | NamedSharding, spec: PartitionSpec 
   requireTensor(input);
   if (storageOf(input).device !== "cpu") throw new DeviceError("only tensors on the CPU can be sharded");
   if (!isDivisible(input._layout.info)) throw new DTypeError(`a ${input.dtype} tensor cannot be sharded`);
-  if ((tracing.current !== null && world().size > 1) || levelsOf(input).length > 0)
+  if ((deferral.current !== null && world().size > 1) || levelsOf(input).length > 0)
     throw new ValueError("a tensor cannot be sharded inside a trace or vmap; shard it before the call");
   if (!(where instanceof NamedSharding)) return [where, axesOf(where, spec as PartitionSpec, input.ndim)];
   if (spec !== undefined) throw new ValueError("a NamedSharding has a spec already");

@@ -5,6 +5,7 @@ import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError 
 import * as P from "../generated/primitives.js";
 import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
+import { undeferred } from "../runtime/deferral.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { requireAttached } from "../tensor/dtypes.js";
@@ -99,7 +100,7 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
       const fits =
         placement.device === "webgpu" &&
         Math.max(width, height) <= requireContext().device.limits.maxTextureDimension2D;
-      if (data === undefined && fits) return throughTexture(source as ImageBitmap, width, height);
+      if (data === undefined && fits) return undeferred(() => throughTexture(source as ImageBitmap, width, height));
       data ??= drawn(source as ImageBitmap, width, height).getImageData(0, 0, width, height).data;
     } catch (cause) {
       throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });

@@ -1,6 +1,8 @@
 // Runs the shader of a custom op.
+
 import { DeviceError, showValue, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
+import { eagerly } from "../runtime/deferral.js";
 import { execute } from "../runtime/dispatch.js";
 import { scoped } from "../runtime/scope.js";
 import { copyTo } from "../tensor/input.js";
@@ -49,6 +51,10 @@ function dispatch(context: Context, code: string, buffers: GPUBufferBinding[], [
 /** A GPU buffer that holds a tensor's elements from its start, in row-major order. It may be a copy in the open scope. */
 export function denseStorage(tensor: Tensor): GpuStorage {
   if (tensor.dtype === "float64") throw new DeviceError("a GPU buffer cannot hold float64; cast the tensor first");
+  return eagerly(() => denseStorageNow(tensor));
+}
+
+function denseStorageNow(tensor: Tensor): GpuStorage {
   const isThere = storageOf(tensor) instanceof GpuStorage;
   const dense = !isThere
     ? copyTo(tensor, "webgpu")

@@ -1,4 +1,5 @@
 import { DeviceError, OutOfMemoryError, ValueError } from "../errors.js";
+import { deferral } from "../runtime/deferral.js";
 import { Storage } from "../runtime/storage.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { Layout } from "../tensor/layout.js";
@@ -51,8 +52,22 @@ export class GpuStorage extends Storage implements Owner {
     this.context.pool.release(this.lease, this.context.damageAt(this.written) === undefined);
   }
 
+  /** The pool goes on watching this object as the buffer's owner, so the target keeps it alive. */
+  override moveInto(target: Storage): void {
+    const { context, lineage, written, lease } = this;
+    if (target instanceof GpuStorage) target.free();
+    Object.assign(Object.setPrototypeOf(target, GpuStorage.prototype), {
+      context,
+      lineage,
+      written,
+      lease,
+      owner: this,
+    });
+  }
+
   /** The buffer, unless its contents are gone. */
   slot(): Slot {
+    deferral.current?.settle(this);
     const damage = this.context.damageAt(this.written);
     if (damage !== undefined) throw damage;
     return this.lease.slot;
@@ -75,6 +90,7 @@ export class GpuStorage extends Storage implements Owner {
 
   /** The doubt of some bytes. */
   doubt(start = 0, length = this.bytes): Doubt | null {
+    deferral.current?.settle(this);
     return this.lineage.isSound() ? null : this.lineage.of(new Layout(dtypeInfo("uint8"), [length]), start);
   }
 

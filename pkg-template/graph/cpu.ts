@@ -37,7 +37,7 @@ export class CpuProgram extends Compiled {
   private constructor(plan: Plan) {
     super(
       plan,
-      new Set(plan.nodes.filter(({ op }) => op.script !== null)),
+      new Set(plan.nodes.filter(({ isDispatched }) => isDispatched)),
       (graph) => new GraphProgram(graph, canCompile),
     );
   }
@@ -102,8 +102,10 @@ export class CpuProgram extends Compiled {
           }
           position = program.position();
           // Kernels take their scratch space before they change an input, so one that found no room can start again.
-          if (!(error instanceof OutOfMemoryError) || position === failedAt)
-            throw blame(error, nodes[program.source()].op.name);
+          if (!(error instanceof OutOfMemoryError) || position === failedAt) {
+            this.plan.failed = nodes[program.source()];
+            throw blame(error, this.plan.failed.op.name);
+          }
           failedAt = position;
           evacuate();
           continue;

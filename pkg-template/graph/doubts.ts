@@ -11,12 +11,6 @@ import type { Plan } from "./plan.js";
 
 const usesAmong = (inputs: Node["inputs"]): Use[] => inputs.filter((use) => typeof use === "object");
 
-/** What a node depends on without reading it: the guards (`gpu/guards.ts`) that were open when it was recorded. */
-export function guardsOf({ inputs, needs }: Node): Use[] {
-  const slots = usesAmong(inputs).map(({ slot }) => slot);
-  return needs.map(writesOf).flatMap((writes) => (writes.some(({ slot }) => slots.includes(slot)) ? [] : writes));
-}
-
 /** A view, with its slot's number in the plan. */
 interface Numbered extends Use {
   readonly id: number;
@@ -47,7 +41,7 @@ export class DoubtFlow {
     this.lineages = plan.slots.map(() => null);
     this.doubts = plan.slots.map(() => null);
     this.steps = plan.nodes.map((node) => ({
-      reads: [...usesAmong(node.inputs.slice(Number(node.op === table.assign))), ...guardsOf(node)].map(numbered),
+      reads: [...usesAmong(node.inputs.slice(Number(node.op === table.assign))), ...node.guards].map(numbered),
       writes: writesOf(node).map(numbered),
     }));
   }

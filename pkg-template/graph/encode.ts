@@ -12,9 +12,9 @@ const SHARED = 2;
 const CONSTANT = 3;
 
 /** A plain number's role and dtype, as in a call frame. */
-function describeNumber(value: Scalar | undefined, varies: boolean): number[] {
-  if (typeof value === "bigint") return [WHOLE, dtypeInfo(value < 2n ** 63n && !varies ? "int64" : "uint64").id];
-  const isWhole = !varies && Number.isInteger(value) && Math.abs(value as number) < 2 ** 63;
+function describeNumber(value: Scalar | undefined, isFraction = false): number[] {
+  if (typeof value === "bigint") return [WHOLE, dtypeInfo(value < 2n ** 63n ? "int64" : "uint64").id];
+  const isWhole = !isFraction && Number.isInteger(value) && Math.abs(value as number) < 2 ** 63;
   const role = value === undefined ? ABSENT : typeof value === "boolean" ? BOOLEAN : isWhole ? WHOLE : FRACTION;
   return [role, dtypeInfo("float64").id];
 }
@@ -34,11 +34,11 @@ export function encodeGraph(
     if (typeof operand !== "object") {
       // A map cannot tell the two zeros apart.
       const index = indexIn(literals, Object.is(operand, -0) ? null : operand);
-      body.push(ids.size + index, ...describeNumber(operand, false), 0, 0);
+      body.push(ids.size + index, ...describeNumber(operand), 0, 0);
       return;
     }
     const { slot, layout, offset } = operand;
-    const type = slot.kind === "variable" ? describeNumber(slot.number, true) : [TENSOR, layout.info.id];
+    const type = slot.kind === "variable" ? describeNumber(slot.number, slot.isFraction) : [TENSOR, layout.info.id];
     body.push(ids.get(slot) as number, ...type, offset, layout.rank);
     for (let dim = 0; dim < layout.rank; dim++) body.push(layout.shape[dim], layout.strides[dim]);
   };
@@ -53,7 +53,7 @@ export function encodeGraph(
   const head = [ids.size + literals.size];
   for (const slot of ids.keys()) {
     const ofValue = lent.has(slot) ? SHARED : seen.has(slot) ? OUTPUT : TEMPORARY;
-    head.push(slot.kind === "value" ? ofValue : slot.kind === "constant" ? CONSTANT : SHARED, slot.length, slot.bytes);
+    head.push(slot.kind === "value" ? ofValue : SHARED, slot.length, slot.bytes);
   }
   for (let left = literals.size; left > 0; left--) head.push(CONSTANT, 1, 8);
   const values = [...literals.keys()].map((key) => (key === null ? -0 : (key as Scalar | undefined)));

@@ -1,16 +1,13 @@
-// Computes a recorded tensor from the data that its graph has now.
+// Computes a lazy tensor from the data that its graph has now.
+
 import { showValue, ValueError } from "../errors.js";
+import { eagerly } from "../runtime/deferral.js";
 import type { Storage } from "../runtime/storage.js";
 import { type Node, nodesBehind, type Slot, slotsOf } from "./nodes.js";
 import { type Bindings, Plan } from "./plan.js";
 import type { Symbolic } from "./record.js";
 
-export const UNKNOWN_WHILE_TRACING =
-  "the elements are not known while a function is traced, and nothing that depends on them, such as a shape, can be " +
-  "compiled. Return the tensor and read it outside, or choose with where; for an op whose shape depends on data, " +
-  "call it outside jit";
-
-/** The first slot among these that has no elements to give. In a trace, only constants have any. */
+/** The first slot among these that has no elements to give. */
 function missingAmong(slots: readonly Slot[]): Slot | undefined {
   return slots.find(({ kind, storage }) => kind !== "value" && storage === null);
 }
@@ -37,14 +34,12 @@ export class Evaluation {
   run(): Storage {
     const { plan } = this;
     const missing = missingAmong(plan.slots);
-    if (missing?.trace) throw new ValueError(UNKNOWN_WHILE_TRACING);
     if (missing !== undefined) {
       const which = missing.name === undefined ? "a placeholder" : `the placeholder ${showValue(missing.name)}`;
       throw new ValueError(`${which} has no data; call its bind(data) first`);
     }
     const bindings: Bindings = { storages: [], shifts: [] };
-    // A constant in a trace is computed once, so it is not worth kernels of its own.
-    plan.run(bindings, plan.slots[0].trace === null);
+    eagerly(() => plan.run(bindings, true));
     bindings.storages[0].holders++;
     plan.release(bindings);
     return bindings.storages[0];

@@ -1,20 +1,14 @@
 // A plan's program on WebGPU. What WGSL cannot do, and all that touches the CPU's memory, is left to the dispatcher.
 import { typedError } from "../errors.js";
 import { GpuGraph, GraphProgram } from "../generated/margay.js";
-import { table } from "../generated/primitives.js";
 import { type Context, current, requireContext } from "../gpu/context.js";
 import { GpuStorage } from "../gpu/storage.js";
 import { clock } from "../runtime/block.js";
-import { executeInPlace } from "../runtime/dispatch.js";
-import { scoped, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
-import { contiguousLayout } from "../tensor/layout.js";
-import { handle } from "../tensor/tensor.js";
 import { Compiled } from "./compiled.js";
 import { DoubtFlow } from "./doubts.js";
 import { type Node, type Slot, type Use, writesOf } from "./nodes.js";
 import type { Bindings, Plan } from "./plan.js";
-import { untraced } from "./state.js";
 
 /** Whether a view is in a `GPUBuffer`. The elements of float64 tensors stay in the CPU's memory. */
 const isInBuffer = ({ slot, layout }: Use): boolean => slot.device === "webgpu" && layout.info.name !== "float64";
@@ -23,7 +17,7 @@ const usesOf = ({ inputs, results }: Node): Use[] => [...inputs, ...results].fil
 
 /** Whether a kernel can reach all of a node's operands. Single values may come from the CPU. */
 const isQueueable = (node: Node): boolean =>
-  node.op.script === null &&
+  !node.isDispatched &&
   writesOf(node).every(isInBuffer) &&
   usesOf(node).every((use) => isInBuffer(use) || use.layout.numel === 1);
 
@@ -33,8 +27,6 @@ export class GpuProgram extends Compiled {
   private readonly doubts: DoubtFlow;
   /** For each segment, the node of the callback that follows it, or −1. The first segment is the prelude. */
   private readonly callbacks: Int32Array;
-  /** The slots that are in the CPU's memory. */
-  private readonly onHost: ReadonlySet<Slot>;
 
   static of(plan: Plan): GpuProgram {
     const context = requireContext();
@@ -52,7 +44,6 @@ export class GpuProgram extends Compiled {
     const onHost = new Set(plan.nodes.flatMap(usesOf).flatMap((use) => (isInBuffer(use) ? [] : use.slot)));
     super(plan, callbacks, (graph) => GraphProgram.forGpu(graph, context.queue), onHost);
     this.context = context;
-    this.onHost = onHost;
     this.doubts = new DoubtFlow(plan, context);
     try {
       const singles = Uint8Array.from(plan.slots, (slot) => Number(onHost.has(slot)));
@@ -111,47 +102,15 @@ export class GpuProgram extends Compiled {
       (block as GpuStorage).touch(submission, this.blocks[at] >= 0 || segment === 0);
   }
 
-  /** Copies the elements that an input reaches from one storage to another, where they lie `shift` further on. */
-  private move({ layout, offset }: Use, from: Storage, fromShift: number, to: Storage, toShift: number): void {
-    const steps = layout.shape.map((size, dim) => (size - 1) * layout.strides[dim]);
-    const first = steps.reduce((sum, step) => sum + Math.min(step, 0), offset);
-    const span = contiguousLayout(layout.info, [steps.reduce((sum, step) => sum + Math.abs(step), 1)]);
-    const view = (storage: Storage, shift: number) => track(handle(storage, span, first + shift));
-    if (layout.numel > 0)
-      untraced(() => scoped(() => executeInPlace(table.assign, [view(to, toShift), view(from, fromShift)], [])));
-  }
-
   protected execute(bindings: Bindings, blocks: Storage[]): boolean {
-    const { storages, shifts } = bindings;
     const { plan, context } = this;
-    if (storages.some((storage) => storage instanceof GpuStorage && storage.context !== context)) return false;
-    // Offsets and lengths are part of the dispatches, so an input that lies elsewhere is copied to where it was.
-    const moved: [id: number, storage: Storage, shift: number][] = [];
-    try {
-      for (const [id, shift] of shifts.entries()) {
-        const [slot, storage] = [plan.slots[id], storages[id]];
-        const fits = shift === 0 && (storage.length === slot.length || !plan.written.includes(id));
-        if (fits || this.onHost.has(slot) || !(storage instanceof GpuStorage)) continue;
-        storages[id] = new GpuStorage(context, slot.length, slot.bytes);
-        storages[id].holders++;
-        shifts[id] = 0;
-        moved.push([id, storage, shift]);
-        this.move(slot.view as Use, storage, shift, storages[id], 0);
-      }
-      this.prepare(bindings, blocks);
-      this.doubts.restart();
-      for (let segment = this.kept === null ? 0 : 1; segment < this.callbacks.length; segment++) {
-        this.queue(segment, bindings, blocks);
-        if (this.callbacks[segment] >= 0) plan.dispatch(plan.nodes[this.callbacks[segment]], bindings);
-      }
-      for (const [id, storage, shift] of moved)
-        if (plan.written.includes(id)) this.move(plan.slots[id].view as Use, storages[id], 0, storage, shift);
-      return true;
-    } finally {
-      for (const [id, storage, shift] of moved) {
-        storages[id].release();
-        [storages[id], shifts[id]] = [storage, shift];
-      }
+    if (bindings.storages.some((storage) => storage instanceof GpuStorage && storage.context !== context)) return false;
+    this.prepare(bindings, blocks);
+    this.doubts.restart();
+    for (let segment = this.kept === null ? 0 : 1; segment < this.callbacks.length; segment++) {
+      this.queue(segment, bindings, blocks);
+      if (this.callbacks[segment] >= 0) plan.dispatch(plan.nodes[this.callbacks[segment]], bindings);
     }
+    return true;
   }
 }

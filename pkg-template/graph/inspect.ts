@@ -1,21 +1,18 @@
 // Lists the instructions of a traced function, of lazy tensors, and of the autograd graph.
-import { flatten } from "../api/tree.js";
 import { edgeOf } from "../autograd/graph.js";
 import { Accumulator, type Node as GradNode } from "../autograd/node.js";
 import { AutogradError, blame, showValue, ValueError } from "../errors.js";
-import { randomState, setRandomState } from "../ops/random.js";
+import { eagerly } from "../runtime/deferral.js";
 import { contiguousLayout, type Layout, sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import { Graph, type Instruction } from "./graph.js";
-import { checkLeaves } from "./jit.js";
 import { nodesBehind, type Slot, type Use, writesOf } from "./nodes.js";
 import { Plan } from "./plan.js";
+import { Preview } from "./preview.js";
 import { isSymbolic, useOf } from "./record.js";
-import { type Call, Recording } from "./recording.js";
-import { untraced } from "./state.js";
 
 const FATES = { "-1": "removed", "-2": "constant" } as const;
-const SOURCES = { input: "input", captured: "constant", constant: "constant", variable: "variable", value: "empty" };
+const SOURCES = { input: "input", captured: "constant", variable: "variable", value: "empty" };
 
 class Listing {
   readonly instructions: Instruction[] = [];
@@ -87,18 +84,8 @@ function listPlan(plan: Plan, inputs: readonly Use[], outputs: readonly Use[]): 
 export function traceGraph<Args extends unknown[]>(fn: (...args: Args) => unknown, ...examples: Args): Graph {
   try {
     if (typeof fn !== "function") throw new ValueError(`expected a function, not ${showValue(fn)}`);
-    const [leaves, structure] = flatten(examples);
-    checkLeaves(leaves);
-    return untraced(() => {
-      const random = randomState();
-      const recording = new Recording({ fn: fn as Call["fn"], self: undefined, leaves, structure });
-      recording.discard(leaves);
-      setRandomState(random);
-      if (recording.failure !== undefined) throw recording.failure.error;
-      const { plan, inputs, results } = recording;
-      const outputs = results.flatMap(({ use, leaf }): Use[] =>
-        use ? [use] : inputs.filter(({ owner, isGrad }) => owner === leaf && !isGrad),
-      );
+    return eagerly(() => {
+      const { plan, inputs, outputs } = new Preview().run(fn as (...args: unknown[]) => unknown, examples);
       return listPlan(plan, inputs, outputs);
     });
   } catch (error) {
@@ -114,9 +101,9 @@ function requireTensors(op: string, tensors: readonly unknown[]): void {
 /** The ops that `eval` would run for some lazy tensors. For the autograd graph, see `autograd.graphOf`. */
 export function graphOf(...tensors: Tensor[]): Graph {
   requireTensors("graphOf", tensors);
-  if (!tensors.every((tensor) => isSymbolic(tensor) && tensor._storage.slot.trace === null))
+  if (!tensors.every(isSymbolic))
     throw new ValueError("expected lazy tensors; see also traceGraph and autograd.graphOf", "graphOf");
-  const outputs = tensors.map((tensor) => useOf(tensor, null));
+  const outputs = tensors.map(useOf);
   const slots = outputs.map(({ slot }) => slot);
   return listPlan(new Plan(nodesBehind(slots), new Set(slots)), [], outputs);
 }

@@ -12,9 +12,6 @@ import { evaluationOf } from "./evaluate.js";
 import { Slot } from "./nodes.js";
 import { held } from "./plan.js";
 import { isSymbolic, startRecording, symbolicTensor } from "./record.js";
-import { tracing } from "./state.js";
-
-let hasPlaceholders = false;
 
 /**
  * A tensor whose data comes later, by `bind`. Ops on it check their shapes at once, and give lazy tensors, which are
@@ -24,11 +21,9 @@ let hasPlaceholders = false;
  * @factory
  */
 export function placeholder(shape: Ints, dtype: DType = "float32"): Tensor {
-  if (tracing.current !== null) throw new ValueError("a traced function cannot make one; give it an argument instead");
-  if (!hasPlaceholders) startRecording();
-  hasPlaceholders = true;
+  startRecording();
   const model = uninitialised(shape, dtype);
-  const slot = new Slot("input", null, storageOf(model)).label(model);
+  const slot = new Slot("input", storageOf(model)).label(model);
   return symbolicTensor(slot, model._layout);
 }
 
@@ -41,9 +36,8 @@ export function placeholder(shape: Ints, dtype: DType = "float32"): Tensor {
 export function bind(input: Tensor, data: TensorData): Tensor {
   const slot = isSymbolic(input) ? input._storage.slot : undefined;
   const isWhole = input._layout.contiguous && input._layout.bytes === slot?.bytes;
-  if (slot?.kind !== "input" || slot.trace !== null || !isWhole)
+  if (slot?.kind !== "input" || !isWhole)
     throw new ValueError("only a placeholder can be bound; to change another tensor, use copy_");
-  if (tracing.current !== null) throw new ValueError("a traced function cannot bind a placeholder");
   if (data instanceof Tensor && data.dtype !== input.dtype)
     throw new DTypeError(`cannot bind ${data.dtype} data to a placeholder of ${input.dtype}; cast it`);
   const copy =
@@ -67,8 +61,7 @@ export function bind(input: Tensor, data: TensorData): Tensor {
  */
 export function evaluate(input: Tensor): Tensor {
   storageOf(input);
-  if (!isSymbolic(input) || input._storage.slot.trace !== null) return input;
-  if (tracing.current !== null) throw new ValueError("a traced function cannot evaluate a lazy tensor; do it outside");
+  if (!isSymbolic(input)) return input;
   const storage = evaluationOf(input._storage).run();
   const result = track(handle(storage, input._layout, input._offset));
   storage.release();

@@ -2,18 +2,16 @@
 
 import { blame, ShapeError, showShape } from "../errors.js";
 import { dependOn } from "../gpu/guards.js";
-import { create, execute, executeInPlace, isIntercepted } from "../runtime/dispatch.js";
-import { onDevice, placement } from "../runtime/placement.js";
+import { isIntercepted, runner } from "../runtime/dispatch.js";
+import { onDevice } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Compiled } from "./compiled.js";
 import { CpuProgram } from "./cpu.js";
-import { guardsOf } from "./doubts.js";
 import { GpuProgram } from "./gpu.js";
 import { type Node, type Slot, slotsOf, type Use, writesOf } from "./nodes.js";
-import { untraced } from "./state.js";
 
 /** For each slot of a plan, its storage in one run, and how many elements its views have moved since they were recorded. */
 export interface Bindings {
@@ -45,6 +43,8 @@ export class Plan {
   /** The slots that have storage before a run, and those of them that it writes. */
   readonly given: readonly number[];
   readonly written: readonly number[];
+  /** The node at which the last run failed, if that is known. */
+  failed: Node | undefined = undefined;
   private readonly callsOut: boolean;
   private compiled: Compiled | null = null;
 
@@ -72,12 +72,13 @@ export class Plan {
 
   /**
    * Runs the nodes. The caller has bound the slots that are no values and have no storage of their own. It finds the
-   * values that it sees in `bindings` too, and calls `release` when it has taken them. Unless it `compiles`, storages
-   * that are written may be bound more than once.
+   * values that it sees in `bindings` too, and calls `release` when it has taken them. Unless it `compiles`, the nodes
+   * run one by one. No version changes, since a write is counted when it is recorded.
    */
   run(bindings: Bindings, compiles: boolean): void {
     const { storages } = bindings;
-    const { given, slots, written } = this;
+    const { given, slots } = this;
+    this.failed = undefined;
     for (let at = 0; at < given.length; at++) storages[given[at]] ??= slots[given[at]].storage as Storage;
     const isSwapped = isIntercepted("kernels");
     // A user's kernel may dispose an input that later nodes still read.
@@ -89,15 +90,13 @@ export class Plan {
       this.release(bindings);
       throw error;
     } finally {
-      for (let at = 0; at < written.length; at++) storages[written[at]].version++;
       if (lent !== undefined) for (const storage of lent) storage.release();
     }
   }
 
   private interpret(bindings: Bindings): void {
     const lastUse = new Map<Slot, Node>();
-    const slotsUsedBy = (node: Node): Slot[] =>
-      slotsOf([node], placement.varies ? guardsOf(node).map(({ slot }) => slot) : []);
+    const slotsUsedBy = (node: Node): Slot[] => slotsOf([node], []);
     for (const node of this.nodes) for (const slot of slotsUsedBy(node)) lastUse.set(slot, node);
     for (const node of this.nodes) {
       this.dispatch(node, bindings);
@@ -115,7 +114,7 @@ export class Plan {
   storageFor(slot: Slot, { storages }: Bindings): Storage {
     const id = this.ids.get(slot) as number;
     if (storages[id] === undefined) {
-      const tensor = untraced(() => onDevice(slot.device, () => create(slot.layout as Layout)));
+      const tensor = onDevice(slot.device, () => runner().create(slot.layout as Layout));
       storages[id] = held(tensor);
       tensor.dispose();
     }
@@ -127,25 +126,26 @@ export class Plan {
     const { op, inputs, results, attributes } = node;
     const mark = openScope();
     try {
-      if (placement.varies) {
-        for (const guard of guardsOf(node))
-          if (bindings.storages[this.ids.get(guard.slot) as number]) dependOn(track(this.tensorOf(guard, bindings)));
-      }
+      for (const guard of node.guards)
+        if (bindings.storages[this.ids.get(guard.slot) as number]) dependOn(track(this.tensorOf(guard, bindings)));
       const operands = inputs.map((use) => {
         if (typeof use !== "object") return use;
         if (use.slot.kind === "variable") return use.slot.number;
         this.storageFor(use.slot, bindings);
         return track(this.tensorOf(use, bindings));
       });
-      untraced(() => {
-        if (results.length === 0) return executeInPlace(op, operands, attributes);
-        const rest: Tensor[] = [];
-        const first = onDevice(results[0].slot.device, () => execute(op, operands, attributes, rest));
-        if (op.script !== null) requireAsRecorded(first._layout, results[0].layout);
-        for (const [at, tensor] of [first, ...rest].entries())
-          bindings.storages[this.ids.get(results[at].slot) as number] = held(tensor);
-      });
+      if (results.length === 0) {
+        runner().executeInPlace(op, operands, attributes);
+        for (const target of operands.slice(0, op.written || 1)) storageOf(target as Tensor).version--;
+        return;
+      }
+      const rest: Tensor[] = [];
+      const first = onDevice(results[0].slot.device, () => runner().execute(op, operands, attributes, rest));
+      if (op.script !== null) requireAsRecorded(first._layout, results[0].layout);
+      for (const [at, tensor] of [first, ...rest].entries())
+        bindings.storages[this.ids.get(results[at].slot) as number] = held(tensor);
     } catch (error) {
+      this.failed = node;
       throw blame(error, op.name);
     } finally {
       closeScope(mark);

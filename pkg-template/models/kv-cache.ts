@@ -38,8 +38,7 @@ export class KVCache {
       m.tidy(() => {
         const store = m.empty([keyHeads, capacity, headSize], { device });
         if (old !== undefined) store.narrow(1, 0, this.length).copy_(old.narrow(1, 0, this.length).to(device));
-        // As a parameter, it outlives any `tidy` that the caller is in.
-        this.#stores[at] = new m.nn.Parameter(store, false);
+        this.#stores[at] = m.keep(store);
       });
       old?.dispose();
     }

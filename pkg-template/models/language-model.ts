@@ -86,12 +86,11 @@ export class LanguageModel {
     // A reply starts a text of its own; a continuation keeps the space before its first word.
     const text = new TextStream(this.tokenizer, isChat(prompt) ? [] : this.tokenizer.encode("a"));
     let reason: Generation["reason"] = "length";
-    const replays = this.#model.canReplay();
     cache.isBusy = true;
     try {
       while (tokens.length < end) {
         signal?.throwIfAborted();
-        const id = await this.#advance(tokens, cache, options, replays);
+        const id = await this.#advance(tokens, cache, options);
         // Nothing above waits for the event loop on the CPU, so timers and input would starve.
         await nextTask();
         if (id === undefined) continue;
@@ -113,16 +112,11 @@ export class LanguageModel {
   }
 
   /** Reads the next part of `tokens` into the cache. After the last part, it draws the token that follows. */
-  async #advance(
-    tokens: readonly number[],
-    cache: KVCache,
-    options: SamplingOptions,
-    replays: boolean,
-  ): Promise<number | undefined> {
+  async #advance(tokens: readonly number[], cache: KVCache, options: SamplingOptions): Promise<number | undefined> {
     const part = tokens.slice(cache.length, cache.length + PART_TOKENS);
     const next = m.tidy(() =>
       m.noGrad(() => {
-        const states = this.#model.forward(part, cache, replays && part.length === 1);
+        const states = this.#model.forward(part, cache);
         return cache.length < tokens.length
           ? undefined
           : sample(this.#model.logits(states.narrow(0, -1, 1)).view([-1]), options);

@@ -16,16 +16,6 @@ interface Pass {
   readonly cache: KVCache | undefined;
 }
 
-/** Each is `[heads, tokens, headSize]`. */
-type Heads = [queries: m.Tensor, keys: m.Tensor, values: m.Tensor];
-
-/** Lets each token attend to itself and to those before it, in the cache too. */
-function attend([queries, ...own]: Heads, { cache }: Pass, layer: number): m.Tensor {
-  const [keys, values] = cache?.extend(layer, ...own) ?? own;
-  const causalOffset = keys.shape[1] - queries.shape[1];
-  return F.scaledDotProductAttention(queries, keys, values, { isCausal: true, causalOffset, enableGqa: true });
-}
-
 class Attention extends m.nn.Module {
   qProj: Linear;
   kProj: Linear;
@@ -43,19 +33,16 @@ class Attention extends m.nn.Module {
     this.config = config;
   }
 
-  forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
-    return this.merge(attend(this.split(x, pass.cos, pass.sin), pass, layer));
-  }
-
-  split(x: m.Tensor, cos: m.Tensor, sin: m.Tensor): Heads {
+  /** Lets each token attend to itself and to those before it, in the cache too. */
+  forward(x: m.Tensor, { cos, sin, cache }: Pass, layer: number): m.Tensor {
     const { headSize, interleaved } = this.config;
     const heads = (projection: Linear) => projection.forward(x).view([x.shape[0], -1, headSize]).transpose(0, 1);
     const rotated = (projection: Linear) => F.rotaryEmbedding(heads(projection), cos, sin, { interleaved });
-    return [rotated(this.qProj), rotated(this.kProj), heads(this.vProj)];
-  }
-
-  merge(attended: m.Tensor): m.Tensor {
-    return this.oProj.forward(attended.transpose(0, 1).reshape([attended.shape[1], -1]));
+    const [queries, ...own] = [rotated(this.qProj), rotated(this.kProj), heads(this.vProj)];
+    const [keys, values] = cache?.extend(layer, own[0], own[1]) ?? own;
+    const options = { isCausal: true, causalOffset: keys.shape[1] - queries.shape[1], enableGqa: true };
+    const attended = F.scaledDotProductAttention(queries, keys, values, options);
+    return this.oProj.forward(attended.transpose(0, 1).reshape([x.shape[0], -1]));
   }
 }
 
@@ -91,30 +78,9 @@ class Block extends m.nn.Module {
   }
 
   forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
-    return this.feed(x.add(this.selfAttn.forward(this.inputLayernorm.forward(x), pass, layer)));
+    const attended = x.add(this.selfAttn.forward(this.inputLayernorm.forward(x), pass, layer));
+    return attended.add(this.mlp.forward(this.postAttentionLayernorm.forward(attended)));
   }
-
-  feed(x: m.Tensor): m.Tensor {
-    return x.add(this.mlp.forward(this.postAttentionLayernorm.forward(x)));
-  }
-
-  /** What comes before the attention in `forward`. */
-  begin(x: m.Tensor, cos: m.Tensor, sin: m.Tensor): Heads {
-    return this.selfAttn.split(this.inputLayernorm.forward(x), cos, sin);
-  }
-
-  /** What comes after it. */
-  end(x: m.Tensor, attended: m.Tensor): m.Tensor {
-    return this.feed(x.add(this.selfAttn.merge(attended)));
-  }
-}
-
-/** From one new token to the next only the attention changes shape, so all between two attentions can be compiled. */
-function compileBetween(before: Block | undefined, after: Block | undefined) {
-  return m.jit((x: m.Tensor, attended: m.Tensor, cos: m.Tensor, sin: m.Tensor) => {
-    const state = before?.end(x, attended) ?? x;
-    return [state, ...(after?.begin(state, cos, sin) ?? [])];
-  });
 }
 
 export class Llama extends m.nn.Module {
@@ -125,9 +91,8 @@ export class Llama extends m.nn.Module {
   lmHead: Linear | undefined;
   frequencies: m.Tensor;
   readonly config: LlamaConfig;
-  /** The modules and parameters as they were loaded. */
-  readonly #parts: object[];
-  readonly #stretches: ReturnType<typeof compileBetween>[];
+  /** Decoding repeats one pass many times, so it is worth compiling. A prompt's length seldom comes twice. */
+  readonly #decode = m.jit((ids: readonly number[], cache: KVCache) => this.#run(ids, cache));
 
   constructor(weights: Weights, config: LlamaConfig) {
     super();
@@ -143,49 +108,27 @@ export class Llama extends m.nn.Module {
     this.frequencies = this.registerBuffer("frequencies", frequencies, false);
     divisors?.dispose();
     this.config = config;
-    this.#parts = [...this.modules(), ...this.parameters()];
-    this.#stretches = [...this.layers, undefined].map((layer, at) => compileBetween(this.layers[at - 1], layer));
-  }
-
-  /** A compiled step runs no JavaScript of the layers, so it would miss a hook, and a part that has been replaced. */
-  canReplay(): boolean {
-    const parts = [...this.modules(), ...this.parameters()];
-    const isAsLoaded = (part: object, at: number) => part === this.#parts[at] && !Object.hasOwn(part, "forward");
-    return this.frequencies.device === "cpu" && parts.length === this.#parts.length && parts.every(isAsLoaded);
   }
 
   /** The `[tokens, width]` states of `ids`. With a cache they follow its tokens, and join them. */
-  forward(ids: readonly number[], cache?: KVCache, replays = false): m.Tensor {
-    const [start, { device }] = [cache?.length ?? 0, this.frequencies];
-    const end = start + ids.length;
-    cache?.reserve(end, device);
-    const angles = m.arange(start, end, { dtype: "float32", device }).outer(this.frequencies);
-    const pass = { cos: angles.cos(), sin: angles.sin(), cache };
-    const embedded = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
-    const states = replays ? this.#replay(embedded, pass) : this.#run(embedded, pass);
+  forward(ids: readonly number[], cache?: KVCache): m.Tensor {
+    cache?.reserve(cache.length + ids.length, this.frequencies.device);
+    const states = cache !== undefined && ids.length === 1 ? this.#decode(ids, cache) : this.#run(ids, cache);
     for (const id of ids) cache?.ids.push(id);
-    return this.norm.forward(states);
+    return states;
   }
 
-  #run(embedded: m.Tensor, pass: Pass): m.Tensor {
-    let x = embedded;
+  #run(ids: readonly number[], cache: KVCache | undefined): m.Tensor {
+    const [start, { device }] = [cache?.length ?? 0, this.frequencies];
+    const angles = m.arange(start, start + ids.length, { dtype: "float32", device }).outer(this.frequencies);
+    const pass = { cos: angles.cos(), sin: angles.sin(), cache };
+    let x = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
     for (const [at, layer] of this.layers.entries()) {
       const input = x;
       x = m.tidy(() => layer.forward(input, pass, at));
       input.dispose();
     }
-    return x;
-  }
-
-  /** As `#run`, for one token. */
-  #replay(embedded: m.Tensor, pass: Pass): m.Tensor {
-    let [x, attended] = [embedded, embedded];
-    for (let at = 0; ; at++) {
-      const results = this.#stretches[at](x, attended, pass.cos, pass.sin);
-      x = results[0];
-      if (at === this.layers.length) return x;
-      attended = attend(results.slice(1) as Heads, pass, at);
-    }
+    return this.norm.forward(x);
   }
 
   logits(states: m.Tensor): m.Tensor {
@@ -193,7 +136,7 @@ export class Llama extends m.nn.Module {
   }
 
   override dispose(): void {
-    for (const stretch of this.#stretches) stretch.clear();
+    this.#decode.clear();
     super.dispose();
   }
 }

@@ -7,7 +7,6 @@ import { cutHistory } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
 import { cast } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { workingDType } from "../ops/dims.js";
@@ -15,6 +14,7 @@ import { stack } from "../ops/join.js";
 import { norm } from "../ops/moments.js";
 import { item } from "../ops/read.js";
 import { requireAll } from "../ops/require.js";
+import { deferral } from "../runtime/deferral.js";
 import { scoped } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import { type Arguments, bind, switchOf } from "./arguments.js";
@@ -57,7 +57,7 @@ export function clipGradNorm_(parameters: Tensor | Iterable<Tensor>, ...args: Ar
     if (grads.length === 0) return zeros([]);
     const norms = grads.map((grad) => norm(cast(grad, workingDType(grad)), normType));
     const total = norm(stack(norms), normType);
-    if (errorIfNonfinite && tracing.current !== null) {
+    if (errorIfNonfinite && deferral.current !== null) {
       requireAll(P.lt(total, Infinity), "the norm of the gradients is not finite");
     } else if (errorIfNonfinite && !Number.isFinite(item(total))) {
       throw new ValueError(`the norm of the gradients is ${item(total)}`, "clipGradNorm_");

@@ -3,7 +3,6 @@
 import { bounded } from "../api/checks.js";
 import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { named, ValueError } from "../errors.js";
-import { tracing } from "../graph/state.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { HookHandle } from "../types.js";
 import { requireFunction } from "./arguments.js";
@@ -54,11 +53,9 @@ export function addHook(op: string, module: object, stage: Stage, hook: unknown)
   const hooks = hooked.get(module) ?? install(module, forward);
   const entry = { stage, hook: hook as Hook };
   hooks.entries = [...hooks.entries, entry];
-  if (tracing.current === null) tracing.epoch++;
   return {
     remove() {
       if (!hooks.entries.includes(entry)) return;
-      if (tracing.current === null) tracing.epoch++;
       hooks.entries = hooks.entries.filter((other) => other !== entry);
       if (hooks.entries.length > 0) return;
       hooked.delete(module);

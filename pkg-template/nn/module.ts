@@ -3,7 +3,6 @@ import { keepOutOfProxies } from "../api/unproxied.js";
 import { detach } from "../autograd/backward.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { named, OURS, showValue, ValueError } from "../errors.js";
-import { tracing } from "../graph/state.js";
 import { clone } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
@@ -90,12 +89,10 @@ export class Module {
 
   /** Whether layers such as `Dropout` and `BatchNorm` act as in training. `train` and `eval` set it throughout. */
   get training(): boolean {
-    tracing.current?.observe(this, "training", this[TRAINING]);
     return this[TRAINING];
   }
 
   set training(training: boolean) {
-    tracing.current?.assign(this, "training", training);
     this[TRAINING] = training;
   }
 

@@ -3,7 +3,7 @@
 import { assign, callInPlace } from "../autograd/call.js";
 import { IndexError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
+import { deferral } from "../runtime/deferral.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
@@ -114,7 +114,7 @@ function writeMasked(target: Tensor, mask: Tensor, values: Tensor, accumulate: b
 
 /** Writes or adds `values`, broadcast and cast, in place at the elements that a list picks. Of equal indices, the last wins. */
 export function writeAt(target: Tensor, list: IndexList, values: Operand, accumulate = false): Tensor {
-  const mask = tracing.current !== null && list.length === 1 ? list[0] : undefined;
+  const mask = deferral.current !== null && list.length === 1 ? list[0] : undefined;
   if (mask?.dtype === "bool" && sameShape(mask.shape, target.shape.slice(0, mask.ndim)))
     return writeMasked(target, mask, operandAs(values, target.dtype), accumulate);
   const { view, joined, dim, index, shape } = select(target, list);

@@ -4,7 +4,7 @@ import { fromPairs, isComplexTensor, pairsOf } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
-import { repeated, varying } from "../graph/state.js";
+import { undoLog } from "../runtime/deferral.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
@@ -30,22 +30,18 @@ function currentSeed(): bigint {
   return seed;
 }
 
-const drawsSoFar = (): number => draws;
-
-function countDraw(): void {
-  draws++;
-}
-
-function uncountDraw(): void {
-  draws--;
+/** Comes before the stream moves. Inside `jit` it moves back if an earlier op fails. */
+function noteMove(): void {
+  undoLog()?.onFailure(setRandomState.bind(null, randomState()));
 }
 
 /** The stream's next draw. */
 export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", dtype: DType): Tensor {
   if (dtype === "float8_e8m0fnu")
     throw new DTypeError(`${dtype} has neither zero nor a sign, so it cannot hold a draw`);
-  const result = P.random(varying(currentSeed), varying(drawsSoFar), shape, distribution, dtype);
-  repeated(countDraw, uncountDraw);
+  const result = P.random(currentSeed(), draws, shape, distribution, dtype);
+  noteMove();
+  draws++;
   return result;
 }
 
@@ -181,15 +177,12 @@ export interface RandomState {
   draws: number;
 }
 
-/** Where the stream is. In a trace, each replay brings the result up to date, for `setRandomState` to read. */
+/** Where the stream is. */
 export function randomState(): RandomState {
-  const state = { seed: 0n, draws: 0 };
-  repeated(() => Object.assign(state, { seed: currentSeed(), draws }));
-  return state;
+  return { seed: currentSeed(), draws };
 }
 
 export function setRandomState(state: RandomState): void {
-  repeated(() => {
-    ({ seed, draws } = state);
-  });
+  noteMove();
+  ({ seed, draws } = state);
 }

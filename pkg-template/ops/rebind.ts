@@ -4,7 +4,7 @@ import { dropGrad } from "../autograd/grad-field.js";
 import { baseOf, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { mode, withRecording } from "../autograd/mode.js";
 import { AutogradError, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
-import { noteRebind, tracing } from "../graph/state.js";
+import { undoLog } from "../runtime/deferral.js";
 import { track } from "../runtime/scope.js";
 import { checkedLayout, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
@@ -16,7 +16,16 @@ import { asStrided, squeeze, t, transpose, unsqueeze } from "./views.js";
 /** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
 export function rebind(target: Tensor, source: Tensor): Tensor {
   const [old, storage] = [storageOf(target), storageOf(source)];
-  noteRebind(target, source);
+  const log = undoLog();
+  if (log !== undefined && !log.isPending(old)) {
+    const before = handle(old, target._layout, target._offset);
+    const release = (): void => before.dispose();
+    const restore = (): void => {
+      if (target._storage !== null) rebind(target, before);
+      release();
+    };
+    log.onFailure(restore, release);
+  }
   // A view's history is brought up to date while it can still be traced to its base.
   gradFnOf(target);
   target._base = target._baseNode = null;
@@ -51,7 +60,6 @@ export function replace(input: Tensor, other: Tensor): Tensor {
  * @op method
  */
 export function untypedStorage(input: Tensor): UntypedStorage {
-  tracing.current?.pin(input);
   return UntypedStorage.of(input);
 }
 

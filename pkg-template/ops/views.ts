@@ -2,7 +2,6 @@
 
 import { DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
 import { track } from "../runtime/scope.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { Layout } from "../tensor/layout.js";
@@ -196,7 +195,6 @@ export function diagonal(input: Tensor, offset: Int = 0, dim1: Int = 0, dim2: In
  */
 export function asStrided(input: Tensor, size: Ints, stride: Ints, storageOffset?: Int): Tensor {
   if (stride.some((step) => step < 0)) throw new ValueError(`stride ${showShape(stride)} has a negative step`);
-  tracing.current?.pin(input);
   return P.asStrided(input, size, stride, storageOffset);
 }
 

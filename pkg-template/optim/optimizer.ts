@@ -7,11 +7,11 @@ import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { repeated, tracing } from "../graph/state.js";
 import { requireFunction } from "../nn/arguments.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
 import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
 import { item } from "../ops/read.js";
+import { undoLog } from "../runtime/deferral.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
 import { CUSTOM, kindOf } from "./kinds.js";
@@ -30,33 +30,42 @@ export type ParamGroup<Settings> = Settings & { params: Tensor[]; name?: string;
 /** An optimiser's first argument: tensors, or groups of them. */
 export type Params<Settings> = Iterable<Tensor> | Iterable<BaseParamGroup & Partial<Settings>>;
 
-/** Its tensors outlive every `tidy`. */
+/** Its tensors outlive every `tidy`, and a step that fails inside `jit` leaves its entries as they were. */
 class StateMap<Value> extends Map<Tensor, Value> {
   override set(parameter: Tensor, value: Value): this {
     if (value instanceof Tensor) keep(value);
+    undoLog()?.onFailure(this.#restorer(parameter));
     return super.set(parameter, value);
+  }
+
+  #restorer(parameter: Tensor): () => void {
+    const old = this.get(parameter);
+    return () => {
+      const fresh = this.get(parameter);
+      if (fresh instanceof Tensor && fresh !== old) fresh.dispose();
+      if (old === undefined) this.delete(parameter);
+      else super.set(parameter, old);
+    };
   }
 }
 
-/** Gives an object a setting of its own, whose reads and writes a trace follows. */
+/** Gives an object a setting of its own, which goes back to its value if an earlier op fails inside `jit`. */
 function defineSetting(owner: object, name: string, first: unknown): void {
   let value = first;
   Object.defineProperty(owner, name, {
     enumerable: true,
     configurable: true,
-    get() {
-      tracing.current?.observe(owner, name, value);
-      return value;
-    },
+    get: () => value,
     set(next: unknown) {
-      tracing.current?.assign(owner, name, next);
+      const old = value;
+      undoLog()?.onFailure(() => Reflect.set(owner, name, old));
       value = next;
     },
   });
 }
 
-/** @internal The `update` methods that tell a trace of all their state. No step with another is ever replayed. */
-export const replayable = new Set<unknown>();
+/** @internal The `update` methods of margay's own optimisers. */
+export const builtInRules = new Set<unknown>();
 
 /** PyTorch saves a count as a tensor. */
 function countIn(value: SavedValue): number {
@@ -92,18 +101,13 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
       this.#refuse(`the settings must be an object, not ${showValue(defaults)}`);
     }
     this.#names = Object.keys(defaults);
-    const optimizer = this;
     for (const name of this.#names) {
       defineSetting(this, name, copied(Reflect.get(defaults, name)));
       Object.defineProperty(this.#inherited, name, {
-        get() {
-          const value = Reflect.get(optimizer, name);
-          tracing.current?.observe(this, name, value);
-          return value;
-        },
+        get: () => Reflect.get(this, name),
         set(value: unknown) {
-          defineSetting(this, name, undefined);
-          this[name] = value;
+          defineSetting(this, name, value);
+          undoLog()?.onFailure(() => Reflect.deleteProperty(this, name));
         },
       });
     }
@@ -128,13 +132,11 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   }
 
   get paramGroups(): ParamGroup<Settings>[] {
-    if (!replayable.has(this.update)) tracing.current?.spend();
     return this.#groups;
   }
 
   /** A group with no `lr` starts at the rate that the optimiser had before any schedule, as in PyTorch. */
   addParamGroup(group: BaseParamGroup & Partial<Settings>): void {
-    tracing.current?.spend();
     if (group?.params === undefined) this.#refuse(`expected a group such as { params }, not ${showValue(group)}`);
     const known = [...this.#names, "params", "name", "initialLr"];
     const unknown = this.#names.length === 0 ? undefined : Object.keys(group).find((key) => !known.includes(key));
@@ -184,22 +186,11 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   step(closure?: () => unknown): unknown {
     if (closure !== undefined) requireFunction("step", closure);
     const loss = closure === undefined ? undefined : synchronous(withRecording(true, closure), "step");
-    this.#guardGroups();
-    repeated(() => {
-      for (const group of this.paramGroups) this.#check(group);
-    });
+    for (const group of this.paramGroups) this.#check(group);
     withRecording(false, () => {
       for (const group of this.paramGroups) for (const parameter of group.params) this.#update(parameter, group);
     });
     return loss;
-  }
-
-  /** Keeps a trace from being replayed once parameters have been added or removed. */
-  #guardGroups(): void {
-    if (tracing.current === null) return;
-    const count = (): number => this.#groups.reduce((sum, { params }) => sum + params.length, 0);
-    const before = count();
-    tracing.current.guard(() => count() === before);
   }
 
   #update(parameter: Tensor, group: ParamGroup<Settings>): void {
@@ -217,7 +208,6 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** Clears every gradient, or fills it with zeros. */
   zeroGrad(setToNone: boolean | { setToNone?: boolean } = true): void {
-    this.#guardGroups();
     for (const { params } of this.#groups) clearGrads(params, setToNone);
   }
 
@@ -229,7 +219,6 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** A copy of the settings and the state. */
   stateDict(): OptimizerState {
-    tracing.current?.spend();
     const state: OptimizerState["state"] = {};
     for (const [at, parameter] of this.#parameters().entries()) {
       for (const [name, map] of this.#state) {
@@ -276,7 +265,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
         if (value === null || (map === undefined && key === "step" && kindOf(this) === "RMSprop")) return [];
         if (map === undefined) throw new ValueError(`${this.constructor.name} has no state "${key}"`);
         // The built-in rules keep a number only as their count of steps.
-        const isCount = replayable.has(this.update) ? spelling(key) === "step" : typeof value === "number";
+        const isCount = builtInRules.has(this.update) ? spelling(key) === "step" : typeof value === "number";
         const loaded = isCount ? countIn(value) : savedTensor(`${numbers[at]}.${key}`, value, parameter);
         return { map, parameter, loaded: loaded instanceof Tensor ? P.cast(loaded, parameter.dtype) : loaded };
       }),
@@ -295,7 +284,6 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** Frees the state now. The parameters stay, and a further step starts afresh. */
   dispose(): void {
-    tracing.current?.spend();
     for (const map of this.#state.values()) {
       for (const value of map.values()) if (value instanceof Tensor) value.dispose();
       map.clear();

@@ -4,7 +4,6 @@ import { callInPlace } from "../autograd/call.js";
 import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { repeated, tracing, untraced, varying } from "../graph/state.js";
 import { to } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
@@ -12,7 +11,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
-import { BaseOptimizer, type BaseParamGroup, type Params, replayable } from "./optimizer.js";
+import { BaseOptimizer, type BaseParamGroup, builtInRules, type Params } from "./optimizer.js";
 
 /** The settings that all of them have. */
 export interface CommonSettings {
@@ -88,12 +87,10 @@ function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
   const old = map.get(parameter);
   let buffer = old as Tensor;
   if (old?.dtype !== parameter.dtype || old.device !== parameter.device) {
-    // It is made outside any trace, as a replay must not start it again.
-    buffer = untraced(() =>
+    buffer =
       old === undefined
         ? onDevice(parameter.device, () => zeros(parameter.shape, parameter.dtype))
-        : scoped(() => to(old, parameter)),
-    );
+        : scoped(() => to(old, parameter));
     old?.dispose();
     map.set(parameter, buffer);
   }
@@ -103,7 +100,6 @@ function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
     buffer = split;
     map.set(parameter, buffer);
   }
-  tracing.current?.guard(() => map.get(parameter) === buffer);
   return buffer;
 }
 
@@ -150,16 +146,11 @@ export class SGD extends BaseOptimizer<SGDSettings> {
     let direction = penalised(parameter, grad, group.maximize, group.weightDecay);
     if (momentum !== 0) {
       const share = this.momentumBuffers.has(parameter) ? 1 - group.dampening : 1;
-      if (share !== 1 - group.dampening) tracing.current?.spend();
       const buffer = bufferOf(this.momentumBuffers, parameter);
       addScaled_(scale_(buffer, momentum), direction, share);
       direction = group.nesterov ? P.addScaled(direction, buffer, momentum) : buffer;
     }
-    addScaled_(
-      parameter,
-      direction,
-      varying(() => -group.lr),
-    );
+    addScaled_(parameter, direction, -group.lr);
   }
 }
 
@@ -201,38 +192,23 @@ export class Adam extends BaseOptimizer<AdamSettings> {
     const [parameter, grad] = [parts(key), parts(wholeGrad)];
     const { betas, eps, weightDecay, maximize } = group;
     const [mean, square] = [parts(bufferOf(this.momentumBuffers, key)), parts(bufferOf(this.velocityBuffers, key))];
-    const step = (): number => (this.stepCounts.get(key) ?? 0) + 1;
+    const step = (this.stepCounts.get(key) ?? 0) + 1;
     if (group.amsgrad) {
       const direction = penalised(parameter, grad, maximize, this._decoupled ? 0 : weightDecay);
-      if (this._decoupled)
-        scale_(
-          parameter,
-          varying(() => 1 - group.lr * weightDecay),
-        );
+      if (this._decoupled) scale_(parameter, 1 - group.lr * weightDecay);
       average_(mean, direction, betas[0]);
       average_(square, P.mul(direction, direction), betas[1]);
       const peak = callInPlace(P.table.maximum, [parts(bufferOf(this.#peaks, key)), square]);
-      const divisor = P.addScaled(
-        eps,
-        P.sqrt(peak),
-        varying(() => (1 - betas[1] ** step()) ** -0.5),
-      );
-      addScaled_(
-        parameter,
-        P.div(mean, divisor),
-        varying(() => -group.lr / (1 - betas[0] ** step())),
-      );
+      const divisor = P.addScaled(eps, P.sqrt(peak), (1 - betas[1] ** step) ** -0.5);
+      addScaled_(parameter, P.div(mean, divisor), -group.lr / (1 - betas[0] ** step));
     } else {
       executeInPlace(
         P.table.adamStep,
-        [parameter, mean, square, maximize ? P.neg(grad) : grad, varying(() => group.lr), varying(step)],
+        [parameter, mean, square, maximize ? P.neg(grad) : grad, group.lr, step],
         [betas[0], betas[1], eps, weightDecay, this._decoupled],
       );
     }
-    repeated(
-      () => this.stepCounts.set(key, step()),
-      () => this.stepCounts.set(key, step() - 2),
-    );
+    this.stepCounts.set(key, step);
   }
 }
 
@@ -287,12 +263,8 @@ export class RMSprop extends BaseOptimizer<RMSpropSettings> {
     }
     let change = P.div(direction, callInPlace(P.table.add, [P.sqrt(spread), group.eps]));
     if (momentum !== 0) change = addScaled_(scale_(parts(bufferOf(this.#momenta, parameter)), momentum), change, 1);
-    addScaled_(
-      parts(parameter),
-      change,
-      varying(() => -group.lr),
-    );
+    addScaled_(parts(parameter), change, -group.lr);
   }
 }
 
-for (const { prototype } of [SGD, Adam, RMSprop]) replayable.add(Reflect.get(prototype, "update"));
+for (const { prototype } of [SGD, Adam, RMSprop]) builtInRules.add(Reflect.get(prototype, "update"));

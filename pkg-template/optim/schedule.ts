@@ -6,7 +6,7 @@ import { synchronous } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { keepOutOfProxies } from "../api/unproxied.js";
 import { named, showValue, ValueError } from "../errors.js";
-import { repeated, tracing } from "../graph/state.js";
+import { undoLog } from "../runtime/deferral.js";
 import { CUSTOM, kindOf, requireKind, requireSameSettings } from "./kinds.js";
 import { refuseOtherSpellings } from "./spellings.js";
 
@@ -77,7 +77,6 @@ export abstract class BaseScheduler {
     if (typeof optimizer?.lr !== "number" || !Array.isArray(optimizer.paramGroups)) {
       this._refuse(`expected an optimiser with an lr, not ${showValue(optimizer)}`);
     }
-    tracing.current?.spend();
     this.optimizer = optimizer;
     this.#wasScheduled = this.holders().some(({ initialLr }) => initialLr !== undefined);
     this.#noteBases(this.rates());
@@ -118,11 +117,18 @@ export abstract class BaseScheduler {
     }
   }
 
+  /** @internal Inside `jit`, the epoch goes back if an earlier op fails. The optimiser sees to its rates. */
+  protected _setEpoch(epoch: number): void {
+    const { lastEpoch } = this;
+    undoLog()?.onFailure(() => Object.assign(this, { lastEpoch }));
+    this.lastEpoch = epoch;
+  }
+
   /** Goes to an epoch, and gives each group the rate that `rule` makes of its own. If that throws, nothing changes. */
   #goTo(epoch: number, rule: (lr: number, base: number, group: number) => number): void {
     const [rates, before] = [this.rates(), this.lastEpoch];
     this.#noteBases(rates);
-    this.lastEpoch = epoch;
+    this._setEpoch(epoch);
     try {
       const next = rates.map((lr, at) => rule(lr, this.bases[at], Math.max(at - 1, 0)));
       this.setRates(next.map((rate) => synchronous(rate, this.constructor.name)));
@@ -176,10 +182,8 @@ export abstract class BaseScheduler {
   /** Goes to the next epoch. Call it after the optimiser's `step`. */
   step(...none: []): void {
     this._requireNone(none);
-    repeated(() => {
-      const epoch = this.lastEpoch + 1;
-      this.#goTo(epoch, (lr, base, group) => this.nextRate(epoch, lr, base, group));
-    });
+    const epoch = this.lastEpoch + 1;
+    this.#goTo(epoch, (lr, base, group) => this.nextRate(epoch, lr, base, group));
   }
 
   /** Each group's rate. */

@@ -3,7 +3,6 @@
 import { isListOf, isNumber } from "../api/checks.js";
 import { synchronous } from "../api/synchronous.js";
 import { showValue, ValueError } from "../errors.js";
-import { repeated } from "../graph/state.js";
 import { type Arguments, bind } from "../nn/arguments.js";
 import { BaseScheduler, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
 import { refuseOtherSpellings } from "./spellings.js";
@@ -294,12 +293,10 @@ export class SequentialLR extends BaseScheduler {
 
   override step(...none: []): void {
     this._requireNone(none);
-    repeated(() => {
-      const [scheduler, own] = this.turnOf(this.lastEpoch + 1);
-      if (own === 0) scheduler._seek(0);
-      else scheduler.step();
-      this.lastEpoch++;
-    });
+    const [scheduler, own] = this.turnOf(this.lastEpoch + 1);
+    if (own === 0) scheduler._seek(0);
+    else scheduler.step();
+    this._setEpoch(this.lastEpoch + 1);
   }
 
   override stateDict(): SchedulerState {

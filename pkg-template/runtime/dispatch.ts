@@ -1,4 +1,4 @@
-// Where a primitive runs. With nothing installed it goes straight to the CPU; tracing, swapped kernels and the GPU are
+// Where a primitive runs. With nothing installed it goes straight to the CPU; `jit`, swapped kernels and the GPU are
 // interceptors, which stand in a chain before the CPU from their first use.
 import type { Layout } from "../tensor/layout.js";
 import { emptyTensor, storageOf, type Tensor } from "../tensor/tensor.js";
@@ -20,7 +20,7 @@ export interface Executor {
 export type Interceptor = (next: Executor) => Executor;
 
 /** The order in which interceptors see a call. */
-const STAGES = ["complex", "batch", "shard", "checkpoint", "trace", "profile", "kernels", "device"] as const;
+const STAGES = ["complex", "batch", "shard", "checkpoint", "defer", "lazy", "profile", "kernels", "device"] as const;
 
 export const cpu: Executor = {
   execute: (op, inputs, attributes, rest) => executeOnCpu(op, inputs, attributes, rest),
@@ -33,15 +33,23 @@ export const cpu: Executor = {
   },
 };
 
-const installed: (Interceptor | undefined)[] = [];
+const installed: (Interceptor | undefined)[] = STAGES.map(() => undefined);
 let head: Executor | null = null;
+let tail = cpu;
 
 /** Puts an interceptor at a stage, or with `undefined` takes it away. */
 export function intercept(stage: (typeof STAGES)[number], interceptor: Interceptor | undefined): void {
   installed[STAGES.indexOf(stage)] = interceptor;
-  const chain = installed.reduceRight<Executor>((next, make) => make?.(next) ?? next, cpu);
+  let chain = cpu;
+  for (let at = STAGES.length - 1; at >= 0; at--) {
+    if (STAGES[at] === "lazy") tail = chain;
+    chain = installed[at]?.(chain) ?? chain;
+  }
   head = chain === cpu ? null : chain;
 }
+
+/** The stages that run an op. Those before them have seen a recorded op already, when it was called. */
+export const runner = (): Executor => tail;
 
 export const isIntercepted = (stage: (typeof STAGES)[number]): boolean =>
   installed[STAGES.indexOf(stage)] !== undefined;

@@ -5,15 +5,16 @@ import { blame, ValueError } from "../errors.js";
 import { current } from "../gpu/context.js";
 import { checkOptions } from "../tensor/input.js";
 import { liveLabels } from "../tensor/labels.js";
+import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType } from "../types.js";
 import { memory as wasmMemory } from "./address-space.js";
 import { collect, heapFigures } from "./heap.js";
-import { closeScope, openScope } from "./scope.js";
+import { closeScope, keep as keepFromScopes, openScope } from "./scope.js";
 import { residentSlabBytes } from "./slabs.js";
 
 /**
  * Runs a synchronous function, then disposes the tensors that it made, apart from those that its result holds.
- * Gradients and optimiser state are kept.
+ * Gradients, optimiser state and what is passed to `keep` are kept.
  */
 export function tidy<T>(body: () => T): T {
   if (typeof body !== "function") throw new ValueError("expected a function", "tidy");
@@ -25,6 +26,12 @@ export function tidy<T>(body: () => T): T {
     closeScope(mark, result);
   }
   return synchronousBody(result, "tidy", "in an async one, use `using` or nothing at all");
+}
+
+/** Inside `tidy` or `jit`, keeps a tensor that is not returned from being disposed, and gives it back. */
+export function keep<T extends Tensor>(tensor: T): T {
+  requireTensor(tensor, "keep");
+  return keepFromScopes(tensor);
 }
 
 /** In bytes. */

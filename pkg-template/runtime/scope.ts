@@ -1,5 +1,4 @@
 // Scopes free at once the tensors that were made inside them and that nobody outside can have seen.
-import { tracing } from "../graph/state.js";
 import { KEPT, Tensor } from "../tensor/tensor.js";
 
 const made: Tensor[] = [];
@@ -14,7 +13,6 @@ export function track(tensor: Tensor): Tensor {
 /** Takes a tensor out of every scope's reach: it is stored somewhere, or has been shown to a user. */
 export function keep<T extends Tensor>(tensor: T): T {
   tensor._flags |= KEPT;
-  tracing.current?.kept.add(tensor);
   return tensor;
 }
 

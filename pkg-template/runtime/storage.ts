@@ -1,6 +1,7 @@
 import { DisposedError } from "../errors.js";
 import type { Device } from "../types.js";
 import { clock, copyOut, isSharedBuffer } from "./block.js";
+import { deferral } from "./deferral.js";
 import { allocateBlock, freeBlock, HeapBlock, mayPin, pin, reload } from "./heap.js";
 import { writeChanges } from "./shared-writes.js";
 import { SLAB_LIMIT, Slab, slabFor } from "./slabs.js";
@@ -15,6 +16,12 @@ interface Staged {
   readonly before: Uint8Array | null;
   /** The op that it is for, by the clock. */
   readonly time: number;
+}
+
+function refuseUncomputed(): never {
+  throw new DisposedError(
+    "the tensor was never computed, as it comes from a call of jit that failed, or from traceGraph",
+  );
 }
 
 /**
@@ -33,6 +40,8 @@ export class Storage {
   version = 0;
   /** The handles that have not been disposed. Dropped ones stay counted, and are left to the garbage collector. */
   holders = 0;
+  /** Its number among the storages of the ops that wait inside `jit`, if it is one of those. */
+  number = 0;
   /** An array that a user holds. It is the truth, and is copied in for each op. */
   external: Uint8Array | null;
   private block: Slab | HeapBlock | null = null;
@@ -41,12 +50,12 @@ export class Storage {
   /** Only external storage ever has this field, which keeps all the rest small. */
   declare private staged?: Staged | undefined;
 
-  /** New storage is resident, with arbitrary contents, until the next op. */
-  constructor(length: number, bytes: number, external: Uint8Array | null = null) {
+  /** New storage is resident, with arbitrary contents, until the next op. Pending storage gets its memory by `moveInto`. */
+  constructor(length: number, bytes: number, external: Uint8Array | null = null, isPending = false) {
     this.length = length;
     this.bytes = bytes;
     this.external = external;
-    if (external === null) this.allocate();
+    if (external === null && !isPending) this.allocate();
   }
 
   get device(): Device {
@@ -122,7 +131,8 @@ export class Storage {
 
   /** The bytes where they lie, valid until the next allocation. */
   view(): Uint8Array {
-    if (this.external === null) return this.blockView(this.block as Slab | HeapBlock);
+    if (deferral.current?.settle(this)) return this.view();
+    if (this.external === null) return this.blockView(this.block ?? refuseUncomputed());
     if (this.external.length >= this.bytes) return this.external;
     throw new DisposedError(
       "the tensor's elements were in a buffer that has been transferred; transfer a copy, from data()",
@@ -131,17 +141,32 @@ export class Storage {
 
   /** Some of the bytes, to be read before the next allocation. */
   read(start: number, length: number): Uint8Array {
+    if (deferral.current?.settle(this)) return this.read(start, length);
     return this.view().subarray(start, start + length);
   }
 
   /** A copy of some of the bytes as they are now, from a device that cannot be waited for. */
   async readLater(start: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
+    if (deferral.current?.settle(this)) return this.readLater(start, length);
     return copyOut(this.read(start, length));
   }
 
   /** Whether there are elements to read, which a recorded graph may not have. */
   hasData(): boolean {
-    return true;
+    return deferral.current?.canSettle(this) ?? true;
+  }
+
+  /** Whether an op on it may run later than it is called. Nothing may change the bytes unseen in the meantime. */
+  canWait(): boolean {
+    return !this.isExposed();
+  }
+
+  /** Gives its memory to a pending storage of the same size. It is of no use afterwards. */
+  moveInto(target: Storage): void {
+    target.free();
+    target.block = this.block;
+    target.start = this.start;
+    this.block = null;
   }
 
   /** Whether a user holds an array over the bytes, so that they cannot move. */
@@ -160,6 +185,7 @@ export class Storage {
    * small storage and past the bound on pins, in a buffer of JavaScript's. Disposing no longer frees them.
    */
   expose(pinSmall = false): Uint8Array {
+    if (deferral.current?.settle(this)) return this.expose(pinSmall);
     const { block } = this;
     if (block === null || (block instanceof HeapBlock && block.entry?.pinned)) return this.view();
     if (this.isExposed() || ((this.bytes > SLAB_LIMIT || pinSmall) && mayPin(this.bytes))) pin(this.ownBlock());
@@ -170,6 +196,7 @@ export class Storage {
 
   /** Calls `use` with the bytes, which stay where they are until it returns, whatever ops it runs. */
   lend<T>(use: (bytes: Uint8Array) => T): T {
+    deferral.current?.settle(this);
     if (this.block === null) return use(this.expose());
     const block = this.ownBlock();
     block.loans++;

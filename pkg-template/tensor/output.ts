@@ -2,7 +2,6 @@
 
 import { blame, DTypeError, OutOfMemoryError, showShape, ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
 import { copyOut } from "../runtime/block.js";
 import { execute } from "../runtime/dispatch.js";
 import type { Storage } from "../runtime/storage.js";
@@ -31,7 +30,6 @@ function isDense({ _layout: layout, _offset: offset }: Tensor): boolean {
 /** The storage of a tensor whose elements a user may see in place. */
 function denseStorage(tensor: Tensor): Storage {
   const storage = storageOf(tensor);
-  tracing.current?.checkRead(tensor);
   if (isDense(tensor)) return storage;
   throw new ValueError(
     `shape ${showShape(tensor.shape)} with strides ${showShape(tensor.strides)} and offset ${tensor.offset} is not ` +
@@ -57,7 +55,6 @@ export function exposeValue(tensor: Tensor): TypedArray {
 
 /** Gives `use` a storage, and the run of its bytes that holds the elements, row-major and in `dtype`. */
 function withRun<T>(tensor: Tensor, dtype: DType, use: (storage: Storage, start: number, layout: Layout) => T): T {
-  tracing.current?.checkRead(tensor);
   const dense = isDense(tensor) && tensor.dtype === dtype ? tensor : execute(table.cast, [tensor], [dtype]);
   try {
     const layout = dense._layout;

@@ -5,7 +5,8 @@ import { withPairs } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import { canReadNow } from "../gpu/read.js";
 import { GpuStorage } from "../gpu/storage.js";
-import { tracing } from "../graph/state.js";
+import { deferral } from "../runtime/deferral.js";
+import type { Storage } from "../runtime/storage.js";
 import { levelsOf } from "../transforms/batched.js";
 import type { Int } from "../types.js";
 import type { DTypeInfo } from "./dtypes.js";
@@ -155,10 +156,11 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
 
 export function printed(tensor: Tensor): string {
   const isDisposed = tensor._storage === null;
+  if (tensor.hasData) deferral.current?.settle(tensor._storage as Storage);
   const isUnread =
     tensor._storage?.remark !== undefined ||
     levelsOf(tensor).length > 0 ||
-    (!isDisposed && (tracing.current !== null || !tensor.hasData)) ||
+    (!isDisposed && !tensor.hasData) ||
     (tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null));
   const showsElements = !isDisposed && !isUnread && tensor.numel > 0;
   let text = OPENING + (showsElements ? elementsText(tensor) : isDisposed ? "<disposed>" : isUnread ? "..." : "[]");

@@ -6,7 +6,6 @@ import { adjoint } from "../complex/ops.js";
 import { AutogradError, blame, DisposedError, named, showValue, ValueError } from "../errors.js";
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
 import { borrow, sequential } from "../ops/callbacks.js";
 import { requireRank } from "../ops/dims.js";
 import { track } from "../runtime/scope.js";
@@ -172,7 +171,6 @@ export class Tensor {
    * elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
    */
   get value(): NumberArray {
-    tracing.current?.checkRead(this);
     mode.observer?.read(this);
     return (this._extras?.value ?? exposeValue(this)) as NumberArray;
   }
@@ -349,7 +347,7 @@ export function requireTensor(value: unknown, op?: string): Tensor {
 function refuseDisposed({ name, dtype, shape }: Tensor): never {
   const label = name === undefined ? "" : ` "${name}"`;
   throw new DisposedError(
-    `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy, or by the jit that made it`,
+    `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy, or by the jit that made it; return it, or pass it to keep`,
   );
 }
 

@@ -1,9 +1,10 @@
 // Tensors in memory of their own that a user's workers share.
+
 import { isListOf } from "../api/checks.js";
 import { blame, ShapeError, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { tracing } from "../graph/state.js";
 import { isSharedBuffer } from "../runtime/block.js";
+import { deferral } from "../runtime/deferral.js";
 import { scoped, track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
@@ -20,7 +21,7 @@ import type { TensorHandle } from "../types.js";
 export function shareMemory_(input: Tensor): Tensor {
   const storage = storageOf(input);
   if (isSharedBuffer(storage.external?.buffer)) return input;
-  if (tracing.current !== null) throw new ValueError("a tensor cannot be shared while a function is being traced");
+  deferral.current?.flush();
   if (storage.device !== "cpu" || storage.constructor !== Storage)
     throw new ValueError("only a tensor whose elements are on the CPU can be shared");
   if (storage.isExposed())

@@ -1,7 +1,9 @@
 // A batched tensor is one sample to all that sees it: its layout is the first sample's. Its storage knows the step from
 // each sample to the next, so views, composites and autograd work on it unchanged.
+
 import { ShapeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { deferral } from "../runtime/deferral.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import { contiguousLayout, internLayout } from "../tensor/layout.js";
@@ -143,6 +145,7 @@ export function batchStorage(tensor: Tensor, level: Level): void {
   const copies = storageOf(P.cast(P.expand(whole, [level.size, length]), tensor.dtype));
   whole.dispose();
   copies.version = storage.version;
+  deferral.current?.giveUp(storage);
   // Whatever kind of storage it was, it gives up its bytes as if its last holder had gone.
   const { holders } = storage;
   storage.holders = 1;

@@ -12,12 +12,6 @@ const folder = process.env.MARGAY_CONFORMANCE ?? inRoot("../shared/conformance")
 const skip = !existsSync(folder) && !process.env.CI && "set MARGAY_CONFORMANCE to the folder of the cases";
 const disputed = JSON.parse(readFileSync(new URL("conformance-disputed.json", import.meta.url), "utf8"));
 
-/** The ops whose result has a shape that depends on data, or is no tensor, for some arguments. */
-const DEPEND_ON_DATA = new Set([
-  ...["allclose", "argwhere", "bincount", "equal", "masked_select", "nonzero", "repeat_interleave"],
-  ...["unique", "unique_consecutive", "nn.functional.one_hot"],
-]);
-
 function mapTensors(value, change) {
   if (value instanceof m.Tensor) return change(value);
   if (Array.isArray(value)) return value.map((item) => mapTensors(item, change));
@@ -37,15 +31,12 @@ function leafOf(tensor, copies) {
 
 /** Traces `fn` on copies of the arguments, and gives what a replay makes of the arguments or of other copies. */
 function replayed(fn, args, copies) {
-  let traces = 0;
-  const jitted = m.jit((...symbols) => {
-    traces++;
-    return fn(...symbols);
-  });
+  const jitted = m.jit(fn);
   try {
     jitted(...mapTensors(args, (tensor) => leafOf(tensor, true)));
+    const { traces } = jitted;
     const result = jitted(...mapTensors(args, (tensor) => leafOf(tensor, copies)));
-    assert.equal(traces, 1, "the second call was no replay");
+    assert.equal(jitted.traces, traces, "the second call needed a trace of its own");
     return result;
   } finally {
     jitted.clear();
@@ -76,21 +67,18 @@ function packageFor({ op, method }) {
   return { tensor: m.tensor, asStrided: m.asStrided, autograd: { grad }, underTest };
 }
 
-test("the cases pass inside jit, but for ops that depend on data, which say so", { skip }, async (t) => {
+test("the cases pass inside jit", { skip }, async (t) => {
   const { parseCases, report, runCases } = await import(pathToFileURL(join(folder, "run.mjs")));
   const cases = parseCases(gunzipSync(readFileSync(join(folder, "cases.jsonl.gz"))).toString());
-  const [failures, refused] = [[], []];
+  const failures = [];
   let passed = 0;
   for (const testCase of cases.filter(({ id }) => !(id in disputed))) {
     const [{ failure }] = (await runCases(packageFor(testCase), [{ ...testCase, op: "underTest", method: false }]))
       .results;
     const { id, group, op } = testCase;
     if (failure === undefined) passed++;
-    else if (DEPEND_ON_DATA.has(op) && /ValueError.*not known while a function is traced/.test(failure))
-      refused.push(op);
     else failures.push({ id, group, op, failure });
   }
-  t.diagnostic(`${passed} cases pass, and ${refused.length} are refused`);
+  t.diagnostic(`${passed} cases pass`);
   assert.ok(passed > 0 && failures.length === 0, report({ passed, failed: failures.length, results: failures }));
-  assert.deepEqual(new Set(refused), DEPEND_ON_DATA);
 });

@@ -5,13 +5,13 @@ import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
-import { tracing } from "../../graph/state.js";
 import { cast } from "../../ops/convert.js";
 import { full, zeros } from "../../ops/create.js";
 import { requireInteger } from "../../ops/dims.js";
 import { stack } from "../../ops/join.js";
 import { val } from "../../ops/read.js";
 import { requireAll } from "../../ops/require.js";
+import { deferral } from "../../runtime/deferral.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Indices, Int } from "../../types.js";
@@ -90,7 +90,7 @@ function boundOf(name: string, lengths: Tensor, batch: number, most: number): nu
   requireInteger(name, lengths);
   if (lengths.numel !== batch) throw new ShapeError(`${name} must have ${batch} entries, not ${lengths.numel}`);
   const complaint = `${name} must be from 0 to ${most}`;
-  if (tracing.current !== null) {
+  if (deferral.current !== null) {
     requireAll(P.logicalAnd(P.ge(lengths, 0), P.le(lengths, most)), complaint);
     return most;
   }
@@ -108,7 +108,7 @@ function statesOf(targets: Tensor, labels: Tensor, longest: number, blank: Int):
   if (targets.ndim !== 1 && !(targets.ndim === 2 && targets.shape[0] === batch)) throw new ShapeError(complaint);
   if (joined) {
     const fits = P.eq(P.sum(labels, [0, 1], false, undefined), targets.numel);
-    if (tracing.current !== null) requireAll(fits, complaint);
+    if (deferral.current !== null) requireAll(fits, complaint);
     else if (!val(fits)) throw new ShapeError(complaint);
   }
   if (targets.numel > 0) requireInteger("targets", targets);

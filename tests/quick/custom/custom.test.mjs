@@ -193,7 +193,9 @@ test("nothing outlives tidy", () => {
 test("a rule that changes its answer after a call was recorded is an error, and no other memory is read", () => {
   let [length, dtype] = [1000, "float64"];
   m.defineOp("fickle", { forward: (_, output) => void output.fill(1), shape: () => [length], dtype: () => dtype });
-  const total = m.jit((x) => m.customOp("fickle", x).sum());
+  const input = m.placeholder([1]);
+  const lazy = m.customOp("fickle", input).sum();
+  const total = (x) => input.bind(x) && lazy.eval();
   assert.equal(total(m.ones([1])).item(), 1000);
   for ([length, dtype] of [
     [1, "float64"],

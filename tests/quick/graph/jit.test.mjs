@@ -2,38 +2,34 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertClose, assertRefuses } from "../../support/assert.mjs";
+import { runScript } from "../../support/process.mjs";
 
-/** `fn` under jit, with a count of the times that it has run. */
-function counted(fn, options) {
-  const jitted = m.jit((...args) => {
-    jitted.calls++;
-    return fn(...args);
-  }, options);
-  jitted.calls = 0;
-  return jitted;
-}
-
-test("a function is traced once for each shape, dtype and plain argument", () => {
-  const f = counted((x, scale) => x.mul(scale).add(1));
+test("a function is compiled for each shape and dtype, and once more when a number first changes", () => {
+  const f = m.jit((x, scale) => x.mul(scale).add(1));
   assert.deepEqual(f(m.tensor([1, 2]), 2).val(), [3, 5]);
   assert.deepEqual(f(m.tensor([3, 4]), 2).val(), [7, 9]);
-  assert.equal(f.calls, 1);
-  assert.deepEqual(f(m.tensor([3, 4]), 3).val(), [10, 13]);
-  assert.deepEqual(f(m.tensor([[3]]), 3).val(), [[10]]);
-  assert.equal(f(m.tensor([3, 4], { dtype: "int32" }), 3).dtype, "int32");
-  f(m.tensor([5, 6]), 2);
-  assert.equal(f.calls, 4);
+  assert.equal(f.traces, 1);
+  for (const scale of [3, 0.5, -0, 2 ** 40])
+    assert.deepEqual(f(m.tensor([1, 2]), scale).val(), [scale + 1, 2 * scale + 1].map(Math.fround));
+  assert.equal(f.traces, 2);
+  const whole = m.tensor([3, 4], { dtype: "int32" });
+  assert.deepEqual([f(m.tensor([[3]]), 3).val(), f(whole, 3).val(), f(whole, 0.5).val()], [[[10]], [10, 13], [2.5, 3]]);
+  assert.equal(f.traces, 5);
+  assertRefuses(() => f(whole.byte(), 2) && f(whole.byte(), 1000), m.ValueError, /cannot hold 1000/);
   f.clear();
   assert.deepEqual(f(m.tensor([1, 2]), 2).val(), [3, 5]);
-  assert.equal(f.calls, 5);
+  assert.equal(f.traces, 7);
 });
 
-test("the cache keeps the traces that were used last", () => {
-  const f = counted((x) => x.sum(), { cacheSize: 2 });
-  for (const length of [1, 2, 1, 3, 1]) assert.equal(f(m.ones([length])).item(), length);
-  assert.equal(f.calls, 3);
+test("the cache keeps the traces that were used last, and all those of a call with many reads", () => {
+  const f = m.jit((x) => x.neg().sum(), { cacheSize: 2 });
+  for (const length of [1, 2, 1, 3, 1]) assert.equal(f(m.ones([length])).item(), -length);
+  assert.equal(f.traces, 3);
   f(m.ones([2]));
-  assert.equal(f.calls, 4);
+  assert.equal(f.traces, 4);
+  const sums = m.jit(() => [1, 2, 3, 4, 5].map((length) => m.ones([length]).sum().item()), { cacheSize: 1 });
+  for (let call = 0; call < 3; call++) assert.deepEqual(sums(), [1, 2, 3, 4, 5]);
+  assert.equal(sums.traces, 5);
 });
 
 test("more programs than are kept at once still run", () => {
@@ -43,7 +39,7 @@ test("more programs than are kept at once still run", () => {
 });
 
 test("arguments and results nest, and `this` is passed on", () => {
-  const f = counted(({ a, list: [b, c] }) => ({ sum: a.add(b), top: c.max(0), same: a, label: "x", none: null }));
+  const f = m.jit(({ a, list: [b, c] }) => ({ sum: a.add(b), top: c.max(0), same: a, label: "x", none: null }));
   for (const shift of [0, 1]) {
     const a = m.tensor([1 + shift]);
     const result = f({ a, list: [m.tensor([2]), m.tensor([4, 9 + shift, 5])] });
@@ -53,7 +49,7 @@ test("arguments and results nest, and `this` is passed on", () => {
     );
     assert.deepEqual([result.same === a, result.label, result.none], [true, "x", null]);
   }
-  assert.equal(f.calls, 1);
+  assert.equal(f.traces, 1);
   const scale = m.jit(function (x) {
     return x.mul(this.factor);
   });
@@ -64,7 +60,7 @@ test("arguments and results nest, and `this` is passed on", () => {
 });
 
 test("slices of one shape share a trace, and a view of an argument stays one", () => {
-  const f = counted((x) => [x.mul(2), x.select(0, 1)]);
+  const f = m.jit((x) => [x.mul(2), x.select(0, 1)]);
   const data = m.arange(0, 8, 1, "float32");
   for (const start of [4, 0, 6]) {
     const [doubled, view] = f(data.narrow(0, start, 2));
@@ -72,7 +68,7 @@ test("slices of one shape share a trace, and a view of an argument stays one", (
     view.neg_();
     assert.equal(data.get(start + 1), -start - 1);
   }
-  assert.equal(f.calls, 1);
+  assert.equal(f.traces, 1);
   const first = m.jit((x) => x.asStrided([1], [1], 0).clone());
   assert.deepEqual(
     [2, 4].map((start) => first(data.narrow(0, start, 2)).item()),
@@ -93,7 +89,7 @@ test("results are fresh, constants included", () => {
 
 test("a closed-over tensor is read anew, however it was changed", () => {
   const w = m.tensor([1, 2]);
-  const f = counted((x) => x.mul(w.flip(0)));
+  const f = m.jit((x) => x.mul(w.flip(0)));
   const run = () => f(m.ones([2])).val();
   assert.deepEqual(run(), [2, 1]);
   w.mul_(2);
@@ -156,12 +152,12 @@ test("a tensor that is rebound or registered inside the function is never left b
   assert.deepEqual([w.val(), module.sum.val()], [[41], [40]]);
 
   const lazy = new m.nn.Module();
-  const g = counted(() => (lazy.count ?? lazy.registerBuffer("count", m.zeros([]))).add_(1).clone());
+  const g = m.jit(() => (lazy.count ?? lazy.registerBuffer("count", m.zeros([]))).add_(1).clone());
   assert.deepEqual(
     [g(), g(), g(), g()].map((count) => count.item()),
     [1, 2, 3, 4],
   );
-  assert.equal(g.calls, 2);
+  assert.equal(g.traces, 2);
 });
 
 test("a cache that is filled while tracing is good afterwards, although the trace never runs", () => {
@@ -202,15 +198,22 @@ test("a kernel outside the core runs between kernels", () => {
       .mul(3)
       .relu()
       .sum(0);
-  const f = counted(fn);
+  const f = m.jit(fn);
   for (const x of [m.rand([2, 2]).tril(), m.eye(2)]) assertClose(f(x), fn(x));
   assertRefuses(() => f(m.eye(2).mul(-0.5)), m.MargayError, /singular/);
-  assert.equal(f.calls, 1);
+  const guarded = m.jit((x) => {
+    try {
+      return fn(x);
+    } catch {
+      return x.sum();
+    }
+  });
+  assert.equal(guarded(m.eye(2).mul(-0.5)).item(), -1);
 });
 
 test("random numbers are fresh at each call, and are eager's", () => {
   const fn = (x) => [x.dropout(0.5), m.randn([3]), m.randint(10, [2]), m.randperm(5), m.bernoulli(x.mul(0.5))];
-  const f = counted(fn);
+  const f = m.jit(fn);
   const [actual, expected] = [f, fn].map((run) =>
     [1, 2].flatMap((seed) => {
       m.manualSeed(seed);
@@ -219,29 +222,104 @@ test("random numbers are fresh at each call, and are eager's", () => {
   );
   assert.deepEqual(actual, expected);
   assert.notDeepEqual(actual[1], actual[7]);
-  assert.equal(f.calls, 1);
+  // `randperm` reads a value, which ends one trace.
+  assert.equal(f.traces, 2);
 });
 
-test("a read while tracing says what to do, but a constant can be read", () => {
+test("values can be read, branched on and made into shapes", () => {
   const w = m.tensor([1]);
-  const reads = [
-    (x) => x.item(),
-    (x) => x.add(1).val(),
-    (x) => x.value,
-    () => w.item(),
-    () => w.value,
-    (x) => x.nonzero(),
-    () => m.rand([]).item(),
-  ];
-  for (const read of reads)
-    assertRefuses(() => m.jit(read)(m.ones([1])), m.ValueError, /not known while.*Return the tensor/);
-  assert.equal(
-    m
-      .jit((x) => x.mul(m.tensor([1, 2]).sum().item()))(m.tensor(2))
-      .item(),
-    6,
-  );
-  assert.match(m.jit((x) => `${x} ${w}`)(m.ones([2])), /^tensor\(\.\.\., size=\(2,\)\) tensor\(\.\.\./);
+  const fn = (x) => {
+    w.add_(1);
+    const picked = x.mul(2).at(x.gt(w.item()));
+    return [picked.length > 1 ? picked.neg() : picked, x.nonzero().length, `${x.add(w)}`, x.add(1).value[0]];
+  };
+  const [actual, expected] = [m.jit(fn), fn].map((run) => {
+    w.fill_(1);
+    return [
+      [0, 3, 9],
+      [5, 6, 0],
+      [1, 1, 9],
+    ].map((values) => String(run(m.tensor(values))));
+  });
+  assert.deepEqual(actual, expected);
+});
+
+test("arrays that a user holds are read and written at the right moment", () => {
+  const [small, large] = [m.zeros([2]), m.zeros([5000])];
+  const f = m.jit((x, array) => {
+    const before = x.add(1);
+    const held = x.value;
+    held[0] += 10;
+    const after = x.add(1);
+    x.mul_(2);
+    const copied = m.tensor(array);
+    array[0]++;
+    return [before.get(0), after.get(0), held[0], copied.add(0)];
+  });
+  for (const x of [small, large]) {
+    const array = [7];
+    assert.deepEqual([f(x, array).join(), f(x, array).join()], ["1,11,20,tensor([7.])", "21,31,60,tensor([8.])"]);
+  }
+});
+
+test("offsets, lengths and settings that change make no new traces", () => {
+  const cache = m.zeros([64, 4]);
+  const fn = (x, position) => {
+    cache.at(position).copy_(x.mul(2).at(position % 3));
+    return cache
+      .at(`:${position + 1}`)
+      .sum(0)
+      .add(cache.at(position))
+      .add(cache.at(0))
+      .cumsum(0);
+  };
+  const [f, x] = [m.jit(fn), m.randn([3, 4])];
+  const [actual, expected] = [f, fn].map((run) => Array.from({ length: 40 }, (_, position) => run(x, position).val()));
+  assert.deepEqual(actual, expected);
+  assert.ok(f.traces <= 3, `${f.traces} traces`);
+});
+
+test("state that the function keeps goes on from call to call", () => {
+  let total = m.zeros([1]);
+  const f = m.jit((x) => {
+    total = m.keep(total.add(x).mul(2));
+  });
+  for (let call = 0; call < 3; call++) f(m.ones([1]));
+  assert.deepEqual([total.val(), f.traces], [[14], 1]);
+});
+
+test("an op that fails stops the function's effects where eager code would, even if its result is unused", () => {
+  const fn = (state, index) => {
+    state.first.add_(1);
+    state.made = m.keep(state.first.mul(2));
+    m.rand([1]);
+    state.first.indexSelect(0, index).add(1);
+    m.rand([1]);
+    state.second.add_(1);
+    state.second.replace(state.second.mul(5));
+  };
+  const [actual, expected] = [m.jit(fn), fn].map((run) => {
+    m.manualSeed(0);
+    const state = { first: m.zeros([1]), second: m.zeros([1]) };
+    run(state, m.LongTensor([0]));
+    assert.throws(() => run(state, m.LongTensor([4])), m.IndexError);
+    return [...Object.values(state), m.rand([1])].map((tensor) => tensor.val());
+  });
+  assert.deepEqual(actual, expected);
+});
+
+test("a long trace frees its temporaries and inputs as it goes", () => {
+  const output = runScript(`import * as m from "margay";
+    const weights = Array.from({ length: 24 }, () => m.randn([512, 512]).div(23).requiresGrad_());
+    const step = (x) => weights.reduce((y, w) => y.matmul(w).tanh(), x).sum().backward();
+    const wasmBytes = ({ live, cached } = m.memory({ collect: false })) => live + cached;
+    const peaks = [m.tidy, (body) => m.jit(body)()].map((run) => {
+      for (const w of weights) w.grad = undefined;
+      run(() => step(m.ones([2048, 512])));
+      return wasmBytes();
+    });
+    console.log(peaks[1] / peaks[0]);`);
+  assert.ok(Number(output) < 1.05, output);
 });
 
 test("errors that depend on elements come at each call", () => {
@@ -261,8 +339,6 @@ test("misuse is refused", () => {
   assertRefuses(() => m.jit(() => {}, { cacheSize: 0 }), m.ValueError, /cacheSize/);
   assertRefuses(() => m.jit(() => {}, { fuse: true }), m.ValueError, /no option "fuse"/);
   assertRefuses(() => m.jit(async (x) => x)(m.ones([1])), m.ValueError, /synchronous/);
-  assertRefuses(() => m.jit((x) => m.tensor(x))(new Float32Array(1)), m.ValueError, /Float32Array/);
-  assertRefuses(() => m.jit((x) => new Map([["y", x.neg()]]))(m.ones([1])), m.ValueError, /plain objects/);
   let escaped;
   m.jit((x) => {
     escaped = x.neg();
@@ -295,11 +371,11 @@ test("gradients flow through a jitted function, and transforms compose with it",
     [3, 12],
     [27, 48],
   ];
-  const inner = counted(m.vmap(m.grad(cube)));
+  const inner = m.jit(m.vmap(m.grad(cube)));
   for (const g of [m.grad(m.jit(cube)), m.jit(m.grad(cube)), m.vmap(m.jit(m.grad(cube))), inner, m.jit(m.jit(inner))]) {
     for (let round = 0; round < 2; round++) assert.deepEqual(g(x).val(), slopes);
   }
-  assert.equal(inner.calls, 2);
+  assert.equal(inner.traces, 1);
   assert.deepEqual(m.jvp(m.jit(cube), [x], [m.onesLike(x)])[1].item(), 90);
   assert.deepEqual(
     m
@@ -314,7 +390,7 @@ test("gradients flow through a jitted function, and transforms compose with it",
 
 test("a function that only computes gradients is compiled, although its tensors require them", () => {
   const w = m.tensor([3], { requiresGrad: true });
-  const f = counted((x) => {
+  const f = m.jit((x) => {
     const loss = x.mul(w).square().sum();
     return [loss, ...m.autograd.grad(loss, w)];
   });
@@ -325,7 +401,7 @@ test("a function that only computes gradients is compiled, although its tensors 
       [36, 24],
     ],
   );
-  assert.equal(f.calls, 1);
+  assert.equal(f.traces, 1);
 });
 
 test("calls leak nothing", () => {

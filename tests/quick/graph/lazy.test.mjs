@@ -73,7 +73,13 @@ test("bad data and misuse are refused", () => {
     assertRefuses(() => other.bind([1]), m.ValueError, /only a placeholder/);
   assertRefuses(() => x.add_(1), m.ValueError, /clone/);
   assertRefuses(() => x.bind([1, 2, 3, 4, 5, 6]).value, m.ValueError, /eval/);
-  assertRefuses(() => m.jit((y) => y.add(x))(m.ones([1])), m.ValueError, /lazy tensor/);
+  assert.equal(
+    m
+      .jit((y) => y.mul(2).add(x))(m.ones([1]))
+      .get(1, 2),
+    8,
+  );
+  assertRefuses(() => m.traceGraph((y) => y.add(x), m.ones([1])), m.ValueError, /lazy tensor/);
   assert.deepEqual(
     m
       .jit((y) => y.sum())(x)

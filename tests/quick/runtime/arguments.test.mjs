@@ -109,7 +109,7 @@ test("values of the wrong type get typed errors", () => {
   ]);
 });
 
-test("a kernel that disposes the input of a jitted function does not free it under the ops that follow", () => {
+test("a kernel that disposes an input of a lazy graph does not free it under the ops that follow", () => {
   const input = m.full([1024], 3);
   m.defineOp("disposing", {
     forward(_, output) {
@@ -117,12 +117,8 @@ test("a kernel that disposes the input of a jitted function does not free it und
       output.fill(m.full([1024], 100).mean().item());
     },
   });
-  assert.equal(
-    m
-      .jit((y) => m.customOp("disposing", y).add(y).mean())(input)
-      .item(),
-    103,
-  );
+  const y = m.placeholder([1024]).bind(input);
+  assert.equal(m.customOp("disposing", y).add(input).mean().item(), 103);
 });
 
 test("the bits after a core tensor's last packed element are zeros", () => {

@@ -100,6 +100,6 @@ test("what is at a limit works", () => {
 
 test("values that share their parts are refused once their paths are too many", () => {
   const shared = nested(40, (part) => [part, part]);
-  assert.throws(() => m.jit((x) => x)(shared), /1048576 items/);
+  assert.throws(() => m.vmap((x) => x)(shared), /1048576 items/);
   assert.throws(() => Object.assign(new m.nn.Module(), { shared }).parameters(), /1048576 paths/);
 });

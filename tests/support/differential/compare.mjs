@@ -44,16 +44,15 @@ const runEagerly = (program, round, call = callMargay) =>
 
 /** Some rounds under `jit`, with only the program's results, so that the rest can be fused away. */
 async function runJitted(program, rounds) {
-  let [traces, outcomes] = [0, []];
+  const outcomes = [];
   const jitted = m.jit((given) => {
-    traces++;
     const values = interpret(program, given, callMargay);
     return program.results.map((id) => values[id].detach());
   });
   const numbered = (given) => jitted(given).map((tensor, at) => [program.results[at], tensor]);
   for (const round of rounds) outcomes.push(await outcomeOf(program, round, numbered));
   jitted.clear();
-  if (traces !== 1) throw new Error(`it was traced ${traces} times`);
+  if (jitted.traces > 1) throw new Error(`it was traced ${jitted.traces} times`);
   return outcomes;
 }
 

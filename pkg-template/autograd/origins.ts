@@ -16,7 +16,7 @@ export const edgeTo = (tensor: Tensor): Edge[] =>
   requiresGrad(tensor) ? [[edgeOf(tensor) as Node, tensor._slot]] : [];
 
 /** Finds the tensors of the graph that each value in an unrecorded `forward` was computed from. */
-export class Lineage implements Observer {
+export class Origins implements Observer {
   /** The tensors of the graph on which numbers that `forward` has read depend. */
   readonly readFrom = new Set<Tensor>();
   private readonly start = ++clock.now;
