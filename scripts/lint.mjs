@@ -16,6 +16,7 @@ run("cargo", [
   `--target=${WASM_TARGET}`,
   "--package=margay",
   "--package=margay-linalg",
+  "--package=margay-webgpu",
   "--",
   "--deny=warnings",
 ]);

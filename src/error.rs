@@ -47,6 +47,16 @@ impl Error {
     }
 }
 
+#[cfg(target_arch = "wasm32")]
+impl From<Error> for wasm_bindgen::JsValue {
+    /// An `Error` whose name is that of the class that the TypeScript side turns it into.
+    fn from(error: Error) -> Self {
+        let thrown = js_sys::Error::new(error.message());
+        thrown.set_name(error.kind().class_name());
+        thrown.into()
+    }
+}
+
 /// Makes an [`Error`] of a kind from a format string.
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {

@@ -1,20 +1,22 @@
 //! The tensor core of margay.
 //!
-//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`], [`gpu`] ← [`graph`] ← `bindings`.
+//! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`] ← [`graph`] ← `bindings`.
+//! The `webgpu` crate builds on this one without its `cpu` feature.
 //!
 //! `unsafe` is refused outside the modules that are declared with `allow(unsafe_code)`.
 
 pub mod error;
 
+#[cfg(feature = "cpu")]
 pub mod cpu;
 pub mod dtype;
+#[cfg(feature = "cpu")]
 pub mod formats;
-pub mod gpu;
 pub mod graph;
 pub mod layout;
 pub mod ops;
 #[allow(unsafe_code)]
 pub mod tensor;
 
-#[cfg(target_arch = "wasm32")]
+#[cfg(all(target_arch = "wasm32", feature = "cpu"))]
 pub mod bindings;

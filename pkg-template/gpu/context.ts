@@ -1,13 +1,13 @@
 // One `GPUDevice` in use: its queue, its buffers, and what has gone wrong on it.
 
 import { DeviceError, type MargayError, OutOfMemoryError, typedError } from "../errors.js";
-import { GpuQueue } from "../generated/margay.js";
+import { GpuQueue } from "../generated/webgpu.js";
 import { NO_GPU_YET } from "../runtime/placement.js";
 import { Faults, LOG_BYTES } from "./faults.js";
 import { BUFFER } from "./flags.js";
 import { Pool, type Supplier } from "./pool.js";
 
-/** The status buffer's words before its log of faults: see `src/gpu/wgsl/storage.wgsl`. */
+/** The status buffer's words before its log of faults: see `webgpu/src/wgsl/storage.wgsl`. */
 export const STATUS_BYTES = 32;
 const FAULT_COUNT = 0;
 const LAST_GOOD = 5;

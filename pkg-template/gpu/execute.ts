@@ -1,16 +1,16 @@
 // Sends the ops on GPU tensors to the GPU's queue, and what WGSL cannot do to the CPU.
 import { DeviceError, showShape, typedError } from "../errors.js";
-import { takeError } from "../generated/margay.js";
 import { table } from "../generated/primitives.js";
 import { clock } from "../runtime/block.js";
 import type { Executor } from "../runtime/dispatch.js";
-import { type Inputs, planLayouts, plannedAttributes, setAddress } from "../runtime/frame.js";
+import { type Inputs, planLayouts } from "../runtime/frame.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { scoped, track } from "../runtime/scope.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { contiguousLayout, type Layout } from "../tensor/layout.js";
 import { fillsStorage, handle, storageOf, Tensor } from "../tensor/tensor.js";
+import { queueCall } from "./call.js";
 import { type Context, current, requireContext } from "./context.js";
 import type { Doubt, Origin } from "./faults.js";
 import { openGuards } from "./guards.js";
@@ -140,9 +140,11 @@ class GpuExecutor implements Executor {
     for (let at = 0; at < inputs.length; at++) {
       const input = inputs[at];
       if (!(input instanceof Tensor) || input._storage instanceof GpuStorage) continue;
-      if (at >= writes && input.numel === 1) continue;
+      const isSingle = at >= writes && input.numel === 1;
+      if (isSingle && input._layout.info.blockSize === 1) continue;
       if (at < writes || input._layout.info === FLOAT64) return undefined;
-      const copy = this.uploaded(input);
+      // One element of a quantised block has no bits of its own, so it is expanded first.
+      const copy = isSingle ? this.cpu.execute(table.cast, [input], ["float32"]) : this.uploaded(input);
       try {
         return this.onGpu(op, inputs.with(at, copy), attributes, writes);
       } finally {
@@ -250,26 +252,22 @@ export function enqueue(
   origin: Origin = op,
 ): boolean {
   const operands = [...inputs, ...results];
-  const [ids, buffers] = [new Uint32Array(operands.length), [] as GPUBuffer[]];
-  clock.now++;
-  for (let at = 0; at < operands.length; at++) {
-    const operand = operands[at];
-    if (!(operand instanceof Tensor)) continue;
-    const storage = storageOf(operand);
-    if (storage instanceof GpuStorage) ({ id: ids[at], buffer: buffers[at] } = storage.slot());
-    else setAddress(at, storage.address());
-  }
   const firstTicket = context.ticket;
-  const submission = context.queue.run(op.id, inputs.length, plannedAttributes(), ids, buffers);
-  context.ticket = context.queue.ticket();
-  context.schedule();
+  clock.now++;
+  let submission: number;
+  try {
+    submission = queueCall(context.queue, op, operands, inputs.length);
+  } catch (error) {
+    throw typedError(error);
+  } finally {
+    context.ticket = context.queue.ticket();
+    context.schedule();
+  }
+  if (submission === 0) return false;
   for (let at = 0; at < operands.length; at++) {
     const storage = (operands[at] as Tensor | undefined)?._storage;
-    if (!(storage instanceof GpuStorage)) storage?.external && storage.unstage(false);
-    else if (submission > 0) storage.touch(submission, at < writes || at >= inputs.length);
+    if (storage instanceof GpuStorage) storage.touch(submission, at < writes || at >= inputs.length);
   }
-  if (submission < 0) throw typedError(takeError());
-  if (submission === 0) return false;
   const { faults, ticket: endTicket } = context;
   let doubt = doubtOf(context, inputs, firstRead(op));
   if (endTicket !== firstTicket) doubt = faults.join(doubt, faults.raise(firstTicket, endTicket, origin));

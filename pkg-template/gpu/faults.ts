@@ -6,7 +6,7 @@ import { IndexError, type MargayError, ValueError } from "../errors.js";
 /** Makes the error anew for each read, as each puts its own name on it. */
 export type Fault = () => MargayError;
 
-/** The faults that the status buffer holds, and the words of each: see `src/gpu/wgsl/storage.wgsl`. */
+/** The faults that the status buffer holds, and the words of each: see `webgpu/src/wgsl/storage.wgsl`. */
 const LOGGED = 4096;
 const ENTRY_WORDS = 4;
 export const LOG_BYTES = 4 * ENTRY_WORDS * LOGGED;

@@ -8,45 +8,9 @@ import { scoped } from "../runtime/scope.js";
 import { copyTo } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
 import { fillsStorage, storageOf, type Tensor } from "../tensor/tensor.js";
-import type { Context } from "./context.js";
 import { contextOf, doubtOf, gpuTensor, setDoubt } from "./execute.js";
 import { roundUp } from "./flags.js";
 import { GpuStorage } from "./storage.js";
-
-const COMPUTE_STAGE = 4;
-const MAX_PIPELINES = 256;
-const pipelines = new WeakMap<Context, Map<string, GPUComputePipeline>>();
-
-/** The pipeline of a shader that reads its first bindings and writes the last. */
-function pipelineOf(context: Context, code: string, bindings: number): GPUComputePipeline {
-  const [known, key] = [pipelines.get(context) ?? new Map<string, GPUComputePipeline>(), `${bindings} ${code}`];
-  pipelines.set(context, known);
-  if (!known.has(key)) {
-    const { device } = context;
-    const entries = Array.from({ length: bindings }, (_, binding): GPUBindGroupLayoutEntry => {
-      const type = binding === bindings - 1 ? "storage" : "read-only-storage";
-      return { binding, visibility: COMPUTE_STAGE, buffer: { type } };
-    });
-    const layout = device.createPipelineLayout({ bindGroupLayouts: [device.createBindGroupLayout({ entries })] });
-    if (known.size === MAX_PIPELINES) known.clear();
-    known.set(key, device.createComputePipeline({ layout, compute: { module: device.createShaderModule({ code }) } }));
-    // A shader that does not compile then spoils no earlier work.
-    context.queue.submit();
-  }
-  return known.get(key) as GPUComputePipeline;
-}
-
-function dispatch(context: Context, code: string, buffers: GPUBufferBinding[], [x, y, z]: readonly number[]): void {
-  context.watched("validation", () => {
-    const pipeline = pipelineOf(context, code, buffers.length);
-    const entries = buffers.map((resource, binding) => ({ binding, resource }));
-    const pass = context.encoder().beginComputePass();
-    pass.setPipeline(pipeline);
-    pass.setBindGroup(0, context.device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries }));
-    pass.dispatchWorkgroups(x, y, z);
-    pass.end();
-  });
-}
 
 /** A GPU buffer that holds a tensor's elements from its start, in row-major order. It may be a copy in the open scope. */
 export function denseStorage(tensor: Tensor): GpuStorage {
@@ -87,7 +51,8 @@ export function runShader(code: unknown, workgroups: unknown, inputs: readonly T
     const result = gpuTensor(context, layout);
     const target = storageOf(result) as GpuStorage;
     context.encoder().clearBuffer(target.slot().buffer);
-    dispatch(context, code, [...storages, target].map(bindingOf), counts);
+    const [x, y = 1, z = 1] = counts;
+    context.queue.runShader(code, [...storages, target].map(bindingOf), x, y, z);
     for (const storage of [...storages, target]) storage.touch(context.queue.submission(), storage === target);
     setDoubt(result, doubtOf(context, inputs));
     return result;

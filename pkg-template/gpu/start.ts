@@ -1,11 +1,13 @@
 // Finds an adapter, and makes its device the one that "webgpu" names.
 import { DeviceError } from "../errors.js";
+import { initSync } from "../generated/webgpu.js";
+import { compile } from "../runtime/compile.js";
 import { intercept } from "../runtime/dispatch.js";
 import { placement } from "../runtime/placement.js";
 import { Context, current, isSoftware } from "./context.js";
 import { gpuInterceptor } from "./execute.js";
 import { closeGuards } from "./guards.js";
-import { findGpu } from "./host.js";
+import { findGpu, readWebgpu } from "./host.js";
 import { keepsSubnormalHalves } from "./probe.js";
 import { settleIfCrowded } from "./read.js";
 
@@ -56,6 +58,7 @@ export function startGpu(takesSoftware: boolean, given?: GPUDevice): Promise<Con
     if (suits && (await isAlive(old))) return old;
     try {
       const device = given ?? (await requestDevice(takesSoftware));
+      if (old === null) initSync({ module: compile(await readWebgpu()) });
       // A device that cannot answer is lost, which the next step reports.
       const flushesHalves = !(await keepsSubnormalHalves(device).catch(() => false));
       const context = new Context(device, flushesHalves, afterJob);

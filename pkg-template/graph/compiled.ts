@@ -1,6 +1,5 @@
 // What a plan's program is on every device: the other side of `src/graph/program.rs`.
 import { typedError } from "../errors.js";
-import type { GraphProgram } from "../generated/margay.js";
 import { memory } from "../runtime/address-space.js";
 import type { Storage } from "../runtime/storage.js";
 import { recover } from "../runtime/wasm.js";
@@ -15,16 +14,26 @@ const SHIFT = 3;
 const LENGTH = 4;
 const ENTRY = 6;
 
+/** A graph that has been through the passes, in the core's wasm module or in a backend's. */
+export interface WasmProgram {
+  blocks(): Int32Array;
+  steps(recorded: number): Int32Array;
+  entries(): number;
+  /** Where its table is in the core's memory. Without this, the table is kept in JavaScript's. */
+  tableAddress?(): number;
+  free(): void;
+}
+
 /**
  * The most programs that exist at once. No finaliser runs in a synchronous loop, so the ones that have not run for
  * longest are freed, and are compiled again if they are still wanted.
  */
 const MAX_PROGRAMS = 512;
-const programs = new Set<Code>();
+const programs = new Set<Code<WasmProgram>>();
 
 /** A program in wasm memory. It holds no tensor, so that a function that was dropped keeps none alive. */
-export class Code {
-  readonly program: GraphProgram;
+export class Code<P extends WasmProgram> {
+  readonly program: P;
   /** What else is freed with it. */
   readonly parts: (() => void)[] = [];
   isFreed = false;
@@ -33,7 +42,7 @@ export class Code {
   hasRun = true;
   running = 0;
 
-  constructor(program: GraphProgram) {
+  constructor(program: P) {
     this.program = program;
     let left = 2 * programs.size;
     for (const other of programs) {
@@ -59,9 +68,9 @@ export class Code {
   }
 }
 
-export abstract class Compiled {
+export abstract class Compiled<P extends WasmProgram = WasmProgram> {
   protected readonly plan: Plan;
-  protected readonly code: Code;
+  protected readonly code: Code<P>;
   /** The bytes of each block of temporaries, with all bits flipped if it must last from run to run. */
   protected readonly blocks: Int32Array;
   /** The slots that have a storage of their own in a run, and the values among them that no callback makes. */
@@ -80,7 +89,7 @@ export abstract class Compiled {
   constructor(
     plan: Plan,
     callbacks: ReadonlySet<Node>,
-    compile: (graph: Float64Array) => GraphProgram,
+    compile: (graph: Float64Array) => P,
     foreign: Iterable<Slot> = [],
   ) {
     const lent = new Set(slotsOf([...callbacks], foreign));
@@ -92,7 +101,8 @@ export abstract class Compiled {
       throw typedError(recover(error));
     }
     const { program } = this.code;
-    const [address, entries] = [program.tableAddress() >>> 0, program.entries()];
+    const [address, entries] = [(program.tableAddress?.() ?? 0) >>> 0, program.entries()];
+    const buffer = program.tableAddress ? memory.buffer : new ArrayBuffer(4 * ENTRY * entries);
     const values = plan.where((slot) => slot.kind === "value" && (plan.seen.has(slot) || lent.has(slot)));
     this.plan = plan;
     this.blocks = program.blocks();
@@ -100,9 +110,9 @@ export abstract class Compiled {
     this.made = values.filter((id) => !theirs.has(plan.slots[id]));
     this.firstBlock = entries - this.blocks.length;
     this.variables = plan.where(({ kind }) => kind === "variable");
-    this.words = new Int32Array(memory.buffer, address, entries * ENTRY);
-    this.doubles = new Float64Array(memory.buffer, address, (entries * ENTRY) / 2);
-    this.longs = new BigInt64Array(memory.buffer, address, (entries * ENTRY) / 2);
+    this.words = new Int32Array(buffer, address, entries * ENTRY);
+    this.doubles = new Float64Array(buffer, address, (entries * ENTRY) / 2);
+    this.longs = new BigInt64Array(buffer, address, (entries * ENTRY) / 2);
     for (const [at, value] of literals.entries()) this.setNumber(plan.slots.length + at, value);
     this.setVariables();
   }
@@ -119,6 +129,11 @@ export abstract class Compiled {
   private setNumber(entry: number, value: Scalar | undefined): void {
     if (typeof value === "bigint") this.longs[(entry * ENTRY) / 2] = value;
     else this.doubles[(entry * ENTRY) / 2] = Number(value);
+  }
+
+  /** The low or the high word of the plain number in an entry. */
+  protected numberWord(entry: number, which: 0 | 1): number {
+    return this.words[entry * ENTRY + which];
   }
 
   protected setVariables(): void {

@@ -14,7 +14,7 @@ import type { Bindings, Plan } from "./plan.js";
 /** Cleared once the host has refused to compile a kernel. */
 let canCompile = true;
 
-export class CpuProgram extends Compiled {
+export class CpuProgram extends Compiled<GraphProgram> {
   /** Compiles a plan, without fused kernels if the host allows none. */
   static of(plan: Plan): CpuProgram {
     const compiled = new CpuProgram(plan);

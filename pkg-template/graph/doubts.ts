@@ -21,8 +21,6 @@ export class DoubtFlow {
   private readonly plan: Plan;
   private readonly context: Context;
   private readonly steps: readonly { reads: Numbered[]; writes: Numbered[] }[];
-  /** For each segment that has been queued: pairs of a ticket, counted from its first, and the node that it belongs to. */
-  private readonly holders: Uint32Array[] = [];
   /** For each node that may fault, the doubt of its last run. A constant one runs only once. */
   private readonly raised: (Doubt | undefined)[] = [];
   /** In a run, by slot: the lineage of its storage. A temporary has just a doubt, unless it is written in parts. */
@@ -54,11 +52,12 @@ export class DoubtFlow {
     this.next = 0;
   }
 
-  /** Comes after a segment is queued, whose dispatches took the tickets from `first` on. */
-  raise(segment: number, first: number): void {
-    const { queue, faults } = this.context;
-    this.holders[segment] ??= queue.ticketHolders();
-    const holders = this.holders[segment];
+  /**
+   * Comes after a segment is queued, whose dispatches took the tickets from `first` on. `holders` has pairs of a ticket,
+   * counted from that one, and a node that it belongs to.
+   */
+  raise(holders: Uint32Array, first: number): void {
+    const { faults } = this.context;
     for (let at = 1; at < holders.length; at += 2) this.raised[holders[at]] = undefined;
     let doubt: Doubt | null = null;
     for (let at = 0; at < holders.length; at += 2) {

@@ -1,10 +1,12 @@
 // A plan's program on WebGPU. What WGSL cannot do, and all that touches the CPU's memory, is left to the dispatcher.
 import { typedError } from "../errors.js";
-import { GpuGraph, GraphProgram } from "../generated/margay.js";
+import { GpuGraph } from "../generated/webgpu.js";
 import { type Context, current, requireContext } from "../gpu/context.js";
+import { IMMEDIATE_WORDS, writeElement } from "../gpu/immediates.js";
 import { GpuStorage } from "../gpu/storage.js";
 import { clock } from "../runtime/block.js";
 import type { Storage } from "../runtime/storage.js";
+import { DTYPE_INFOS } from "../tensor/dtypes.js";
 import { Compiled } from "./compiled.js";
 import { DoubtFlow } from "./doubts.js";
 import { type Node, type Slot, type Use, writesOf } from "./nodes.js";
@@ -19,11 +21,27 @@ const usesOf = ({ inputs, results }: Node): Use[] => [...inputs, ...results].fil
 const isQueueable = (node: Node): boolean =>
   !node.isDispatched &&
   writesOf(node).every(isInBuffer) &&
-  usesOf(node).every((use) => isInBuffer(use) || use.layout.numel === 1);
+  usesOf(node).every((use) => isInBuffer(use) || (use.layout.numel === 1 && use.layout.info.blockSize === 1));
 
-export class GpuProgram extends Compiled {
+/** A whole number is compiled as an int32 if it fits one, and else as an int64. */
+const isWide = ({ number }: Slot): boolean => Math.abs(Number(number)) >= 2 ** 31;
+
+/** What is needed to queue one segment, which is a run of nodes between two callbacks. */
+interface Segment {
+  /** For each immediate: its entry, its dtype, and its offset in a tensor, or −1 for a plain number. */
+  readonly immediates: Int32Array;
+  /** Their values in a run. */
+  readonly values: Int32Array;
+  readonly ticketHolders: Uint32Array;
+}
+
+export class GpuProgram extends Compiled<GpuGraph> {
   private readonly context: Context;
-  private readonly graph: GpuGraph;
+  private readonly segments: readonly Segment[];
+  /** The nodes that WGSL cannot do. It cannot run if there are any. */
+  private readonly unsupported: Int32Array;
+  /** The variables, and for each whether it was too wide for an int32 when the shaders were written. */
+  private readonly widths: readonly (readonly [Slot, boolean])[];
   private readonly doubts: DoubtFlow;
   /** For each segment, the node of the callback that follows it, or −1. The first segment is the prelude. */
   private readonly callbacks: Int32Array;
@@ -33,7 +51,7 @@ export class GpuProgram extends Compiled {
     const callbacks = new Set(plan.nodes.filter((node) => !isQueueable(node)));
     for (;;) {
       const compiled = new GpuProgram(plan, callbacks, context);
-      const unsupported = compiled.graph.unsupported();
+      const unsupported = compiled.unsupported;
       if (unsupported.length === 0) return compiled;
       compiled.dispose();
       for (const at of unsupported) callbacks.add(plan.nodes[at]);
@@ -42,22 +60,32 @@ export class GpuProgram extends Compiled {
 
   private constructor(plan: Plan, callbacks: ReadonlySet<Node>, context: Context) {
     const onHost = new Set(plan.nodes.flatMap(usesOf).flatMap((use) => (isInBuffer(use) ? [] : use.slot)));
-    super(plan, callbacks, (graph) => GraphProgram.forGpu(graph, context.queue), onHost);
+    super(plan, callbacks, (graph) => new GpuGraph(graph, context.queue), onHost);
     this.context = context;
     this.doubts = new DoubtFlow(plan, context);
+    this.widths = plan.slots.flatMap((slot) => (slot.kind === "variable" ? [[slot, isWide(slot)] as const] : []));
+    const { program } = this.code;
+    const numbers = Int32Array.from({ length: 2 * this.firstBlock }, (_, at) =>
+      this.numberWord(at >> 1, at % 2 ? 1 : 0),
+    );
     try {
-      const singles = Uint8Array.from(plan.slots, (slot) => Number(onHost.has(slot)));
-      this.graph = new GpuGraph(this.code.program, context.queue, singles);
+      const isOnHost = Uint8Array.from(plan.slots, (slot) => Number(onHost.has(slot)));
+      this.unsupported = program.lower(context.queue, isOnHost, new BigUint64Array(numbers.buffer));
     } catch (error) {
       this.dispose();
       throw typedError(error);
     }
-    this.code.parts.push(this.graph.free.bind(this.graph));
-    this.callbacks = this.graph.callbacks();
+    this.callbacks = program.callbacks();
+    this.segments = Array.from(this.callbacks, (_, at) => {
+      const immediates = program.immediates(at);
+      const values = new Int32Array((immediates.length / 3) * IMMEDIATE_WORDS);
+      return { immediates, values, ticketHolders: program.ticketHolders(at) };
+    });
   }
 
   override isUsable(): boolean {
-    return super.isUsable() && this.context === current.context;
+    const { context, widths } = this;
+    return super.isUsable() && context === current.context && widths.every(([slot, was]) => isWide(slot) === was);
   }
 
   protected allocate(bytes: number): Storage {
@@ -70,7 +98,24 @@ export class GpuProgram extends Compiled {
     return this.plan.storageFor(slot, bindings);
   }
 
-  private queue(segment: number, { storages, shifts }: Bindings, blocks: readonly Storage[]): void {
+  /** The present values of a segment's immediates. */
+  private readImmediates({ immediates, values }: Segment, { storages, shifts }: Bindings): Uint32Array {
+    this.setVariables();
+    for (let at = 0, start = 0; at < immediates.length; at += 3, start += IMMEDIATE_WORDS) {
+      const [entry, dtype, offset] = [immediates[at], immediates[at + 1], immediates[at + 2]];
+      if (offset >= 0) {
+        writeElement(values, start, storages[entry], DTYPE_INFOS[dtype], offset + (shifts[entry] ?? 0));
+      } else {
+        values[start] = this.numberWord(entry, 0);
+        values[start + 1] = this.numberWord(entry, 1);
+        values[start + 2] = dtype;
+      }
+    }
+    return new Uint32Array(values.buffer);
+  }
+
+  private queue(segment: number, bindings: Bindings, blocks: readonly Storage[]): void {
+    const { storages } = bindings;
     const { context, bound, firstBlock, plan } = this;
     const [ids, buffers] = [new Uint32Array(firstBlock + blocks.length), [] as GPUBuffer[]];
     clock.now++;
@@ -78,21 +123,19 @@ export class GpuProgram extends Compiled {
       const entry = at < bound.length ? bound[at] : firstBlock + at - bound.length;
       const storage = at < bound.length ? storages[entry] : blocks[entry - firstBlock];
       if (storage instanceof GpuStorage) ({ id: ids[entry], buffer: buffers[entry] } = storage.slot());
-      else if (storage !== undefined) this.setEntry(entry, storage, shifts[entry] ?? 0);
     }
-    this.setVariables();
+    const immediates = this.readImmediates(this.segments[segment], bindings);
     const firstTicket = context.ticket;
     let submission: number;
     try {
-      submission = this.graph.run(this.code.program, context.queue, segment, ids, buffers);
+      submission = this.code.program.run(context.queue, segment, ids, buffers, immediates);
     } catch (error) {
       throw typedError(error);
     } finally {
       context.ticket = context.queue.ticket();
       context.schedule();
-      for (const id of bound) if (storages[id]?.external) storages[id].unstage(false);
     }
-    this.doubts.raise(segment, firstTicket);
+    this.doubts.raise(this.segments[segment].ticketHolders, firstTicket);
     // The nodes of the prelude are passed where they were recorded.
     if (segment > 0) this.doubts.passUpTo(this.callbacks[segment], storages);
     for (const id of bound)

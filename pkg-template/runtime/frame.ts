@@ -31,6 +31,7 @@ const SLOT = STRIDES + 64;
 const INPUT_SLOTS = 8;
 const RESULTS = INPUT_SLOTS * SLOT;
 const FRAME_WORDS = RESULTS + 4 * SLOT;
+const MAX_ATTRIBUTES = 256;
 
 // The roles of an operand, here and in a recorded graph.
 export const TENSOR = 0;
@@ -41,10 +42,10 @@ export const ABSENT = 4;
 
 const { plan: planInWasm, run: runInWasm } = wasm;
 const frame = wasm.frameAddress();
-const words = new Int32Array(memory.buffer, frame, FRAME_WORDS);
+const words = new Int32Array(memory.buffer, frame, FRAME_WORDS + 2 * MAX_ATTRIBUTES);
 const doubles = new Float64Array(memory.buffer, frame, FRAME_WORDS / 2);
 const longs = new BigInt64Array(memory.buffer, frame, FRAME_WORDS / 2);
-const attributeNumbers = new Float64Array(memory.buffer, frame + 4 * FRAME_WORDS, 256);
+const attributeNumbers = new Float64Array(memory.buffer, frame + 4 * FRAME_WORDS, MAX_ATTRIBUTES);
 const [FLOAT64, INT64, UINT64] = ["float64", "int64", "uint64"].map((name) => dtypeInfo(name).id);
 
 /** The layout that each input slot holds, which a loop need not write again. */
@@ -123,12 +124,18 @@ export function plan(op: Primitive, inputs: Inputs, attributes: readonly unknown
   return count;
 }
 
-/** How many numbers the planned call's attributes took. */
-export const plannedAttributes = (): number => attributeCount;
+/** Copies the planned call's attributes to `target` from `start` on, as two words each, and returns their number. */
+export function copyPlannedAttributes(target: Int32Array, start: number): number {
+  for (let at = 0; at < 2 * attributeCount; at++) target[start + at] = words[FRAME_WORDS + at];
+  return attributeCount;
+}
 
-/** Says where the storage of the planned call's input number `at` is. */
-export function setAddress(at: number, address: number): void {
-  words[at * SLOT + BASE] = address;
+/** Copies the two words and the dtype of the planned call's input `at`, which is no tensor, and returns its role. */
+export function copyPlannedNumber(at: number, target: Int32Array, start: number): number {
+  target[start] = words[at * SLOT];
+  target[start + 1] = words[at * SLOT + 1];
+  target[start + 2] = words[at * SLOT + DTYPE];
+  return words[at * SLOT + ROLE];
 }
 
 function plannedLayout(at: number): Layout {

@@ -7,7 +7,7 @@ import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { bundleForNode } from "./build-node.mjs";
-import { WASM_FILE } from "./build-wasm.mjs";
+import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
 import { packedWasm } from "./pack-wasm.mjs";
@@ -103,7 +103,7 @@ export async function buildPackage({ quick }) {
   generateOps();
   if (!quick) emitTypes();
   const packed = {};
-  for (const file of [WASM_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
+  for (const file of [WASM_FILE, WEBGPU_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
   const workers = buildWorkers();
   const exportsOf = await bundleForBrowsers(workers.browser, packed);
   for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);

@@ -1,9 +1,10 @@
-// Rust to an optimised wasm module with its bindings, in `pkg-template/generated`.
+// Rust to optimised wasm modules with their bindings, in `pkg-template/generated`.
 import { requireRust, WASM_TARGET } from "./prerequisites.mjs";
 import { capture, inRoot, runSetUp, step } from "./steps.mjs";
 
 const GENERATED = "pkg-template/generated";
 export const WASM_FILE = `${GENERATED}/margay_bg.wasm`;
+export const WEBGPU_FILE = `${GENERATED}/webgpu_bg.wasm`;
 
 // Stable Rust can link a shared memory, whose views survive growth, if the linker is told not to look for atomics.
 const LINKER_ARGUMENTS = [
@@ -36,42 +37,48 @@ const WASM_FEATURES = [
   "mutable-globals",
 ];
 
-/** `quick` leaves out link-time optimisation and wasm-opt. */
+const CORE_INPUTS = ["Cargo.toml", "Cargo.lock", ".cargo", "src", "xtask", "scripts/lib/build-wasm.mjs"];
+
+/** Compiles a crate to a wasm module, and gives the file. `options` go to Cargo, and `flags` to rustc for that crate. */
+function compile(crate, profile, options, flags) {
+  requireRust();
+  const { target_directory: target } = JSON.parse(capture("cargo", ["metadata", "--no-deps", "--format-version=1"]));
+  // The flags are set here in full, so that a RUSTFLAGS in the environment cannot turn SIMD off. Paths in panic
+  // messages are made relative, so that the package does not tell where it was built.
+  const home = process.env.CARGO_HOME ?? `${process.env.HOME ?? process.env.USERPROFILE}/.cargo`;
+  const forAll = ["-Ctarget-feature=+simd128", "--cfg=web_sys_unstable_apis", `--remap-path-prefix=${home}=cargo`];
+  runSetUp(
+    "cargo",
+    [
+      ...["rustc", "--locked", `--package=${crate}`, "--lib", "--crate-type=cdylib", `--profile=${profile}`],
+      ...[`--target=${WASM_TARGET}`, `--target-dir=${target}/package`, ...options, "--", ...flags],
+    ],
+    { env: { ...process.env, CARGO_ENCODED_RUSTFLAGS: forAll.join("\x1f") } },
+  );
+  return `${target}/package/${WASM_TARGET}/${profile}/${crate.replace("-", "_")}.wasm`;
+}
+
+/** The core. `quick` leaves out link-time optimisation and wasm-opt. */
 export function buildWasm({ quick }) {
-  const inputs = ["Cargo.toml", "Cargo.lock", ".cargo", "src", "xtask", "scripts/lib/build-wasm.mjs"];
   const profile = quick ? "quick" : "release";
-  return step("The Rust core", { inputs, outputs: [WASM_FILE, `${GENERATED}/margay.js`], variant: profile }, () => {
-    requireRust();
-    const { target_directory: target } = JSON.parse(capture("cargo", ["metadata", "--no-deps", "--format-version=1"]));
-    // The flags are set here in full, so that a RUSTFLAGS in the environment cannot turn SIMD off. Paths in panic
-    // messages are made relative, so that the package does not tell where it was built.
-    const home = process.env.CARGO_HOME ?? `${process.env.HOME ?? process.env.USERPROFILE}/.cargo`;
-    const flags = ["-Ctarget-feature=+simd128", "--cfg=web_sys_unstable_apis", `--remap-path-prefix=${home}=cargo`];
-    const compile = [
-      "rustc",
-      "--locked",
-      "--lib",
-      "--crate-type=cdylib",
-      `--profile=${profile}`,
-      `--target=${WASM_TARGET}`,
-    ];
-    runSetUp(
-      "cargo",
-      [
-        ...compile,
-        `--target-dir=${target}/package`,
-        "--",
-        NO_UNROLLING,
-        ...LEVEL,
-        ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`),
-      ],
-      {
-        env: { ...process.env, CARGO_ENCODED_RUSTFLAGS: flags.join("\x1f") },
-      },
-    );
-    xtask("bind", `${target}/package/${WASM_TARGET}/${profile}/margay.wasm`, GENERATED);
-    if (!quick) optimise();
+  const outputs = [WASM_FILE, `${GENERATED}/margay.js`];
+  return step("The Rust core", { inputs: CORE_INPUTS, outputs, variant: profile }, () => {
+    const flags = [NO_UNROLLING, ...LEVEL, ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`)];
+    xtask("bind", compile("margay", profile, [], flags), GENERATED);
+    // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
+    if (!quick) optimise(WASM_FILE, ["-O2", "--one-caller-inline-max-function-size=0"]);
     xtask("plain", WASM_FILE);
+  });
+}
+
+/** The `webgpu` crate. It has no loop over elements, so it is compiled for size, and so is its copy of the core. */
+export function buildWebgpu({ quick }) {
+  const profile = quick ? "quick" : "release";
+  const outputs = [WEBGPU_FILE, `${GENERATED}/webgpu.js`];
+  return step("The WebGPU module", { inputs: [...CORE_INPUTS, "webgpu"], outputs, variant: profile }, () => {
+    const forSize = '--config=profile.release.package.margay.opt-level="s"';
+    xtask("bind-as", "webgpu", compile("margay-webgpu", profile, [forSize], []), GENERATED);
+    if (!quick) optimise(WEBGPU_FILE, ["-O1"]);
   });
 }
 
@@ -79,10 +86,8 @@ function xtask(...args) {
   runSetUp("cargo", ["run", "--locked", "--package=xtask", "--", ...args]);
 }
 
-function optimise() {
-  // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
-  const passes = ["-O2", "--one-caller-inline-max-function-size=0"];
+function optimise(file, passes) {
   const features = WASM_FEATURES.map((feature) => `--enable-${feature}`);
   const wasmOpt = inRoot("node_modules/binaryen/bin/wasm-opt");
-  runSetUp(process.execPath, [wasmOpt, ...passes, ...features, WASM_FILE, "-o", WASM_FILE]);
+  runSetUp(process.execPath, [wasmOpt, ...passes, ...features, file, "-o", file]);
 }

@@ -1,5 +1,5 @@
 import { buildLinalg, LINALG_FILE } from "./build-linalg.mjs";
-import { buildWasm, WASM_FILE } from "./build-wasm.mjs";
+import { buildWasm, buildWebgpu, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { installPackages, requireNode } from "./prerequisites.mjs";
 import { filesUnder, step } from "./steps.mjs";
 
@@ -8,11 +8,13 @@ export async function build({ quick = false } = {}) {
   requireNode();
   installPackages(".", "npm packages");
   await buildWasm({ quick });
+  await buildWebgpu({ quick });
   await buildLinalg({ quick });
   const sources = filesUnder("pkg-template").filter((file) => !file.includes("/generated/"));
   const inputs = [
     ...sources,
     WASM_FILE,
+    WEBGPU_FILE,
     LINALG_FILE,
     "scripts/generate",
     "scripts/lib",

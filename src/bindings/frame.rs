@@ -182,7 +182,7 @@ pub unsafe fn run(op: usize, inputs: usize, attributes: usize, results: usize) -
 }
 
 /// A call that has been planned.
-pub(super) struct Planned<'a> {
+struct Planned<'a> {
     pub inputs: &'a [Operand<'a>],
     pub attributes: &'a [f64],
     /// Their shapes and dtypes are the plan's; the rest is valid once JavaScript has filled it in.
@@ -194,7 +194,7 @@ pub(super) struct Planned<'a> {
 /// # Safety
 /// `plan` has accepted the call and gave this many results, and `then` touches only operands whose address is filled in.
 #[inline(always)]
-pub(super) unsafe fn with_planned(
+unsafe fn with_planned(
     inputs: usize,
     attributes: usize,
     results: usize,

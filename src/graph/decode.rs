@@ -1,7 +1,7 @@
 //! A graph from the numbers that `pkg-template/graph/encode.ts` writes.
 
 use super::{Action, Buffer, Graph, Kind, Node, View};
-use crate::dtype::{Category, DType};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::Layout;
 use crate::ops::{Compute, Op};
@@ -26,14 +26,7 @@ impl<'a> Reader<'a> {
     }
 
     fn view(&mut self) -> View {
-        const ROLES: [Role; 5] = [
-            Role::Tensor,
-            Role::Number(Category::Bool),
-            Role::Number(Category::Integer),
-            Role::Number(Category::Float),
-            Role::Absent,
-        ];
-        let (buffer, role, dtype) = (self.whole(), ROLES[self.whole()], DType::ALL[self.whole()]);
+        let (buffer, role, dtype) = (self.whole(), Role::ALL[self.whole()], DType::ALL[self.whole()]);
         let mut layout = Layout { offset: self.whole(), ..Layout::default() };
         for _ in 0..self.whole() {
             layout.shape.push(self.whole());

@@ -1,14 +1,14 @@
-//! Recorded graphs: one IR, the passes that turn it into a [`Program`], and a way to run that on each device.
+//! Recorded graphs: one IR, the passes that turn it into a [`Program`], and a way to run that on the CPU.
 //!
 //! A graph is a list of nodes that read and write views of numbered buffers, in the order in which they were recorded.
 //! Views cost nothing, and a write in place is an ordinary node. The passes know a device only as a [`Target`].
 
 mod band;
+#[cfg(feature = "cpu")]
 #[allow(unsafe_code)]
 pub mod cpu;
 mod decode;
 mod fuse;
-pub mod gpu;
 mod memory;
 #[allow(unsafe_code)]
 mod program;

@@ -1,6 +1,6 @@
 //! A graph that has been through the passes, and the table that tells where its buffers are in one run.
 
-use super::{Block, Graph, Kind, Place, Target, View};
+use super::{Action, Block, Graph, Kind, Place, Target, View};
 use crate::layout::Layout;
 use crate::tensor::{Operand, Role};
 
@@ -46,6 +46,23 @@ impl Program {
         Self { table: vec![entry; recorded + blocks.len()], graph, prelude, places, blocks }
     }
 
+    /// The bytes of each block, with all bits flipped for one that is kept.
+    pub fn block_sizes(&self) -> Vec<i32> {
+        self.blocks.iter().map(|block| block.bytes as i32 ^ -i32::from(block.is_kept)).collect()
+    }
+
+    /// For each recorded node, the first step that does its work: −1 if none does, and −2 if it runs only once.
+    pub fn steps(&self, recorded: usize) -> Vec<i32> {
+        let mut steps = vec![-1; recorded];
+        for (at, node) in self.graph.nodes.iter().enumerate().rev() {
+            let step = at.checked_sub(self.prelude).map_or(-2, |step| step as i32);
+            // The other sources of a node that is not fused are repeats of it, which were removed.
+            let count = if matches!(node.action, Action::Fused(_)) { node.sources.len() } else { 1 };
+            node.sources[..count].iter().for_each(|&source| steps[source] = step);
+        }
+        steps
+    }
+
     /// A view as the table places it. With `rebases` it starts its storage, as a kernel expects of a result.
     ///
     /// # Safety
@@ -68,11 +85,5 @@ impl Program {
         let (Layout { shape, strides, .. }, offset) = (&view.layout, offset.wrapping_add_signed(shift));
         // SAFETY: the view lies in its buffer, and the caller vouches for the entry.
         unsafe { Operand::from_raw_parts(base, capacity, view.dtype, shape, strides, offset) }.with_role(view.role)
-    }
-
-    /// The view's value, if it is a plain number.
-    pub fn number<'a>(&'a self, view: &'a View) -> Option<Operand<'a>> {
-        // SAFETY: a number lies in the table itself.
-        matches!(view.role, Role::Number(_)).then(|| unsafe { self.operand(view, false) })
     }
 }

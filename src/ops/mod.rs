@@ -51,6 +51,7 @@ macro_rules! compute_ops {
         }
     };
 }
+#[cfg(feature = "cpu")]
 pub(crate) use compute_ops;
 
 /// Defines an enum of ops, with their specs and their parser.

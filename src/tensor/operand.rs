@@ -14,6 +14,17 @@ pub enum Role {
     Absent,
 }
 
+impl Role {
+    /// In the order in which `pkg-template/runtime/frame.ts` numbers them.
+    pub const ALL: [Self; 5] = [
+        Self::Tensor,
+        Self::Number(Category::Bool),
+        Self::Number(Category::Integer),
+        Self::Number(Category::Float),
+        Self::Absent,
+    ];
+}
+
 /// A view of memory that someone else owns. Its layout always lies inside its storage.
 ///
 /// Operands alias freely, so they hand out raw pointers; `cpu::dense` turns them into slices.
@@ -55,7 +66,7 @@ impl<'a> Operand<'a> {
     }
 
     /// An operand for shape and dtype rules, which read no element. It has none, so it must never reach a kernel.
-    pub(crate) fn described(capacity: usize, dtype: DType, layout: &'a Layout, role: Role) -> Self {
+    pub fn described(capacity: usize, dtype: DType, layout: &'a Layout, role: Role) -> Self {
         let Layout { shape, strides, offset } = layout;
         Self { capacity, dtype, shape, strides, offset: *offset, ..Self::ABSENT }.with_role(role)
     }

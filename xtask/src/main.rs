@@ -2,6 +2,7 @@
 //!
 //! - `xtask bind <module.wasm> <out-dir>` readies the compiled core for threads and relaxed SIMD, and runs wasm-bindgen on it. Linking the
 //!   generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
+//! - `xtask bind-as <name> <module.wasm> <out-dir>` only runs wasm-bindgen, for a module that has no threads.
 //! - `xtask plain <module.wasm>` hoists its vector constants, and rewrites its relaxed SIMD as plain SIMD that the loader
 //!   can patch back. It comes last, since wasm-opt would undo the one and move the other.
 //! - `xtask pack <module.wasm> <out> <effort>` compresses a module, for the scripts that carry it inline.
@@ -34,8 +35,12 @@ fn bind(input: &str, out_dir: &str) -> Result<()> {
     threads::export_table(&mut module)?;
     relaxed::insert_instructions(&mut module)?;
     withdraw_multivalue(&mut module)?;
+    generate_bindings("margay", module, out_dir)
+}
+
+fn generate_bindings(name: &str, module: Module, out_dir: &str) -> Result<()> {
     Bindgen::new()
-        .input_module("margay", module)
+        .input_module(name, module)
         .web(true)?
         .typescript(true)
         .omit_default_module_path(true)
@@ -52,10 +57,14 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bind", input, out_dir] => bind(input, out_dir),
+        ["bind-as", name, input, out_dir] => generate_bindings(name, Module::from_file(input)?, out_dir),
         ["plain", file] => finish(file),
         ["pack", file, out, effort] => Ok(std::fs::write(out, pack::pack(&std::fs::read(file)?, effort.parse()?)?)?),
         _ => {
-            bail!("usage: xtask bind <module.wasm> <out-dir> | plain <module.wasm> | pack <module.wasm> <out> <effort>")
+            bail!(
+                "usage: xtask bind <module.wasm> <out-dir> | bind-as <name> <module.wasm> <out-dir> | \
+                 plain <module.wasm> | pack <module.wasm> <out> <effort>"
+            )
         }
     }
 }

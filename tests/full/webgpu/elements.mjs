@@ -104,6 +104,12 @@ export default {
       wide.sum(),
     ]),
 
+  "nor is one that grows too wide between calls of a jitted function": () =>
+    agree("growing", [longs()], (wide) => {
+      const add = m.jit((x, number) => x.add(number));
+      return [1, 2, 3, 2 ** 40, 5, -(2 ** 33)].map((number) => add(wide, number));
+    }),
+
   "casts to and from every dtype, dense and strided": () => {
     const floats = m.cat([
       values(),
@@ -118,6 +124,20 @@ export default {
         { rtol: 0, atol: TINY },
       ),
     );
+  },
+
+  "one element of a CPU tensor reaches a kernel, in any dtype and from any offset": async () => {
+    const values = m.tensor([1, 0, 3, 1, 0, 2, 1, 1], { device: "cpu" }).repeat([4]);
+    for (const source of [...DTYPES.map((dtype) => values.cast(dtype)), values.quantize("q8_0")]) {
+      for (const copy of [(to, from) => to.copy_(from), m.jit((to, from) => to.copy_(from))]) {
+        for (const at of [1, 2, 5]) {
+          const [element, target] = [source.select(0, at), m.zeros([2], { device: "webgpu" })];
+          const expected = element.float().item();
+          copy(target, element);
+          same([source.dtype, await target.data()], [source.dtype, [expected, expected]]);
+        }
+      }
+    }
   },
 
   "64-bit integers round to the nearest float": () =>

@@ -1,0 +1,93 @@
+//! Compiled graphs, for `pkg-template/webgpu/program.ts`.
+
+use js_sys::Array;
+use margay::error::Result;
+use margay::graph::{Graph, Program};
+use margay::tensor::Role;
+use wasm_bindgen::prelude::*;
+
+use super::queue::GpuQueue;
+use crate::DispatchList;
+use crate::graph::{self, Segment};
+use crate::queue::{Arguments, Executable};
+
+#[wasm_bindgen]
+pub struct GpuGraph {
+    program: Program,
+    /// Their dispatches have been moved into `executables`.
+    segments: Vec<Segment>,
+    executables: Vec<Executable>,
+}
+
+#[wasm_bindgen]
+impl GpuGraph {
+    /// Runs the passes on an encoded graph. It cannot run until `lower` has succeeded.
+    #[wasm_bindgen(constructor)]
+    pub fn new(graph: &[f64], queue: &GpuQueue) -> Result<GpuGraph> {
+        let program = Program::new(Graph::decode(graph)?, &graph::target(queue.queue.adapter));
+        Ok(Self { program, segments: Vec::new(), executables: Vec::new() })
+    }
+
+    /// See [`Program::block_sizes`].
+    pub fn blocks(&self) -> Vec<i32> {
+        self.program.block_sizes()
+    }
+
+    /// See [`Program::steps`].
+    pub fn steps(&self, recorded: usize) -> Vec<i32> {
+        self.program.steps(recorded)
+    }
+
+    /// The length of the program's table.
+    pub fn entries(&self) -> usize {
+        self.program.table.len()
+    }
+
+    /// Makes the dispatches, as [`graph::lower`] does. Returns the recorded nodes that WGSL cannot do: none on success.
+    pub fn lower(&mut self, queue: &mut GpuQueue, is_on_host: &[u8], numbers: &[u64]) -> Result<Vec<i32>> {
+        let queue = &mut queue.queue;
+        let lowered = graph::lower(&self.program, queue.adapter, is_on_host, numbers)?;
+        if lowered.unsupported.is_empty() {
+            self.segments = lowered.segments;
+            for Segment { list, .. } in &mut self.segments {
+                self.executables.push(queue.compile(std::mem::replace(list, DispatchList::new(queue.adapter)))?);
+            }
+        }
+        Ok(lowered.unsupported)
+    }
+
+    /// For each segment, the recorded node of the callback that follows it, or −1.
+    pub fn callbacks(&self) -> Vec<i32> {
+        self.segments.iter().map(|segment| segment.callback).collect()
+    }
+
+    /// Three numbers for each of a segment's immediates: its recorded buffer, its dtype, and its offset in a tensor's
+    /// storage, or −1 if it is no tensor.
+    pub fn immediates(&self, segment: usize) -> Vec<i32> {
+        let mut numbers = Vec::new();
+        for view in &self.segments[segment].immediates {
+            let offset = if view.role == Role::Tensor { view.layout.offset as i32 } else { -1 };
+            numbers.extend([view.buffer as i32, view.dtype as i32, offset]);
+        }
+        numbers
+    }
+
+    /// See [`Segment::ticket_holders`].
+    #[wasm_bindgen(js_name = ticketHolders)]
+    pub fn ticket_holders(&self, segment: usize) -> Vec<u32> {
+        self.segments[segment].ticket_holders.clone()
+    }
+
+    /// Queues a segment, with an id and a buffer for each entry that is on the GPU, and gives its submission's number.
+    pub fn run(
+        &self,
+        queue: &mut GpuQueue,
+        segment: usize,
+        ids: &[u32],
+        buffers: &Array,
+        immediates: &[u32],
+    ) -> Result<u32> {
+        queue.queue.run(&self.executables[segment], &Arguments { buffers, ids, immediates })?;
+        Ok(queue.queue.submission)
+    }
+}

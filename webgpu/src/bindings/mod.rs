@@ -1,0 +1,5 @@
+//! All that is exported to `pkg-template/webgpu`.
+
+mod call;
+mod graph;
+mod queue;

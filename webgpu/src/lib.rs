@@ -1,0 +1,27 @@
+//! margay's wasm module for WebGPU, which `init()` loads. `docs/webgpu.md` describes the scheme.
+//!
+//! An op or a graph is *lowered* to a [`DispatchList`]: WGSL shaders with their bindings and uniforms, as plain data.
+//! `queue` encodes such lists through web-sys. The module has a memory of its own and never sees a tensor's elements,
+//! apart from the single values that are passed as an [`Immediate`].
+
+mod dispatch;
+mod formula;
+pub mod graph;
+#[allow(unsafe_code)]
+mod immediate;
+mod kernel;
+mod kernels;
+mod library;
+mod rows;
+mod value;
+mod view;
+
+#[cfg(target_arch = "wasm32")]
+mod bindings;
+#[cfg(target_arch = "wasm32")]
+mod queue;
+
+pub use dispatch::{Adapter, Binding, Dispatch, DispatchList, Patch};
+pub use immediate::Immediate;
+pub use kernels::pointwise::{Link, Transform};
+pub use view::{Location, View};
