@@ -3,7 +3,7 @@
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 
-use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, gguf, npy, safetensors, zip};
+use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, fingerprint, gguf, npy, safetensors, zip};
 use crate::tensor::Buffer;
 
 type Thrown<T> = Result<T, JsValue>;
@@ -136,6 +136,27 @@ pub fn swap_bytes(bytes: &Uint8Array, width: usize) {
         npy::swap_bytes(copy, width);
         piece.copy_from(copy);
     });
+}
+
+/// Unpacks the 6-bit elements in the first three quarters of `bytes`. The last piece goes first, so that none is
+/// overwritten before it is read.
+#[wasm_bindgen(js_name = unpackSixBits)]
+pub fn unpack_six_bits(bytes: &Uint8Array) {
+    let mut copy = [0; PIECE as usize];
+    for start in (0..bytes.length().div_ceil(PIECE)).rev().map(|at| at * PIECE) {
+        let end = bytes.length().min(start + PIECE);
+        let (packed, copy) = (bytes.subarray(start / 4 * 3, end / 4 * 3), &mut copy[..(end - start) as usize]);
+        packed.copy_to(&mut copy[..packed.length() as usize]);
+        safetensors::unpack_six_bits(copy);
+        bytes.subarray(start, end).copy_from(copy);
+    }
+}
+
+/// See [`fingerprint::extend`].
+#[wasm_bindgen(js_name = fingerprint)]
+pub fn fingerprint_of(mut hash: u32, bytes: &Uint8Array) -> u32 {
+    in_pieces(bytes, &mut |copy, _| hash = fingerprint::extend(hash, copy));
+    hash
 }
 
 #[wasm_bindgen]

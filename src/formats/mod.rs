@@ -4,6 +4,7 @@
 //! with how many it needs. Positions are 64-bit, and every one is checked against the file's size.
 
 mod cursor;
+pub mod fingerprint;
 pub mod gguf;
 pub mod npy;
 pub mod safetensors;

@@ -29,12 +29,23 @@ const DTYPES: &[(&str, &str, u8)] = &[
     ("F8_E5M2", "float8_e5m2", 8),
     ("F8_E5M2FNUZ", "float8_e5m2fnuz", 8),
     ("F8_E8M0", "float8_e8m0fnu", 8),
+    ("F6_E2M3", "float6_e2m3fn", 6),
+    ("F6_E3M2", "float6_e3m2fn", 6),
     ("F4", "float4_e2m1fn", 4),
 ];
 
 /// The format's name for one of margay's dtypes.
 pub fn code_of(dtype: &str) -> Option<&'static str> {
     DTYPES.iter().find(|row| row.1 == dtype).map(|row| row.0)
+}
+
+/// Gives each 6-bit element a byte of its own, in place. They start in the first three quarters of `bytes`, as one
+/// stream that fills each byte from its low bits up.
+pub fn unpack_six_bits(bytes: &mut [u8]) {
+    for group in (0..bytes.len() / 4).rev() {
+        let word = u32::from_le_bytes([bytes[3 * group], bytes[3 * group + 1], bytes[3 * group + 2], 0]);
+        bytes[4 * group..][..4].copy_from_slice(&[0, 6, 12, 18].map(|shift| (word >> shift) as u8 & 63));
+    }
 }
 
 fn read_entry(scanner: &mut Scanner, name: String, data_start: u64) -> Result<Entry> {
