@@ -2,7 +2,16 @@
 import { isPlainObject } from "../api/tree.js";
 import { detectFormat } from "../generated/margay.js";
 import { readArchive } from "./archive.js";
-import { type Contents, parseJson, parsing, quoted, readHeader, requireDistinct } from "./headers.js";
+import {
+  type Contents,
+  type Entry,
+  endOf,
+  parseJson,
+  parsing,
+  quoted,
+  readHeader,
+  requireDistinct,
+} from "./headers.js";
 import { MAX_ARCHIVE_BYTES, MAX_HEADER_BYTES, MAX_NAME_BYTES } from "./limits.js";
 import { takeNotes } from "./notes.js";
 import { readBytes, type Source, type Task } from "./source.js";
@@ -82,6 +91,18 @@ function* readContents(
   return [contents, format === "safetensors" ? takeNotes(source, contents) : undefined];
 }
 
+/** Shows the visitor a file's tensors, and then checks what could not be known of the file before they were read. */
+function* visitFile(source: Source, contents: Contents, entries: Entry[], visitor: Visitor): Task<void> {
+  yield* visitor.onFile(source, { ...contents, entries }) ?? [];
+  source.requireUnchanged();
+  // A stream of unknown length that gained bytes on its way has given shifted elements. Its parser had no size to go by.
+  const last = contents.entries.at(-1);
+  if (contents.format !== "safetensors" || last === undefined || source.size < Infinity) return;
+  const end = endOf(last);
+  if (source.progress()[0] >= end && (yield* readBytes(source, end, 1)).length > 0)
+    throw source.error("more bytes follow the last tensor");
+}
+
 function* visitShard(source: Source, names: ReadonlySet<string>, visitor: Visitor): Task<void> {
   visitor.onOpen?.(source);
   const [format, first] = yield* sniff(source);
@@ -89,11 +110,11 @@ function* visitShard(source: Source, names: ReadonlySet<string>, visitor: Visito
     throw source.error(`a shard must be safetensors, not ${format === "index" ? "JSON" : format}`);
   const [contents] = yield* readContents(source, format, first, visitor);
   // The index decides where a tensor comes from, so a copy in another shard is passed over.
-  contents.entries = contents.entries.filter(({ name }) => names.has(name));
-  const found = new Set(contents.entries.map(({ name }) => name));
+  const entries = contents.entries.filter(({ name }) => names.has(name));
+  const found = new Set(entries.map(({ name }) => name));
   const missing = [...names].find((name) => !found.has(name));
   if (missing !== undefined) throw source.error(`the index puts tensor ${quoted(missing)} here, but it is missing`);
-  yield* visitor.onFile(source, contents) ?? [];
+  yield* visitFile(source, contents, entries, visitor);
 }
 
 /** Shows the visitor a file, or each shard of an index, and returns the checkpoint's state if there is one. */
@@ -101,14 +122,16 @@ export function* visitFiles(source: Source, visitor: Visitor): Task<unknown> {
   const [format, first] = yield* sniff(source);
   if (format !== "index") {
     const [contents, state] = yield* readContents(source, format, first, visitor);
-    yield* visitor.onFile(source, contents) ?? [];
+    yield* visitFile(source, contents, contents.entries, visitor);
     return state;
   }
   const { metadata, shards } = yield* readIndex(source, first);
+  const openers = source.shards([...shards.keys()]);
+  source.requireUnchanged();
   const state = takeNotes(source, { metadata, entries: [] });
   visitor.onIndex?.(metadata);
-  for (const [name, names] of shards) {
-    const shard = source.sibling(name);
+  for (const [at, names] of [...shards.values()].entries()) {
+    const shard = openers[at]();
     try {
       yield* visitShard(shard, names, visitor);
     } finally {

@@ -14,9 +14,14 @@ export interface Entry extends StoredTensor {
   /** The width of the numbers whose bytes must be reversed, or 0. */
   swap: number;
   columnMajor: boolean;
+  /** Whether the file has four 6-bit elements in three bytes. `bytes` counts one for each, as in memory. */
+  isPacked: boolean;
   /** Opens the bytes that `offset` is in, where they are not the file's own. */
   open?: () => Source;
 }
+
+/** Where an entry's bytes end in the file. */
+export const endOf = ({ offset, bytes, isPacked }: Entry): number => offset + (isPacked ? (bytes / 4) * 3 : bytes);
 
 export interface Contents {
   format: FileFormat;
@@ -80,7 +85,8 @@ export function* readHeader(source: Source, format: FileFormat, first: Uint8Arra
     }
     const [metadata, listed] = parsed;
     const entries = listed.map(([name, dtype, shape, offset, bytes, swap, columnMajor]) => {
-      return { name, dtype, shape, offset, bytes, swap, columnMajor };
+      const isPacked = dtype.startsWith("float6_");
+      return { name, dtype, shape, offset, bytes: isPacked ? (bytes / 3) * 4 : bytes, swap, columnMajor, isPacked };
     });
     requireDistinct(
       source,

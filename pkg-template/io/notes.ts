@@ -1,6 +1,7 @@
 // What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, and the nesting and plain
 // values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
 import { bounded } from "../api/checks.js";
+import { synchronous } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import { unknownVersion } from "../tensor/stored.js";
@@ -70,7 +71,10 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
       tensors.set(name, given);
       return ["tensor", name];
     }
-    const value: unknown = isObject(given) && typeof given.stateDict === "function" ? given.stateDict() : given;
+    const value: unknown =
+      isObject(given) && typeof given.stateDict === "function"
+        ? synchronous(given.stateDict(), undefined, "await stateDict(), and save what it gives")
+        : given;
     if (value === null || typeof value === "string" || typeof value === "boolean") return value;
     if (value === undefined) return ["undefined"];
     if (typeof value === "bigint") {

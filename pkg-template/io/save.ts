@@ -13,12 +13,29 @@ import { utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writer
 
 const INDEX_ENDING = /(\.safetensors)?\.index\.json$/i;
 
+/** Endings by which other programs would take a file for a pickle, a model, an archive, a table, a picture or text. */
+const FOREIGN_ENDINGS = `pt pth pt2 ptl pte torchscript ckpt pkl pickle joblib pdparams
+  onnx ort gguf ggml h5 hdf5 keras pb tflite mlmodel mlpackage msgpack zip tar gz tgz bz2 xz zst 7z
+  mat nc parquet arrow feather csv tsv png jpg jpeg gif webp wav json jsonl yaml yml xml txt`;
+
+/** The format that a path's ending asks for. */
+function formatByName(path: string): string {
+  const name = path.toLowerCase();
+  if (INDEX_ENDING.test(name) && !name.endsWith("pytorch_model.bin.index.json")) return "safetensors";
+  // `.bin` alone says nothing, but Hugging Face's libraries open a file of this name as a pickle.
+  const ending = /pytorch_model\.bin(?=(\.index\.json)?$)|\.\w+$/.exec(name)?.[0] ?? "";
+  if (ending === ".npy" || ending === ".npz") return ending.slice(1);
+  if (ending !== "pytorch_model.bin" && !FOREIGN_ENDINGS.split(/\s+/).includes(ending.slice(1))) return "safetensors";
+  throw new ValueError(
+    `a name that ends in "${ending}" stands for a format that margay does not write; end it in .safetensors, .npy or .npz, or pass the option format`,
+  );
+}
+
 /** Checks the options against each other and the path, and gives the format. */
 function formatOf(path: string, options: SaveOptions): string {
   checkOptions(options, ["format", "metadata", "compress", "maxShardBytes"]);
   const { metadata, compress, maxShardBytes } = options;
-  const ending = /\.(npy|npz|gguf|safetensors)$/i.exec(path)?.[1].toLowerCase();
-  const format = options.format ?? ending ?? "safetensors";
+  const format = options.format ?? formatByName(path);
   const demand = (holds: boolean, message: string): void => {
     if (!holds) throw new ValueError(message);
   };
@@ -112,6 +129,7 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
  * `stateDict()`, which runs as in `tidy`.
  *
  * @throws {FileError} If the file cannot be written.
+ * @throws {ValueError} If the path ends as files of another format do, such as `.pt` or `.onnx`.
  */
 export function save(state: object, path: string | URL, options?: SaveOptions): void;
 export function save(state: object, options?: SaveOptions): Uint8Array<ArrayBuffer>;

@@ -1,9 +1,11 @@
 // Writes tensors as shards beside an index, in Hugging Face's layout. Only Node, Bun and Deno load this.
 import * as fs from "node:fs";
-import { dirname } from "node:path";
-import { attempt, beside, writeAtomically } from "./disk.js";
+import { Draft, destinationOf, type Produce } from "./disk.js";
 import { MAX_HEADER_BYTES, readableJson, requireReadable } from "./limits.js";
 import { writeNotes } from "./notes.js";
+import { removeShards, shardsNamedBy } from "./old-shards.js";
+import { attempt, beside, ifPossible } from "./paths.js";
+import { uniqueToken } from "./temporary.js";
 import type { SaveOptions } from "./types.js";
 import type { Named, Write } from "./writers.js";
 
@@ -24,35 +26,41 @@ function divide(tensors: Named, maxShardBytes: number): Named[] {
   return shards;
 }
 
-function removeBeside(path: string, names: readonly string[]): void {
-  for (const name of names)
-    attempt(beside(path, name), "removed", () => fs.rmSync(beside(path, name), { force: true }));
-}
-
-/** Deletes the shards of a stem that its index does not name, which a killed save left, and gives the others. */
-function sweepShards(path: string, stem: string): string[] {
-  const isShard = (name: string): boolean => /^(~\d+)?-\d{5,}-of-\d{5,}\.safetensors$/.test(name.slice(stem.length));
-  const all = fs.readdirSync(dirname(path)).filter((name) => name.startsWith(stem) && isShard(name));
-  if (all.length === 0) return all;
-  let named: Set<unknown>;
-  try {
-    named = new Set(fs.existsSync(path) ? Object.values(JSON.parse(fs.readFileSync(path, "utf8")).weight_map) : []);
-  } catch {
-    return all;
-  }
-  // Without an index, shards of the plain name may be someone's only copy, so they stay until the save is done.
-  const stays = (name: string): boolean => named.has(name) || (named.size === 0 && name[stem.length] === "-");
-  removeBeside(
-    path,
-    all.filter((name) => !stays(name)),
-  );
-  return all.filter(stays);
-}
+/** The folder may hold a million files of data, so only those are opened whose names suit a copy of an index. */
+const mayBeIndex = (name: string): boolean => /json|index|^[^.]*$/i.test(name);
 
 /**
- * The new shards take names that no file has, and the index is replaced last. So until then the old index and its
- * shards stay whole. Their names start with `stem`.
+ * Writes every file under a temporary name. Then the shards take their names, and the index last, so until then the old
+ * index and its shards stay whole. If the save is killed, the sweep finds the shards that it left by two temporary files:
+ * the new index, and a list of the old shards.
  */
+function replaceAll(path: string, index: Produce, shards: ReadonlyMap<string, Produce>): void {
+  const destination = destinationOf(path);
+  const pathOf = (name: string): string => beside(destination.path, name);
+  const oldShards = (): string[] => ifPossible(() => shardsNamedBy(destination.path)) ?? [];
+  const [model] = oldShards();
+  const like = (model === undefined ? undefined : ifPossible(() => fs.statSync(pathOf(model)))) ?? destination.like;
+  const drafts = [...shards.keys()].map((name) => new Draft({ path: pathOf(name), like }));
+  const [newIndex, oldList] = [new Draft(destination), new Draft(destination)];
+  let replaced: string[];
+  try {
+    for (const [at, produce] of [...shards.values()].entries()) drafts[at].write(produce);
+    newIndex.write(index);
+    for (const draft of drafts) draft.commit();
+    // Read only now, as another process may have saved here meanwhile.
+    replaced = oldShards();
+    if (replaced.length > 0) oldList.write((write) => write(Buffer.from(JSON.stringify({ weight_map: replaced }))));
+    newIndex.commit();
+  } catch (error) {
+    for (const name of shards.keys()) ifPossible(() => fs.unlinkSync(pathOf(name)));
+    for (const draft of [...drafts, newIndex, oldList]) draft.discard();
+    throw error;
+  }
+  removeShards(destination.path, replaced, mayBeIndex);
+  oldList.discard();
+}
+
+/** No two saves give a shard the same name, so an index finds the shards of its own save or none. Each starts with `stem`. */
 export function writeShards(
   path: string,
   stem: string,
@@ -62,9 +70,7 @@ export function writeShards(
   writeShard: (shard: Named, write: Write) => void,
 ): void {
   const shards = divide(tensors, maxShardBytes);
-  const old = attempt(path, "written", () => sweepShards(path, stem));
-  let prefix = `${stem}-`;
-  for (let turn = 1; old.some((name) => name.startsWith(prefix)); turn++) prefix = `${stem}~${turn}-`;
+  const prefix = `${stem}~${uniqueToken()}-`;
   const digits = (number: number): string => String(number).padStart(5, "0");
   const names = shards.map((_, at) => `${prefix}${digits(at + 1)}-of-${digits(shards.length)}.safetensors`);
 
@@ -75,14 +81,6 @@ export function writeShards(
   };
   const text = Buffer.from(`${readableJson(index, 2)}\n`);
   requireReadable("bytes of index", text.length, MAX_HEADER_BYTES);
-  try {
-    for (const [at, shard] of shards.entries()) {
-      writeAtomically(beside(path, names[at]), (write) => writeShard(shard, write));
-    }
-    writeAtomically(path, (write) => write(text));
-  } catch (error) {
-    removeBeside(path, names);
-    throw error;
-  }
-  removeBeside(path, old);
+  const files = new Map(shards.map((shard, at): [string, Produce] => [names[at], (write) => writeShard(shard, write)]));
+  attempt(path, "written", () => replaceAll(path, (write) => write(text), files));
 }

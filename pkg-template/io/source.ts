@@ -39,8 +39,12 @@ export abstract class Source {
     return [this.released, this.size];
   }
 
-  /** Opens a shard, whose name is relative to this file. */
-  sibling(_name: string): Source {
+  /** Throws if the bytes that have been read may be of two versions of the file. */
+  requireUnchanged(): void {}
+
+  /** For each shard of this index, by a name relative to it, a function that opens the shard. */
+  shards(names: readonly string[]): (() => Source)[] {
+    if (names.length === 0) return [];
     throw this.error("the index of a sharded model must be loaded by its path or URL, so that its shards can be found");
   }
 

@@ -151,9 +151,10 @@ export class Download extends StreamSource {
     this.#options = options;
   }
 
-  override sibling(name: string): Source {
-    if (this.#url === "" || /^(data|blob):/i.test(this.#url)) return super.sibling(name);
+  override shards(names: readonly string[]): (() => Source)[] {
+    if (this.#url === "" || /^(data|blob):/i.test(this.#url)) return super.shards(names);
     const folder = this.#url.replace(/[?#].*/s, "").replace(/[^/]*$/, "");
-    return new Download(folder + name.split("/").map(encodeURIComponent).join("/"), this.#options);
+    const urls = names.map((name) => folder + name.split("/").map(encodeURIComponent).join("/"));
+    return urls.map((url) => () => new Download(url, this.#options));
   }
 }

@@ -1,6 +1,7 @@
 // Reads a file's tensors one by one, each straight into its own storage.
+import { synchronous } from "../api/synchronous.js";
 import { DTypeError, MargayError, OutOfMemoryError, showShape, showValue, ValueError } from "../errors.js";
-import { swapBytes } from "../generated/margay.js";
+import { swapBytes, unpackSixBits } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { cpu, create } from "../runtime/dispatch.js";
 import { onDevice, placement } from "../runtime/placement.js";
@@ -10,11 +11,15 @@ import { checkedLayout, convert, copyTo } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { headerOf, storedTensor, type Visitor, visitFiles } from "./catalogue.js";
-import { type Contents, type Entry, quoted } from "./headers.js";
+import { type Contents, type Entry, endOf, quoted } from "./headers.js";
 import { MAX_ARCHIVE_BYTES } from "./limits.js";
 import { joinState } from "./notes.js";
 import { copyRange, type Source, type Task } from "./source.js";
 import type { LoadOptions } from "./types.js";
+
+/** What the callback in an option returned. */
+const answerOf = <T>(option: string, result: T): T =>
+  synchronous(result, undefined, `await what ${option} needs before the load`);
 
 /** The layout of an entry's bytes as they lie in the file. */
 function layoutOf(source: Source, { name, dtype, shape, bytes, columnMajor }: Entry): Layout {
@@ -41,7 +46,8 @@ function layoutOf(source: Source, { name, dtype, shape, bytes, columnMajor }: En
 }
 
 /** Puts in order the bytes and the dims of a tensor that nobody else has seen. */
-function settle(raw: Tensor, { dtype, swap, columnMajor }: Entry): Tensor {
+function settle(raw: Tensor, { dtype, swap, columnMajor, isPacked }: Entry): Tensor {
+  if (isPacked) unpackSixBits(storageOf(raw).view());
   if (swap > 0) swapBytes(storageOf(raw).view(), swap);
   const { name } = dtypeInfo(dtype);
   if (!columnMajor || raw.ndim < 2) return convert(raw, name);
@@ -55,7 +61,7 @@ function* readTensor(file: Source, entry: Entry, layout: Layout, { transform, de
   let result: Tensor | undefined;
   try {
     source = entry.open?.() ?? file;
-    const end = entry.offset + entry.bytes;
+    const end = endOf(entry);
     const reached = yield* copyRange(source, entry.offset, end, () => storageOf(raw).view(), { release: true });
     if (reached < end) {
       throw source.error(`the file is truncated: it ends inside tensor ${quoted(entry.name)}, before byte ${end}`);
@@ -63,7 +69,7 @@ function* readTensor(file: Source, entry: Entry, layout: Layout, { transform, de
     result = scoped(() => {
       const kept: unknown = onDevice("cpu", () => {
         const tensor = settle(raw, entry);
-        return transform === undefined ? tensor : transform(tensor, entry.name);
+        return transform === undefined ? tensor : answerOf("transform", transform(tensor, entry.name));
       });
       if (!(kept instanceof Tensor)) throw new ValueError(`transform must return a tensor, not ${showValue(kept)}`);
       const found = storageOf(kept).device;
@@ -88,9 +94,11 @@ export function* readTensors(
   let total = 0;
 
   function* onFile(source: Source, contents: Contents): Task<void> {
-    onHeader?.(headerOf(contents));
+    answerOf("onHeader", onHeader?.(headerOf(contents)));
     for (const { name } of contents.entries) tensors.set(name, undefined);
-    const wanted = contents.entries.filter((entry) => filter === undefined || filter(entry.name, storedTensor(entry)));
+    const wanted = contents.entries.filter(
+      (entry) => filter === undefined || answerOf("filter", filter(entry.name, storedTensor(entry))),
+    );
     // Whatever can be refused is, before the first allocation.
     const layouts = wanted.map((entry) => layoutOf(source, entry));
     total = wanted.reduce((sum, { bytes }) => sum + bytes, total);

@@ -52,7 +52,7 @@ export interface LoadFromOptions extends LoadOptions {
 }
 
 export interface SaveOptions {
-  /** By default the path's ending decides, and any but `.npy` and `.npz` means safetensors. */
+  /** By default the path's ending decides: `.npy`, `.npz`, or else safetensors. Another format's, such as `.pt`, is refused. */
   format?: Exclude<FileFormat, "gguf"> | undefined;
   /** For safetensors. */
   metadata?: Readonly<Record<string, string>> | undefined;

@@ -38,10 +38,13 @@ function writeElements(tensor: Tensor, write: Write): void {
   else withElements(tensor, tensor.dtype, (array) => write(new Uint8Array(array.buffer, array.byteOffset, bytes)));
 }
 
-/** The format's name for a tensor's dtype. Other readers take 4-bit floats only in pairs along a row. */
+/**
+ * The format's name for a tensor's dtype. Other readers take 4-bit floats only in pairs along a row. 6-bit floats are
+ * written as they lie in memory, a byte each, which the format has no name for.
+ */
 function safetensorsCode({ dtype, shape }: Tensor): string | undefined {
   const code = dtypeCode("safetensors", dtype);
-  return code === "F4" && (shape.at(-1) ?? 1) % 2 === 1 ? undefined : code;
+  return code?.startsWith("F6") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
 }
 
 export function writeSafetensors(tensors: Named, metadata: object, state: unknown, write: Write): void {

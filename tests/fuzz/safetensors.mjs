@@ -18,7 +18,17 @@ const CODES = new Map([
   ...["E4M3FNUZ", "E5M2", "E5M2FNUZ"].map((name) => [`F8_${name}`, `float8_${name.toLowerCase()}`]),
   ...Object.entries({ BOOL: "bool", BF16: "bfloat16", C64: "complex64", F4: "float4_e2m1fn" }),
   ...Object.entries({ F8_E4M3: "float8_e4m3fn", F8_E8M0: "float8_e8m0fnu" }),
+  ...Object.entries({ F6_E2M3: "float6_e2m3fn", F6_E3M2: "float6_e3m2fn" }),
 ]);
+
+/** Whether elements fill a whole number of bytes under a code. */
+const fillsBytes = (code, shape) => product(shape) % (code === "F4" ? 2 : code.startsWith("F6") ? 4 : 1) === 0;
+
+/** A byte for each six bits of a stream whose low bits come first. */
+function unpackedSixes(bytes) {
+  const elementAt = (_, at) => (bytes.readUintLE(3 * (at >> 2), 3) >> (6 * (at % 4))) & 63;
+  return Buffer.from(Array.from({ length: 4 * Math.floor(bytes.length / 3) }, elementAt));
+}
 
 const isRecord = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
 
@@ -86,10 +96,12 @@ function readFile(file) {
     });
     const dtype = CODES.get(code);
     demand(Array.isArray(span) && span.length === 2 && span.every(Number.isInteger));
-    demand(bytesFor(dtype, shape) === span[1] - span[0] && (code !== "F4" || product(shape) % 2 === 0));
+    const isPacked = dtype?.startsWith("float6_");
+    demand(bytesFor(dtype, shape) * (isPacked ? 0.75 : 1) === span[1] - span[0] && fillsBytes(code, shape));
+    const bytes = file.subarray(start + span[0], start + span[1]);
     demand(!Object.hasOwn(dtypes, name) || code === "U8");
     const stated = Object.hasOwn(dtypes, name) ? dtypes[name] : { dtype, shape };
-    return [name, span, expectedTensor(stated?.dtype, stated?.shape, file.subarray(start + span[0], start + span[1]))];
+    return [name, span, expectedTensor(stated?.dtype, stated?.shape, isPacked ? unpackedSixes(bytes) : bytes)];
   });
   let end = 0;
   for (const [, span] of entries.sort(([, a], [, b]) => a[0] - b[0] || a[1] - b[1])) {
@@ -137,7 +149,13 @@ function spelt(random, value) {
 function randomTensor(random) {
   const dtype = random.pick(random.chance(0.7) ? [...CODES.values()] : [...DTYPES.keys()]);
   const shape = inBlocks(dtype, randomShape(random));
-  return { dtype, shape, bytes: randomBytes(random, bytesFor(dtype, shape)) };
+  const [code] = [...CODES].find(([code, name]) => name === dtype && fillsBytes(code, shape)) ?? [];
+  return {
+    dtype,
+    code,
+    shape,
+    bytes: randomBytes(random, bytesFor(dtype, shape) * (code?.startsWith("F6") ? 0.75 : 1)),
+  };
 }
 
 /** A tree of plain values, and of what `leaf` gives. */
@@ -171,9 +189,7 @@ function randomFile(random, names, state, harmed) {
   const harm = (part, text) => (part === harmed ? damagedText(random, text) : text);
   const [tensors, dtypes] = [names.map(() => randomTensor(random)), []];
   let end = 0;
-  const entries = tensors.map(({ dtype, shape, bytes }, at) => {
-    const [code] =
-      [...CODES].find(([code, name]) => name === dtype && (code !== "F4" || product(shape) % 2 === 0)) ?? [];
+  const entries = tensors.map(({ dtype, code, shape, bytes }, at) => {
     if (code === undefined) dtypes.push([names[at], { dtype, shape }]);
     const extra = random.chance(0.1) ? { more: [{ a: null }, -1.5e-30, true, "x"] } : {};
     end += bytes.length;

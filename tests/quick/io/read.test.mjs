@@ -16,6 +16,7 @@ import {
   safetensorsFile,
   scratch,
   stored,
+  streamOf,
   u32,
   u64,
 } from "./support.mjs";
@@ -159,4 +160,41 @@ test("wrong arguments are refused", () => {
   assertRefuses(() => m.load(file, { maxBytes: NaN }), m.ValueError, /maxBytes/);
   assertRefuses(() => m.load(file, { device: "tpu" }), m.ValueError, /tpu/);
   assertRefuses(() => m.load(file, { transform() {} }), m.ValueError, /must return a tensor, not undefined/);
+});
+
+test("safetensors' 6-bit floats lie four in three bytes, low bits first", async () => {
+  const fileOf = (dtype, shape, data) =>
+    safetensorsFile({ x: { dtype, shape, data_offsets: [0, data.length] } }, [data]);
+  // The codes 1, 8, 31 and 44.
+  const four = Buffer.of(0b00_000001, 0b1111_0010, 0b101100_01);
+  assert.deepEqual(m.load(fileOf("F6_E2M3", [4], four)).x.val(), [0.125, 1, 7.5, -1.5]);
+  assert.deepEqual(
+    m
+      .load(fileOf("F6_E3M2", [2, 2], four))
+      .x.flatten()
+      .val(),
+    [0.0625, 0.5, 28, -1],
+  );
+  assert.throws(() => m.load(fileOf("F6_E2M3", [3], four)), m.FileError);
+
+  const codes = Uint8Array.from({ length: 200_004 }, (_, at) => (at * at + (at >> 9)) % 61);
+  const packed = Buffer.alloc(0.75 * codes.length);
+  for (let at = 0; at < codes.length; at += 4)
+    packed.writeUintLE(
+      codes.subarray(at, at + 4).reduceRight((word, code) => 64 * word + code),
+      0.75 * at,
+      3,
+    );
+  const file = fileOf("F6_E2M3", [codes.length], packed);
+  for (const { x } of [m.load(file), await m.loadFrom(streamOf(file, 10_007))]) assert.deepEqual(x.toBytes(), codes);
+  assert.deepEqual(m.load(m.save(m.load(file))).x.toBytes(), codes);
+});
+
+test("a load's callbacks must not be async", async () => {
+  const file = m.save({ x: m.ones([1]) });
+  for (const option of ["filter", "transform", "onHeader"]) {
+    const [options, message] = [{ [option]: async () => false }, new RegExp(`synchronous.*await what ${option} needs`)];
+    assert.throws(() => m.load(file, options), message);
+    await assert.rejects(m.loadFrom(file, options), message);
+  }
 });

@@ -128,6 +128,12 @@ test("a file that is corrupt, or of another kind, gets an error that names the c
   assert.ok(after.live + after.cached - live - cached < 2 ** 22);
 });
 
+test("safetensors that gained bytes on the way are refused, also as a stream of unknown length", async () => {
+  const file = m.save({ x: m.ones([8]) });
+  const longer = Buffer.concat([file.subarray(0, -9), Buffer.of(13), file.subarray(-9)]);
+  for (const chunk of [1, 7, 1000]) await assert.rejects(m.loadFrom(streamOf(longer, chunk)), /follow the last tensor/);
+});
+
 test("a file that is cut anywhere is refused, also as a stream of unknown length", async () => {
   for (const name of ["v1.npy", "deflated.npz", "plain.safetensors", "v2.gguf"]) {
     const file = stored(name);
@@ -152,7 +158,7 @@ test("a dtype that margay lacks is listed, refused by name, and can be left out"
     [npyFile(Buffer.from("{'descr': 'é', 'fortran_order': False, 'shape': ()}", "latin1"), zeros(1)), "other (#)"],
     [ggufTensors(["x", [64], 40, 0]), "nvfp4"],
     [ggufTensors(["x", [32], 999, 0]), "GGML type 999"],
-    [safetensorsFile({ x: { dtype: "F6_E2M3", shape: [4], data_offsets: [0, 3] } }, zeros(3)), "F6_E2M3"],
+    [safetensorsFile({ x: { dtype: "U3", shape: [8], data_offsets: [0, 3] } }, zeros(3)), "U3"],
     [safetensorsFile({ x: { dtype: "float32", shape: [4], data_offsets: [0, 3] } }, zeros(3)), "other (float32)"],
   ];
   for (const [file, dtype] of files) {

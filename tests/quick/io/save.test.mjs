@@ -62,8 +62,9 @@ test("shards load through their index, and saving again leaves only the new ones
   const path = at("model.safetensors.index.json");
   const tensors = { a: m.ones([10]), b: m.arange(5), c: m.ones([100]), d: m.ones([3], "int4") };
   m.save({ ...tensors, step: 4 }, path, { maxShardBytes: 80, metadata: { format: "pt" } });
-  const names = [1, 2, 3].map((number) => `model-0000${number}-of-00003.safetensors`);
   const index = JSON.parse(readFileSync(path));
+  const [prefix] = /^model~[a-f\d]{12}/.exec(index.weight_map.a);
+  const names = [1, 2, 3].map((number) => `${prefix}-0000${number}-of-00003.safetensors`);
   assert.deepEqual(index.weight_map, { a: names[0], b: names[0], c: names[1], d: names[2] });
   const { step, ...loaded } = m.load(path);
   assert.deepEqual([step, describe(loaded)], [4, describe(tensors)]);
@@ -73,13 +74,14 @@ test("shards load through their index, and saving again leaves only the new ones
   writeFileSync(at("other-00001-of-00001.safetensors"), "");
   m.save({ e: m.ones([2]) }, path);
   assert.deepEqual(m.load(path).e.val(), [1, 1]);
+  const { e: shard } = JSON.parse(readFileSync(path)).weight_map;
   assert.deepEqual(readdirSync(at()).sort(), [
     "model.safetensors.index.json",
-    "model~1-00001-of-00001.safetensors",
+    shard,
     "other-00001-of-00001.safetensors",
   ]);
-  rmSync(at("model~1-00001-of-00001.safetensors"));
-  assertRefuses(() => m.load(path), m.FileError, /model~1-00001-of-00001.safetensors.*ENOENT/);
+  rmSync(at(shard));
+  assertRefuses(() => m.load(path), m.FileError, /-00001-of-00001.safetensors.*ENOENT/);
 });
 
 test("an index may name only shards under its folder, which hold what it says", () => {
@@ -119,13 +121,26 @@ test("saving over a file keeps its permissions, and a link to it", () => {
   assert.deepEqual([statSync(at("run.npy")).mode & 0o777, lstatSync(at("latest.npy")).isSymbolicLink()], [0o600, true]);
 });
 
+test("the option format overrules a path's ending", () => {
+  const at = scratch();
+  m.save(m.ones([1]), at("run.ckpt"), { format: "safetensors" });
+  assert.equal(m.inspectFile(at("run.ckpt")).format, "safetensors");
+});
+
 test("what cannot be saved is refused", () => {
   const [at, x, cyclic] = [scratch(), m.ones([1]), {}];
   cyclic.self = cyclic;
   const cases = [
     [[3, at("a")], /expected a tensor, or an array or object/],
     [[{ x }, 3], /expected a path/],
-    [[{ x }, at("a.gguf")], /not "gguf"/],
+    [[{ x }, { format: "gguf" }], /not "gguf"/],
+    ...["a.gguf", "a.pt", "A.PTH", "a.onnx", "a.ckpt", "a.h5", "a.json", "a.npz.gz"].map((name) => [
+      [{ x }, at(name)],
+      /stands for a format that margay does not write/,
+    ]),
+    [[{ x }, at("pytorch_model.bin")], /"pytorch_model.bin"/],
+    [[{ x }, at("pytorch_model.bin.index.json")], /"pytorch_model.bin"/],
+    [[{ x: { stateDict: async () => ({}) } }], /must be synchronous.*await stateDict/],
     [[{ x, y: x }, at("a.npy")], /one tensor, not 2/],
     [[{ x, step: 1 }, at("a.npz")], /only tensors by name/],
     [[{ x }, at("a.npz"), { metadata: {} }], /only safetensors has metadata/],

@@ -67,18 +67,35 @@ test("what is written today is the newest stored version, byte for byte", () => 
   const at = scratch();
   // The stored weights stand in for today's, whose last bits depend on the kernels.
   writeAll(at("resumed"), resumed(m.load(join(newest, "checkpoint.safetensors"))));
-  assert.deepEqual(readdirSync(at("resumed")).sort(), readdirSync(newest).sort());
+  // Each save puts a token of its own in its shards' names.
+  const plain = (text) => text.replace(/~[a-f\d]{12}-/g, "-");
+  const [written, kept] = [at("resumed"), newest].map(
+    (folder) => new Map(readdirSync(folder).map((name) => [plain(name), readFileSync(join(folder, name), "latin1")])),
+  );
+  assert.deepEqual([...written.keys()].sort(), [...kept.keys()].sort());
   // How a stream is deflated is up to the host's zlib.
-  for (const name of readdirSync(newest).filter((name) => name !== "deflated.npz")) {
-    const read = (folder) => readFileSync(join(folder, name), "latin1");
-    const [today, stored] = [at("resumed"), newest].map((folder) =>
-      name.endsWith(".json") ? JSON.parse(read(folder)) : read(folder),
+  for (const name of [...kept.keys()].filter((name) => name !== "deflated.npz")) {
+    const [today, stored] = [written, kept].map((files) =>
+      name.endsWith(".json") ? JSON.parse(plain(files.get(name))) : files.get(name),
     );
     assert.deepEqual(today, stored, `${name} has changed, which needs a new version`);
   }
   writeAll(at("fresh"));
   const [today, stored] = [at("fresh"), newest].map((folder) => m.inspectFile(join(folder, "checkpoint.safetensors")));
   assert.deepEqual(today, stored);
+});
+
+test("a save over the shards of each version replaces them, and leaves the other files", () => {
+  for (const folder of folders) {
+    const at = scratch();
+    cpSync(folder, at(), { recursive: true });
+    m.save({ x: m.ones([1]) }, at("sharded.index.json"));
+    const gone = readdirSync(folder).filter((name) => !readdirSync(at()).includes(name));
+    assert.deepEqual(
+      gone,
+      readdirSync(folder).filter((name) => name.includes("-of-")),
+    );
+  }
 });
 
 test("a file of a newer version is refused, and says so", () => {
