@@ -1,20 +1,19 @@
-import { flatten } from "../api/tree.js";
-import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { synchronous } from "../api/synchronous.js";
+import { blame, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { clone } from "../ops/convert.js";
 import { indexSelect } from "../ops/gather.js";
-import { stack } from "../ops/join.js";
 import { randperm } from "../ops/random.js";
 import { val } from "../ops/read.js";
 import { onDevice } from "../runtime/placement.js";
 import { keep, scoped } from "../runtime/scope.js";
-import { dtypeOfArray } from "../tensor/dtypes.js";
-import { upload } from "../tensor/input.js";
 import { requirePlain } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Scalar, TensorData, TypedArray } from "../types.js";
+import type { Scalar, TypedArray } from "../types.js";
 import { bind } from "./arguments.js";
+import { collate, mapFields } from "./collate.js";
 
-/** Samples that are made on demand. */
+/** Samples that are made on demand. If `get` gives a promise, loop over the loader with `for await`. */
 export interface Dataset<Sample = unknown> {
   readonly length: number;
   get(index: number): Sample;
@@ -31,7 +30,7 @@ type Collated<Sample> = Sample extends Tensor | Scalar | TypedArray
     : { -readonly [Key in keyof Sample]: Collated<Sample[Key]> };
 
 type BatchOf<Source> = Source extends Columns ? Collated<Source> : Collated<SampleOf<Source>>;
-type SampleOf<Source> = Source extends Dataset<infer Sample> ? Sample : never;
+type SampleOf<Source> = Source extends Dataset<infer Sample> ? Awaited<Sample> : never;
 
 export interface DataLoaderOptions<Sample = never, Batch = never> {
   /** 1 */
@@ -44,26 +43,7 @@ export interface DataLoaderOptions<Sample = never, Batch = never> {
   collateFn?: (samples: Sample[]) => Batch;
 }
 
-/** The same array or object, with each field mapped. */
-function mapFields(record: object, map: (key: string) => unknown): unknown {
-  const keys = Object.keys(record);
-  return Array.isArray(record) ? keys.map(map) : Object.fromEntries(keys.map((key) => [key, map(key)]));
-}
-
-/** Stacks samples field by field. As everywhere, numbers make `float32`, and BigInts `int64`. */
-function collate(samples: readonly unknown[]): unknown {
-  const [first] = samples;
-  if (typeof first === "string") return samples;
-  if (first instanceof Tensor || dtypeOfArray(first) !== undefined) {
-    return stack(samples.map((sample) => (sample instanceof Tensor ? sample : upload(sample as TensorData))));
-  }
-  if (typeof first !== "object" || first === null) return upload(samples as TensorData);
-  const size = Object.keys(first).length;
-  if (samples.some((sample) => typeof sample !== "object" || sample === null || Object.keys(sample).length !== size)) {
-    throw new ValueError("the samples of a batch must have the same fields; pass a collateFn to join them otherwise");
-  }
-  return mapFields(first, (key) => collate(samples.map((sample) => Reflect.get(sample as object, key))));
-}
+const FOR_AWAIT = "loop over the loader with for await";
 
 const isDataset = (source: unknown): source is Dataset =>
   !(source instanceof Tensor) && typeof (source as Dataset | undefined)?.get === "function";
@@ -84,9 +64,31 @@ function countSamples(source: Columns | Dataset): number {
   return columns[0].shape[0];
 }
 
+/** A batch's range of a pass, which takes the samples in `order` if there is one. */
+interface Rows {
+  readonly start: number;
+  readonly end: number;
+  readonly order: Tensor | undefined;
+}
+
+function takeRows(source: Columns, { start, end, order }: Rows): unknown {
+  return scoped(() => {
+    const indices = order && P.slice(order, 0, start, end, 1);
+    const take = (column: Tensor): Tensor =>
+      indices ? indexSelect(column, 0, indices) : clone(P.slice(column, 0, start, end, 1));
+    return source instanceof Tensor ? take(source) : mapFields(source, (key) => take(Reflect.get(source, key)));
+  });
+}
+
+function indicesOf({ start, end, order }: Rows): number[] {
+  requirePlain(end - start);
+  if (order === undefined) return Array.from({ length: end - start }, (_, at) => start + at);
+  return scoped(() => val(P.slice(order, 0, start, end, 1))) as number[];
+}
+
 /**
  * Iterates over batches. The source is a tensor, an array or object of tensors that agree in their first dim, or a
- * `Dataset`. A batch has the source's form. Batches of tensors are views unless they are shuffled.
+ * `Dataset`. A batch has the source's form. Its tensors are copies, so writing to them leaves the source as it is.
  */
 export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<Source>> {
   readonly dataset: Source;
@@ -116,38 +118,39 @@ export class DataLoader<const Source extends Columns | Dataset, Batch = BatchOf<
   }
 
   *[Symbol.iterator](): IterableIterator<Batch> {
+    const source: Columns | Dataset = this.dataset;
+    const now = <T>(result: T): T => synchronous(result, undefined, FOR_AWAIT);
+    for (const rows of this.pass()) {
+      yield named("DataLoader", () => {
+        if (!isDataset(source)) return takeRows(source, rows);
+        return now((this.collateFn ?? collate)(indicesOf(rows).map((index) => now(source.get(index))) as never[]));
+      }) as Batch;
+    }
+  }
+
+  /** The same batches, for a dataset whose `get` or `collateFn` is async. A batch's samples are fetched side by side. */
+  async *[Symbol.asyncIterator](): AsyncIterableIterator<Awaited<Batch>> {
+    const source: Columns | Dataset = this.dataset;
+    const fetch = async (rows: Rows): Promise<unknown> => {
+      if (!isDataset(source)) return takeRows(source, rows);
+      const samples = await Promise.all(indicesOf(rows).map(async (index) => source.get(index)));
+      return (this.collateFn ?? collate)(samples as never[]);
+    };
+    for (const rows of this.pass()) {
+      yield (await fetch(rows).catch((error) => Promise.reject(blame(error, "DataLoader")))) as Awaited<Batch>;
+    }
+  }
+
+  private *pass(): Generator<Rows> {
     const [count, batches] = [countSamples(this.dataset), this.length];
     const order = this.shuffle
       ? named("DataLoader", () => onDevice("cpu", () => scoped(() => keep(randperm(count, "int32")))))
       : undefined;
     try {
-      for (let at = 0; at < batches; at++) {
-        const [start, end] = [at * this.batchSize, Math.min((at + 1) * this.batchSize, count)];
-        yield named("DataLoader", () => this.batch(start, end, order)) as Batch;
-      }
+      for (let at = 0; at < batches; at++)
+        yield { start: at * this.batchSize, end: Math.min((at + 1) * this.batchSize, count), order };
     } finally {
       order?.dispose();
     }
-  }
-
-  private batch(start: number, end: number, order: Tensor | undefined): unknown {
-    const source: Columns | Dataset = this.dataset;
-    const range = (tensor: Tensor): Tensor => P.slice(tensor, 0, start, end, 1);
-    if (!isDataset(source)) {
-      return scoped(() => {
-        const indices = order && range(order);
-        const take = (column: Tensor): Tensor => (indices ? indexSelect(column, 0, indices) : range(column));
-        return source instanceof Tensor ? take(source) : mapFields(source, (key) => take(Reflect.get(source, key)));
-      });
-    }
-    requirePlain(end - start);
-    const indices = order
-      ? (scoped(() => val(range(order))) as number[])
-      : Array.from({ length: end - start }, (_, at) => start + at);
-    const samples = indices.map((index) => source.get(index));
-    if (this.collateFn !== undefined) return this.collateFn(samples as never[]);
-    // This refuses a sample that holds itself.
-    flatten(samples[0]);
-    return scoped(() => collate(samples));
   }
 }

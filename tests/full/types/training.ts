@@ -65,6 +65,12 @@ for (const { pixels } of new m.DataLoader({ pixels: x })) tensors(pixels);
 const dataset = { length: 2, get: (label: number) => ({ x, label, name: "a" }) };
 for (const batch of new m.DataLoader(dataset)) tensors(batch.x, batch.label.add(batch.name.length));
 for (const count of new m.DataLoader(dataset, { collateFn: (samples) => samples[0].label })) count.toFixed();
+const remote = { length: 2, get: async (label: number) => ({ x, label }) };
+export async function overRemote(): Promise<void> {
+  for await (const batch of new m.DataLoader(remote)) tensors(batch.x, batch.label);
+  const collateFn = async (samples: { label: number }[]) => samples[0].label;
+  for await (const count of new m.DataLoader(remote, { collateFn })) count.toFixed();
+}
 
 class Scale extends m.autograd.Function {
   static forward(context: m.autograd.FunctionContext, input: Tensor, factor: number): [Tensor, Tensor] {

@@ -1,0 +1,58 @@
+// Joins a dataset's samples into a batch.
+import { isThenable, synchronous } from "../api/synchronous.js";
+import { flatten, isPlainObject } from "../api/tree.js";
+import { showValue, ValueError } from "../errors.js";
+import { stack } from "../ops/join.js";
+import { scoped } from "../runtime/scope.js";
+import { dtypeOfArray } from "../tensor/dtypes.js";
+import { upload } from "../tensor/input.js";
+import { Tensor } from "../tensor/tensor.js";
+import type { TensorData } from "../types.js";
+
+/** @internal The same array or object, with each field mapped. */
+export function mapFields(record: object, map: (key: string) => unknown): unknown {
+  const keys = Object.keys(record);
+  return Array.isArray(record) ? keys.map(map) : Object.fromEntries(keys.map((key) => [key, map(key)]));
+}
+
+/** Whether float32 would make another whole number of it. One with few digits, such as 1e12, is taken for a float. */
+const losesDigits = (value: unknown): boolean =>
+  Number.isSafeInteger(value) &&
+  Math.fround(value as number) !== value &&
+  Number((value as number).toPrecision(6)) !== value;
+
+function stackFields(samples: readonly unknown[], path: string): unknown {
+  const [first] = samples;
+  const where = path === "" ? "a sample" : `a sample's ${path}`;
+  const promise = samples.find(isThenable);
+  if (promise !== undefined)
+    synchronous(promise, undefined, `await ${where} inside an async get, and loop with for await`);
+  if (typeof first === "string") return samples;
+  if (first instanceof Tensor || dtypeOfArray(first) !== undefined) {
+    return stack(samples.map((sample) => (sample instanceof Tensor ? sample : upload(sample as TensorData))));
+  }
+  if (typeof first !== "object" || first === null) {
+    const long = typeof first === "bigint" ? undefined : samples.find(losesDigits);
+    if (long === undefined) return upload(samples as TensorData);
+    throw new ValueError(
+      `${where} is ${long}, which would lose digits in float32; have get give it as a BigInt, which makes int64, or as a tensor with a dtype`,
+    );
+  }
+  const size = Object.keys(first).length;
+  if (size === 0 && !isPlainObject(first) && !Array.isArray(first))
+    throw new ValueError(`${where} is ${showValue(first)}, which has no fields to stack; pass a collateFn`);
+  if (samples.some((sample) => typeof sample !== "object" || sample === null || Object.keys(sample).length !== size)) {
+    throw new ValueError("the samples of a batch must have the same fields; pass a collateFn to join them otherwise");
+  }
+  return mapFields(first, (key) => {
+    const fields = samples.map((sample) => Reflect.get(sample as object, key));
+    return stackFields(fields, path === "" ? `field ${key}` : `${path}.${key}`);
+  });
+}
+
+/** @internal Stacks samples field by field. As everywhere, numbers make `float32`, and BigInts `int64`. */
+export function collate(samples: readonly unknown[]): unknown {
+  // This refuses a sample that holds itself.
+  flatten(samples[0]);
+  return scoped(() => stackFields(samples, ""));
+}
