@@ -5,7 +5,7 @@ import { isComplexTensor } from "../complex/parts.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { product, requireFloat, workingDType } from "../ops/dims.js";
-import { normalStatic, uniform, wideUniform } from "../ops/random.js";
+import { normalStatic, uniformFor, wideUniform } from "../ops/random.js";
 import { onDevice } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
@@ -38,7 +38,7 @@ function drawnType(tensor: Tensor): DType {
 }
 
 const uniformWith = (tensor: Tensor, std: number): Tensor =>
-  uniform(tensor.shape, -Math.sqrt(3) * std, Math.sqrt(3) * std, drawnType(tensor));
+  uniformFor(tensor.shape, -Math.sqrt(3) * std, Math.sqrt(3) * std, drawnType(tensor), tensor.dtype);
 const normalWith = (tensor: Tensor, std: number): Tensor => normalStatic(tensor.shape, 0, std, drawnType(tensor));
 
 function fans({ shape }: Tensor): { fanIn: number; fanOut: number } {
@@ -74,9 +74,9 @@ function kaimingStd(tensor: Tensor, { a, mode, nonlinearity }: Settings<typeof K
   return calculateGain(nonlinearity, a) / Math.sqrt(fans(tensor)[mode === "fan_in" ? "fanIn" : "fanOut"]);
 }
 
-/** Uniform between `a` and `b`. */
+/** Uniform on [`a`, `b`). */
 export const uniform_ = initialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
-  uniform(tensor.shape, a, b, drawnType(tensor)),
+  uniformFor(tensor.shape, a, b, drawnType(tensor), tensor.dtype),
 );
 
 export const normal_ = initialiser("normal_", "mean:number=0, std:number=1", (tensor, { mean, std }) =>

@@ -1,18 +1,25 @@
 // Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
 
+import { assign, callInPlace } from "../autograd/call.js";
 import { fromPairs, isComplexTensor, pairsOf } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { repeated, varying } from "../graph/state.js";
 import { onDevice, placement } from "../runtime/placement.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
+import { finfo } from "../tensor/limits.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
 import { cast } from "./convert.js";
+import { halfOpenRange } from "./half-open.js";
 import { item } from "./read.js";
 
 let seed: bigint | undefined;
 let draws = 0;
+/** Where the seed comes from if the user gives none, and the seed that came from there. */
+let defaultSeed = (): bigint => entropy();
+let unchosen: bigint | undefined;
 
 /**
  * Starts the random stream again from a seed, so that a run can be repeated.
@@ -26,8 +33,39 @@ export function manualSeed(value: Scalar): void {
 }
 
 function currentSeed(): bigint {
-  seed ??= entropy();
+  if (seed === undefined) seed = unchosen = defaultSeed();
   return seed;
+}
+
+/** Unless the user has given a seed, starts the stream again from one that `source` gives at the next draw. */
+export function takeDefaultSeedFrom(source: () => bigint): void {
+  defaultSeed = source;
+  if (seed === unchosen) [seed, draws] = [undefined, 0];
+}
+
+/**
+ * Runs `body` with a stream that follows from the present one and from `index`. However many draws it makes count as
+ * one, so ranks that pass different indices stay in step.
+ */
+export function withSideStream<T>(index: number, body: () => T): T {
+  const outer = randomState();
+  let made = 0;
+  repeated(() => {
+    seed = BigInt.asUintN(64, outer.seed + ((BigInt(outer.draws) << 24n) + BigInt(index + 1)) * 0xd1342543de82ef95n);
+    draws = 0;
+  });
+  const leave = (): void => {
+    made = draws;
+    [seed, draws] = [outer.seed, outer.draws + Math.min(made, 1)];
+  };
+  try {
+    return body();
+  } finally {
+    // When a replay fails, each of the side stream's draws takes one off the count.
+    repeated(leave, () => {
+      draws += Math.max(made - 1, 0);
+    });
+  }
 }
 
 const drawsSoFar = (): number => draws;
@@ -102,15 +140,30 @@ export function randnLike(input: Tensor, dtype: DType = input.dtype): Tensor {
 const spread = (draws: Tensor, shift: number, scale: number): Tensor =>
   isComplexTensor(draws) ? fromPairs(spread(pairsOf(draws), shift, scale)) : P.addScaled(shift, draws, scale);
 
+/** Draws from [`low`, `high`) in the dtype `drawn`, which stay in that range when they are rounded to `stored`. */
+export function uniformFor(size: Ints, low: number, high: number, drawn: DType, stored: DType): Tensor {
+  if (!(low <= high)) throw new ValueError(`low ${low} must not be above high ${high}`);
+  const fractions = rand(size, drawn);
+  if (low === 0 && high === 1 && drawn === stored) return fractions;
+  if (high - low > Math.max(finfo(drawn).max, finfo("float32").max))
+    throw new ValueError(`the range from ${low} to ${high} is wider than ${drawn} can hold`);
+  const result = spread(fractions, low, high - low);
+  const [least, most] = halfOpenRange(low, high, dtypeInfo(stored).blockSize > 1 ? drawn : stored);
+  const parts = isComplexTensor(result) ? pairsOf(result) : result;
+  // A range that is too narrow for the dtype gives its lower bound.
+  if (least <= most) callInPlace(P.table.clamp, [parts, least, most]);
+  else assign(parts, low);
+  return result;
+}
+
 /**
- * Uniform between `low` and `high`.
+ * Uniform on [`low`, `high`).
  *
  * @op Tensor
  * @factory
  */
 export function uniform(size: Ints, low: number, high: number, dtype: DType = "float32"): Tensor {
-  if (!(low <= high)) throw new ValueError(`low ${low} must not be above high ${high}`);
-  return spread(rand(size, dtype), low, high - low);
+  return uniformFor(size, low, high, dtype, dtype);
 }
 
 /**

@@ -53,3 +53,40 @@ test("a parameter is filled inside noGrad, and stays a leaf", () => {
   m.noGrad(() => weight.uniform_(1, 2));
   assert.ok(weight.isLeaf && weight.amin().item() >= 1);
 });
+
+test("a uniform draw stays below its upper bound in every float dtype, and reaches the values next to both", () => {
+  const NARROW = ["bfloat16", "float16", "float8_e4m3fn", "float8_e5m2fnuz", "float6_e3m2fn", "float4_e2m1fn"];
+  const fills = {
+    method: (x, low, high) => x.uniform_(low, high),
+    init: m.nn.init.uniform_,
+    jit: (x, low, high) => m.jit(() => m.Tensor.uniform(x.shape, low, high, x.dtype))(),
+  };
+  const narrowly = (dtype) => [1, 1 + 3 * m.finfo(dtype).eps];
+  const cases = [
+    ...NARROW.flatMap((dtype) =>
+      [
+        [0, 1],
+        [2, 3],
+        [-2, -1],
+        [-1, 0],
+        [0.1, 0.7],
+      ].map((range) => [dtype, ...range]),
+    ),
+    ...["float32", "float64", "bfloat16"].map((dtype) => [dtype, ...narrowly(dtype)]),
+  ];
+  for (const [[dtype, low, high], [name, fill]] of cases.flatMap((one) => Object.entries(fills).map((f) => [one, f]))) {
+    const drawn = fill(m.empty([COUNT], dtype), low, high);
+    const [least, most] = [drawn.double().min().item(), drawn.double().max().item()];
+    const label = `${name} ${dtype} [${low}, ${high}) gave ${least} to ${most}`;
+    assert.ok(
+      least >= m.tensor(low, { dtype }).item() && most < high && most < m.tensor(high, { dtype }).item(),
+      label,
+    );
+    if (low === 1) assert.deepEqual([least, most], [1, 1 + 2 * m.finfo(dtype).eps], label);
+  }
+  const pairs = m.viewAsReal(m.empty([COUNT], "complex64").uniform_(...narrowly("float32")));
+  assert.equal(pairs.max().item(), 1 + 2 ** -22);
+  assert.deepEqual(m.empty([2]).uniform_(2, 2).val(), [2, 2]);
+  assert.deepEqual(m.empty([2], "bfloat16").uniform_(1000, 1000.5).val(), [1000, 1000]);
+  assertRefuses(() => m.empty([2]).uniform_(-3e38, 3e38), m.ValueError, /wider than float32/);
+});
