@@ -50,15 +50,14 @@ function train(steps: number, checkpoint: string | undefined): void {
       // Every rank draws the same batch, as does a resumed run, and takes its own rows of it.
       m.manualSeed(step);
       const rows = parallel.split(m.randint(0, labels.numel, [BATCH_SIZE]));
-      const weight = rows.numel / BATCH_SIZE;
       const logits = model.forward(standardise(images.indexSelect(0, rows)));
       const loss = m.nn.functional.crossEntropy(logits, labels.indexSelect(0, rows));
       optimizer.zeroGrad();
       loss.backward();
-      parallel.averageGradients(weight);
+      parallel.averageGradients();
       optimizer.step();
       if (step % SAVE_EVERY !== 0 && step !== steps) return;
-      const mean = group.allReduce(loss.detach().mul(weight)).item();
+      const mean = group.allReduce(loss.detach().mul(rows.numel / BATCH_SIZE)).item();
       const rate = ((step - first) * BATCH_SIZE * 1000) / (performance.now() - start);
       say(`step ${step}  loss ${mean.toFixed(4)}  ${Math.round(rate)} images/s`);
       if (checkpoint !== undefined && group.rank === 0) m.save({ model, optimizer, step }, checkpoint);

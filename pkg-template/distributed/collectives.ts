@@ -4,6 +4,7 @@ import { each, wrt } from "../autograd/derivative.js";
 import { DTypeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
+import { takeDefaultSeedFrom } from "../ops/random.js";
 import { movedim } from "../ops/views.js";
 import { cpu } from "../runtime/dispatch.js";
 import { type Primitive, scripted } from "../runtime/primitive.js";
@@ -11,8 +12,18 @@ import { scoped } from "../runtime/scope.js";
 import { checkedLayout } from "../tensor/input.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { BatchingRule } from "../transforms/call.js";
-import { openTransport } from "./host.js";
-import { DistributedError, decodeCall, ENDED, encodeCall, SUMMED, type Team, type Transport } from "./transport.js";
+import { isRank, openTransport } from "./host.js";
+import {
+  DistributedError,
+  decodeCall,
+  ENDED,
+  encodeCall,
+  isSameCall,
+  SUMMED,
+  type Team,
+  type Transport,
+  wordOf,
+} from "./transport.js";
 
 let opened: Transport | undefined;
 /** Why the job cannot go on. After one failure the ranks are out of step for good. */
@@ -23,22 +34,49 @@ export function transport(): Transport {
   return opened;
 }
 
-function requireAgreement(own: Uint8Array, text: string): void {
-  const calls = transport().meet(own);
-  const rank = calls.findIndex((other) => other.some((byte, at) => byte !== own[at]));
-  if (rank < 0) return;
-  const other = decodeCall(calls[rank]);
-  if (other === ENDED) throw new DistributedError(`rank ${rank} has ended`);
-  const theirs = other === text ? "it with other arguments, or on another mesh" : other;
-  throw new DistributedError(`rank ${transport().rank} called ${text}, but rank ${rank} called ${theirs}`);
+if (isRank) takeDefaultSeedFrom(() => transport().seed);
+
+export const SAME_DRAWS = "ranks draw the same random numbers only if they have one seed and make the same draws";
+
+/** A hash of the ordinary operands that sharded ops have taken since the last collective. */
+let shared = 0;
+
+export function noteShared(hash: number): void {
+  shared = (Math.imul(shared, 0x9e3779b1) + hash) >>> 0;
 }
 
-/** Checks that every rank makes this call, and then runs `body`. `text` describes it, and `detail` must agree too. */
-export function together(text: string, detail: string, body?: (transport: Transport) => void): void {
+function requireAgreement(calls: readonly Uint8Array[], own: Uint8Array, text: string): void {
+  const rank = calls.findIndex((other) => !isSameCall(other, own));
+  if (rank >= 0) {
+    const other = decodeCall(calls[rank]);
+    if (other === ENDED) throw new DistributedError(`rank ${rank} has ended`);
+    const theirs = other === text ? "it with other arguments, or on another mesh" : other;
+    throw new DistributedError(`rank ${transport().rank} called ${text}, but rank ${rank} called ${theirs}`);
+  }
+  const odd = calls.findIndex((other) => wordOf(other, 0) !== wordOf(calls[0], 0));
+  if (odd < 0) return;
+  throw new DistributedError(
+    `ranks 0 and ${odd} used different ordinary tensors or numbers in ops on sharded ones, here or since the last collective; these must be the same on every rank, and ${SAME_DRAWS}`,
+  );
+}
+
+/**
+ * Checks that every rank makes this call, and then runs `body`. `text` describes it, and `detail` must agree too. Each
+ * rank may send two 32-bit `words`, which `body` can read before it sends anything else.
+ */
+export function together(
+  text: string,
+  detail: string,
+  body?: (transport: Transport, wordFrom: (rank: number, at: number) => number) => void,
+  words: readonly number[] = [],
+): void {
   if (failure !== undefined) throw new DistributedError(`the job has failed: ${failure}`);
   try {
-    requireAgreement(encodeCall(text, detail), text);
-    body?.(transport());
+    const own = encodeCall(text, detail, [shared, ...words]);
+    const calls = transport().meet(own);
+    shared = 0;
+    requireAgreement(calls, own, text);
+    body?.(transport(), (rank, at) => wordOf(calls[rank], at + 1));
   } catch (error) {
     failure = (error as Error).message;
     opened?.abandon(failure);

@@ -1,10 +1,10 @@
 // One copy of a model on each rank, kept equal by averaging the gradients.
 import { assign, callInPlace } from "../autograd/call.js";
 import { peekGrad, storeGrad } from "../autograd/grad-field.js";
-import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { untracked } from "../nn/gradients.js";
+import { ChannelNorm } from "../nn/layers/norms.js";
 import { Module } from "../nn/module.js";
 import { cast } from "../ops/convert.js";
 import { full, zeros } from "../ops/create.js";
@@ -14,10 +14,18 @@ import { onDevice } from "../runtime/placement.js";
 import { checkOptions } from "../tensor/input.js";
 import { flatValues } from "../tensor/output.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
+import { described, SAME_DRAWS } from "./collectives.js";
+import { runAsCopy } from "./copies.js";
 import { Group, published, world } from "./group.js";
+import { realParts, requireReplicas } from "./replicas.js";
 import { isSharded } from "./storage.js";
+import { Weighting } from "./weighting.js";
 
 const DEFAULT_BUCKET_BYTES = 4 * 2 ** 20;
+
+const DIFFERENT_BATCHES = `passed different batches, but split takes one that every rank has; ${SAME_DRAWS}`;
+const DIFFERENT_MODELS =
+  "have different parameters; every rank must load the same state and take the same steps, or broadcastState must follow";
 
 export interface DataParallelOptions {
   /** The ranks that hold a copy; `world()`. */
@@ -25,8 +33,6 @@ export interface DataParallelOptions {
   /** Gradients are sent together, up to this many bytes at a time; 4 MiB. A larger one goes by itself. */
   bucketBytes?: number;
 }
-
-const realParts = (tensor: Tensor): Tensor => (isComplexTensor(tensor) ? pairsOf(tensor) : tensor);
 
 /** Runs of parameters that share a device and a dtype, each within the size or of one parameter. */
 function bucketsOf(parameters: readonly Tensor[], limit: number): Tensor[][] {
@@ -54,6 +60,7 @@ export class DataParallel<Model extends Module = Module> {
   readonly module: Model;
   readonly group: Group;
   readonly #bucketBytes: number;
+  readonly #weighting: Weighting;
 
   constructor(module: Model, options: DataParallelOptions = {}) {
     published("DataParallel", () => {
@@ -70,7 +77,9 @@ export class DataParallel<Model extends Module = Module> {
     this.module = module;
     this.group = options.group ?? world();
     this.#bucketBytes = options.bucketBytes ?? DEFAULT_BUCKET_BYTES;
+    this.#weighting = new Weighting(module, this.group._team);
     this.broadcastState();
+    runAsCopy(module, this.group._team, this.#weighting);
   }
 
   /** Gives every rank the parameters and buffers of `root`. */
@@ -79,28 +88,55 @@ export class DataParallel<Model extends Module = Module> {
       untracked(() => void assign(tensor, this.group.broadcast(tensor, root)));
   }
 
-  /** This rank's rows of a batch that every rank has, as a view. The parts' lengths differ by 1 at most. */
+  /**
+   * This rank's rows of a batch that every rank has, as a view. The parts' lengths differ by 1 at most. Every rank
+   * calls it.
+   *
+   * @throws {DistributedError} If the ranks' batches differ.
+   */
   split(batch: Tensor): Tensor {
     return published("split", () => {
       requireTensor(batch);
       if (batch.ndim === 0) throw new ShapeError(`a batch needs a dim to split, but is ${showShape(batch.shape)}`);
-      const cut = (rank: number): number => Math.ceil((rank * batch.shape[0]) / this.group.size);
-      return P.slice(batch, 0, cut(this.group.rank), cut(this.group.rank + 1), 1);
+      if (!isSharded(batch)) requireReplicas([batch], described("split", batch), this.group._team, DIFFERENT_BATCHES);
+      return this.#weighting.splits.take(batch);
     });
   }
 
   /**
-   * Replaces each gradient by its mean over the ranks. Where the parts of a batch differ in length, pass this rank's
-   * fraction of it as `weight`. A parameter that got no gradient on any rank is left without one.
+   * Replaces each gradient of a mean loss by that of the whole batch: the mean over the ranks, weighted by the rows that
+   * `split` gave each. For batches that did not come from `split`, the ranks count evenly unless each passes its own
+   * `weight`. A parameter that got no gradient on any rank is left without one. Norms' running statistics are averaged too.
+   *
+   * @throws {DistributedError} If the ranks' parameters differ.
    */
-  averageGradients(weight = 1 / this.group.size): void {
+  averageGradients(weight?: number): void {
     published("averageGradients", () => {
-      if (typeof weight !== "number" || !(weight >= 0 && weight < Infinity))
+      if (weight !== undefined && !(typeof weight === "number" && weight >= 0 && weight < Infinity))
         throw new ValueError(`weight must be a number from 0 up, not ${showValue(weight)}`);
       const trained = this.module.parameters().filter(({ requiresGrad }) => requiresGrad);
+      const factor = this.#weighting.settle(weight);
+      requireReplicas(trained, "averageGradients", this.group._team, DIFFERENT_MODELS, this.#weighting.takeClaims);
       for (const bucket of bucketsOf(trained, this.#bucketBytes))
-        onDevice(bucket[0].device, () => untracked(() => this.#average(bucket, weight)));
+        onDevice(bucket[0].device, () => untracked(() => this.#average(bucket, factor)));
+      if (this.group.size > 1) untracked(() => this.#averageStatistics());
     });
+  }
+
+  /** Each rank's norms have moved their running statistics toward those of its own rows. */
+  #averageStatistics(): void {
+    const norms = this.module
+      .modules()
+      .filter((layer) => layer instanceof ChannelNorm && layer.training) as ChannelNorm[];
+    const statistics = norms.flatMap(({ runningMean, runningVar }) => [runningMean ?? [], runningVar ?? []].flat());
+    for (const bucket of bucketsOf(statistics, this.#bucketBytes)) {
+      const means = this.group.allReduce(cat(bucket), "mean");
+      let start = 0;
+      for (const statistic of bucket) {
+        assign(statistic, P.slice(means, 0, start, start + statistic.numel, 1));
+        start += statistic.numel;
+      }
+    }
   }
 
   #average(bucket: readonly Tensor[], weight: number): void {

@@ -60,6 +60,11 @@ export class Group {
     this.#team = team;
   }
 
+  /** @internal */
+  get _team(): Team {
+    return this.#team;
+  }
+
   /** This rank's place in the group, from 0. */
   get rank(): number {
     return this.#team.index;

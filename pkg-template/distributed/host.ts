@@ -1,13 +1,14 @@
 // Node, Bun and Deno: starting ranks, and finding out whether this is one. The browser build has `host.browser.ts`.
-import { cpus } from "node:os";
 import { resolve } from "node:path";
 import { isMainThread, type MessagePort, parentPort, Worker, workerData } from "node:worker_threads";
+import { entropy, fingerprint } from "../generated/margay.js";
 import { coreCount, setting } from "../runtime/host.js";
 import { requireModule } from "../runtime/node-loader.js";
 import { setNumThreads, threadState } from "../threads/pool.js";
 import type { Job } from "./launch.js";
+import { isMpiRank, ownBinding, requireAlone, shareOfCores } from "./launcher.js";
 import { type Koffi, MpiTransport } from "./mpi.js";
-import { alone, DistributedError, type Transport } from "./transport.js";
+import { alone, DistributedError, encodeCall, type Transport, wordOf } from "./transport.js";
 import { bufferFor, markEnded, type Seat, WorkerTransport } from "./workers.js";
 
 /** What a rank tells its launcher. */
@@ -41,26 +42,29 @@ function loadKoffi(): Koffi {
   }
 }
 
-/** Leaves the machine's other ranks their cores. `mpirun` may have bound this process to some already. */
-function shareCores(): void {
-  const neighbours = Number(setting("OMPI_COMM_WORLD_LOCAL_SIZE") ?? 1);
-  const isBound = (setting("OMPI_MCA_orte_bound_at_launch") ?? setting("PRTE_MCA_prte_bound_at_launch")) !== undefined;
-  const share = Math.max(1, Math.floor((isBound ? cpus().length : coreCount()) / neighbours));
+/** Leaves the machine's other ranks their cores. Launchers bind ranks in many ways, so the ranks compare what they got. */
+function shareCores(transport: Transport): void {
+  const binding = ownBinding();
+  const own = [binding.machine, binding.machine + binding.mask].map((text) => fingerprint(0, Buffer.from(text)) >>> 0);
+  const calls = transport.meet(encodeCall("world", "", own));
+  const [onMachine, onSameCores] = own.map((word, at) => calls.filter((call) => wordOf(call, at) === word).length);
+  const share = shareOfCores(binding, onMachine, onSameCores);
   if (setting("MARGAY_THREADS") === undefined && threadState().count > share) setNumThreads(share);
 }
+
+/** Whether this script is one rank of a job that `launch` or MPI started. */
+export const isRank: boolean = seat !== undefined || (isMainThread && isMpiRank());
 
 /** The transport of whatever started this script. */
 export function openTransport(): Transport {
   if (seat !== undefined) return new WorkerTransport(seat, (margayFailure) => report({ margayFailure }));
   if (!isMainThread) return alone;
-  // A scheduler that starts the ranks itself, as `srun --mpi=pmix` does, sets only the second.
-  if ((setting("OMPI_COMM_WORLD_SIZE") ?? setting("PMIX_RANK")) === undefined) {
-    if (Number(setting("PMI_SIZE")) > 1)
-      throw new DistributedError("another MPI started this job; start it with Open MPI's mpirun");
+  if (!isMpiRank()) {
+    requireAlone();
     return alone;
   }
   const transport = new MpiTransport(loadKoffi());
-  shareCores();
+  shareCores(transport);
   return transport;
 }
 
@@ -70,7 +74,7 @@ export async function runRanks(script: string | URL, job: Job): Promise<void> {
   if (seat !== undefined)
     throw new DistributedError("a rank cannot launch others; test world().transport before calling launch");
   const file = typeof script !== "string" ? script : script.startsWith("file:") ? new URL(script) : resolve(script);
-  const [buffer, hasOwnCore] = [bufferFor(size), size * threads <= coreCount()];
+  const [buffer, seed, hasOwnCore] = [bufferFor(size), entropy(), size * threads <= coreCount()];
   const workers: Worker[] = [];
   const endings: Promise<void>[] = [];
   let failure: { error: unknown } | undefined;
@@ -83,7 +87,7 @@ export async function runRanks(script: string | URL, job: Job): Promise<void> {
   const abort = (): void => stop(signal?.reason);
 
   const start = (rank: number): void => {
-    const margayRank: Seat = { buffer, rank, size, timeoutMs, hasOwnCore };
+    const margayRank: Seat = { buffer, rank, size, seed, timeoutMs, hasOwnCore };
     const env = { ...process.env, MARGAY_THREADS: String(threads) };
     // A worker inherits flags, but one that runs a file refuses those for a program given as text.
     const execArgv = process.execArgv.some((flag) => flag.startsWith("--input-type")) ? [] : undefined;

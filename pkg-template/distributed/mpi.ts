@@ -1,6 +1,8 @@
 // The transport over Open MPI, called through the optional `koffi` package on tensors' bytes where they lie.
+import { entropy } from "../generated/margay.js";
 import { setting } from "../runtime/host.js";
 import type { Tensor } from "../tensor/tensor.js";
+import { libraryAdvice, requireAsLaunched } from "./launcher.js";
 import {
   bytesOf,
   CALL_BYTES,
@@ -15,18 +17,19 @@ import {
 type Argument = number | bigint | null | ArrayBufferView;
 
 interface Library {
-  func(name: string, result: string, parameters: string[]): (...values: Argument[]) => number;
+  func(name: string, result: string, parameters: string[]): (...values: (Argument | string)[]) => number;
   symbol(name: string): unknown;
 }
 
 /** What is used of `koffi`. */
 export interface Koffi {
-  load(path: string, options: { global: boolean }): Library;
+  load(path: string | null, options?: { global: boolean }): Library;
   address(pointer: unknown): bigint;
 }
 
 /** Each function's parameters: `p` for a pointer or a handle, and `i` for an int, which holds any tensor's bytes. */
 const SIGNATURES = {
+  Get_library_version: "pp",
   Initialized: "p",
   Init_thread: "ppip",
   Finalized: "p",
@@ -60,19 +63,32 @@ const HANDLES = {
 const IN_PLACE = 1n;
 /** The process has other threads, but only this one calls MPI. */
 const THREAD_FUNNELED = 1;
-const MAX_ERROR_STRING = 256;
+/** The most bytes of an error's text, or of the library's description. */
+const MAX_TEXT_BYTES = 256;
+const RTLD_LAZY = 1;
 const SPIN_MS = 2;
 const NAP_MS = 0.05;
 
-function loadLibrary(koffi: Koffi): Library {
-  const path = setting("MARGAY_MPI_LIBRARY") ?? (process.platform === "darwin" ? "libmpi.40.dylib" : "libmpi.so.40");
+/** Open MPI 4 and 5 give their libraries the same name. */
+const LIBRARY_FILE = process.platform === "darwin" ? "libmpi.40.dylib" : "libmpi.so.40";
+
+/** The text that a function of MPI's writes. */
+function textFrom(write: (text: Uint8Array, length: Int32Array) => void): string {
+  const [text, length] = [new Uint8Array(MAX_TEXT_BYTES), new Int32Array(1)];
+  write(text, length);
+  return new TextDecoder().decode(text.subarray(0, length[0]));
+}
+
+function loadLibrary(koffi: Koffi, path: string): Library {
   try {
     // Open MPI's plug-ins look for its symbols among the global ones.
     const library = koffi.load(path, { global: true });
     library.symbol("ompi_mpi_comm_world");
+    // koffi unloads its libraries as Node ends, but Open MPI 5 has left code to run at exit. This handle is never closed.
+    koffi.load(null).func("dlopen", "void *", ["str", "int"])(path, RTLD_LAZY);
     return library;
   } catch (cause) {
-    const message = `cannot load Open MPI from ${path}; install it, or set MARGAY_MPI_LIBRARY to its library`;
+    const message = `cannot load Open MPI from ${path}; install it, or ${libraryAdvice(LIBRARY_FILE)}`;
     throw new DistributedError(message, undefined, { cause });
   }
 }
@@ -89,6 +105,7 @@ export class MpiTransport implements Transport {
   readonly name = "mpi";
   readonly rank: number;
   readonly size: number;
+  readonly seed: bigint;
   private readonly mpi: Record<keyof typeof SIGNATURES, (...values: Argument[]) => void>;
   private readonly handles: Record<keyof typeof HANDLES, bigint>;
   /** A copy of `MPI_COMM_WORLD`, so that no call can be matched with one of another library's. */
@@ -104,7 +121,8 @@ export class MpiTransport implements Transport {
   private hasFailed = false;
 
   constructor(koffi: Koffi) {
-    const library = loadLibrary(koffi);
+    const path = setting("MARGAY_MPI_LIBRARY") ?? LIBRARY_FILE;
+    const library = loadLibrary(koffi, path);
     this.handles = mapValues(HANDLES, (_, symbol) => koffi.address(library.symbol(`ompi_mpi_${symbol}`)));
     const explain = library.func("MPI_Error_string", "int", ["int", "void *", "void *"]);
     this.mpi = mapValues(SIGNATURES, (name, kinds) => {
@@ -115,9 +133,7 @@ export class MpiTransport implements Transport {
         if (code === 0) return;
         // After an error MPI's state is undefined, so it is not finalised.
         this.hasFailed = true;
-        const [text, length] = [new Uint8Array(MAX_ERROR_STRING), new Int32Array(1)];
-        explain(code, text, length);
-        throw new DistributedError(`MPI_${name} failed: ${new TextDecoder().decode(text.subarray(0, length[0]))}`);
+        throw new DistributedError(`MPI_${name} failed: ${textFrom((...into) => explain(code, ...into))}`);
       };
     });
     const { mpi, flag, made, handles } = this;
@@ -135,6 +151,11 @@ export class MpiTransport implements Transport {
     mpi.Comm_set_errhandler(this.world, handles.errorsReturn);
     this.rank = ask(mpi.Comm_rank, this.world);
     this.size = ask(mpi.Comm_size, this.world);
+    const [version] = textFrom(mpi.Get_library_version).split(",");
+    requireAsLaunched(this.rank, this.size, `${path} (${version})`, libraryAdvice(LIBRARY_FILE));
+    made[0] = entropy();
+    mpi.Bcast(made, made.byteLength, handles.byte, 0, this.world);
+    this.seed = made[0];
     this.calls = new Uint8Array(new SharedArrayBuffer(this.size * CALL_BYTES));
     this.communicators.set("", this.world);
     // Ahead of any listener in which whoever else started MPI ends it.

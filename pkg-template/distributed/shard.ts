@@ -10,9 +10,10 @@ import type { Storage } from "../runtime/storage.js";
 import type { Layout } from "../tensor/layout.js";
 import { requireTensor, storageOf, Tensor } from "../tensor/tensor.js";
 import { levelsOf } from "../transforms/batched.js";
-import { described, together } from "./collectives.js";
+import { described, SAME_DRAWS } from "./collectives.js";
 import { published, world } from "./group.js";
 import { type Axes, axesOf, dividedShape, type Mesh, NamedSharding, type PartitionSpec } from "./mesh.js";
+import { fingerprintOf, requireReplicas, requireSame } from "./replicas.js";
 import { arranged, assemble, axesIn, isDivisible, isSharded, locally, placed, shardsOf, unsplit } from "./storage.js";
 
 declare module "../tensor/tensor.js" {
@@ -72,6 +73,7 @@ function resharded(input: Tensor, mesh: Mesh, axes: Axes): Tensor {
  * elements on every rank; a sharded one is moved.
  *
  * @throws {ShapeError} If an axis does not divide its dim.
+ * @throws {DistributedError} If the ranks' elements differ.
  */
 export function shard(input: Tensor, mesh: Mesh, spec: PartitionSpec): Tensor;
 export function shard(input: Tensor, sharding: NamedSharding): Tensor;
@@ -79,6 +81,8 @@ export function shard(input: Tensor, where: Mesh | NamedSharding, spec?: Partiti
   return published("shard", () => {
     const [mesh, axes] = target(input, where, spec);
     dividedShape(mesh, axes, input.shape);
+    const complaint = `passed different elements; use fromLocalPart for each rank's own, and note that ${SAME_DRAWS}`;
+    if (!isSharded(input)) requireReplicas([input], described("shard", input), world()._team, complaint);
     return declare(resharded(input, mesh, axes), mesh, axes);
   });
 }
@@ -93,7 +97,10 @@ export function fromLocalPart(part: Tensor, where: Mesh | NamedSharding, spec?: 
   return published("fromLocalPart", () => {
     const [mesh, axes] = target(part, where, spec);
     if (isSharded(part)) throw new ValueError("the part is sharded itself");
-    together(described("fromLocalPart", part), `${mesh._key} ${axes}`);
+    const copies = mesh._teams.filter(({ members }, axis) => members.length > 1 && !axes.includes(axis));
+    const complaint = "passed different elements, but the spec makes their parts copies of each other";
+    const hash = copies.length > 0 ? fingerprintOf([part]) : 0;
+    requireSame(described("fromLocalPart", part), `${mesh._key} ${axes}`, copies, [[hash, complaint]]);
     return declare(
       locally(() => assemble(mesh, { part: P.cast(part, part.dtype), axes })),
       mesh,

@@ -11,6 +11,7 @@ import { Tensor } from "../tensor/tensor.js";
 import { levelsOf } from "../transforms/batched.js";
 import { combineAcross, described } from "./collectives.js";
 import type { Axes, Mesh } from "./mesh.js";
+import { noteReplicas } from "./replicas.js";
 import { type Labels, type Rule, ruleFor, WHOLE } from "./rules.js";
 import {
   arranged,
@@ -103,8 +104,12 @@ function combined(op: Primitive, { combine = "sum" }: Rule, mesh: Mesh, partial:
 const isSafeWhenPartial = ({ combine }: Rule, layouts: readonly Layout[]): boolean =>
   combine === "amax" || combine === "amin" || layouts.every(({ info }) => SUMMED.includes(info.name));
 
+/** An ordinary operand counts as one value that every rank has. */
+const noteOrdinary = (inputs: Inputs): void => noteReplicas(inputs.filter((input) => !isSharded(input)));
+
 function compute(next: Executor, op: Primitive, inputs: Inputs, attributes: Attributes): Tensor[] {
   const [mesh, layouts] = [meshOf(inputs), planLayouts(op, inputs, attributes, false)];
+  noteOrdinary(inputs);
   const rule = ruleFor(op)?.({ inputs: inputs.map(shapeOf), results: layouts.map(({ shape }) => shape), attributes });
   if (rule === undefined || !layouts.every(({ info, numel }) => numel > 0 && isDivisible(info)))
     return all(next, op, gathered(inputs), attributes);
@@ -148,6 +153,8 @@ function writeParts(next: Executor, mesh: Mesh, op: Primitive, inputs: Inputs, a
 function write(next: Executor, op: Primitive, inputs: Inputs, attributes: Attributes): void {
   const mesh = meshOf(inputs);
   planLayouts(op, inputs, attributes, true);
+  // The old elements of an assignment's target count for nothing, and may be arbitrary.
+  noteOrdinary(op === P.table.assign ? inputs.slice(1) : inputs);
   if (writeParts(next, mesh, op, inputs, attributes)) return;
   // Every rank does the whole write, and keeps its own part.
   const wholes = new Map<ShardedStorage, Tensor>();

@@ -3,7 +3,7 @@ import { MargayError, showValue, ValueError } from "../errors.js";
 import { setting } from "../runtime/host.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
 
-/** A job that cannot start or go on: a rank has ended or stalled, or the ranks made different calls. */
+/** A job that cannot start or go on: a rank has ended or stalled, or the ranks differ in their calls or their data. */
 export class DistributedError extends MargayError {
   override name = "DistributedError";
 }
@@ -25,6 +25,8 @@ export interface Transport {
   readonly name: "workers" | "mpi" | "none";
   readonly rank: number;
   readonly size: number;
+  /** The same on every rank, and new in each job. */
+  readonly seed: bigint;
   /** Waits for every rank, and gives their calls in order. They are valid until the next call. */
   meet(call: Uint8Array): readonly Uint8Array[];
   /** Replaces `data` by the team's sum, with the same bits on each member. */
@@ -57,6 +59,7 @@ export const alone: Transport = {
   name: "none",
   rank: 0,
   size: 1,
+  seed: 0n,
   meet: (call) => [call],
   allReduce() {},
   reduceScatter: copy,
@@ -67,17 +70,28 @@ export const alone: Transport = {
 
 const ENCODER = new TextEncoder();
 
-/** A hash of `text` and `detail`, then as much of `text` as fits. */
-export function encodeCall(text: string, detail = ""): Uint8Array {
+/** A call starts with a hash and three words that may differ among the ranks. Its text follows. */
+const TEXT_START = 16;
+
+/** A hash of `text` and `detail`, up to three 32-bit words, then as much of `text` as fits. */
+export function encodeCall(text: string, detail = "", words: readonly number[] = []): Uint8Array {
   const [call, hashed] = [new Uint8Array(CALL_BYTES), text + detail];
   let hash = 0x811c9dc5;
   for (let at = 0; at < hashed.length; at++) hash = Math.imul(hash ^ hashed.charCodeAt(at), 0x01000193);
-  for (let at = 0; at < 4; at++) call[at] = hash >>> (8 * at);
-  ENCODER.encodeInto(text, call.subarray(4));
+  for (const [place, word] of [hash, ...words].entries())
+    for (let at = 0; at < 4; at++) call[4 * place + at] = word >>> (8 * at);
+  ENCODER.encodeInto(text, call.subarray(TEXT_START));
   return call;
 }
 
-export const decodeCall = (call: Uint8Array): string => new TextDecoder().decode(call.slice(4)).replace(/\0+$/, "");
+export const isSameCall = (a: Uint8Array, b: Uint8Array): boolean =>
+  a.every((byte, at) => byte === b[at] || (at >= 4 && at < TEXT_START));
+
+export const wordOf = (call: Uint8Array, at: number): number =>
+  (call[4 * at + 4] | (call[4 * at + 5] << 8) | (call[4 * at + 6] << 16) | (call[4 * at + 7] << 24)) >>> 0;
+
+export const decodeCall = (call: Uint8Array): string =>
+  new TextDecoder().decode(call.slice(TEXT_START)).replace(/\0+$/, "");
 
 /** What an MPI rank calls as its process ends, so that one which waits for it learns so. */
 export const ENDED = "ended";

@@ -22,6 +22,7 @@ export interface Seat {
   readonly buffer: SharedArrayBuffer;
   readonly rank: number;
   readonly size: number;
+  readonly seed: bigint;
   readonly timeoutMs: number;
   readonly hasOwnCore: boolean;
 }
@@ -59,6 +60,7 @@ export class WorkerTransport implements Transport {
   readonly name = "workers";
   readonly rank: number;
   readonly size: number;
+  readonly seed: bigint;
   readonly abandon: (reason: string) => void;
   private readonly seat: Seat;
   private readonly words: Int32Array;
@@ -70,6 +72,7 @@ export class WorkerTransport implements Transport {
     this.seat = seat;
     this.rank = seat.rank;
     this.size = size;
+    this.seed = seat.seed;
     this.abandon = abandon;
     this.words = new Int32Array(buffer, 0, size * LINE_WORDS);
     this.windows = Array.from(

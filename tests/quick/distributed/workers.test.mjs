@@ -3,7 +3,17 @@ import { test } from "node:test";
 import * as m from "margay";
 import { DataParallel, DistributedError, launch, Mesh, NamedSharding, world } from "margay/distributed";
 import { assertRefuses } from "../../support/assert.mjs";
-import { checkFault, checkOnRanks, checkResumes, rankScript, scratchFolder } from "../../support/jobs.mjs";
+import {
+  checkDisagreement,
+  checkFault,
+  checkOnRanks,
+  checkResumes,
+  checkUnseeded,
+  DISAGREEMENTS,
+  rankScript,
+  scratchFolder,
+  tryJob,
+} from "../../support/jobs.mjs";
 
 const folder = scratchFolder();
 
@@ -12,7 +22,28 @@ test("collectives and data-parallel steps agree with plain ops, on three workers
   checkOnRanks("none", 1, "collectives");
 });
 
-test("sharded ops and a column-then-row MLP agree with whole ones", () => checkOnRanks("workers", 2, "sharding"));
+test("sharded ops and a column-then-row MLP agree with whole ones", () => void checkOnRanks("workers", 2, "sharding"));
+
+test("ranks that are given no seed agree", () => checkUnseeded("workers"));
+
+test("batches that the ranks do not divide give the whole batch's gradient", () => {
+  for (const ranks of [2, 3]) checkOnRanks("workers", ranks, "uneven");
+});
+
+for (const mistake of Object.keys(DISAGREEMENTS))
+  test(`ranks that disagree in "${mistake}" fail`, () => checkDisagreement("workers", mistake));
+
+test("one of several tasks that cannot reach the others does not run as a job of its own", () => {
+  const run = (env) => tryJob("none", 1, rankScript("unseeded"), [], env);
+  for (const [env, message] of [
+    [{ SLURM_STEP_NUM_TASKS: "4", SLURM_PROCID: "0" }, /SLURM_STEP_NUM_TASKS is 4.*srun --mpi=pmix/],
+    [{ SLURM_PROCID: "3" }, /SLURM_PROCID is 3/],
+    [{ PMI_SIZE: "2" }, /another MPI started/],
+  ])
+    assert.match(run(env).output, message);
+  // A batch script runs once, however many tasks its allocation has.
+  assert.equal(run({ SLURM_NTASKS: "4", SLURM_PROCID: "0" }).status, 0);
+});
 
 test("a worker that throws ends the job, and the last checkpoint resumes", () =>
   checkResumes("workers", checkFault("workers", folder, "throw")));

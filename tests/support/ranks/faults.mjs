@@ -42,6 +42,7 @@ for (let step = saved.step; step < 6; step++) {
     .mean()
     .backward();
   if (step === 3 && group.rank === 1) FAULTS[fault]?.();
+  group.allReduce(m.ones([1]));
   parallel.averageGradients();
   optimizer.step();
   if (group.rank === 0) m.save({ model, optimizer, step: step + 1 }, path);

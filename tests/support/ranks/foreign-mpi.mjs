@@ -4,7 +4,7 @@ import koffi from "koffi";
 import * as m from "margay";
 import { world } from "margay/distributed";
 
-const library = koffi.load("libmpi.so.40", { global: true });
+const library = koffi.load(process.env.MARGAY_MPI_LIBRARY ?? "libmpi.so.40", { global: true });
 const call = (name, ...values) => {
   const parameters = values.map((value) => (typeof value === "number" ? "int" : "void *"));
   assert.equal(library.func(`MPI_${name}`, "int", parameters)(...values), 0);
