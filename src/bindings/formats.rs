@@ -3,17 +3,17 @@
 use js_sys::{Array, Uint8Array};
 use wasm_bindgen::prelude::*;
 
-use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, fingerprint, gguf, npy, safetensors, zip};
+use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, gguf, npy, safetensors, zip};
 use crate::tensor::Buffer;
 
 type Thrown<T> = Result<T, JsValue>;
 
 /// What is moved through the stack at a time. A multiple of every number's width.
-const PIECE: u32 = 1 << 16;
+pub(super) const PIECE: u32 = 1 << 16;
 
 /// Shows `visit` a copy of each piece of some bytes, and the piece itself. It needs no heap, which may be full.
 #[inline(never)]
-fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
+pub(super) fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
     let mut copy = [0; PIECE as usize];
     for at in 0..bytes.length().div_ceil(PIECE) {
         let piece = bytes.subarray(at * PIECE, (at + 1) * PIECE);
@@ -150,13 +150,6 @@ pub fn unpack_six_bits(bytes: &Uint8Array) {
         safetensors::unpack_six_bits(copy);
         bytes.subarray(start, end).copy_from(copy);
     }
-}
-
-/// See [`fingerprint::extend`].
-#[wasm_bindgen(js_name = fingerprint)]
-pub fn fingerprint_of(mut hash: u32, bytes: &Uint8Array) -> u32 {
-    in_pieces(bytes, &mut |copy, _| hash = fingerprint::extend(hash, copy));
-    hash
 }
 
 #[wasm_bindgen]

@@ -4,6 +4,8 @@
 
 #[allow(unsafe_code)]
 mod dense;
+#[allow(unsafe_code)]
+mod fingerprint;
 mod formats;
 #[allow(unsafe_code)]
 mod frame;

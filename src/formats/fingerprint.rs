@@ -1,28 +1,24 @@
 //! A fast hash, by which ranks tell whether they hold the same bytes. It is never stored, and resists no attacker.
 
-/// Independent running hashes, which the compiler keeps in SIMD registers.
-const LANES: usize = 32;
-
-/// For either argument fixed, it is one-to-one in the other. The shift carries a sign bit down, so that two changes of
-/// sign do not cancel.
+/// For either argument fixed, it is one-to-one in the other. The rotation carries a sign bit down, so that two changes
+/// of sign do not cancel.
 #[inline(always)]
-fn mix(hash: u32, word: u32) -> u32 {
-    let product = (hash ^ word).wrapping_mul(0x9e37_79b1);
-    let product = (product ^ (product >> 15)).wrapping_mul(0x85eb_ca6b);
-    product ^ (product >> 13)
+fn mix(hash: u64, word: u64) -> u64 {
+    (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(27)
 }
 
 /// The hash of whatever gave `hash`, and then `bytes`. It depends on their order and their number.
 pub fn extend(hash: u32, bytes: &[u8]) -> u32 {
-    let (blocks, rest) = bytes.as_chunks::<{ 4 * LANES }>();
-    let mut lanes = [1; LANES];
-    for block in blocks {
-        for (lane, word) in lanes.iter_mut().zip(block.as_chunks::<4>().0) {
-            *lane = mix(*lane, u32::from_le_bytes(*word));
-        }
-    }
-    let words = lanes.into_iter().chain(rest.iter().map(|&byte| byte.into()));
-    words.fold(mix(hash, bytes.len() as u32), mix)
+    let (words, rest) = bytes.as_chunks::<8>();
+    let (blocks, last) = words.as_chunks::<4>();
+    let word = u64::from_le_bytes;
+    // Four running hashes, so that no multiplication waits for the one before it.
+    let lanes = blocks.iter().fold([1; 4], |[a, b, c, d], block| {
+        [mix(a, word(block[0])), mix(b, word(block[1])), mix(c, word(block[2])), mix(d, word(block[3]))]
+    });
+    let tail = lanes.into_iter().chain(last.iter().copied().map(word)).chain(rest.iter().map(|&byte| byte.into()));
+    let total = mix(tail.fold(mix(hash.into(), (bytes.len() as u64) << 32), mix), 0);
+    (total ^ (total >> 32)) as u32
 }
 
 #[cfg(test)]
