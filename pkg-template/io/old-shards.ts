@@ -37,9 +37,6 @@ export function removeShards(neighbour: string, names: readonly string[], mayBeI
   const inUse = names.length === 0 ? undefined : ifPossible(() => shardsInUse(neighbour, mayBeIndex));
   if (inUse === undefined) return;
   for (const path of names.filter((name) => !inUse.has(name)).map((name) => beside(neighbour, name))) {
-    ifPossible(() => {
-      fs.accessSync(path, fs.constants.W_OK);
-      patiently(() => fs.unlinkSync(path));
-    });
+    ifPossible(() => (fs.statSync(path).mode & 0o222) !== 0 && patiently(() => fs.unlinkSync(path)));
   }
 }

@@ -44,7 +44,7 @@ function writeElements(tensor: Tensor, write: Write): void {
  */
 function safetensorsCode({ dtype, shape }: Tensor): string | undefined {
   const code = dtypeCode("safetensors", dtype);
-  return code?.startsWith("F6") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
+  return code?.startsWith("F6_") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
 }
 
 export function writeSafetensors(tensors: Named, metadata: object, state: unknown, write: Write): void {

@@ -22,7 +22,7 @@ const CODES = new Map([
 ]);
 
 /** Whether elements fill a whole number of bytes under a code. */
-const fillsBytes = (code, shape) => product(shape) % (code === "F4" ? 2 : code.startsWith("F6") ? 4 : 1) === 0;
+const fillsBytes = (code, shape) => product(shape) % (code === "F4" ? 2 : code.startsWith("F6_") ? 4 : 1) === 0;
 
 /** A byte for each six bits of a stream whose low bits come first. */
 function unpackedSixes(bytes) {
@@ -149,13 +149,14 @@ function spelt(random, value) {
 function randomTensor(random) {
   const dtype = random.pick(random.chance(0.7) ? [...CODES.values()] : [...DTYPES.keys()]);
   const shape = inBlocks(dtype, randomShape(random));
+  return { dtype, shape, bytes: randomBytes(random, bytesFor(dtype, shape)) };
+}
+
+/** A tensor as a file has it, with its code if there is one. */
+function randomStored(random) {
+  const { dtype, shape, bytes } = randomTensor(random);
   const [code] = [...CODES].find(([code, name]) => name === dtype && fillsBytes(code, shape)) ?? [];
-  return {
-    dtype,
-    code,
-    shape,
-    bytes: randomBytes(random, bytesFor(dtype, shape) * (code?.startsWith("F6") ? 0.75 : 1)),
-  };
+  return { dtype, code, shape, bytes: code?.startsWith("F6_") ? bytes.subarray(bytes.length / 4) : bytes };
 }
 
 /** A tree of plain values, and of what `leaf` gives. */
@@ -187,7 +188,7 @@ function randomState(random, names) {
 /** `harmed` is the part to damage: "notes", "header" or "bytes". */
 function randomFile(random, names, state, harmed) {
   const harm = (part, text) => (part === harmed ? damagedText(random, text) : text);
-  const [tensors, dtypes] = [names.map(() => randomTensor(random)), []];
+  const [tensors, dtypes] = [names.map(() => randomStored(random)), []];
   let end = 0;
   const entries = tensors.map(({ dtype, code, shape, bytes }, at) => {
     if (code === undefined) dtypes.push([names[at], { dtype, shape }]);

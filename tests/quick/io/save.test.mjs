@@ -43,6 +43,13 @@ test("safetensors keeps every dtype and view, aligned, with its metadata", () =>
   }
 });
 
+test("NumPy's dtypes are written under safetensors' own names, with no notes", () => {
+  const file = Buffer.from(m.save(Object.fromEntries(NUMPY.map((dtype) => [dtype, m.ones([4], dtype)]))));
+  const header = JSON.parse(file.subarray(8, 8 + file.readUint32LE(0)));
+  assert.equal(NUMPY.map((dtype) => header[dtype].dtype).join(" "), "BOOL U8 U16 U32 U64 I8 I16 I32 I64 F16 F32 F64");
+  assert.equal(header.__metadata__, undefined);
+});
+
 test("npy and npz keep NumPy's dtypes", () => {
   const [at, tensors] = [scratch(), { ...samples(NUMPY), large: m.arange(700_000) }];
   for (const compress of [false, true]) {
