@@ -6,6 +6,7 @@ import { stack } from "../ops/join.js";
 import { scoped } from "../runtime/scope.js";
 import { dtypeOfArray } from "../tensor/dtypes.js";
 import { upload } from "../tensor/input.js";
+import { requireDigitsKept } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { TensorData } from "../types.js";
 
@@ -15,11 +16,18 @@ export function mapFields(record: object, map: (key: string) => unknown): unknow
   return Array.isArray(record) ? keys.map(map) : Object.fromEntries(keys.map((key) => [key, map(key)]));
 }
 
-/** Whether float32 would make another whole number of it. One with few digits, such as 1e12, is taken for a float. */
-const losesDigits = (value: unknown): boolean =>
-  Number.isSafeInteger(value) &&
-  Math.fround(value as number) !== value &&
-  Number((value as number).toPrecision(6)) !== value;
+/** The library's own refusal advises an option that a dataset does not have. */
+function stackNumbers(samples: readonly unknown[], where: string): Tensor {
+  for (const sample of typeof samples[0] === "bigint" ? [] : samples) {
+    try {
+      if (typeof sample === "number" || typeof sample === "bigint") requireDigitsKept(sample);
+    } catch {
+      const remedy = "have get give it as a BigInt in every sample, which makes int64, or as a tensor with a dtype";
+      throw new ValueError(`${where} is ${sample}, which would lose digits in float32; ${remedy}`);
+    }
+  }
+  return upload(samples as TensorData);
+}
 
 function stackFields(samples: readonly unknown[], path: string): unknown {
   const [first] = samples;
@@ -31,13 +39,7 @@ function stackFields(samples: readonly unknown[], path: string): unknown {
   if (first instanceof Tensor || dtypeOfArray(first) !== undefined) {
     return stack(samples.map((sample) => (sample instanceof Tensor ? sample : upload(sample as TensorData))));
   }
-  if (typeof first !== "object" || first === null) {
-    const long = typeof first === "bigint" ? undefined : samples.find(losesDigits);
-    if (long === undefined) return upload(samples as TensorData);
-    throw new ValueError(
-      `${where} is ${long}, which would lose digits in float32; have get give it as a BigInt, which makes int64, or as a tensor with a dtype`,
-    );
-  }
+  if (typeof first !== "object" || first === null) return stackNumbers(samples, where);
   const size = Object.keys(first).length;
   if (size === 0 && !isPlainObject(first) && !Array.isArray(first))
     throw new ValueError(`${where} is ${showValue(first)}, which has no fields to stack; pass a collateFn`);
