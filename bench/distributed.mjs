@@ -83,6 +83,13 @@ function messageRow(bytes, calls) {
   return [`${bytes} bytes`, ms(median(Array.from({ length: calls }, call)))];
 }
 
+/** `split` moves nothing, so its time is that of hashing a tensor and comparing the hashes. */
+function comparisonRow(bytes, calls) {
+  const [data, parallel] = [m.ones([bytes / 4]), new DataParallel(new ReLU())];
+  const call = () => timed(() => void parallel.split(data));
+  return [`${bytes} bytes`, ms(median(Array.from({ length: calls }, call)))];
+}
+
 if (world().transport === "none") {
   await launch(import.meta.url, { ranks: 2, threads: 1, args: process.argv.slice(2) });
 } else {
@@ -90,11 +97,13 @@ if (world().transport === "none") {
   const { rank, size, transport } = world();
   const training = Object.entries(MODELS).map(([name, spec]) => trainingRow(name, spec));
   const messages = [messageRow(4, 5000), messageRow(2 ** 18, 200), messageRow(2 ** 24, 15)];
+  const comparisons = [comparisonRow(4, 5000), comparisonRow(2 ** 23, 500)];
   const head = ["a training step", "one rank", `${size} ranks (${transport})`, "speed-up"];
   if (rank === 0) {
     console.log(
       table([...head, "its compute", "waiting", "averaging", "update", "gradient bytes"], training).join("\n"),
     );
     console.log(table(["allReduce of", "time"], messages).join("\n"));
+    console.log(table(["comparing replicas of", "time"], comparisons).join("\n"));
   }
 }

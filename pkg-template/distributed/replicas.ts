@@ -1,12 +1,13 @@
 // Checks that tensors which every rank is taken to hold alike are alike. Ranks compare fingerprints, not elements.
 import { isComplexTensor, pairsOf } from "../complex/parts.js";
-import { fingerprint } from "../generated/margay.js";
+import { fingerprint, fingerprintAt } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { isSymbolic } from "../graph/record.js";
 import { untracked } from "../nn/gradients.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { scripted } from "../runtime/primitive.js";
+import { bytesUpTo } from "../runtime/wasm.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { contiguousLayout } from "../tensor/layout.js";
 import { toBytes } from "../tensor/stored.js";
@@ -35,9 +36,12 @@ function bytesToCompare(input: Inputs[number]): Uint8Array {
   return bytesOf(view._layout.contiguous ? view : cpu.execute(P.table.cast, [view], [view.dtype]));
 }
 
+const extend = (hash: number, bytes: Uint8Array): number =>
+  bytes.buffer === bytesUpTo(0).buffer ? fingerprintAt(hash, bytes.byteOffset, bytes.length) : fingerprint(hash, bytes);
+
 /** A hash of numbers, and of ordinary tensors on the CPU. */
 export const fingerprintOf = (inputs: Inputs): number =>
-  inputs.reduce((hash: number, input) => untracked(() => fingerprint(hash, bytesToCompare(input))), 0);
+  inputs.reduce((hash: number, input) => untracked(() => extend(hash, bytesToCompare(input))), 0);
 
 const isReadable = (input: Inputs[number]): boolean =>
   !(input instanceof Tensor) || (storageOf(input).device === "cpu" && !isSymbolic(input));
