@@ -1,4 +1,4 @@
-// Errors that depend on elements. As a primitive, a check is part of a graph, and a replay makes it again.
+// Errors that depend on elements. As a primitive, a check can wait with the ops around it, in `jit` or a lazy graph.
 
 import { ValueError } from "../errors.js";
 import { checkLater } from "../gpu/check.js";

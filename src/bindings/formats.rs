@@ -9,11 +9,11 @@ use crate::tensor::Buffer;
 type Thrown<T> = Result<T, JsValue>;
 
 /// What is moved through the stack at a time. A multiple of every number's width.
-const PIECE: u32 = 1 << 16;
+pub(super) const PIECE: u32 = 1 << 16;
 
 /// Shows `visit` a copy of each piece of some bytes, and the piece itself. It needs no heap, which may be full.
 #[inline(never)]
-fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
+pub(super) fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
     let mut copy = [0; PIECE as usize];
     for at in 0..bytes.length().div_ceil(PIECE) {
         let piece = bytes.subarray(at * PIECE, (at + 1) * PIECE);
@@ -136,6 +136,20 @@ pub fn swap_bytes(bytes: &Uint8Array, width: usize) {
         npy::swap_bytes(copy, width);
         piece.copy_from(copy);
     });
+}
+
+/// Unpacks the 6-bit elements in the first three quarters of `bytes`. The last piece goes first, so that none is
+/// overwritten before it is read.
+#[wasm_bindgen(js_name = unpackSixBits)]
+pub fn unpack_six_bits(bytes: &Uint8Array) {
+    let mut copy = [0; PIECE as usize];
+    for start in (0..bytes.length().div_ceil(PIECE)).rev().map(|at| at * PIECE) {
+        let end = bytes.length().min(start + PIECE);
+        let (packed, copy) = (bytes.subarray(start / 4 * 3, end / 4 * 3), &mut copy[..(end - start) as usize]);
+        packed.copy_to(&mut copy[..packed.length() as usize]);
+        safetensors::unpack_six_bits(copy);
+        bytes.subarray(start, end).copy_from(copy);
+    }
 }
 
 #[wasm_bindgen]
