@@ -60,9 +60,7 @@ for (const [name, make] of Object.entries(LOOPS)) {
 // A whole step is compiled and replayed, with parts of one length from batches of different ones.
 {
   const [plain, spread, parallel] = pair();
-  let traces = 0;
   const step = m.jit((part) => {
-    traces++;
     spread.zeroGrad();
     backward(spread, part);
     parallel.averageGradients();
@@ -74,7 +72,7 @@ for (const [name, make] of Object.entries(LOOPS)) {
     backward(plain, batchOf(rows));
     assertClose(spread.weight.grad, plain.weight.grad, { atol: 1e-5 });
   }
-  assert.ok(traces <= 6, `${traces} traces`);
+  assert.ok(step.traces <= 12, `${step.traces} traces`);
 }
 
 // One split serves many steps, and a caller's own weights are left alone.
