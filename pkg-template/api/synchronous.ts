@@ -23,7 +23,7 @@ export const pendingReads = new WeakSet<object>();
 
 /** As `synchronous`, for a function that runs under some mode and whose result is passed on, which may be a read. */
 export function synchronousBody<T>(result: T, op?: string, remedy = "await before the call or after it"): T {
-  return pendingReads.has(result as object) ? result : synchronous(result, op, remedy);
+  return !isThenable(result) || pendingReads.has(result) ? result : synchronous(result, op, remedy);
 }
 
 /** The remedy for a hook, whose result would take the place of what it was shown. */

@@ -97,11 +97,11 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
   save(inputs: Inputs, result: Tensor, second: Tensor | undefined): void {
     const mask = this.derivative.saves(this.next);
     if (mask === 0) return;
-    this.saved = SAVEABLE.map((_, bit) => {
-      if ((mask & (1 << bit)) === 0) return undefined;
+    this.saved = [];
+    for (let bit = 0; mask >> bit !== 0; bit++) {
       const value = bit < FIRST_RESULT ? inputs[bit] : bit === FIRST_RESULT ? result : second;
-      return value instanceof Tensor ? store(value) : value;
-    });
+      this.saved.push((mask & (1 << bit)) === 0 ? undefined : value instanceof Tensor ? store(value) : value);
+    }
   }
 
   private unpack(bit: number): Tensor {

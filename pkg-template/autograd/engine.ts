@@ -35,24 +35,43 @@ interface Visit {
   readonly wanted: boolean;
   /** Whether a node that it leads to is wanted. */
   runs: boolean;
+  /** The visit of each of the node's `next`. */
+  readonly targets: (Visit | undefined)[];
   readonly grads: Grads;
 }
 
-/** Every node that the roots lead to, oldest first. */
-function findNodes(roots: readonly Node[], pass: Pass): [Visit[], Map<Node | null, Visit>] {
-  const visits = new Map<Node | null, Visit>();
+/** Every node that the roots lead to, oldest first, and the roots' own visits. */
+function findNodes(roots: readonly Node[], pass: Pass): [order: Visit[], starts: Visit[]] {
+  const visits = new Map<Node, Visit>();
   const order: Visit[] = [];
-  const add = (node: Node | null): void => {
-    if (node === null || visits.has(node)) return;
-    const visit: Visit = { node, wanted: pass.wants(node), runs: false, grads: [] };
-    visits.set(node, visit);
-    order.push(visit);
+  const visitOf = (node: Node): Visit => {
+    let visit = visits.get(node);
+    if (visit === undefined) {
+      visit = { node, wanted: pass.wants(node), runs: false, targets: [], grads: [] };
+      visits.set(node, visit);
+      order.push(visit);
+    }
+    return visit;
   };
-  roots.forEach(add);
-  for (let at = 0; at < order.length; at++) order[at].node.next.forEach(add);
-  order.sort((a, b) => a.node.age - b.node.age);
-  for (const visit of order) visit.runs = visit.node.next.some((next) => isNeeded(visits.get(next)));
-  return [order, visits];
+  const starts = roots.map(visitOf);
+  for (let at = 0; at < order.length; at++) {
+    const { node, targets } = order[at];
+    for (const next of node.next) targets.push(next === null ? undefined : visitOf(next));
+  }
+  sortByAge(order.reverse());
+  for (const visit of order) for (const target of visit.targets) visit.runs ||= isNeeded(target);
+  return [order, starts];
+}
+
+/** The built-in sort takes a microsecond to start, which a small graph would notice. */
+function sortByAge(visits: Visit[]): void {
+  if (visits.length > 32) visits.sort((a, b) => a.node.age - b.node.age);
+  for (let at = 1; at < visits.length; at++) {
+    const visit = visits[at];
+    let place = at;
+    for (; place > 0 && visits[place - 1].node.age > visit.node.age; place--) visits[place] = visits[place - 1];
+    visits[place] = visit;
+  }
 }
 
 const isNeeded = (visit: Visit | undefined): boolean => visit !== undefined && (visit.wanted || visit.runs);
@@ -111,12 +130,11 @@ function runHooks({ node, grads }: Visit): void {
   }
 }
 
-function step(visit: Visit, visits: Map<Node | null, Visit>, pass: Pass): void {
-  const { node, grads } = visit;
+function step(visit: Visit, pass: Pass): void {
+  const { node, grads, targets } = visit;
   if (node.hooks !== null) runHooks(visit);
   if (visit.wanted) pass.receive(node, grads);
   if (!visit.runs) return;
-  const targets = node.next.map((next) => visits.get(next));
   const needs = targets.map(isNeeded);
   const results = node.backward(grads, needs);
   if (mode.watcher !== null) checkGradients(node, grads, results, needs);
@@ -138,14 +156,14 @@ export const passCount = (): number => passes;
 export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor[], pass: Pass): void {
   passes++;
   const nodes = roots.map((root) => edgeOf(root) as Node);
-  const [order, visits] = findNodes(nodes, pass);
+  const [order, starts] = findNodes(nodes, pass);
   const outer = placement.device;
   const around = order.find((visit) => visit.node.aroundPass !== undefined && isNeeded(visit))?.node.aroundPass;
   const run = (): void =>
     withRecording(pass.createGraph, () => {
       try {
         scoped(() => {
-          for (const [at, node] of nodes.entries()) addGrad(visits.get(node) as Visit, roots[at]._slot, rootGrads[at]);
+          for (let at = 0; at < starts.length; at++) addGrad(starts[at], roots[at]._slot, rootGrads[at]);
         });
         for (let at = order.length - 1; at >= 0; at--) {
           const visit = order[at];
@@ -154,7 +172,7 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
           try {
             if (placement.varies)
               placement.device = visit.grads.find((grad) => grad !== undefined)?._storage?.device ?? outer;
-            step(visit, visits, pass);
+            step(visit, pass);
           } finally {
             placement.device = outer;
             closeScope(mark);

@@ -1,7 +1,7 @@
 // A plan's program on the CPU. Between two callbacks, a run is one call into wasm.
 
 import { blame, OutOfMemoryError, typedError } from "../errors.js";
-import { GraphProgram } from "../generated/margay.js";
+import { GraphProgram, takeError } from "../generated/margay.js";
 import { clock } from "../runtime/block.js";
 import { evacuate } from "../runtime/heap.js";
 import { Storage } from "../runtime/storage.js";
@@ -93,7 +93,9 @@ export class CpuProgram extends Compiled<GraphProgram> {
       for (;;) {
         let callback: number;
         try {
-          callback = program.run(position);
+          const outcome = program.run(position);
+          if (outcome < 0) throw takeError();
+          callback = outcome - 1;
         } catch (thrown) {
           const error = typedError(recover(thrown));
           if (cutThrough(thrown)) {

@@ -27,8 +27,9 @@ const runsAsItIs = (): boolean =>
   deferral.current !== null || mode.watcher !== null || isIntercepted("kernels") || isIntercepted("shard");
 
 function call(tree: TraceTree, body: () => unknown): unknown {
-  if (runsAsItIs()) return scoped(body);
-  const stretch = new Stretch(tree);
+  if (tree.passesOver() || runsAsItIs()) return scoped(body);
+  const stretch = tree.idle ?? new Stretch(tree);
+  tree.idle = undefined;
   return stretch.collect(() => {
     try {
       // The scope closes first, so that the programs keep only what outlives it.
@@ -39,6 +40,7 @@ function call(tree: TraceTree, body: () => unknown): unknown {
         stretch.flush();
       } finally {
         tree.endCall();
+        tree.idle = stretch;
       }
     }
   });

@@ -69,6 +69,7 @@ function sameSettings(a: readonly unknown[], b: readonly unknown[]): boolean {
   for (let at = 0; at < a.length; at++) {
     const ours = a[at];
     const theirs = b[at];
+    if (ours === theirs && ours !== 0) continue;
     if (Array.isArray(ours) ? !(Array.isArray(theirs) && sameSettings(ours, theirs)) : !Object.is(ours, theirs))
       return false;
   }
@@ -120,6 +121,7 @@ export class Step {
   isDynamic = false;
   /** Whether it computes in floats, so that a whole number is as good as a fraction. */
   readonly takesAnyNumber: boolean;
+  private readonly hasNumbers: boolean;
   /** The device for new tensors at the time of the call. */
   private readonly placed = placement.device;
 
@@ -131,6 +133,7 @@ export class Step {
     this.writes = call.writes;
     this.guards = call.guards;
     this.operands = inputs.map((input) => new Operand(input, origins));
+    this.hasNumbers = this.operands.some(({ value }) => value !== undefined);
     this.attributes = copyOf(call.attributes);
     // A draw's place in the stream and Adam's count of steps are sure to change.
     if (op?.name === "random" || op?.name === "adamStep")
@@ -156,6 +159,7 @@ export class Step {
       const operand = operands[at];
       if (typeof input !== "object") {
         if (operand.layout !== null) return DIFFERS;
+        if (input === operand.value) continue;
         const areNumbers = typeof input === "number" && typeof operand.value === "number";
         if (!(areNumbers && this.takesAnyNumber) && kindOf(input) !== kindOf(operand.value)) return DIFFERS;
         continue;
@@ -214,7 +218,7 @@ export class Step {
     } else if (children[0] !== found) {
       children.unshift(...children.splice(children.indexOf(found), 1));
     }
-    if (found.takeNumbers(call)) tree.revision++;
+    if (found.hasNumbers && found.takeNumbers(call)) tree.revision++;
     return found;
   }
 

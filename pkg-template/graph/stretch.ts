@@ -2,7 +2,7 @@
 import { openGuards } from "../gpu/guards.js";
 import { CHECK } from "../ops/require.js";
 import { type Deferral, deferral, eagerly, undeferred } from "../runtime/deferral.js";
-import { type Executor, intercept } from "../runtime/dispatch.js";
+import { type Executor, intercept, isIntercepted } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
@@ -26,7 +26,7 @@ interface Undo {
 
 export class Stretch implements Deferral {
   /** The storages that the ops use, each at its `number`, which goes by first use. */
-  storages: Storage[] = [];
+  readonly storages: Storage[] = [];
   readonly origins: number[] = [];
   /** For each, whether one of the ops makes it, and whether this object is one of its holders. */
   readonly isMade: boolean[] = [];
@@ -36,22 +36,22 @@ export class Stretch implements Deferral {
   count = 0;
   private readonly undos: Undo[] = [];
   private readonly tree: TraceTree;
-  private readonly call: Call = { op: null, inputs: NONE, guards: 0, attributes: NONE, writes: 0 };
 
   constructor(tree: TraceTree) {
     this.tree = tree;
     this.step = tree.root;
+    // The stage stays, since putting it in and taking it out would cost each call more than it costs the ops outside.
+    if (!isIntercepted("defer")) intercept("defer", (next) => new Deferring(next));
   }
 
   /** Runs `body` with its ops going to this stretch. */
   collect<T>(body: () => T): T {
     deferral.current = this;
-    if (collecting++ === 0) intercept("defer", deferring);
+    this.step = this.tree.root;
     try {
       return body();
     } finally {
       deferral.current = null;
-      if (--collecting === 0) intercept("defer", undefined);
     }
   }
 
@@ -90,15 +90,10 @@ export class Stretch implements Deferral {
   /** Adds an op to those that wait. If it is refused, nothing has changed. */
   add(op: Primitive | null, given: Inputs, attributes: readonly unknown[], writes: number): Step {
     if (this.count >= MAX_STEPS) this.makeRoom();
-    const { call } = this;
     const guards = placement.varies && op !== null ? openGuards() : NONE;
     const inputs = guards.length === 0 ? given : [...given, ...guards];
     const known = this.storages.length;
-    call.op = op;
-    call.inputs = inputs;
-    call.guards = guards.length;
-    call.attributes = attributes;
-    call.writes = writes;
+    const call: Call = { op, inputs, guards: guards.length, attributes, writes };
     try {
       for (let at = 0; at < inputs.length; at++) {
         const input = inputs[at];
@@ -138,8 +133,8 @@ export class Stretch implements Deferral {
     const { undos } = this;
     let done = 0;
     for (; done < undos.length && undos[done].position <= count; done++) undos[done].commit?.();
-    if (done === undos.length) undos.length = 0;
-    else undos.splice(0, done);
+    if (done < undos.length) undos.copyWithin(0, done);
+    while (done-- > 0) undos.pop();
   }
 
   /** Takes back each change that is not final. */
@@ -151,21 +146,24 @@ export class Stretch implements Deferral {
   protected reset(): void {
     const { storages, isHeld } = this;
     this.undo();
-    for (let at = 0; at < storages.length; at++) if (isHeld[at]) storages[at].release();
-    this.storages = [];
+    // Popping keeps the array's room for the next call.
+    while (storages.length > 0) {
+      const storage = storages.pop() as Storage;
+      if (isHeld[storages.length]) storage.release();
+    }
     this.step = this.tree.root;
     this.count = 0;
   }
 
   flush(): void {
     if (this.count === 0) return;
-    undeferred(() => {
-      try {
-        this.tree.run(this);
-      } finally {
-        this.reset();
-      }
-    });
+    deferral.current = null;
+    try {
+      this.tree.run(this);
+    } finally {
+      this.reset();
+      deferral.current = this;
+    }
   }
 
   settle(storage: Storage): boolean {
@@ -187,9 +185,6 @@ export class Stretch implements Deferral {
     return true;
   }
 }
-
-/** How many stretches are collecting. A user's kernel or a `traceGraph` inside `jit` may start another. */
-let collecting = 0;
 
 /** Runs an op that cannot wait. It may pass the waiting ones if it has no effects, and they do not use its inputs. */
 function atOnce<T>(stretch: Stretch, op: Primitive, inputs: Inputs, run: () => T): T {
@@ -244,5 +239,3 @@ class Deferring implements Executor {
     return stretch.result(layout);
   }
 }
-
-const deferring = (next: Executor): Executor => new Deferring(next);

@@ -93,9 +93,9 @@ class Part {
 
   run({ storages, origins, isHeld }: Stretch, compiles: boolean): void {
     const { plan, numbers, inputs, shifts, last } = this;
-    const bindings: Bindings = { storages: [], shifts };
+    const bindings: Bindings = { storages: new Array(numbers.length), shifts };
     for (let id = 0; id < inputs; id++) {
-      bindings.storages.push(storages[numbers[id]]);
+      bindings.storages[id] = storages[numbers[id]];
       shifts[id] = origins[numbers[id]] - this.origins[id];
     }
     this.excerpt.refresh();

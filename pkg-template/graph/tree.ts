@@ -8,12 +8,18 @@ import { Trace } from "./trace.js";
 /** After this many calls in a row that met a new trace, a trace is compiled only when it comes a second time. */
 const PATIENCE = 3;
 
+/** A function that has never had two ops to fuse runs eagerly after this many calls, but for one call in `RECHECK`. */
+const TRIAL = 8;
+const RECHECK = 256;
+
 export class TraceTree {
   root = rootStep();
   /** Counts the times that a step has learnt of something that changes. */
   revision = 0;
   /** How many traces have been made. */
   made = 0;
+  /** An empty stretch for the next call. A user's kernel may call the function again while one is in use. */
+  idle: Stretch | undefined = undefined;
   private readonly traces = new Set<Trace>();
   private readonly size: number;
   /** Counts calls. */
@@ -23,6 +29,7 @@ export class TraceTree {
   private mostUsed = 1;
   private madeBefore = 0;
   private misses = 0;
+  private longest = 0;
 
   /** It keeps the traces of `size` kinds of call. */
   constructor(size: number) {
@@ -45,10 +52,16 @@ export class TraceTree {
     return trace;
   }
 
+  /** Whether to run the next call eagerly, since one op has nothing to gain from a program. */
+  passesOver(): boolean {
+    return this.longest <= 1 && this.time >= TRIAL && ++this.time % RECHECK !== 0;
+  }
+
   /** Runs the ops of a stretch. */
   run(stretch: Stretch): void {
     const trace = this.traceOf(stretch);
     const compiles = trace.lastUsed >= 0 || this.misses < PATIENCE;
+    this.longest = Math.max(this.longest, stretch.count);
     if (trace.lastUsed !== this.time) this.used++;
     trace.lastUsed = this.time;
     if (isIntercepted("profile"))

@@ -5,6 +5,7 @@ import { withRecording } from "../autograd/mode.js";
 import { real } from "../complex/ops.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Sizes, ValuesAndIndices } from "../types.js";
 import { cast } from "./convert.js";
@@ -32,13 +33,18 @@ export function sum(input: Tensor, dim?: Dims, keepdim = false, dtype?: DType): 
  * @op method
  */
 export function sumToSize(input: Tensor, size: Sizes): Tensor {
-  const { shape } = input;
-  const added = shape.length - size.length;
-  if (added < 0 || size.some((wanted, dim) => wanted !== 1 && wanted !== shape[added + dim])) {
-    throw new ShapeError(`${showShape(size)} does not broadcast to ${showShape(shape)}`);
+  const { dims: sizes, rank } = input._layout;
+  const added = rank - size.length;
+  const dims: number[] = [];
+  for (let dim = 0; dim < rank || added < 0; dim++) {
+    const wanted = dim < added ? 1 : size[dim - added];
+    if (added < 0 || (wanted !== 1 && wanted !== sizes[dim]))
+      throw new ShapeError(`${showShape(size)} does not broadcast to ${showShape(input.shape)}`);
+    if (wanted !== sizes[dim]) dims.push(dim);
   }
-  const dims = [...shape.keys()].filter((dim) => shape[dim] !== (dim < added ? 1 : size[dim - added]));
-  return P.reshape(dims.length === 0 ? input : P.sum(input, dims, false, undefined), size);
+  if (dims.length === 0) return P.reshape(input, size);
+  const summed = P.sum(input, dims, added === 0, undefined);
+  return sameShape(summed.shape, size) ? summed : P.reshape(summed, size);
 }
 
 /**

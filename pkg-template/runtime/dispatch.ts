@@ -33,17 +33,19 @@ export const cpu: Executor = {
   },
 };
 
-const installed: (Interceptor | undefined)[] = STAGES.map(() => undefined);
+type Stage = (typeof STAGES)[number];
+
+const installed: Partial<Record<Stage, Interceptor>> = {};
 let head: Executor | null = null;
 let tail = cpu;
 
 /** Puts an interceptor at a stage, or with `undefined` takes it away. */
-export function intercept(stage: (typeof STAGES)[number], interceptor: Interceptor | undefined): void {
-  installed[STAGES.indexOf(stage)] = interceptor;
+export function intercept(stage: Stage, interceptor: Interceptor | undefined): void {
+  installed[stage] = interceptor;
   let chain = cpu;
   for (let at = STAGES.length - 1; at >= 0; at--) {
     if (STAGES[at] === "lazy") tail = chain;
-    chain = installed[at]?.(chain) ?? chain;
+    chain = installed[STAGES[at]]?.(chain) ?? chain;
   }
   head = chain === cpu ? null : chain;
 }
@@ -51,8 +53,7 @@ export function intercept(stage: (typeof STAGES)[number], interceptor: Intercept
 /** The stages that run an op. Those before them have seen a recorded op already, when it was called. */
 export const runner = (): Executor => tail;
 
-export const isIntercepted = (stage: (typeof STAGES)[number]): boolean =>
-  installed[STAGES.indexOf(stage)] !== undefined;
+export const isIntercepted = (stage: Stage): boolean => installed[stage] !== undefined;
 
 export function execute(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
   return head === null ? executeOnCpu(op, inputs, attributes, rest) : head.execute(op, inputs, attributes, rest);

@@ -88,7 +88,11 @@ export function contiguousLayout(info: DTypeInfo, shape: readonly number[]): Lay
 }
 
 export function sameShape(a: readonly number[], b: readonly number[]): boolean {
-  return a === b || (a.length === b.length && a.every((size, dim) => size === b[dim]));
+  if (a === b) return true;
+  if (a.length !== b.length) return false;
+  // A loop, since the methods of a frozen array take the engine's slow path.
+  for (let dim = 0; dim < a.length; dim++) if (a[dim] !== b[dim]) return false;
+  return true;
 }
 
 /** The first and the last place in a storage that a layout with elements reaches. */

@@ -50,6 +50,8 @@ export function refuseMisspellings(): void {
     Object.defineProperty(prototype, field, { get, set });
   }
   declareFields(Tensor, "_storage _layout _offset _flags _node _slot _base _baseNode _grad _extras".split(" "));
+  // `await`, and each check that a function was synchronous, asks a tensor for this.
+  declareFields(Tensor, ["then"]);
   const traps: ProxyHandler<object> = {
     get(target, key, tensor) {
       refuseMisspelt(key, tensor, "x.at(...indices) for a view, or x.get(...indices) for a number");

@@ -100,7 +100,8 @@ unsafe fn operands<'a, const N: usize>(
     }
 }
 
-fn report(outcome: Result<usize>) -> i32 {
+/// A count as it is, or −1 for an error, which `take_error` then gives. That is far quicker than a `Result`.
+pub(super) fn report(outcome: Result<usize>) -> i32 {
     outcome.map_or_else(
         |error| {
             // SAFETY: see `Global`.

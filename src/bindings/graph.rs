@@ -53,15 +53,16 @@ impl GraphProgram {
         unsafe { self.runner.install(std::mem::transmute::<usize, Function>(index)) }
     }
 
-    /// Runs from a step, or with −1 from the first that is not constant. Gives the recorded node of the callback at
-    /// which it stopped, or −1 at the end.
+    /// Runs from a step, or with −1 from the first that is not constant. Gives 0 at the end, −1 for an error, and
+    /// else one more than the recorded node of the callback at which it stopped.
     ///
     /// # Safety
     /// As for [`Runner::run`].
-    pub unsafe fn run(&mut self, first: i32) -> Result<i32, JsValue> {
+    pub unsafe fn run(&mut self, first: i32) -> i32 {
         let first = usize::try_from(first).unwrap_or(self.program.prelude);
         // SAFETY: the same contract.
-        Ok(unsafe { self.runner.run(&self.program, first)? }.map_or(-1, |node| node.sources[0] as i32))
+        let stop = unsafe { self.runner.run(&self.program, first) };
+        super::frame::report(stop.map(|callback| callback.map_or(0, |node| node.sources[0] + 1)))
     }
 
     /// The step at which the last run stopped.
