@@ -52,7 +52,8 @@ async function runJitted(program, rounds) {
   const numbered = (given) => jitted(given).map((tensor, at) => [program.results[at], tensor]);
   for (const round of rounds) outcomes.push(await outcomeOf(program, round, numbered));
   jitted.clear();
-  if (jitted.traces > 1) throw new Error(`it was traced ${jitted.traces} times`);
+  // The rounds differ in their offsets, which a GPU program learns of in a second trace.
+  if (jitted.traces > (m.info().device === "cpu" ? 1 : 2)) throw new Error(`it was traced ${jitted.traces} times`);
   return outcomes;
 }
 
