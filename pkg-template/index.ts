@@ -4,6 +4,7 @@ import "./setup.js";
 export * as autograd from "./autograd/index.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";
+export * from "./device/index.js";
 export {
   AutogradError,
   DeviceError,
@@ -18,9 +19,8 @@ export {
 } from "./errors.js";
 export * as fft from "./generated/namespaces/fft.js";
 export * from "./generated/namespaces/root.js";
-export * from "./gpu/index.js";
 export * from "./graph/index.js";
-export { type GpuInfo, type Info, type InitOptions, info, init, setNumThreads, synchronize, version } from "./info.js";
+export { type Info, info, setNumThreads, version } from "./info.js";
 export * from "./io/index.js";
 export * as linalg from "./linalg/namespace.js";
 export * as nn from "./nn/index.js";
@@ -51,6 +51,7 @@ export type {
   DType,
   FftNorm,
   FloatLimits,
+  GpuInfo,
   GradFn,
   GradHook,
   HookHandle,

@@ -137,3 +137,20 @@ export interface IntegerLimits {
 /** An instance of one of the host's classes, where the project's types know that class, and else any object. */
 export type HostObject<Name extends string> =
   typeof globalThis extends Record<Name, { prototype: infer T }> ? T : object;
+
+/** The GPU, and what has run on it since it was set up. */
+export interface GpuInfo {
+  adapter: string;
+  /** Whether a CPU stands in for the GPU. */
+  software: boolean;
+  /** The optional WebGPU features in use. */
+  features: string[];
+  maxTensorBytes: number;
+  dispatches: number;
+  submissions: number;
+  /** The ops on GPU tensors that ran on the CPU, because WGSL cannot do them. */
+  cpuFallbacks: number;
+  cpuFallbacksByOp: Record<string, number>;
+  /** Why the device was lost, if it was. */
+  lost: string | null;
+}

@@ -3,10 +3,10 @@
 import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { dependOn } from "../gpu/guards.js";
 import { move } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
+import { backend } from "../runtime/backend.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, scoped, unscoped } from "../runtime/scope.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
@@ -173,7 +173,7 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
 /** Ones like a root. If a fault on the GPU has spoilt the root, they are spoilt too, and with them every gradient. */
 export function onesFor(root: Tensor): Tensor {
   return scoped(() => {
-    dependOn(root);
+    backend.current?.dependOn(root);
     return onDevice(storageOf(root).device, () => full(root.shape, 1, root.dtype));
   });
 }

@@ -4,9 +4,9 @@ import { synchronous } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { runShader } from "../gpu/shader.js";
 import { requireFunction } from "../nn/arguments.js";
 import { stack } from "../ops/join.js";
+import { requireBackend } from "../runtime/backend.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import { planLayouts } from "../runtime/frame.js";
 import { type Primitive, scripted } from "../runtime/primitive.js";
@@ -104,7 +104,7 @@ export function defineOp<Settings = Options>(name: string, definition: OpDefinit
         options,
       });
       synchronous(shader);
-      return [runShader(shader?.code, shader?.workgroups, tensors, layout)];
+      return [requireBackend().runShader(shader?.code, shader?.workgroups, tensors, layout)];
     },
     batch: batches ? leading : eachSample,
   });

@@ -61,7 +61,7 @@ export interface Node {
   readonly inputs: readonly (Use | Scalar | undefined)[];
   /** None for an op that writes its leading inputs. */
   readonly results: readonly Use[];
-  /** What it depends on without reading it: the guards (`gpu/guards.ts`) that were open when it was recorded. */
+  /** What it depends on without reading it: the guards (`webgpu/guards.ts`) that were open when it was recorded. */
   readonly guards: readonly Use[];
   /** The nodes that must run for this one to be right. */
   readonly needs: Node[];

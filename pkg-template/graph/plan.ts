@@ -1,7 +1,7 @@
 // Recorded nodes that can be run on real storages, as often as wanted: by a compiled program, or one by one.
 
 import { blame, ShapeError, showShape } from "../errors.js";
-import { dependOn } from "../gpu/guards.js";
+import { backend, requireBackend } from "../runtime/backend.js";
 import { isIntercepted, runner } from "../runtime/dispatch.js";
 import { onDevice } from "../runtime/placement.js";
 import { closeScope, openScope, track } from "../runtime/scope.js";
@@ -10,7 +10,6 @@ import { type Layout, sameShape } from "../tensor/layout.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Compiled } from "./compiled.js";
 import { CpuProgram } from "./cpu.js";
-import { GpuProgram } from "./gpu.js";
 import { type Node, type Slot, slotsOf, type Use, writesOf } from "./nodes.js";
 
 /** For each slot of a plan, its storage in one run, and how many elements its views have moved since they were recorded. */
@@ -66,7 +65,9 @@ export class Plan {
   compile(): Compiled {
     if (this.compiled?.isUsable()) return this.compiled;
     this.dispose();
-    this.compiled = (this.slots.some(({ device }) => device !== "cpu") ? GpuProgram : CpuProgram).of(this);
+    this.compiled = this.slots.every(({ device }) => device === "cpu")
+      ? CpuProgram.of(this)
+      : requireBackend().compile(this);
     return this.compiled;
   }
 
@@ -127,7 +128,8 @@ export class Plan {
     const mark = openScope();
     try {
       for (const guard of node.guards)
-        if (bindings.storages[this.ids.get(guard.slot) as number]) dependOn(track(this.tensorOf(guard, bindings)));
+        if (bindings.storages[this.ids.get(guard.slot) as number])
+          backend.current?.dependOn(track(this.tensorOf(guard, bindings)));
       const operands = inputs.map((use) => {
         if (typeof use !== "object") return use;
         if (use.slot.kind === "variable") return use.slot.number;

@@ -2,12 +2,10 @@
 
 import { ValueError } from "../errors.js";
 import { table } from "../generated/primitives.js";
-import { belongsToGpu } from "../gpu/execute.js";
-import { openGuards } from "../gpu/guards.js";
 import { CHECK } from "../ops/require.js";
+import { backend } from "../runtime/backend.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
-import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
@@ -106,7 +104,7 @@ let recorded = 0;
 let looseCheck: Node | null = null;
 
 function addNode(op: Primitive, inputs: Node["inputs"], attributes: readonly unknown[], results: Use[]): void {
-  const node = newNode(recorded++, op, attributes, inputs, openGuards().map(useOf), results);
+  const node = newNode(recorded++, op, attributes, inputs, backend.current?.openGuards().map(useOf) ?? [], results);
   if (looseCheck !== null) node.needs.push(looseCheck);
   looseCheck = op === CHECK ? node : null;
 }
@@ -121,7 +119,7 @@ function newValue(layout: Layout, device: Device): Use {
 
 /** Checks a call, and gives its results. */
 function check(op: Primitive, inputs: Inputs, attributes: readonly unknown[], writes: number): Use[] {
-  const device = placement.varies && belongsToGpu(op, inputs, writes) ? "webgpu" : "cpu";
+  const device = backend.current?.deviceOf(op, inputs, writes) ?? "cpu";
   return planLayouts(op, inputs, attributes, writes > 0).map((layout) => newValue(layout, device));
 }
 

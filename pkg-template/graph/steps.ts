@@ -5,7 +5,7 @@
 // input of the program. A step whose views or settings change, but not its results' shapes, is left out of the program
 // and run by the dispatcher, as a decoder's attention is when its cache grows.
 
-import { belongsToGpu } from "../gpu/execute.js";
+import { backend } from "../runtime/backend.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
 import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
@@ -81,7 +81,7 @@ const copyOf = (settings: readonly unknown[]): unknown[] =>
 /** An op as it is called. Without an op, it makes a tensor with arbitrary elements, whose layout is its one setting. */
 export interface Call {
   op: Primitive | null;
-  /** The op's inputs, followed by the guards (`gpu/guards.ts`) that it depends on without reading them. */
+  /** The op's inputs, followed by the guards (`webgpu/guards.ts`) that it depends on without reading them. */
   inputs: Inputs;
   guards: number;
   attributes: readonly unknown[];
@@ -93,7 +93,7 @@ export interface Call {
 function resultsOf({ op, inputs, guards, attributes, writes }: Call): [Layout[], Device] {
   if (op === null) return [attributes as Layout[], placement.device];
   const own = guards === 0 ? inputs : inputs.slice(0, -guards);
-  const device = placement.varies && belongsToGpu(op, own, writes) ? "webgpu" : "cpu";
+  const device = backend.current?.deviceOf(op, own, writes) ?? "cpu";
   return [planLayouts(op, own, attributes, writes > 0), device];
 }
 

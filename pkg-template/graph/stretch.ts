@@ -1,10 +1,10 @@
 // The ops of one call of a jitted function that are waiting to run: those since the call began, or since its last read.
-import { openGuards } from "../gpu/guards.js";
+
 import { CHECK } from "../ops/require.js";
+import { backend } from "../runtime/backend.js";
 import { type Deferral, deferral, eagerly, undeferred } from "../runtime/deferral.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
-import { placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
@@ -91,7 +91,7 @@ export class Stretch implements Deferral {
   add(op: Primitive | null, given: Inputs, attributes: readonly unknown[], writes: number): Step {
     if (this.count >= MAX_STEPS) this.makeRoom();
     const { call } = this;
-    const guards = placement.varies && op !== null ? openGuards() : NONE;
+    const guards = backend.current !== null && op !== null ? backend.current.openGuards() : NONE;
     const inputs = guards.length === 0 ? given : [...given, ...guards];
     const known = this.storages.length;
     call.op = op;

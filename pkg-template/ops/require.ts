@@ -1,8 +1,7 @@
 // Errors that depend on elements. As a primitive, a check can wait with the ops around it, in `jit` or a lazy graph.
 
 import { ValueError } from "../errors.js";
-import { checkLater } from "../gpu/check.js";
-import { dependOn } from "../gpu/guards.js";
+import { backend, requireBackend } from "../runtime/backend.js";
 import { execute } from "../runtime/dispatch.js";
 import { scripted } from "../runtime/primitive.js";
 import { contiguousLayout } from "../tensor/layout.js";
@@ -16,7 +15,7 @@ export const CHECK = scripted<[complaint: string]>("check", {
   run([holds], _, [complaint]) {
     if (flatValues(holds as Tensor).includes(0)) throw new ValueError(complaint);
   },
-  gpu: ([holds], [complaint]) => [checkLater(holds as Tensor, complaint)],
+  gpu: ([holds], [complaint]) => [requireBackend().checkLater(holds as Tensor, complaint)],
 });
 
 /**
@@ -24,5 +23,6 @@ export const CHECK = scripted<[complaint: string]>("check", {
  * to the end of the innermost scope, which is that of the calling op.
  */
 export function requireAll(holds: Tensor, complaint: string): void {
-  dependOn(execute(CHECK, [all(holds)], [complaint]));
+  const checked = execute(CHECK, [all(holds)], [complaint]);
+  backend.current?.dependOn(checked);
 }

@@ -1,9 +1,9 @@
 // `profile`
 
+import { synchronize } from "../device/synchronize.js";
 import { showShape } from "../errors.js";
-import { readClock } from "../gpu/clock.js";
-import { synchronize } from "../info.js";
 import { requireFunction } from "../nn/arguments.js";
+import { backend } from "../runtime/backend.js";
 import type { Device } from "../types.js";
 import { listen, type Span } from "./record.js";
 
@@ -110,7 +110,7 @@ export function profile<T>(fn: () => T): T extends PromiseLike<infer R> ? Promis
     isPending = typeof (result as PromiseLike<unknown> | null)?.then === "function";
     if (!isPending) return finish(result) as never;
     return Promise.resolve(result)
-      .then((value) => Promise.all([synchronize(), readClock()]).then(() => finish(value)))
+      .then((value) => Promise.all([synchronize(), backend.current?.readTimers()]).then(() => finish(value)))
       .finally(stop) as never;
   } finally {
     if (!isPending) stop();

@@ -1,7 +1,6 @@
 // The "profile" stage of the dispatcher, and the place where other timings come in.
-import { readClock, startClock } from "../gpu/clock.js";
+import { backend } from "../runtime/backend.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
-import { placement } from "../runtime/placement.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
@@ -42,7 +41,7 @@ function reportGpu(span: Span, from: number, to: number): void {
 
 /** Runs `body`, and reports it with the tensors among `operands` as they are afterwards. */
 export function timed<T>(name: string, operands: (result: T) => readonly unknown[], body: () => T): T {
-  const stopClock = placement.varies ? startClock() : undefined;
+  const stopTimer = backend.current?.startTimer();
   const [outer, start] = [inside, performance.now()];
   inside = 0;
   let duration = 0;
@@ -62,7 +61,7 @@ export function timed<T>(name: string, operands: (result: T) => readonly unknown
     };
     report(span);
     // A span with others inside it leaves the GPU's time to those.
-    if (span.device === "webgpu" && span.own === duration) stopClock?.((from, to) => reportGpu(span, from, to));
+    if (span.device !== "cpu" && span.own === duration) stopTimer?.((from, to) => reportGpu(span, from, to));
     return result;
   } finally {
     inside = outer + (duration || inside);
@@ -94,6 +93,6 @@ export function listen(listener: Listener): () => void {
     if (listeners.size > 0) return;
     intercept("profile", undefined);
     lag = -Infinity;
-    void readClock();
+    void backend.current?.readTimers();
   };
 }

@@ -2,12 +2,12 @@
 
 import { synchronousBody } from "../api/synchronous.js";
 import { blame, ValueError } from "../errors.js";
-import { current } from "../gpu/context.js";
 import { checkOptions } from "../tensor/input.js";
 import { liveLabels } from "../tensor/labels.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType } from "../types.js";
 import { memory as wasmMemory } from "./address-space.js";
+import { backend } from "./backend.js";
 import { collect, heapFigures } from "./heap.js";
 import { closeScope, keep as keepFromScopes, openScope } from "./scope.js";
 import { residentSlabBytes } from "./slabs.js";
@@ -70,12 +70,11 @@ export interface NamedTensor {
 /** Frees the memory of dropped tensors now, where the host allows. Wasm memory never shrinks, so it is kept for reuse; GPU buffers are given back. */
 export function emptyCache(): void {
   collectAll();
-  current.context?.pool.trim();
-  current.context?.queue.release(true);
+  backend.current?.emptyCache();
 }
 
 function collectAll(): void {
-  current.context?.pool.collect();
+  backend.current?.collect();
   collect();
 }
 
@@ -103,7 +102,5 @@ export function memory(options: MemoryOptions = {}): MemoryFigures & { tensors?:
   const live = resident + residentSlabBytes();
   const cached = wasmMemory.buffer.byteLength - live - retired;
   const figures = { live, cached, spilled, retired, budget: Math.round(budget) };
-  if (current.context === null) return figures;
-  const { pool, queue } = current.context;
-  return { ...figures, gpu: { live: pool.live, cached: pool.cached + queue.scratchBytes() } };
+  return backend.current === null ? figures : { ...figures, gpu: backend.current.memory() };
 }

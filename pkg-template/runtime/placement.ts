@@ -7,6 +7,8 @@ export const NO_GPU_YET = 'WebGPU has not been set up: await init({ device: "web
 export const placement = {
   /** The default device, or inside an op the device of its arguments. */
   device: "cpu" as Device,
+  /** Why the default device is the one that it is. */
+  reason: "the CPU is the default until init() is called",
   /** Whether a GPU has ever been set up. Until then ops need not look at their arguments' devices. */
   varies: false,
   /** `tensor`, or a copy of it that is split among ranks as `model` is. `margay/distributed` sets it. */

@@ -151,6 +151,11 @@ export class Storage {
     return copyOut(this.read(start, length));
   }
 
+  /** Whether `read` can give the bytes. It cannot if they are on a device that is lost, or that cannot be waited for. */
+  canReadNow(): boolean {
+    return true;
+  }
+
   /** Whether there are elements to read, which a recorded graph may not have. */
   hasData(): boolean {
     return deferral.current?.canSettle(this) ?? true;

@@ -3,8 +3,6 @@
 import { gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { withPairs } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
-import { canReadNow } from "../gpu/read.js";
-import { GpuStorage } from "../gpu/storage.js";
 import { deferral } from "../runtime/deferral.js";
 import type { Storage } from "../runtime/storage.js";
 import { levelsOf } from "../transforms/batched.js";
@@ -143,7 +141,8 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   const notes: string[] = [];
   if (showsElements ? settings.edgeitems === 0 : shape.length !== 1 || shape[0] !== 0)
     notes.push(`size=(${shape.join(", ")}${shape.length === 1 ? "," : ""})`);
-  if (tensor._storage?.device === "webgpu") notes.push("device=webgpu");
+  const device = tensor._storage?.device ?? "cpu";
+  if (device !== "cpu") notes.push(`device=${device}`);
   if (tensor._storage?.remark !== undefined) notes.push(tensor._storage.remark);
   if (dtype !== "float32" && !(showsElements && ["int64", "bool", "complex64"].includes(dtype)))
     notes.push(`dtype=${dtype}`);
@@ -161,7 +160,7 @@ export function printed(tensor: Tensor): string {
     tensor._storage?.remark !== undefined ||
     levelsOf(tensor).length > 0 ||
     (!isDisposed && !tensor.hasData) ||
-    (tensor._storage instanceof GpuStorage && (!canReadNow() || tensor._storage.context.lost !== null));
+    tensor._storage?.canReadNow() === false;
   const showsElements = !isDisposed && !isUnread && tensor.numel > 0;
   let text = OPENING + (showsElements ? elementsText(tensor) : isDisposed ? "<disposed>" : isUnread ? "..." : "[]");
   let column = text.length - text.lastIndexOf("\n") + 1;

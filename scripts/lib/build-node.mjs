@@ -1,11 +1,11 @@
 // `dist/node`: CommonJS behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
 // The main entry is one bundle. Each other entry has its own, and takes the modules that they share from the main one.
 import { copyFileSync } from "node:fs";
-import { basename, relative } from "node:path";
+import { basename, dirname, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
-import { common } from "./bundling.mjs";
+import { common, ON_DEMAND } from "./bundling.mjs";
 import { fail, inRoot, writeFile } from "./steps.mjs";
 
 const BUNDLE = "dist/node/margay.cjs";
@@ -16,8 +16,8 @@ const besideBundle = {
   setup(plugin) {
     plugin.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path: `./${basename(path)}.cjs`, external: true }));
     plugin.onResolve({ filter: /\/(node-loader\.js|loader\.cjs)$/ }, () => ({ path: "./loader.cjs", external: true }));
-    plugin.onResolve({ filter: /\/linalg\/index\.js$/ }, ({ kind }) =>
-      kind === "require-call" ? { path: "./linalg.cjs", external: true } : undefined,
+    plugin.onResolve({ filter: /\/(linalg|webgpu)\/index\.js$/ }, ({ kind, path }) =>
+      kind === "require-call" ? { path: `./${basename(dirname(path))}.cjs`, external: true } : undefined,
     );
   },
 };
@@ -116,7 +116,7 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
     inject: ["pkg-template/runtime/node-globals.ts"],
     plugins: [besideBundle, builtIns],
   };
-  const others = Object.entries(entries).filter(([name]) => name !== "index");
+  const others = Object.entries({ ...entries, ...ON_DEMAND }).filter(([name]) => name !== "index");
   const shared = await sharedModules(
     options,
     others.map(([, source]) => `pkg-template/${source}.ts`),

@@ -9,7 +9,7 @@ import { LINALG_FILE } from "./build-linalg.mjs";
 import { bundleForNode } from "./build-node.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
-import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
+import { ADD_ONS, common, ENTRIES, ON_DEMAND } from "./bundling.mjs";
 import { packedWasm } from "./pack-wasm.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
@@ -26,6 +26,7 @@ const exportsIn = ({ metafile }, name) => metafile.outputs[`dist/browser/${name}
 
 /** Gives the names that each entry point exports. */
 async function bundleForBrowsers(worker, packed) {
+  const parts = { ...ENTRIES, ...ON_DEMAND };
   const inlineWasm = {
     name: "inline-wasm",
     setup: (plugin) =>
@@ -33,9 +34,7 @@ async function bundleForBrowsers(worker, packed) {
   };
   const built = await build({
     ...common,
-    entryPoints: Object.fromEntries(
-      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
-    ),
+    entryPoints: Object.fromEntries(Object.entries(parts).map(([name, source]) => [name, `pkg-template/${source}.ts`])),
     define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     platform: "browser",
     format: "esm",
@@ -46,7 +45,7 @@ async function bundleForBrowsers(worker, packed) {
     outdir: "dist/browser",
     metafile: true,
   });
-  return Object.fromEntries(Object.keys(ENTRIES).map((name) => [name, exportsIn(built, name)]));
+  return Object.fromEntries(Object.keys(parts).map((name) => [name, exportsIn(built, name)]));
 }
 
 /** Leaves imports of the main entry's source as imports of its built `file`. */
@@ -107,6 +106,6 @@ export async function buildPackage({ quick }) {
   const workers = buildWorkers();
   const exportsOf = await bundleForBrowsers(workers.browser, packed);
   for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);
-  Object.keys(exportsOf).forEach(writeRequired);
+  Object.keys({ ...ENTRIES, ...ADD_ONS }).forEach(writeRequired);
   await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
 }

@@ -1,6 +1,11 @@
-// Which values on the GPU a fault has spoilt. A fault is a bad index, an integer division by zero or a failed check. A
-// kernel can only log it, under the ticket of its dispatch, and the host learns of that at a later read. Until then
-// the host keeps a doubt for each value: the tickets that it depends on. A read settles the doubts made before it.
+// Errors inside kernels, and which values they affect.
+//
+// A fault is a bad index, an integer division by zero or a failed check. A kernel cannot throw, so it writes the fault to
+// a log, under its ticket: a number that each dispatch that may fault is given. JavaScript sees the log only at a later
+// read. A value that depends on a fault is spoilt, and reading it throws; any other is sound.
+//
+// Until the log has been read, JavaScript keeps a doubt for each value that may be spoilt: a node in a graph that leads
+// back to the tickets that the value depends on. A read settles, which means decides, all the doubts made before it.
 import { IndexError, type MargayError, ValueError } from "../errors.js";
 
 /** Makes the error anew for each read, as each puts its own name on it. */

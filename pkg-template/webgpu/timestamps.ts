@@ -1,4 +1,5 @@
 // The GPU's own times for `profile`, from timestamps that empty passes write between the ops.
+import type { TimeReceiver } from "../runtime/backend.js";
 import { type Context, current } from "./context.js";
 import { BUFFER } from "./flags.js";
 import { readLater } from "./read.js";
@@ -7,10 +8,7 @@ import { readLater } from "./read.js";
 const STAMPS = 4096;
 const QUERY_RESOLVE = 512;
 
-/** Is given the start and the end of some work, in milliseconds on the GPU's clock. */
-type Receiver = (start: number, end: number) => void;
-
-let open: { context: Context; querySet: GPUQuerySet; receivers: Receiver[] } | null = null;
+let open: { context: Context; querySet: GPUQuerySet; receivers: TimeReceiver[] } | null = null;
 const reads = new Set<Promise<void>>();
 
 function stamp({ context, querySet }: NonNullable<typeof open>, beginningOfPassWriteIndex: number): void {
@@ -18,10 +16,10 @@ function stamp({ context, querySet }: NonNullable<typeof open>, beginningOfPassW
 }
 
 /** Marks the start of some work, and returns the function that marks its end; `undefined` if there is no such clock. */
-export function startClock(): ((receive: Receiver) => void) | undefined {
+export function startTimer(): ((receive: TimeReceiver) => void) | undefined {
   const { context } = current;
   if (context === null || context.lost !== null || !context.device.features.has("timestamp-query")) return undefined;
-  if (open?.context !== context || open.receivers.length === STAMPS / 2) void readClock();
+  if (open?.context !== context || open.receivers.length === STAMPS / 2) void readTimers();
   open ??= { context, querySet: context.device.createQuerySet({ type: "timestamp", count: STAMPS }), receivers: [] };
   const [stamps, at] = [open, open.receivers.push(() => {}) - 1];
   stamp(stamps, 2 * at);
@@ -33,7 +31,7 @@ export function startClock(): ((receive: Receiver) => void) | undefined {
 }
 
 /** Hands every time so far to its receiver. A fault is left for the user's own read. */
-export async function readClock(): Promise<void> {
+export async function readTimers(): Promise<void> {
   if (open !== null) {
     const { context, querySet, receivers } = open;
     open = null;

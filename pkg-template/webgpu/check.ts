@@ -3,7 +3,9 @@ import { table } from "../generated/primitives.js";
 import { planLayouts } from "../runtime/frame.js";
 import { contiguousLayout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { contextOf, doubtOf, enqueue, gpuTensor, setDoubt } from "./execute.js";
+import { doubtOf, setDoubt } from "./doubts.js";
+import { enqueue } from "./enqueue.js";
+import { contextOf, gpuTensor } from "./tensors.js";
 
 /** A tensor like a bool one, which is spoilt by a `ValueError` unless all of that is set. Its elements mean nothing. */
 export function checkLater(holds: Tensor, complaint: string): Tensor {

@@ -1,13 +1,13 @@
-// Passes doubts (`gpu/faults.ts`) through a GPU program along its recorded nodes. So each result depends on the faults
+// Passes doubts (`faults.ts`) through a GPU program along its recorded nodes. So each result depends on the faults
 // that it would depend on eagerly, however the nodes were fused, shared or moved.
 import { table } from "../generated/primitives.js";
-import type { Context } from "../gpu/context.js";
-import type { Doubt } from "../gpu/faults.js";
-import { fills, Lineage } from "../gpu/lineage.js";
-import { GpuStorage } from "../gpu/storage.js";
+import { type Node, type Use, writesOf } from "../graph/nodes.js";
+import type { Plan } from "../graph/plan.js";
 import type { Storage } from "../runtime/storage.js";
-import { type Node, type Use, writesOf } from "./nodes.js";
-import type { Plan } from "./plan.js";
+import type { Context } from "./context.js";
+import type { Doubt } from "./faults.js";
+import { fills, Lineage } from "./lineage.js";
+import { GpuStorage } from "./storage.js";
 
 const usesAmong = (inputs: Node["inputs"]): Use[] => inputs.filter((use) => typeof use === "object");
 

@@ -1,3 +1,4 @@
+import { canWaitForGpu } from "../device/support.js";
 import { DeviceError, OutOfMemoryError, ValueError } from "../errors.js";
 import { deferral } from "../runtime/deferral.js";
 import { Storage } from "../runtime/storage.js";
@@ -7,7 +8,7 @@ import type { Context } from "./context.js";
 import type { Doubt } from "./faults.js";
 import { roundUp } from "./flags.js";
 import { Lineage } from "./lineage.js";
-import type { Lease, Owner, Slot } from "./pool.js";
+import type { Lease, Owner, PooledBuffer } from "./pool.js";
 import { readLater, readNow } from "./read.js";
 
 const CHUNK = 2 ** 22;
@@ -40,7 +41,7 @@ export class GpuStorage extends Storage implements Owner {
     this.context = context;
     this.lineage = new Lineage(context.faults, bytes);
     this.written = context.queue.submission();
-    // An upload overtakes the open submission, so it needs a buffer that this does not use.
+    // `writeBuffer` takes effect before commands not yet submitted, so an upload needs a buffer that none of them uses.
     this.lease = context.pool.lease(bytes, this, contents === undefined ? Infinity : this.written);
     context.schedule();
     if (contents !== undefined) this.upload(contents);
@@ -66,23 +67,23 @@ export class GpuStorage extends Storage implements Owner {
   }
 
   /** The buffer, unless its contents are gone. */
-  slot(): Slot {
+  pooled(): PooledBuffer {
     deferral.current?.settle(this);
     const damage = this.context.damageAt(this.written);
     if (damage !== undefined) throw damage;
-    return this.lease.slot;
+    return this.lease.pooled;
   }
 
   /** Notes that a submission uses it. */
   touch(submission: number, writes: boolean): void {
-    this.lease.slot.used = submission;
+    this.lease.pooled.used = submission;
     if (writes) this.written = submission;
   }
 
   /** Replaces all the bytes. The caller tells `lineage` which of them are new. */
   upload(contents: Uint8Array): void {
     const { context } = this;
-    const { buffer, used } = this.slot();
+    const { buffer, used } = this.pooled();
     if (used >= context.queue.submission()) context.queue.submit();
     context.watched("validation", () => write(context.device.queue, buffer, contents));
     this.written = context.queue.submission();
@@ -96,12 +97,16 @@ export class GpuStorage extends Storage implements Owner {
 
   /** A caller that uses only some of the bytes passes the doubt of those. */
   override read(start: number, length: number, doubt = this.doubt(start, length)): Uint8Array {
-    return readNow(this.context, this.slot().buffer, start, length, doubt);
+    return readNow(this.context, this.pooled().buffer, start, length, doubt);
   }
 
   /** A copy of some bytes, as they are once all that is queued has run. */
   override readLater(start: number, length: number): Promise<Uint8Array<ArrayBuffer>> {
-    return readLater(this.context, this.slot().buffer, start, length, this.doubt(start, length));
+    return readLater(this.context, this.pooled().buffer, start, length, this.doubt(start, length));
+  }
+
+  override canReadNow(): boolean {
+    return canWaitForGpu() && this.context.lost === null;
   }
 
   override view(): Uint8Array {

@@ -42,14 +42,6 @@ function hasChecksum(words: Int32Array, seed: number): boolean {
   return first === words[count] && second === words[count + 1];
 }
 
-let hasCanvases: boolean | undefined;
-
-/** Deno has an `OffscreenCanvas` too, but no 2D context to read one with. */
-export function canReadNow(): boolean {
-  hasCanvases ??= typeof OffscreenCanvas === "function" && new OffscreenCanvas(1, 1).getContext("2d") !== null;
-  return hasCanvases;
-}
-
 function resize(canvas: { width: number; height: number }, width: number, height: number): void {
   if (canvas.width !== width) canvas.width = width;
   if (canvas.height !== height) canvas.height = height;

@@ -1,5 +1,4 @@
 // Pages and workers.
-import { unpack } from "../runtime/unpack.js";
 
 /** The browser's WebGPU. Throws the reason if there is none. */
 export async function findGpu(): Promise<GPU> {
@@ -7,6 +6,5 @@ export async function findGpu(): Promise<GPU> {
   throw new Error(globalThis.isSecureContext ? "this browser has no WebGPU" : "WebGPU needs https or localhost");
 }
 
-/** The compiled `webgpu` crate. */
-export const readWebgpu = async (): Promise<Uint8Array<ArrayBuffer>> =>
-  unpack((await import("../generated/webgpu_bg.wasm")).default);
+/** Downloads the WebGPU backend. Bundlers give a dynamic import a file of its own. */
+export const loadWebgpu = () => import("../webgpu/index.js");

@@ -1,4 +1,4 @@
-// What the main entry exports for sharing data with an application's graphics.
+// What the main entry exports for choosing a device, and for sharing data with an application's graphics.
 export { type FromBufferOptions, fromGPUBuffer, gpuDevice, type ToBufferOptions, toGPUBuffer } from "./buffers.js";
 export {
   type Canvas,
@@ -9,3 +9,5 @@ export {
   toImageBitmap,
   toImageData,
 } from "./images.js";
+export { type InitOptions, init } from "./init.js";
+export { synchronize } from "./synchronize.js";

@@ -1,5 +1,4 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
-import { readBeside } from "../runtime/host.js";
 import { importModule } from "../runtime/node-loader.js";
 
 /** The host's own WebGPU, or else Dawn from the optional `webgpu` package. Throws the reason if there is neither. */
@@ -16,6 +15,5 @@ export async function findGpu(): Promise<GPU> {
   }
 }
 
-/** The compiled `webgpu` crate. */
-export const readWebgpu = async (): Promise<Uint8Array<ArrayBuffer>> =>
-  readBeside("webgpu.wasm", () => require("../generated/webgpu_bg.wasm"));
+/** Loads the WebGPU backend, which is a CommonJS bundle of its own. jest would refuse an `import()`. */
+export const loadWebgpu = async (): Promise<typeof import("../webgpu/index.js")> => require("../webgpu/index.js");

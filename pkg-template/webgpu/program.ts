@@ -1,16 +1,16 @@
 // A plan's program on WebGPU. What WGSL cannot do, and all that touches the CPU's memory, is left to the dispatcher.
 import { typedError } from "../errors.js";
 import { GpuGraph } from "../generated/webgpu.js";
-import { type Context, current, requireContext } from "../gpu/context.js";
-import { IMMEDIATE_WORDS, writeElement } from "../gpu/immediates.js";
-import { GpuStorage } from "../gpu/storage.js";
+import { Compiled } from "../graph/compiled.js";
+import { type Node, type Slot, type Use, writesOf } from "../graph/nodes.js";
+import type { Bindings, Plan } from "../graph/plan.js";
 import { clock } from "../runtime/block.js";
 import type { Storage } from "../runtime/storage.js";
 import { DTYPE_INFOS } from "../tensor/dtypes.js";
-import { Compiled } from "./compiled.js";
-import { DoubtFlow } from "./doubts.js";
-import { type Node, type Slot, type Use, writesOf } from "./nodes.js";
-import type { Bindings, Plan } from "./plan.js";
+import { type Context, current, requireContext } from "./context.js";
+import { DoubtFlow } from "./graph-doubts.js";
+import { IMMEDIATE_WORDS, writeElement } from "./immediates.js";
+import { GpuStorage } from "./storage.js";
 
 /** Whether a view is in a `GPUBuffer`. The elements of float64 tensors stay in the CPU's memory. */
 const isInBuffer = ({ slot, layout }: Use): boolean => slot.device === "webgpu" && layout.info.name !== "float64";
@@ -122,7 +122,7 @@ export class GpuProgram extends Compiled<GpuGraph> {
     for (let at = 0; at < bound.length + blocks.length; at++) {
       const entry = at < bound.length ? bound[at] : firstBlock + at - bound.length;
       const storage = at < bound.length ? storages[entry] : blocks[entry - firstBlock];
-      if (storage instanceof GpuStorage) ({ id: ids[entry], buffer: buffers[entry] } = storage.slot());
+      if (storage instanceof GpuStorage) ({ id: ids[entry], buffer: buffers[entry] } = storage.pooled());
     }
     const immediates = this.readImmediates(this.segments[segment], bindings);
     const firstTicket = context.ticket;

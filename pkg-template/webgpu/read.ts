@@ -1,11 +1,10 @@
 // From a GPU buffer to JavaScript. Each read brings the status with it, so that no failure can look like data.
+import { canWaitForGpu } from "../device/support.js";
 import { DeviceError } from "../errors.js";
-import { canReadNow, MAX_CANVAS_BYTES, readThroughCanvases } from "./canvas-read.js";
+import { MAX_CANVAS_BYTES, readThroughCanvases } from "./canvas-read.js";
 import { type Context, STATUS_BYTES } from "./context.js";
 import { type Doubt, LOG_BYTES } from "./faults.js";
 import { BUFFER, roundUp } from "./flags.js";
-
-export { canReadNow };
 
 const SMALL_STAGE = 4096;
 
@@ -105,7 +104,7 @@ export function readNow(
   doubt: Doubt | null,
 ): Uint8Array {
   if (length === 0) return new Uint8Array(0);
-  if (!canReadNow())
+  if (!canWaitForGpu())
     throw new DeviceError("this host cannot wait for the GPU, so a tensor there is read with await tensor.data()");
   const { faults, status } = context;
   const mark = faults.mark();

@@ -5,19 +5,16 @@ import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError 
 import * as P from "../generated/primitives.js";
 import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
+import { requireBackend } from "../runtime/backend.js";
 import { undeferred } from "../runtime/deferral.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { requireAttached } from "../tensor/dtypes.js";
-import { checkDevice, checkOptions, fromBytes, uninitialised } from "../tensor/input.js";
+import { checkDevice, checkOptions, fromBytes } from "../tensor/input.js";
 import { copyElementsLater } from "../tensor/output.js";
 import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Device, HostObject } from "../types.js";
-import { requireContext } from "./context.js";
-import { ROW_ALIGNMENT, roundUp, TEXTURE } from "./flags.js";
-import { requireSound } from "./read.js";
-import { denseStorage } from "./shader.js";
-import type { GpuStorage } from "./storage.js";
+import { drawn } from "./support.js";
 
 /** An `ImageData`, or any object like one. */
 export interface Pixels {
@@ -29,60 +26,6 @@ export interface Pixels {
 export type Canvas = HostObject<"HTMLCanvasElement"> | HostObject<"OffscreenCanvas">;
 export type ImageSource =
   Pixels | Canvas | HostObject<"ImageBitmap"> | HostObject<"HTMLImageElement"> | HostObject<"HTMLVideoElement">;
-
-/** The pixels in a row of a buffer that is copied to or from a texture. */
-const paddedWidth = (width: number): number => roundUp(width, ROW_ALIGNMENT / 4);
-
-/** All of an image, drawn at a size. */
-function drawn(source: CanvasImageSource, width: number, height: number): OffscreenCanvasRenderingContext2D {
-  const surface = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
-  surface.drawImage(source, 0, 0, width, height);
-  return surface;
-}
-
-/**
- * Copies an image to a texture of its stated size, and tells whether WebGPU could. It cannot scale an `<img>` whose
- * pixels are more or fewer than that, as with `srcset`, and Firefox takes no video.
- */
-function copyDirectly(queue: GPUQueue, source: ImageBitmap, texture: GPUTexture): boolean {
-  const { width, height } = texture;
-  const copies = (origin: number[], size: number[]): boolean => {
-    try {
-      queue.copyExternalImageToTexture({ source, origin }, { texture }, size);
-      return true;
-    } catch {
-      return false;
-    }
-  };
-  // A copy from outside the pixels throws, which is the one way to learn at once where they end.
-  const isLarger = "naturalWidth" in source && (copies([width, 0], [1, 1]) || copies([0, height], [1, 1]));
-  return !isLarger && copies([0, 0], [width, height]);
-}
-
-function throughTexture(source: ImageBitmap, width: number, height: number): Tensor {
-  const context = requireContext();
-  const { device } = context;
-  const padded = uninitialised([height, paddedWidth(width), 4], "uint8");
-  const { buffer } = (storageOf(padded) as GpuStorage).slot();
-  context.queue.submit();
-  context.watched("validation", () => {
-    const usage = TEXTURE.COPY_SRC | TEXTURE.COPY_DST | TEXTURE.RENDER_ATTACHMENT;
-    const texture = device.createTexture({ size: [width, height], format: "rgba8unorm", usage });
-    try {
-      if (!copyDirectly(device.queue, source, texture)) {
-        const { canvas } = drawn(source, width, height);
-        device.queue.copyExternalImageToTexture({ source: canvas }, { texture }, [width, height]);
-      }
-      context
-        .encoder()
-        .copyTextureToBuffer({ texture }, { buffer, bytesPerRow: 4 * paddedWidth(width) }, [width, height]);
-      context.queue.submit();
-    } finally {
-      texture.destroy();
-    }
-  });
-  return P.cast(P.slice(padded, 1, 0, width, 1), "uint8");
-}
 
 /**
  * An image's pixels as a `uint8` tensor of `[height, width, 4]`: red, green, blue and alpha. An `<img>` is scaled to its
@@ -97,10 +40,10 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
       throw new ValueError(`${showValue(source)} is no image, or has not loaded`);
     let { data } = image;
     try {
-      const fits =
-        placement.device === "webgpu" &&
-        Math.max(width, height) <= requireContext().device.limits.maxTextureDimension2D;
-      if (data === undefined && fits) return undeferred(() => throughTexture(source as ImageBitmap, width, height));
+      if (data === undefined && placement.device !== "cpu") {
+        const tensor = undeferred(() => requireBackend().fromImage(source as ImageBitmap, width, height));
+        if (tensor !== undefined) return tensor;
+      }
       data ??= drawn(source as ImageBitmap, width, height).getImageData(0, 0, width, height).data;
     } catch (cause) {
       throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });
@@ -152,30 +95,6 @@ export function toImageData(tensor: Tensor): Promise<Pixels & HostObject<"ImageD
   return imageDataOf("toImageData", tensor);
 }
 
-/** Draws at once. The promise rejects if a fault has spoilt the pixels. */
-function showOnGpu(levels: Tensor, surface: GPUCanvasContext): Promise<void> {
-  const [height, width] = levels.shape;
-  const alpha = P.slice(levels, 2, 3, 4, 1);
-  const premultiplied = cat([P.round(P.mul(P.slice(levels, 2, 0, 3, 1), P.div(alpha, 255))), alpha], 2);
-  const padding = full([height, paddedWidth(width) - width, 4], 0, "uint8");
-  const storage = denseStorage(cat([P.cast(premultiplied, "uint8"), padding], 1));
-  const { context } = storage;
-  const most = context.device.limits.maxTextureDimension2D;
-  if (Math.max(width, height) > most)
-    throw new ShapeError(`a canvas has at most ${most} pixels a side, not ${width} by ${height}`);
-  Object.assign(surface.canvas, { width, height });
-  surface.configure({
-    device: context.device,
-    format: "rgba8unorm",
-    usage: TEXTURE.COPY_DST,
-    alphaMode: "premultiplied",
-  });
-  const source = { buffer: storage.slot().buffer, bytesPerRow: 4 * paddedWidth(width) };
-  context.encoder().copyBufferToTexture(source, { texture: surface.getCurrentTexture() }, [width, height]);
-  context.queue.submit();
-  return requireSound(context, storage.doubt());
-}
-
 async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promise<void> {
   if (typeof canvas?.getContext !== "function") throw new ValueError(`expected a canvas, not ${showValue(canvas)}`, op);
   const flat = tensor?.device === "webgpu" && canvas.getContext("webgpu") !== null ? null : canvas.getContext("2d");
@@ -188,7 +107,7 @@ async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promi
   const surface = canvas.getContext("webgpu");
   if (surface === null) throw new ValueError("the canvas has a context that is neither 2d nor webgpu", op);
   try {
-    await withLevels(tensor, (levels) => showOnGpu(levels, surface));
+    await withLevels(tensor, (levels) => requireBackend().draw(levels, surface));
   } catch (error) {
     throw blame(error, op);
   }

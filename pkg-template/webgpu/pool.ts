@@ -1,4 +1,9 @@
-// GPU buffers by size, and the finding of those whose tensors were dropped. `docs/webgpu.md` explains the scheme.
+// Keeps GPU buffers for reuse, by size, and takes back those of tensors that were dropped without being disposed.
+//
+// Only the garbage collector knows which tensors were dropped, and it cannot see how much GPU memory they hold. So the
+// pool counts that memory, and when the count passes a budget it makes the collector run. Node can be asked to. A
+// browser cannot, but it collects soon after a large `ArrayBuffer` is allocated. Such an array is called ballast here;
+// it is never written, so it takes no physical memory. A job is one turn of the event loop.
 import { canCollect, collect } from "../runtime/heap.js";
 import { roundUp } from "./flags.js";
 
@@ -9,10 +14,10 @@ const MIN_BUDGET = 64 * MB;
 const MAX_YOUNG = 256 * MB;
 /** What a buffer counts for at least, which bounds their number too. */
 const MIN_CHARGE = 16 * 1024;
-/** Untouched memory whose allocation makes a browser start a full collection. */
+/** Enough ballast to make a browser start a full collection. */
 const BALLAST = 96 * MB;
 
-export interface Slot {
+export interface PooledBuffer {
   readonly buffer: GPUBuffer;
   readonly id: number;
   readonly bytes: number;
@@ -20,9 +25,9 @@ export interface Slot {
   used: number;
 }
 
-/** One owner's hold on a slot. It outlives the owner, so that a dead owner's slot can be used again. */
+/** One owner's hold on a buffer. It outlives the owner, so that a dead owner's buffer can be used again. */
 export interface Lease {
-  readonly slot: Slot;
+  readonly pooled: PooledBuffer;
   /** Strong during the job that made it, since a `WeakRef` would hold it as long; `null` once it is not tracked. */
   owner: Owner | WeakRef<Owner> | null;
 }
@@ -46,19 +51,21 @@ function sizeClass(bytes: number): number {
   return power <= MB ? power : roundUp(bytes, power / 16);
 }
 
-const chargeOf = ({ bytes }: Slot): number => Math.max(bytes, MIN_CHARGE);
+const chargeOf = ({ bytes }: PooledBuffer): number => Math.max(bytes, MIN_CHARGE);
 
 export class Pool {
   /** In bytes: buffers whose owners are not known to be dead, and buffers that are ready for reuse. */
   live = 0;
   cached = 0;
   private readonly supplier: Supplier;
-  private readonly free = new Map<number, Slot[]>();
+  private readonly free = new Map<number, PooledBuffer[]>();
+  /** The leases made in this job, and those from earlier ones. */
   private readonly young = new Set<Lease>();
   private readonly old = new Set<Lease>();
   private readonly dropped = new FinalizationRegistry<Lease>((lease) => this.release(lease));
   private readonly abandoned = new FinalizationRegistry<number>((bytes) => this.uncount(bytes));
   private readonly collections = new FinalizationRegistry<null>(() => this.afterCollection());
+  /** What the leases count for against the budget: all of them, and the young ones. */
   private charged = 0;
   private youngCharge = 0;
   private peak = 0;
@@ -74,55 +81,56 @@ export class Pool {
   /** A buffer of at least `bytes`. With `idleBefore`, it is one that no submission from that number on uses. */
   lease(bytes: number, owner: Owner, idleBefore = Infinity): Lease {
     const size = Math.min(sizeClass(bytes), this.supplier.maxBytes);
-    let slot = this.take(size, idleBefore);
-    if (slot === undefined && this.charged + size > this.budget) {
+    let pooled = this.take(size, idleBefore);
+    if (pooled === undefined && this.charged + size > this.budget) {
       this.reclaim();
-      slot = this.take(size, idleBefore);
+      pooled = this.take(size, idleBefore);
     }
-    const lease = { slot: slot ?? this.create(size), owner };
+    const lease = { pooled: pooled ?? this.create(size), owner };
     this.young.add(lease);
     this.live += size;
-    this.charged += chargeOf(lease.slot);
-    this.youngCharge += chargeOf(lease.slot);
+    this.charged += chargeOf(lease.pooled);
+    this.youngCharge += chargeOf(lease.pooled);
     this.peak = Math.max(this.peak, this.live);
     return lease;
   }
 
-  private take(size: number, idleBefore: number): Slot | undefined {
-    const slots = this.free.get(size);
-    if (slots === undefined || slots.length === 0) return undefined;
+  private take(size: number, idleBefore: number): PooledBuffer | undefined {
+    const idle = this.free.get(size);
+    if (idle === undefined || idle.length === 0) return undefined;
     // The newest first, so that a loop meets the same buffers and their bind groups again.
-    const at = slots.findLastIndex((slot) => slot.used < idleBefore);
+    const at = idle.findLastIndex((pooled) => pooled.used < idleBefore);
     if (at < 0) return undefined;
     this.cached -= size;
-    return at === slots.length - 1 ? slots.pop() : slots.splice(at, 1)[0];
+    return at === idle.length - 1 ? idle.pop() : idle.splice(at, 1)[0];
   }
 
-  private create(bytes: number): Slot {
+  private create(bytes: number): PooledBuffer {
     if (this.cached > Math.max(2 * MIN_BUDGET, this.peak)) this.trim();
     return { buffer: this.supplier.createBuffer(bytes), id: ++this.lastId, bytes, used: 0 };
   }
 
   /** Ends a lease whose owner is dead. Unless `reusable`, the buffer is left to the collector. */
   release(lease: Lease, reusable = true): void {
-    const { slot } = lease;
+    const { pooled } = lease;
     const wasYoung = this.young.delete(lease);
-    if (wasYoung || this.old.delete(lease)) this.charged -= chargeOf(slot);
+    if (wasYoung || this.old.delete(lease)) this.charged -= chargeOf(pooled);
     else if (!this.abandoned.unregister(lease)) return;
-    if (wasYoung) this.youngCharge -= chargeOf(slot);
-    this.uncount(slot.bytes);
+    if (wasYoung) this.youngCharge -= chargeOf(pooled);
+    this.uncount(pooled.bytes);
     lease.owner = null;
     if (!reusable) return;
-    const slots = this.free.get(slot.bytes);
-    if (slots === undefined) this.free.set(slot.bytes, [slot]);
-    else slots.push(slot);
-    this.cached += slot.bytes;
+    const idle = this.free.get(pooled.bytes);
+    if (idle === undefined) this.free.set(pooled.bytes, [pooled]);
+    else idle.push(pooled);
+    this.cached += pooled.bytes;
   }
 
   private uncount(bytes: number): void {
     this.live -= bytes;
   }
 
+  /** Makes the young leases old: their owners are held weakly from now on. */
   private age(): void {
     for (const lease of this.young) {
       this.dropped.register(lease.owner as Owner, lease);
@@ -148,8 +156,8 @@ export class Pool {
     // No finaliser runs in a job that never ends, but the collector frees a buffer that only a dead owner holds.
     for (const lease of this.young) {
       const owner = lease.owner as Owner;
-      owner.ballast = new ArrayBuffer(chargeOf(lease.slot));
-      this.abandoned.register(owner, lease.slot.bytes, lease);
+      owner.ballast = new ArrayBuffer(chargeOf(lease.pooled));
+      this.abandoned.register(owner, lease.pooled.bytes, lease);
       lease.owner = null;
     }
     this.charged -= this.youngCharge;
@@ -158,7 +166,7 @@ export class Pool {
     this.supplier.forgetBuffers();
   }
 
-  /** Lets finalisers find the owners that a job made. The collector cannot see GPU memory, so it is pressed to run. */
+  /** Lets finalisers find the owners that a job made. Past the budget, it adds ballast until a browser collects. */
   afterJob(): void {
     this.age();
     if (canCollect() || this.charged < this.budget * (1 + this.ballast.length / 4) || this.ballast.length >= 8) return;
@@ -179,7 +187,7 @@ export class Pool {
   /** Destroys the buffers that are ready for reuse. */
   trim(): void {
     this.supplier.forgetBuffers();
-    for (const slots of this.free.values()) for (const { buffer } of slots) buffer.destroy();
+    for (const idle of this.free.values()) for (const { buffer } of idle) buffer.destroy();
     this.free.clear();
     this.cached = 0;
     this.peak = this.live;

@@ -1,5 +1,6 @@
 // One `GPUDevice` in use: its queue, its buffers, and what has gone wrong on it.
 
+import { isSoftware } from "../device/support.js";
 import { DeviceError, type MargayError, OutOfMemoryError, typedError } from "../errors.js";
 import { GpuQueue } from "../generated/webgpu.js";
 import { NO_GPU_YET } from "../runtime/placement.js";
@@ -17,11 +18,6 @@ interface Failure {
   readonly after: number;
   readonly upTo: number;
   readonly error: () => MargayError;
-}
-
-export function isSoftware(info: GPUAdapterInfo | undefined): boolean {
-  const text = `${info?.vendor} ${info?.architecture} ${info?.device} ${info?.description}`;
-  return info?.isFallbackAdapter === true || /swiftshader|llvmpipe|lavapipe|software|basic render/i.test(text);
 }
 
 export class Context implements Supplier {

@@ -1,35 +1,16 @@
 // Runs the shader of a custom op.
 
 import { DeviceError, showValue, ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
-import { eagerly } from "../runtime/deferral.js";
-import { execute } from "../runtime/dispatch.js";
 import { scoped } from "../runtime/scope.js";
-import { copyTo } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";
-import { fillsStorage, storageOf, type Tensor } from "../tensor/tensor.js";
-import { contextOf, doubtOf, gpuTensor, setDoubt } from "./execute.js";
+import { storageOf, type Tensor } from "../tensor/tensor.js";
+import { doubtOf, setDoubt } from "./doubts.js";
 import { roundUp } from "./flags.js";
-import { GpuStorage } from "./storage.js";
-
-/** A GPU buffer that holds a tensor's elements from its start, in row-major order. It may be a copy in the open scope. */
-export function denseStorage(tensor: Tensor): GpuStorage {
-  if (tensor.dtype === "float64") throw new DeviceError("a GPU buffer cannot hold float64; cast the tensor first");
-  return eagerly(() => denseStorageNow(tensor));
-}
-
-function denseStorageNow(tensor: Tensor): GpuStorage {
-  const isThere = storageOf(tensor) instanceof GpuStorage;
-  const dense = !isThere
-    ? copyTo(tensor, "webgpu")
-    : fillsStorage(tensor)
-      ? tensor
-      : execute(table.cast, [tensor], [tensor.dtype]);
-  return storageOf(dense) as GpuStorage;
-}
+import type { GpuStorage } from "./storage.js";
+import { contextOf, denseStorage, gpuTensor } from "./tensors.js";
 
 const bindingOf = (storage: GpuStorage): GPUBufferBinding => ({
-  buffer: storage.slot().buffer,
+  buffer: storage.pooled().buffer,
   size: roundUp(storage.bytes || 1, 4),
 });
 
@@ -50,7 +31,7 @@ export function runShader(code: unknown, workgroups: unknown, inputs: readonly T
     const storages = inputs.map(denseStorage);
     const result = gpuTensor(context, layout);
     const target = storageOf(result) as GpuStorage;
-    context.encoder().clearBuffer(target.slot().buffer);
+    context.encoder().clearBuffer(target.pooled().buffer);
     const [x, y = 1, z = 1] = counts;
     context.queue.runShader(code, [...storages, target].map(bindingOf), x, y, z);
     for (const storage of [...storages, target]) storage.touch(context.queue.submission(), storage === target);

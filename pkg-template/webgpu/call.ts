@@ -52,7 +52,7 @@ export function queueCall(queue: GpuQueue, op: Primitive, operands: Inputs, inpu
     const storage = storageOf(operand);
     const { info, rank, dims } = operand._layout;
     if (storage instanceof GpuStorage) {
-      const { id, buffer } = storage.slot();
+      const { id, buffer } = storage.pooled();
       words[at] = id;
       buffers[at] = buffer;
       // Views of one buffer must share a binding, so each names the first operand that has it.
