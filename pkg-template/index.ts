@@ -1,7 +1,7 @@
 // `margay`
 import "./setup.js";
 
-export * as autograd from "./autograd/index.js";
+export { fromHandle } from "./api/share.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";
 export * from "./device/index.js";
@@ -22,9 +22,13 @@ export * from "./generated/namespaces/root.js";
 export * from "./graph/index.js";
 export { type Info, info, setNumThreads, version } from "./info.js";
 export * from "./io/index.js";
-export * as linalg from "./linalg/namespace.js";
+export * as autograd from "./namespaces/autograd.js";
+export * as linalg from "./namespaces/linalg.js";
+export * as special from "./namespaces/special.js";
+export { functionalCall } from "./nn/functional-call.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
+export { fromJSON } from "./ops/json.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";
 export { type OpProfile, type Profile, profile } from "./profile/index.js";
 export {
@@ -36,10 +40,7 @@ export {
   type NamedTensor,
   tidy,
 } from "./runtime/lifetimes.js";
-export * as special from "./special/namespace.js";
-export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
-export { fromHandle } from "./threads/share.js";
 export * from "./training.js";
 export * from "./transforms/index.js";
 export type {

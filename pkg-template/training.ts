@@ -1,5 +1,5 @@
 // What the main entry exports for training. The classes that catniff has at its top level are there here too.
-export { type BackwardEvent, events } from "./autograd/events.js";
+export { type BackwardEvent, events } from "./backward/events.js";
 export { DataLoader, type DataLoaderOptions, type Dataset } from "./nn/data-loader.js";
 export {
   BatchNorm,

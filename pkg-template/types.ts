@@ -1,4 +1,4 @@
-// The types of the public API. The generator checks an op's arguments by these names: see `api/checks.ts`.
+// The types of the public API. The generator checks an op's arguments by these names: see `ops/checks.ts`.
 import type { DType, NumberArray, TypedArray } from "./tensor/dtypes.js";
 import type { Tensor } from "./tensor/tensor.js";
 

@@ -1,6 +1,6 @@
 // Teaches `expect(a).toEqual(b)` in jest and vitest to compare tensors. Left alone, they iterate down to a 0-d tensor,
 // which throws, and then compare private fields, which differ between equal tensors.
-import { withPairs } from "../complex/parts.js";
+import { withPairs } from "../tensor/complex.js";
 import { flatValues } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 

@@ -4,15 +4,15 @@
 import { applyInPlace, callInPlace, writeResult } from "../autograd/call.js";
 import { mode } from "../autograd/mode.js";
 import { blame, ValueError } from "../errors.js";
+import { type Check, checkFor, refuseArgument } from "../ops/checks.js";
+import { applyOptions } from "../ops/from-data.js";
 import type { Inputs } from "../runtime/frame.js";
-import { placement } from "../runtime/placement.js";
+import { checkDevice, placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { closeScope, openScope } from "../runtime/scope.js";
 import { stackPointer, stackTop } from "../runtime/wasm.js";
-import { applyOptions, checkDevice } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { CreationOptions, Device } from "../types.js";
-import { type Check, checkFor, refuseArgument } from "./checks.js";
 
 type Body = (...values: never[]) => unknown;
 type Callable = (...values: unknown[]) => unknown;
@@ -146,7 +146,8 @@ export class Op {
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {
-      // The stack may have overflowed inside wasm. It has no room to compile a function in, so this is no call.
+      // After a stack overflow inside wasm, reset its stack pointer. This is written out here, because calling a
+      // function that is not compiled yet could overflow the stack again.
       if (error instanceof RangeError) stackPointer.value = stackTop;
       throw blame(error, this.name, labelsOf(values));
     } finally {

@@ -1,6 +1,6 @@
 // Runs primitives and records them. Every op ends up here.
 import { AutogradError, DTypeError, ShapeError, showShape } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { execute, executeInPlace } from "../runtime/dispatch.js";
 import { executeView, type Inputs, plan } from "../runtime/frame.js";
 import { comparedExactly } from "../runtime/integer-scalars.js";
@@ -9,9 +9,9 @@ import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { joint, record, shouldRecord } from "./derivative.js";
-import { attach, baseOf, gradFnOf, requiresGrad } from "./graph.js";
+import { attach, baseOf, edgesOf, gradFnOf, requiresGrad } from "./graph.js";
 import { mode } from "./mode.js";
-import { recordWrite, StridedViewNode } from "./views.js";
+import { StridedViewNode, WriteNode } from "./views.js";
 
 const NONE: readonly never[] = [];
 
@@ -72,7 +72,8 @@ export function recordView<A extends readonly unknown[]>(
     mode.observer?.derive([input], view);
     return view;
   }
-  if (op === (table.asStrided as Primitive) && requiresGrad(input)) attach(view, new StridedViewNode(view, input));
+  if (op === (table.asStrided as Primitive) && requiresGrad(input))
+    attach(view, new StridedViewNode(edgesOf([input]), view, input));
   else recordOp(op, [input], attributes, view);
   view._base = baseOf(input) ?? input;
   view._baseNode = view._base._node;
@@ -88,6 +89,13 @@ export function recordsWrite(target: Tensor, inputs: readonly unknown[]): boolea
     throw new AutogradError(`cannot change ${what} that requires a gradient in place; do it inside noGrad(() => ...)`);
   }
   return true;
+}
+
+/** Does a write, and moves the history of the target's base past it. Its views follow when they are next used. */
+export function recordWrite(target: Tensor, source: Operand, write: () => void): void {
+  const node = new WriteNode(edgesOf([target._base ?? target, source]), target);
+  write();
+  attach(target._base ?? target, node);
 }
 
 /** Writes `source`, broadcast and cast, into `target`. Every recorded in-place op comes down to this. */

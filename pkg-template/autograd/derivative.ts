@@ -1,7 +1,7 @@
 // How a derivative is declared, and the node that applies one.
 
-import { conj } from "../complex/ops.js";
-import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { execute } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scalarTensor } from "../tensor/input.js";
@@ -71,6 +71,9 @@ export function joint<Attributes>(uses: string, backward: Derivative<Attributes>
 /** How every node saves a tensor, so that a checkpoint can compute it again instead. */
 export const store = (tensor: Tensor): Stored => (mode.saver === null ? new Saved(tensor) : mode.saver(tensor));
 
+/** The op that a node needs for complex gradients. `derivatives/index.ts` supplies it. */
+export const complexFormulas = {} as { conj(input: Tensor): Tensor };
+
 export class OpNode<Attributes> extends Node implements Context<Attributes> {
   readonly attributes: Attributes;
   private readonly op: string;
@@ -111,7 +114,9 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
     if (placement.device === "cpu") return scalarTensor(Number(value));
     // It stays with the host, and a float64 would take an op on 0-d tensors off the GPU.
     const isWide = /float64|complex128/.test(this.results[0].info.name);
-    return onDevice("cpu", () => (isWide ? scalarTensor(Number(value)) : P.cast(Number(value), "float32")));
+    return onDevice("cpu", () =>
+      isWide ? scalarTensor(Number(value)) : execute(table.cast, [Number(value)], ["float32"]),
+    );
   }
 
   get a(): Tensor {
@@ -154,6 +159,7 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
     const grad = grads[0] as Tensor;
     if (grad._layout.info.part === null || this.saved === null) return this.derivative.backward(grad, this, needs);
     // A formula multiplies by an analytic function's slope, and a complex gradient takes that slope's conjugate.
+    const { conj } = complexFormulas;
     return this.derivative.backward(conj(grad), this, needs).map((result) => result && conj(result));
   }
 

@@ -2,8 +2,8 @@
 import { AutogradError, DTypeError, showShape } from "../errors.js";
 import { extrasOf, handle, REQUIRES_GRAD, storageOf, Tensor } from "../tensor/tensor.js";
 import { mode } from "./mode.js";
-import { Accumulator, type Node } from "./node.js";
-import { rebuildViewNode } from "./views.js";
+import { Accumulator, type Edges, type Node } from "./node.js";
+import { StridedViewNode } from "./views.js";
 
 /** The tensor that owns a view's history. A base that has been bound to another storage no longer does. */
 export function baseOf(tensor: Tensor): Tensor | null {
@@ -29,6 +29,12 @@ export function anyRequiresGrad(inputs: readonly unknown[]): boolean {
   return false;
 }
 
+/** Gives a view a history that starts from its base as that is now. */
+function rebuildViewNode(view: Tensor, base: Tensor): void {
+  attach(view, new StridedViewNode(edgesOf([base]), view, base));
+  view._baseNode = base._node;
+}
+
 /** The node that computed a tensor. A view whose base has since been written gets a new one. */
 export function gradFnOf(tensor: Tensor): Node | undefined {
   const base = baseOf(tensor);
@@ -50,7 +56,7 @@ export function edgeOf(tensor: Tensor): Node | null {
 }
 
 /** A new node's `next` and `slots`. */
-export function edgesOf(inputs: readonly unknown[]): [(Node | null)[], number[]] {
+export function edgesOf(inputs: readonly unknown[]): Edges {
   const next = inputs.map((input) => (input instanceof Tensor ? edgeOf(input) : null));
   return [next, inputs.map((input) => (input instanceof Tensor ? input._slot : 0))];
 }

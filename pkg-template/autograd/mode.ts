@@ -1,5 +1,5 @@
-import { synchronousBody } from "../api/synchronous.js";
 import { ValueError } from "../errors.js";
+import { synchronousBody } from "../runtime/synchronous.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Node, Stored } from "./node.js";
 

@@ -1,4 +1,4 @@
-// The nodes of the autograd graph. This module imports no values, so any other can extend them while it loads.
+// The nodes of the autograd graph.
 import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { GradFn, GradHook } from "../types.js";
@@ -6,7 +6,10 @@ import type { GradFn, GradHook } from "../types.js";
 /** A gradient for each result or input; `undefined` stands for zeros. */
 export type Grads = (Tensor | undefined)[];
 
-/** A tensor that a node has put by for `backward`. */
+/** A node's `next` and `slots`. */
+export type Edges = [next: (Node | null)[], slots: number[]];
+
+/** A tensor that a node has saved for `backward`. */
 export interface Stored {
   unpack(node: Node): Tensor;
   release(): void;

@@ -1,15 +1,22 @@
 // Runs margay's plain functions for catniff's methods: in a scope, with the results turned into catniff's tensors.
 
-import { bounded } from "../api/checks.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { blame, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { bounded } from "../ops/checks.js";
+import { cast } from "../ops/convert.js";
 import { onDevice, placement } from "../runtime/placement.js";
-import { closeScope, openScope, track } from "../runtime/scope.js";
+import { closeScope, openScope, scoped, track } from "../runtime/scope.js";
+import type { DType } from "../tensor/dtypes.js";
+import { dtypeInfo } from "../tensor/dtypes.js";
 import { fillsStorage, Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
+import { configure } from "./creation.js";
 import { inheritDevice, requireSameDevice } from "./devices.js";
+import { arranged, requireOptions } from "./input.js";
 import { checkSettings, kindsFor } from "./settings.js";
+// biome-ignore lint/suspicious/noImportCycles: an op makes tensors of this class, whose statics are ops.
 import { Tensor } from "./tensor.js";
+import type { TensorOptions } from "./types.js";
 
 /** A catniff tensor with the elements of one of margay's, and its place in the graph. It is outside every scope. */
 export function twin(source: MargayTensor): Tensor {
@@ -129,5 +136,21 @@ export function defineMethods<Methods>(bodies: Bodies<Methods>, kind: Kind = "co
       checkSettings(name, kinds, values);
       return apply(name, body, [this, ...values], kind);
     });
+  }
+}
+
+type Make = (dtype: DType) => MargayTensor;
+
+/** A new tensor with the constructor's options. `fallback` is the dtype unless they give one. */
+export function create(name: string, options: TensorOptions, make: Make, fallback: DType = "float32"): Tensor {
+  try {
+    requireOptions(options);
+    const dtype = dtypeInfo(options.dtype ?? fallback).name;
+    const tensor = onDevice("cpu", () =>
+      scoped(() => track(twin(arranged(cast(make(dtype), dtype), options))) as Tensor),
+    );
+    return configure(tensor, options);
+  } catch (error) {
+    throw blame(error, name);
   }
 }

@@ -1,7 +1,7 @@
 // The statics of `Tensor` that work on plain arrays.
 import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { product } from "../ops/dims.js";
-import { isList } from "../tensor/nested.js";
+import { isList } from "../ops/nested.js";
 import { MAX_NUMBERS } from "../tensor/output.js";
 import type { TensorValue } from "./types.js";
 

@@ -1,17 +1,18 @@
 // catniff's backward pass, on margay's engine. A tensor that a script has seen is `retained` by its node, which is how a
 // pass finds it, so a graph goes when its tensors do.
-import { synchronous } from "../api/synchronous.js";
-import { runBackward } from "../autograd/engine.js";
+
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { alias, attach, detachedAlias, edgeOf, edgesOf, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { mode, withRecording } from "../autograd/mode.js";
 import { Accumulator, type Grads, Node } from "../autograd/node.js";
+import { runBackward } from "../backward/engine.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { sumToSize } from "../ops/reduce.js";
 import { onDevice } from "../runtime/placement.js";
 import { scoped, unscoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { sameShape } from "../tensor/layout.js";
 import { type Tensor as MargayTensor, REQUIRES_GRAD, storageOf } from "../tensor/tensor.js";
 import { writeGrad } from "./grad.js";

@@ -2,13 +2,15 @@
 import { showValue, ValueError } from "../errors.js";
 import { unscoped } from "../runtime/scope.js";
 import type { Tensor as MargayTensor } from "../tensor/tensor.js";
-import { Tensor } from "./tensor.js";
+import type { Tensor } from "./tensor.js";
 import type { Backend } from "./types.js";
 
-export function backendFor(device: string): Backend {
-  const backend = Tensor.backends.get(device);
+const backendsOf = (tensor: Tensor): Map<string, Backend> => (tensor.constructor as typeof Tensor).backends;
+
+export function backendFor(tensor: Tensor, device: string): Backend {
+  const backend = backendsOf(tensor).get(device);
   if (backend !== undefined) return backend;
-  const known = ["cpu", ...Tensor.backends.keys()].map(showValue).join(", ");
+  const known = ["cpu", ...backendsOf(tensor).keys()].map(showValue).join(", ");
   throw new ValueError(`there is no device ${showValue(device)}; there is ${known}`);
 }
 
@@ -17,7 +19,7 @@ let creating = false;
 
 /** Moves a tensor in place. */
 export function moveTo(tensor: Tensor, device: string): void {
-  const backend = device === "cpu" ? undefined : backendFor(device);
+  const backend = device === "cpu" ? undefined : backendFor(tensor, device);
   const [from, outer] = [tensor._device, creating];
   tensor._device = device;
   creating = true;
@@ -33,7 +35,7 @@ export function moveTo(tensor: Tensor, device: string): void {
 
 /** Puts an op's result on the device of its inputs. */
 export function inheritDevice(result: Tensor, device: string): void {
-  if (creating || !Tensor.backends.has(device)) result._device = device;
+  if (creating || !backendsOf(result).has(device)) result._device = device;
   else moveTo(result, device);
 }
 

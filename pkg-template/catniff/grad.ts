@@ -1,7 +1,7 @@
 // The `grad` field. A pass gives every tensor that it reaches a gradient, and few are ever read, so a stored gradient may
 // share its storage and have any strides. It becomes a dense tensor of catniff's when it is first read.
 import { dropGrad, exposeGrad, peekGrad, setGrad, storeGrad } from "../autograd/grad-field.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { rebind } from "../ops/rebind.js";
 import { execute } from "../runtime/dispatch.js";
 import { keep } from "../runtime/scope.js";

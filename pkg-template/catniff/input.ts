@@ -1,12 +1,14 @@
 // From a script's data and options to storage and a layout.
-import { isListOf } from "../api/checks.js";
+
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isListOf } from "../ops/checks.js";
 import { cast } from "../ops/convert.js";
+import { upload } from "../ops/from-data.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { type DType, type DTypeInfo, dtypeInfo, dtypeOfArray, requireAttached } from "../tensor/dtypes.js";
-import { checkedLayout, upload } from "../tensor/input.js";
+import { checkedLayout } from "../tensor/input.js";
 import { Layout, reachOf } from "../tensor/layout.js";
 import { handle, Tensor as MargayTensor, storageOf } from "../tensor/tensor.js";
 import type { TensorData } from "../types.js";

@@ -1,9 +1,10 @@
 // Calls a script's function for each element.
-import { synchronous } from "../api/synchronous.js";
+
 import { detachedAlias } from "../autograd/graph.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track, unscoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { copyElements } from "../tensor/output.js";
 import type { Tensor as MargayTensor } from "../tensor/tensor.js";
 import type { DType } from "../types.js";

@@ -1,16 +1,17 @@
 // Optimisers with PyTorch's rules. A step rebinds each parameter, so views that were taken before it keep their numbers.
-import { isListOf, isNumber } from "../api/checks.js";
-import { keepOutOfProxies } from "../api/unproxied.js";
+
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isListOf, isNumber } from "../ops/checks.js";
 import { cast, clone } from "../ops/convert.js";
 import { zerosLike } from "../ops/create.js";
 import { rebind } from "../ops/rebind.js";
 import { misspelt, otherSpellings } from "../optim/spellings.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import { keep, scoped } from "../runtime/scope.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Tensor as MargayTensor } from "../tensor/tensor.js";
 import { twin } from "./apply.js";
 import { separate } from "./grad.js";

@@ -1,6 +1,7 @@
 // Schedulers. A constructor changes no rate, and the first `step()` gives the rate of epoch 0.
-import { isListOf, isNumber } from "../api/checks.js";
+
 import { showValue, ValueError } from "../errors.js";
+import { isListOf, isNumber } from "../ops/checks.js";
 import { refuseOtherSpellings } from "../optim/spellings.js";
 import { real } from "./creation.js";
 import type { OptimizerWithLR } from "./optim.js";

@@ -1,6 +1,7 @@
 // Checks the dims, sizes and rates that catniff's methods hand to margay's plain functions, which trust their types.
-import { isListOf, isNumber } from "../api/checks.js";
+
 import { showValue, ValueError } from "../errors.js";
+import { isListOf, isNumber } from "../ops/checks.js";
 
 /** A letter for each argument: `d` for a whole number, `i` for one or more, `n` for a number, and `.` for any other. */
 const KINDS: Readonly<Record<string, string>> = {

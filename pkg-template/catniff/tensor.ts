@@ -1,8 +1,9 @@
-import { isListOf } from "../api/checks.js";
+import { declareFields } from "../api/misspellings.js";
 import { setGrad } from "../autograd/grad-field.js";
 import { cutHistory, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { blame, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isListOf } from "../ops/checks.js";
 import { arange, eye, full, linspace } from "../ops/create.js";
 import { normalStatic, rand, randintStatic, randn, randperm, uniform } from "../ops/random.js";
 import { rebind } from "../ops/rebind.js";
@@ -10,15 +11,13 @@ import { scoped, track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
-import { declareFields } from "../tensor/misspellings.js";
 import { handle, Tensor as MargayTensor, REQUIRES_GRAD, requireTensor, storageOf } from "../tensor/tensor.js";
 import type { GradFn } from "../types.js";
-import { apply } from "./apply.js";
+// biome-ignore lint/suspicious/noImportCycles: the statics are ops, which make tensors of this class.
+import { apply, create } from "./apply.js";
 import * as arrays from "./arrays.js";
-import { addGrad, defaultGradFn } from "./backward.js";
-import { atLeastOne, configure, create, drawnDType, real, whole } from "./creation.js";
+import { atLeastOne, configure, drawnDType, real, whole } from "./creation.js";
 import { type dtype, type MemoryBuffer, resultDType } from "./dtypes.js";
-import { readGrad } from "./grad.js";
 import { arranged, fromValue, layoutOf, requireNumel, requireOptions, requireWithin } from "./input.js";
 import { mapOne, mapTwo } from "./map.js";
 import type { Members } from "./methods/index.js";
@@ -26,6 +25,13 @@ import type { AnyTensor, Backend, Other, TensorOptions, TensorValue } from "./ty
 import { wholeValue } from "./value.js";
 
 type Shape = readonly number[];
+
+/** @internal What the class leaves to the backward pass, which is built on it. `methods/index.ts` supplies them. */
+export const gradientHooks = {} as {
+  readGrad(tensor: Tensor): Tensor | undefined;
+  addGrad(tensor: MargayTensor, grad: MargayTensor): void;
+  defaultGradFn(tensor: MargayTensor): () => void;
+};
 
 /** margay's class, typed with the methods that `./methods` installs on this one. */
 const Base = MargayTensor as unknown as new (storage: object, layout: object) => Members;
@@ -155,7 +161,7 @@ export class Tensor extends Base {
 
   /** What the last `backward` that reached this tensor gave it. Clear it by assigning `undefined`, or with `delete`. */
   get grad(): Tensor | undefined {
-    return readGrad(this);
+    return gradientHooks.readGrad(this);
   }
 
   set grad(grad: AnyTensor | null | undefined) {
@@ -182,7 +188,7 @@ export class Tensor extends Base {
   get gradFn(): (() => void) & GradFn {
     if (this._gradFn !== null) return this._gradFn as (() => void) & GradFn;
     const node = gradFnOf(this);
-    return Object.defineProperties(defaultGradFn(this), {
+    return Object.defineProperties(gradientHooks.defaultGradFn(this), {
       name: { value: node?.name ?? "" },
       nextFunctions: { value: node?.nextFunctions ?? [] },
     }) as (() => void) & GradFn;
@@ -298,7 +304,7 @@ export class Tensor extends Base {
 
   /** Sums `grad` down to the tensor's shape, casts it, and adds it to the tensor's `grad`. */
   static addGrad(tensor: AnyTensor, grad: AnyTensor): void {
-    named("addGrad", () => addGrad(requireTensor(tensor, "addGrad"), requireTensor(grad, "addGrad")));
+    named("addGrad", () => gradientHooks.addGrad(requireTensor(tensor, "addGrad"), requireTensor(grad, "addGrad")));
   }
 
   /** The numbers of nested data in row-major order. A number gives an array of one. */

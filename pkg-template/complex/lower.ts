@@ -12,12 +12,12 @@ import { type Executor, execute, executeInPlace, intercept } from "../runtime/di
 import { type Inputs, planLayouts } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { scoped } from "../runtime/scope.js";
+import { complexOf, fromPairs, isComplexTensor, pairsLayout, pairsOf, realOf } from "../tensor/complex.js";
 import { type DType, firstUse } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { formulas, type Parts } from "./formulas.js";
-import { complexOf, fromPairs, isComplexTensor, pairsLayout, pairsOf, realOf } from "./parts.js";
 
 type Attributes = readonly unknown[];
 

@@ -7,11 +7,9 @@ import * as P from "../generated/primitives.js";
 import { cast, clone } from "../ops/convert.js";
 import { commonShape, requireRank, requireSameDType } from "../ops/dims.js";
 import { stack } from "../ops/join.js";
-import { dot } from "../ops/products.js";
 import { executeInPlace } from "../runtime/dispatch.js";
+import { complexOf, fromPairs, isComplexTensor, pairsOf } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
-import "./lower.js";
-import { complexOf, fromPairs, isComplexTensor, pairsOf } from "./parts.js";
 
 /**
  * A view of a complex tensor as a real one with a last dim of 2: the real part, then the imaginary part.
@@ -106,15 +104,6 @@ export function resolveConj(input: Tensor): Tensor {
 export function adjoint(input: Tensor): Tensor {
   requireRank("input", input, 2, Infinity);
   return P.transpose(conj(input), -2, -1);
-}
-
-/**
- * The dot product of two vectors, the first conjugated.
- *
- * @op
- */
-export function vdot(input: Tensor, other: Tensor): Tensor {
-  return dot(conj(input), other);
 }
 
 /** The square of each element's absolute value. */

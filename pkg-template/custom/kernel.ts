@@ -1,9 +1,10 @@
 // Runs a user's JavaScript kernel. It gets copies, so it may keep its arrays or call other ops, and spoils no tensor.
-import { synchronous } from "../api/synchronous.js";
+
 import { ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { cpu } from "../runtime/dispatch.js";
 import { scoped, unscoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { type DType, dtypeInfo, type NumberArray } from "../tensor/dtypes.js";
 import { contiguousLayout, type Layout } from "../tensor/layout.js";
 import { copyElements, readableDType } from "../tensor/output.js";

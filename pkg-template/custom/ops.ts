@@ -1,17 +1,18 @@
 // `defineOp` and `customOp`. A user's op is a scripted primitive, so all that sees primitives sees it.
 
-import { synchronous } from "../api/synchronous.js";
+import { requireFunction } from "../api/arguments.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { requireFunction } from "../nn/arguments.js";
 import { stack } from "../ops/join.js";
 import { requireBackend } from "../runtime/backend.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import { planLayouts } from "../runtime/frame.js";
+import { checkOptions } from "../runtime/options.js";
 import { type Primitive, scripted } from "../runtime/primitive.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { type DType, dtypeInfo } from "../tensor/dtypes.js";
-import { checkedLayout, checkOptions } from "../tensor/input.js";
+import { checkedLayout } from "../tensor/input.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { type BatchedCall, leading, run } from "../transforms/call.js";
 import { type Kernel, type KernelCall, runKernel } from "./kernel.js";

@@ -1,9 +1,9 @@
 // `useKernels`: the "kernels" stage of the dispatcher.
 
+import { requireFunction } from "../api/arguments.js";
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
-import { requireFunction } from "../nn/arguments.js";
+import { table } from "../generated/table.js";
 import { deferral } from "../runtime/deferral.js";
 import { cpu, type Executor, intercept } from "../runtime/dispatch.js";
 import { executeView, type Inputs, planLayouts } from "../runtime/frame.js";

@@ -1,9 +1,10 @@
 // `customVjp`
-import { synchronous } from "../api/synchronous.js";
+
+import { requireFunction } from "../api/arguments.js";
 import { flatten, flattenLike, isPlainObject, type Structure, unflatten } from "../api/tree.js";
-import { CustomFunction, type FunctionContext } from "../autograd/function.js";
+import { CustomFunction, type FunctionContext } from "../backward/function.js";
 import { AutogradError, named, showValue } from "../errors.js";
-import { requireFunction } from "../nn/arguments.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** The gradient of a value: nested as it is, with `null` for any part that has none. */

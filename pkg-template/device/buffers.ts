@@ -1,7 +1,7 @@
 // Tensors to and from an application's `GPUBuffer`s.
 import { named } from "../errors.js";
 import { requireBackend } from "../runtime/backend.js";
-import { checkOptions } from "../tensor/input.js";
+import { checkOptions } from "../runtime/options.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType, HostObject } from "../types.js";
 

@@ -7,4 +7,5 @@ export async function findGpu(): Promise<GPU> {
 }
 
 /** Downloads the WebGPU backend. Bundlers give a dynamic import a file of its own. */
+// biome-ignore lint/style/noRestrictedImports: this is where `init` loads it.
 export const loadWebgpu = () => import("../webgpu/index.js");

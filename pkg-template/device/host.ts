@@ -16,4 +16,4 @@ export async function findGpu(): Promise<GPU> {
 }
 
 /** Loads the WebGPU backend, which is a CommonJS bundle of its own. jest would refuse an `import()`. */
-export const loadWebgpu = async (): Promise<typeof import("../webgpu/index.js")> => require("../webgpu/index.js");
+export const loadWebgpu = async (): Promise<typeof import("../webgpu/index.js")> => require("./webgpu.cjs");

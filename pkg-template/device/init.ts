@@ -1,8 +1,8 @@
 // Chooses the default device.
 import { blame, showValue, ValueError } from "../errors.js";
 import { type Info, info } from "../info.js";
+import { checkOptions } from "../runtime/options.js";
 import { placement } from "../runtime/placement.js";
-import { checkOptions } from "../tensor/input.js";
 import { workersSettled } from "../threads/pool.js";
 import type { Device, HostObject } from "../types.js";
 import { startGpu } from "./start.js";

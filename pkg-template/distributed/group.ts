@@ -1,12 +1,12 @@
 // Collectives on tensors that each rank has for itself.
 import { viewAsComplex, viewAsReal } from "../complex/ops.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { blame, DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast, contiguous } from "../ops/convert.js";
 import { isInexact, spliced, workingDType, wrapDim } from "../ops/dims.js";
 import { movedim } from "../ops/views.js";
 import { scoped } from "../runtime/scope.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import {
   catAcross,

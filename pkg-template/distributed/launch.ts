@@ -1,9 +1,10 @@
 // Starting a job on this machine.
-import { isListOf } from "../api/checks.js";
+
 import { blame, showValue, ValueError } from "../errors.js";
+import { isListOf } from "../ops/checks.js";
 import { isSignal, isUrl } from "../realms.js";
 import { coreCount, setting } from "../runtime/host.js";
-import { checkOptions } from "../tensor/input.js";
+import { checkOptions } from "../runtime/options.js";
 import { runRanks } from "./host.js";
 import { patience } from "./transport.js";
 

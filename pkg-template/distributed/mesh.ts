@@ -1,6 +1,7 @@
 // A grid of ranks with named axes, and the ways to lay a tensor over one.
-import { isListOf } from "../api/checks.js";
+
 import { ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { isListOf } from "../ops/checks.js";
 import { product } from "../ops/dims.js";
 import { Group, published, world } from "./group.js";
 import { interceptSharded } from "./stage.js";

@@ -1,16 +1,17 @@
 // Checks that tensors which every rank is taken to hold alike are alike. Ranks compare fingerprints, not elements.
-import { isComplexTensor, pairsOf } from "../complex/parts.js";
+
 import { fingerprint, fingerprintAt } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { isSymbolic } from "../graph/record.js";
 import { untracked } from "../nn/gradients.js";
+import { toBytes } from "../ops/json.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { scripted } from "../runtime/primitive.js";
 import { bytesUpTo } from "../runtime/wasm.js";
+import { isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { contiguousLayout } from "../tensor/layout.js";
-import { toBytes } from "../tensor/stored.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { levelsOf } from "../transforms/batched.js";
 import { noteShared, together } from "./collectives.js";

@@ -1,7 +1,7 @@
 // Which dims of each primitive may be split. As in `einsum`, a label ties dims of the inputs and the results together: an
 // axis that splits one splits them all. A result that lacks a split label is partial, and is combined across the axis.
 
-import type { table } from "../generated/primitives.js";
+import type { table } from "../generated/table.js";
 import { wrapDim } from "../ops/dims.js";
 import type { Primitive } from "../runtime/primitive.js";
 import type { Combination } from "./collectives.js";

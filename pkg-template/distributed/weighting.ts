@@ -3,11 +3,11 @@
 // A model's `forward` marks its outputs with the batch of its inputs, and a backward pass finds the marks in the graph.
 // When a pass adds to the gradients of a batch of which this rank had another fraction, those are rescaled first.
 import { assign, callInPlace } from "../autograd/call.js";
-import { type BackwardEvent, events } from "../autograd/events.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { edgeOf } from "../autograd/graph.js";
 import { mode } from "../autograd/mode.js";
 import { Accumulator, type Node } from "../autograd/node.js";
+import { type BackwardEvent, events } from "../backward/events.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { untracked } from "../nn/gradients.js";

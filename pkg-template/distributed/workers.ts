@@ -1,6 +1,6 @@
 // The transport between workers on one machine. Each has its own wasm memory, and two windows in a shared buffer that it
 // writes by turns: a rank can be at most one round ahead of another, so one wait a round is enough.
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { cpu } from "../runtime/dispatch.js";
 import { scoped, track } from "../runtime/scope.js";
 import { contiguousLayout } from "../tensor/layout.js";

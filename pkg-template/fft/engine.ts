@@ -1,6 +1,5 @@
 // The one routine behind every Fourier transform, and its three kernels along the last dim.
 import { conj, real } from "../complex/ops.js";
-import { complexOf, isComplexTensor } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { kernel } from "../linalg/module.js";
@@ -10,6 +9,7 @@ import { cast, clone } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { distinctDims, product, spliced } from "../ops/dims.js";
 import { cat } from "../ops/join.js";
+import { complexOf, isComplexTensor } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { FftNorm, Ints } from "../types.js";
 

@@ -1,6 +1,5 @@
 // The short-time Fourier transform and its inverse.
 import { viewAsReal } from "../complex/ops.js";
-import { isComplexTensor, realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { asRow, columnsOf, requirePrecise, rowsOf, transposed } from "../linalg/shared.js";
@@ -8,6 +7,7 @@ import { pad } from "../nn/functional/padding.js";
 import { ones } from "../ops/create.js";
 import { product, requireRank } from "../ops/dims.js";
 import { requireAll } from "../ops/require.js";
+import { isComplexTensor, realOf } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Int } from "../types.js";
 import { fft, ifft, irfft, rfft } from "./transforms.js";

@@ -1,6 +1,7 @@
 // A graph as users see it: a list of instructions, which prints as text, DOT and SVG.
-import { keepOutOfProxies } from "../api/unproxied.js";
+
 import { showShape } from "../errors.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import type { DType, Scalar } from "../types.js";
 import { toDot, toSvg } from "./draw.js";
 

@@ -1,11 +1,12 @@
 // `jit`: runs a function with its ops deferred, and then runs those as compiled programs.
-import { synchronousBody } from "../api/synchronous.js";
+
 import { mode } from "../autograd/mode.js";
 import { blame, named, showValue, ValueError } from "../errors.js";
 import { deferral } from "../runtime/deferral.js";
 import { isIntercepted } from "../runtime/dispatch.js";
+import { checkOptions } from "../runtime/options.js";
 import { scoped } from "../runtime/scope.js";
-import { checkOptions } from "../tensor/input.js";
+import { synchronousBody } from "../runtime/synchronous.js";
 import { Stretch } from "./stretch.js";
 import { TraceTree } from "./tree.js";
 

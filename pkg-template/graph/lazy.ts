@@ -3,8 +3,9 @@
 import { withRecording } from "../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { upload } from "../ops/from-data.js";
 import { track } from "../runtime/scope.js";
-import { copyTo, uninitialised, upload } from "../tensor/input.js";
+import { copyTo, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { DType, Ints, TensorData } from "../types.js";

@@ -1,5 +1,5 @@
 // The call of a function under `traceGraph`: its ops wait as they do inside `jit`, and are then dropped.
-import { synchronous } from "../api/synchronous.js";
+
 import { flatten } from "../api/tree.js";
 import { Saved } from "../autograd/graph.js";
 import { withSaver } from "../autograd/mode.js";
@@ -10,6 +10,7 @@ import type { Inputs } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { closeScope, openScope, scoped } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { Excerpt, numbered } from "./excerpt.js";
 import { nodesBehind, Slot, type Use } from "./nodes.js";

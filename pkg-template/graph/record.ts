@@ -1,7 +1,7 @@
 // The interceptor that records the ops on lazy tensors instead of running them.
 
 import { ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { CHECK } from "../ops/require.js";
 import { backend } from "../runtime/backend.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";

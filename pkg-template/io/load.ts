@@ -1,8 +1,9 @@
 // The ways to read a file: at once, or as it arrives.
 import { blame, showValue, ValueError } from "../errors.js";
 import { classOf, isBlob, isUrl } from "../realms.js";
+import { checkOptions } from "../runtime/options.js";
+import { checkDevice } from "../runtime/placement.js";
 import { requireAttached } from "../tensor/dtypes.js";
-import { checkDevice, checkOptions } from "../tensor/input.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Bytes } from "../types.js";
 import { headerOf, visitFiles } from "./catalogue.js";

@@ -1,10 +1,11 @@
 // What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, and the nesting and plain
 // values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
-import { bounded } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
+
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
-import { unknownVersion } from "../tensor/stored.js";
+import { bounded } from "../ops/checks.js";
+import { unknownVersion } from "../ops/json.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 import { type Contents, parseJson, quoted } from "./headers.js";
 import { MAX_JSON_VALUES, readableJson, requireReadable } from "./limits.js";

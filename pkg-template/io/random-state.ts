@@ -1,10 +1,10 @@
 // The place in the random stream as a tensor, so that a checkpoint can hold it.
 import { showShape, showValue, ValueError } from "../errors.js";
+import { toBytes } from "../ops/json.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { cpu } from "../runtime/dispatch.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout } from "../tensor/input.js";
-import { toBytes } from "../tensor/stored.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** The seed and the count of draws, in 64 bits each. */

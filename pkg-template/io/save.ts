@@ -2,8 +2,8 @@
 import { isPlainObject } from "../api/tree.js";
 import { blame, OutOfMemoryError, showValue, ValueError } from "../errors.js";
 import { isUrl } from "../realms.js";
+import { checkOptions } from "../runtime/options.js";
 import { scoped } from "../runtime/scope.js";
-import { checkOptions } from "../tensor/input.js";
 import { writeAtomically, writeShards } from "./host.js";
 import { MAX_NAME_BYTES, MAX_TENSORS, requireReadable } from "./limits.js";
 import { localPath } from "./load.js";

@@ -1,6 +1,6 @@
 // Where a file's bytes come from. Readers are generators over a `Source`, so one reader serves `load` and `loadFrom`.
 import { FileError } from "../errors.js";
-import { bytesOf } from "../tensor/stored.js";
+import { bytesOf } from "../ops/json.js";
 import type { Bytes } from "../types.js";
 
 /** Work that pauses: at a promise until it settles, and otherwise to let progress be reported. */

@@ -1,11 +1,12 @@
 // Reads a file's tensors one by one, each straight into its own storage.
-import { synchronous } from "../api/synchronous.js";
+
 import { DTypeError, MargayError, OutOfMemoryError, showShape, showValue, ValueError } from "../errors.js";
 import { swapBytes, unpackSixBits } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { cpu, create } from "../runtime/dispatch.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { DTYPE_INFOS, dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout, convert, copyTo } from "../tensor/input.js";
 import type { Layout } from "../tensor/layout.js";

@@ -1,8 +1,8 @@
 // Lays tensors out as safetensors, `.npy` and `.npz`. The elements go out from where they lie.
 import { DTypeError, ValueError } from "../errors.js";
 import { crc32, dtypeCode } from "../generated/margay.js";
+import { toBytes } from "../ops/json.js";
 import { withElements } from "../tensor/output.js";
-import { toBytes } from "../tensor/stored.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { quoted } from "./headers.js";
 import { deflate } from "./host.js";

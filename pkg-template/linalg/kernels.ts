@@ -1,6 +1,6 @@
 // The matrix kernels: each one's slots and results. The crate's doc comments say what they compute.
 import { ValueError } from "../errors.js";
-import { LinAlgError } from "./deferred.js";
+import { LinAlgError } from "../ops/deferred.js";
 import { kernel, type Launch } from "./module.js";
 
 function split(shape: readonly number[]): [batch: readonly number[], rows: number, columns: number] {

@@ -1,7 +1,6 @@
 // The LU decomposition, and determinants.
 import { mode, withRecording } from "../autograd/mode.js";
 import { adjoint, complex, conj, imag, sgn } from "../complex/ops.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
@@ -11,6 +10,7 @@ import { cat } from "../ops/join.js";
 import { matmul } from "../ops/products.js";
 import { argsort } from "../ops/sort.js";
 import { diagEmbed, tril, triu } from "../ops/triangles.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Indices, TensorTuple } from "../types.js";

@@ -1,16 +1,17 @@
 // The kernels of the second wasm module as primitives. `linalg/src/lib.rs` has the other side.
-import { complexOf, fromPairs, isComplexTensor, pairsOf, realOf } from "../complex/parts.js";
+
 import { MargayError, OutOfMemoryError, ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { LinAlgError } from "../ops/deferred.js";
 import { product } from "../ops/dims.js";
 import { whyNoMemory } from "../runtime/address-space.js";
 import { compile } from "../runtime/compile.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import { scripted } from "../runtime/primitive.js";
+import { complexOf, fromPairs, isComplexTensor, pairsOf, realOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout } from "../tensor/input.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
-import { LinAlgError } from "./deferred.js";
 import { compilesOnlyAtStart, readLinalg } from "./host.js";
 
 type Exports = Record<string, (...values: number[]) => number> & { memory: WebAssembly.Memory };

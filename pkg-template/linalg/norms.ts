@@ -1,6 +1,5 @@
 // Norms of vectors and matrices, and condition numbers.
 
-import { realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
@@ -8,6 +7,7 @@ import { zeros } from "../ops/create.js";
 import { distinctDims, promoteAll, reducedDims, requireRank, sizeAlong } from "../ops/dims.js";
 import { norm as pNorm } from "../ops/moments.js";
 import { movedim } from "../ops/views.js";
+import { realOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Ints } from "../types.js";

@@ -1,8 +1,8 @@
 // PyTorch's older, top-level forms of the `linalg` ops, with their own names and conventions.
 import { adjoint } from "../complex/ops.js";
-import { isComplexTensor } from "../complex/parts.js";
 import * as P from "../generated/primitives.js";
 import { zeros } from "../ops/create.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Indices, TensorTuple } from "../types.js";
 import { luSolve, slogdet } from "./lu.js";

@@ -1,7 +1,6 @@
 // What counts the singular values below a threshold as zero: ranks, pseudo-inverses and least squares.
 import { withRecording } from "../autograd/mode.js";
 import { absSquared, adjoint } from "../complex/ops.js";
-import { isComplexTensor, realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
@@ -10,6 +9,7 @@ import { commonShape, requireSameDType } from "../ops/dims.js";
 import { matmul } from "../ops/products.js";
 import { item } from "../ops/read.js";
 import { all } from "../ops/reduce.js";
+import { isComplexTensor, realOf } from "../tensor/complex.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand, TensorTuple } from "../types.js";
 import { qr } from "./qr.js";

@@ -1,10 +1,11 @@
 // Checks and small matrix expressions that the ops and their derivatives share.
-import { realOf } from "../complex/parts.js";
+
 import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { eye } from "../ops/create.js";
 import { requireRank } from "../ops/dims.js";
 import { matmul } from "../ops/products.js";
+import { realOf } from "../tensor/complex.js";
 import { finfo } from "../tensor/limits.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { TensorTuple } from "../types.js";

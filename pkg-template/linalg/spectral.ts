@@ -2,11 +2,11 @@
 import { shouldRecord } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { adjoint, conj, imag, real } from "../complex/ops.js";
-import { isComplexTensor } from "../complex/parts.js";
 import * as P from "../generated/primitives.js";
 import { matmul } from "../ops/products.js";
 import { requireAll } from "../ops/require.js";
 import { diagEmbed } from "../ops/triangles.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { TensorTuple } from "../types.js";
 import * as K from "./kernels.js";

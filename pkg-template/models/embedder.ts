@@ -1,6 +1,7 @@
 // Sentence embeddings: tokenise, encode in padded batches, pool and normalise.
-import { keepOutOfProxies } from "../api/unproxied.js";
+
 import * as m from "../index.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Bert, bertConfig, bertName } from "./bert.js";
 import { nextTask } from "./files/host.js";
 import { Settings } from "./files/settings.js";

@@ -1,5 +1,5 @@
-import { keepOutOfProxies } from "../api/unproxied.js";
 import * as m from "../index.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import type { LlamaConfig } from "./llama-config.js";
 
 const LEAST_CAPACITY = 128;

@@ -1,6 +1,7 @@
 // A language model as callers use it: logits for ids, and text for a prompt.
-import { keepOutOfProxies } from "../api/unproxied.js";
+
 import * as m from "../index.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { nextTask } from "./files/host.js";
 import { KVCache } from "./kv-cache.js";
 import type { Llama } from "./llama.js";

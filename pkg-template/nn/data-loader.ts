@@ -1,4 +1,4 @@
-import { synchronous } from "../api/synchronous.js";
+import { bind } from "../api/arguments.js";
 import { blame, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { clone } from "../ops/convert.js";
@@ -7,10 +7,10 @@ import { randperm } from "../ops/random.js";
 import { val } from "../ops/read.js";
 import { onDevice } from "../runtime/placement.js";
 import { keep, scoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { requirePlain } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Scalar, TypedArray } from "../types.js";
-import { bind } from "./arguments.js";
 import { collate, mapFields } from "./collate.js";
 
 /** Samples that are made on demand. If `get` gives a promise, loop over the loader with `for await`. */

@@ -1,12 +1,13 @@
 // Clearing and clipping the gradients of a list of parameters.
 
-import { itemsOf } from "../api/checks.js";
+import { type Arguments, bind, switchOf } from "../api/arguments.js";
 import { assign, callInPlace } from "../autograd/call.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { cutHistory } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { itemsOf } from "../ops/checks.js";
 import { cast } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { workingDType } from "../ops/dims.js";
@@ -17,7 +18,6 @@ import { requireAll } from "../ops/require.js";
 import { deferral } from "../runtime/deferral.js";
 import { scoped } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Arguments, bind, switchOf } from "./arguments.js";
 
 /** @internal Runs `body` with nothing recorded, and frees what it made but does not return. */
 export const untracked = <T>(body: () => T): T => withRecording(false, () => scoped(body));

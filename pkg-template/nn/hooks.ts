@@ -1,11 +1,11 @@
 // Hooks around a module's `forward`. While a module has any, a `forward` of its own hides its class's.
 
-import { bounded } from "../api/checks.js";
-import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
+import { requireFunction } from "../api/arguments.js";
 import { named, ValueError } from "../errors.js";
+import { bounded } from "../ops/checks.js";
+import { HOOK_REMEDY, synchronous } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { HookHandle } from "../types.js";
-import { requireFunction } from "./arguments.js";
 
 type Hook = (module: object, inputs: unknown[], output?: unknown) => unknown;
 type Stage = "before" | "after";

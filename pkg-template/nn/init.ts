@@ -1,16 +1,16 @@
 // `margay.nn.init`. Each initialiser writes into a tensor, unrecorded, and returns it.
 
+import { type Arguments, bind, type Settings } from "../api/arguments.js";
 import { assign } from "../autograd/call.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniformFor, wideUniform } from "../ops/random.js";
 import { onDevice } from "../runtime/placement.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import { scalarTensor } from "../tensor/input.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType, Operand } from "../types.js";
-import { type Arguments, bind, type Settings } from "./arguments.js";
 import { untracked } from "./gradients.js";
 
 type Initialiser<S> = <T extends Tensor>(tensor: T, ...args: Arguments<S>) => T;

@@ -1,14 +1,13 @@
-import { synchronous } from "../api/synchronous.js";
-import { keepOutOfProxies } from "../api/unproxied.js";
-import { detach } from "../autograd/backward.js";
+import { type Arguments, bind, CHOSEN, requireFunction, type Settings, switchOf } from "../api/arguments.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { named, OURS, showValue, ValueError } from "../errors.js";
-import { clone } from "../ops/convert.js";
+import { clone, detach } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, DType, HookHandle } from "../types.js";
-import { type Arguments, bind, CHOSEN, requireFunction, type Settings, switchOf } from "./arguments.js";
 import { clearGrads, untracked } from "./gradients.js";
 import { addHook } from "./hooks.js";
 import { nameLayerInErrors } from "./layer-errors.js";

@@ -1,7 +1,7 @@
+import { switchOf } from "../api/arguments.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { keep } from "../runtime/scope.js";
 import { requireTensor, storageOf, Tensor } from "../tensor/tensor.js";
-import { switchOf } from "./arguments.js";
 
 /** A tensor that a module trains, and lists even while it is frozen. It is a new leaf on `data`'s storage. */
 export class Parameter extends Tensor {

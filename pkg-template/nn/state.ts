@@ -1,21 +1,21 @@
 // Loads values into the tensors of a model, and moves them.
 
-import { isThenable } from "../api/synchronous.js";
+import { bind } from "../api/arguments.js";
 import { assign } from "../autograd/call.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { to } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
+import { upload } from "../ops/from-data.js";
+import { fromJSON } from "../ops/json.js";
 import { val } from "../ops/read.js";
 import { rebind } from "../ops/rebind.js";
 import { scoped } from "../runtime/scope.js";
-import { upload } from "../tensor/input.js";
+import { isThenable } from "../runtime/synchronous.js";
 import { sameShape } from "../tensor/layout.js";
-import { fromJSON } from "../tensor/stored.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, NestedNumbers, TensorData, TensorJSON } from "../types.js";
-import { bind } from "./arguments.js";
 import { isParameter } from "./parameter.js";
 import { type Found, isCollection, tensorsOf } from "./walk.js";
 

@@ -1,14 +1,15 @@
 // Ops that call a user's function.
-import { synchronous } from "../api/synchronous.js";
+
 import { assign } from "../autograd/call.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { mode } from "../autograd/mode.js";
 import { AutogradError, named, showValue, ValueError } from "../errors.js";
 import { unscoped } from "../runtime/scope.js";
-import { upload } from "../tensor/input.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { flatValues, lendElements } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Callable, DType, NumberArray, Scalar } from "../types.js";
+import { upload } from "./from-data.js";
 
 /**
  * A new tensor of what `fn` gives for each element and its row-major index. It has no gradient.

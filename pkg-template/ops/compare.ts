@@ -1,12 +1,11 @@
 // Tests of each element, and comparisons of whole tensors.
 
-import { detach } from "../autograd/backward.js";
-import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { cast } from "./convert.js";
+import { cast, detach } from "./convert.js";
 import { isFloat, isInexact, requireSameDType, workingDType } from "./dims.js";
 import { widestFloat } from "./random.js";
 import { item } from "./read.js";

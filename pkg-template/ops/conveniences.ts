@@ -1,10 +1,11 @@
 // Methods for joining and picking that PyTorch has only as functions, or not at all.
-import { checkFor, refuseArgument } from "../api/checks.js";
+
 import { IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Indices, Int, Ints, TensorData } from "../types.js";
 import { readAt } from "./advanced-index.js";
+import { checkFor, refuseArgument } from "./checks.js";
 import { cat, stack } from "./join.js";
 import { item } from "./read.js";
 import { narrow } from "./views.js";

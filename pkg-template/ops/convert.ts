@@ -2,12 +2,13 @@
 
 import { assign } from "../autograd/call.js";
 import { joint, record } from "../autograd/derivative.js";
+import { detachedAlias } from "../autograd/graph.js";
 import { ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { track } from "../runtime/scope.js";
 import { copyTo } from "../tensor/input.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, DType, Operand } from "../types.js";
-import { rebind } from "./rebind.js";
 
 /**
  * A contiguous copy, which stays in the graph.
@@ -67,16 +68,6 @@ export function move(input: Tensor, device: Device): Tensor {
 }
 
 /**
- * Moves this tensor to a device, in place.
- *
- * @op method
- */
-export function to_(input: Tensor, device: Device): Tensor {
-  const moved = to(input, device);
-  return moved === input ? input : rebind(input, moved);
-}
-
-/**
  * The tensor on the CPU; itself if it is there already.
  *
  * @op method
@@ -113,4 +104,13 @@ export function fill_(input: Tensor, value: Operand): Tensor {
  */
 export function zero_(input: Tensor): Tensor {
   return assign(input, 0);
+}
+
+/**
+ * The same elements outside the graph. They share storage.
+ *
+ * @op
+ */
+export function detach(input: Tensor): Tensor {
+  return track(detachedAlias(input));
 }

@@ -5,10 +5,11 @@ import * as P from "../generated/primitives.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import { placement } from "../runtime/placement.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
-import { allocate as allocateArray, uninitialised } from "../tensor/input.js";
+import { uninitialised } from "../tensor/input.js";
 import { requireDigitsKept, requireHeld } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, NumberArray, Scalar, Sizes, TensorData, TensorOptions, TypedArray } from "../types.js";
+import { allocate as allocateArray } from "./from-data.js";
 import { cat } from "./join.js";
 import { numberOf } from "./read.js";
 

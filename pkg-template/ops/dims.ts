@@ -1,7 +1,8 @@
 // Helpers for the dims and shapes that composite ops take.
-import { complexOf } from "../complex/parts.js";
+
 import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import { promoteTypes } from "../generated/margay.js";
+import { complexOf } from "../tensor/complex.js";
 import { DTYPE_INFOS, type DType, dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, ValuesAndIndices } from "../types.js";

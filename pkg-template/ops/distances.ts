@@ -1,11 +1,11 @@
 // Distances between all pairs of rows.
-import { detach } from "../autograd/backward.js";
+
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { square } from "./arithmetic.js";
 import { isfinite } from "./compare.js";
-import { cast } from "./convert.js";
+import { cast, detach } from "./convert.js";
 import { onesLike } from "./create.js";
 import { commonShape, requireFloat, requireRank, requireSameDType, sizeAlong, workingDType } from "./dims.js";
 import { cat } from "./join.js";

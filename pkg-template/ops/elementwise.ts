@@ -3,9 +3,9 @@
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { imag, real, viewAsComplex, viewAsReal } from "../complex/ops.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Operand, Scalar } from "../types.js";
 import { add, clamp, square } from "./arithmetic.js";

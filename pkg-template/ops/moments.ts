@@ -3,14 +3,14 @@
 import { type Derivative, each, record, wrt } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import { absSquared, adjoint, real, viewAsComplex, viewAsReal } from "../complex/ops.js";
-import { isComplexTensor, realOf } from "../complex/parts.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { deferred } from "../linalg/deferred.js";
+import { isComplexTensor, realOf } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Indices, Int } from "../types.js";
 import { pow, square } from "./arithmetic.js";
 import { cast } from "./convert.js";
+import { deferred } from "./deferred.js";
 import {
   floatDType,
   isFloat,

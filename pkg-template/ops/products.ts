@@ -1,4 +1,5 @@
 // Matrix products.
+import { conj } from "../complex/ops.js";
 import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -191,4 +192,13 @@ export function addmv(input: Tensor, mat: Tensor, vec: Tensor, beta: Scalar = 1,
  */
 export function baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Scalar = 1, alpha: Scalar = 1): Tensor {
   return addProduct(input, bmm(batch1, batch2), beta, alpha);
+}
+
+/**
+ * The dot product of two vectors, the first conjugated.
+ *
+ * @op
+ */
+export function vdot(input: Tensor, other: Tensor): Tensor {
+  return dot(conj(input), other);
 }

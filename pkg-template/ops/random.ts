@@ -1,12 +1,12 @@
 // Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
 
 import { assign, callInPlace } from "../autograd/call.js";
-import { fromPairs, isComplexTensor, pairsOf } from "../complex/parts.js";
 import { DTypeError, ValueError } from "../errors.js";
 import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { undoLog } from "../runtime/deferral.js";
 import { onDevice, placement } from "../runtime/placement.js";
+import { fromPairs, isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { finfo } from "../tensor/limits.js";
 import type { Tensor } from "../tensor/tensor.js";

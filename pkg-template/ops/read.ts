@@ -1,12 +1,12 @@
 // Reading a tensor's elements and layout.
 
-import { pendingReads } from "../api/synchronous.js";
 import { awaitsGradient, detachedAlias } from "../autograd/graph.js";
 import { mode } from "../autograd/mode.js";
-import { withPairs } from "../complex/parts.js";
 import { AutogradError, blame, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
+import { pendingReads } from "../runtime/synchronous.js";
+import { withPairs } from "../tensor/complex.js";
 import { contiguousLayout } from "../tensor/layout.js";
 import {
   copyElementsLater,

@@ -10,7 +10,8 @@ import { checkedLayout, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
 import { UntypedStorage } from "../tensor/untyped-storage.js";
-import type { Dims, Int, Ints } from "../types.js";
+import type { Device, Dims, Int, Ints } from "../types.js";
+import { to } from "./convert.js";
 import { asStrided, squeeze, t, transpose, unsqueeze } from "./views.js";
 
 /** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
@@ -149,4 +150,14 @@ export function transpose_(input: Tensor, dim0: Int, dim1: Int): Tensor {
  */
 export function t_(input: Tensor): Tensor {
   return become(input, () => t(input));
+}
+
+/**
+ * Moves this tensor to a device, in place.
+ *
+ * @op method
+ */
+export function to_(input: Tensor, device: Device): Tensor {
+  const moved = to(input, device);
+  return moved === input ? input : rebind(input, moved);
 }

@@ -2,9 +2,9 @@
 
 import { assign } from "../autograd/call.js";
 import { withRecording } from "../autograd/mode.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, Operand } from "../types.js";
 import { cast } from "./convert.js";

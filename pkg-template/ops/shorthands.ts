@@ -1,9 +1,10 @@
 // PyTorch's shorthands for casts, for questions about a dtype, and for new tensors of another's dtype.
-import { upload } from "../tensor/input.js";
+
 import { Tensor } from "../tensor/tensor.js";
 import type { CreationOptions, DType, Ints, Scalar, Sizes, TensorData } from "../types.js";
 import { cast } from "./convert.js";
 import { empty, full } from "./create.js";
+import { upload } from "./from-data.js";
 
 /** A `float32` tensor, whatever the data's own dtype. */
 export function FloatTensor(data: TensorData = [], options?: CreationOptions): Tensor {

@@ -1,11 +1,12 @@
 // Python's `x[...]`, for reads and writes. Positions, ranges and new dims make a view; masks and index tensors then pick from it.
-import { checkFor } from "../api/checks.js";
+
 import { assign } from "../autograd/call.js";
 import { IndexError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand, SliceRange, TensorIndex } from "../types.js";
 import { type IndexList, readAt, writeAt } from "./advanced-index.js";
+import { checkFor } from "./checks.js";
 import { item } from "./read.js";
 import { sliceBound } from "./views.js";
 

@@ -1,18 +1,18 @@
 // What all optimisers share: parameter groups, settings, and state that can be saved and freed.
 
-import { itemsOf } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
-import { keepOutOfProxies } from "../api/unproxied.js";
+import { requireFunction } from "../api/arguments.js";
 import { peekGrad } from "../autograd/grad-field.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { requireFunction } from "../nn/arguments.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
 import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
+import { itemsOf } from "../ops/checks.js";
 import { item } from "../ops/read.js";
 import { undoLog } from "../runtime/deferral.js";
 import { closeScope, keep, openScope } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Tensor } from "../tensor/tensor.js";
 import { CUSTOM, kindOf } from "./kinds.js";
 import { isSameSetting, type OptimizerState, type PyTorchOptimizerState, readState } from "./saved.js";

@@ -1,7 +1,6 @@
 // The optimisers. Their update rules and defaults are PyTorch's.
 
 import { callInPlace } from "../autograd/call.js";
-import { isComplexTensor, pairsOf } from "../complex/parts.js";
 import { showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { to } from "../ops/convert.js";
@@ -9,6 +8,7 @@ import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
+import { isComplexTensor, pairsOf } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { BaseOptimizer, type BaseParamGroup, builtInRules, type Params } from "./optimizer.js";

@@ -1,8 +1,9 @@
 // Reads the settings in an optimiser's saved state, which margay or PyTorch may have written.
-import { isListOf, isNumber } from "../api/checks.js";
+
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import { matchKeys, type SavedValue, spelling } from "../nn/state.js";
+import { isListOf, isNumber } from "../ops/checks.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { kindOf, requireKind, requireSameSettings } from "./kinds.js";
 import { otherSpellings } from "./spellings.js";

@@ -1,12 +1,12 @@
 // What all learning-rate schedules share. As in PyTorch, the constructor sets the rate of epoch 0, and `step` changes
 // the rate that it finds, so two schedulers on one optimiser combine and a rate that was set by hand persists.
 
-import { isListOf, isNumber } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
-import { keepOutOfProxies } from "../api/unproxied.js";
 import { named, showValue, ValueError } from "../errors.js";
+import { isListOf, isNumber } from "../ops/checks.js";
 import { undoLog } from "../runtime/deferral.js";
+import { synchronous } from "../runtime/synchronous.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { CUSTOM, kindOf, requireKind, requireSameSettings } from "./kinds.js";
 import { refuseOtherSpellings } from "./spellings.js";
 

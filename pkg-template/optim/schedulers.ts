@@ -1,9 +1,9 @@
 // `margay.LRScheduler`: the learning-rate schedules, with PyTorch's formulas.
 
-import { isListOf, isNumber } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
+import { type Arguments, bind } from "../api/arguments.js";
 import { showValue, ValueError } from "../errors.js";
-import { type Arguments, bind } from "../nn/arguments.js";
+import { isListOf, isNumber } from "../ops/checks.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { BaseScheduler, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
 import { refuseOtherSpellings } from "./spellings.js";
 

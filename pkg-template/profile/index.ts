@@ -1,8 +1,8 @@
 // `profile`
 
+import { requireFunction } from "../api/arguments.js";
 import { synchronize } from "../device/synchronize.js";
 import { showShape } from "../errors.js";
-import { requireFunction } from "../nn/arguments.js";
 import { backend } from "../runtime/backend.js";
 import type { Device } from "../types.js";
 import { listen, type Span } from "./record.js";

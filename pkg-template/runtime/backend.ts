@@ -1,7 +1,9 @@
 // A backend computes on a device other than the CPU. `webgpu` is the one that exists. It is loaded by `init()`, and the
 // rest of margay reaches it only through this interface, the methods of `Storage`, and its interceptor in `dispatch.ts`.
 import { DeviceError } from "../errors.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { Compiled } from "../graph/compiled.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { Plan } from "../graph/plan.js";
 import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";

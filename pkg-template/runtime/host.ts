@@ -73,7 +73,7 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
   return worker;
 }
 
-/** Runs the entry point `margay/linalg`. */
+/** Runs the entry point `margay/linalg`, whose bundle lies beside this one. */
 export function loadLinalg(): void {
-  require("../linalg/index.js");
+  require("./linalg.cjs");
 }

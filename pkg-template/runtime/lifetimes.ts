@@ -1,16 +1,16 @@
 // The public face of memory management. None of it is ever required.
 
-import { synchronousBody } from "../api/synchronous.js";
 import { blame, ValueError } from "../errors.js";
-import { checkOptions } from "../tensor/input.js";
 import { liveLabels } from "../tensor/labels.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType } from "../types.js";
 import { memory as wasmMemory } from "./address-space.js";
 import { backend } from "./backend.js";
 import { collect, heapFigures } from "./heap.js";
+import { checkOptions } from "./options.js";
 import { closeScope, keep as keepFromScopes, openScope } from "./scope.js";
 import { residentSlabBytes } from "./slabs.js";
+import { synchronousBody } from "./synchronous.js";
 
 /**
  * Runs a synchronous function, then disposes the tensors that it made, apart from those that its result holds.

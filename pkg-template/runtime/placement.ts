@@ -1,4 +1,5 @@
 // Where new tensors go.
+import { DeviceError, showValue, ValueError } from "../errors.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
@@ -24,4 +25,13 @@ export function onDevice<T>(device: Device, body: () => T): T {
   } finally {
     placement.device = outer;
   }
+}
+
+/** Refuses an unknown device, and WebGPU before it has been set up. */
+export function checkDevice(device: unknown): Device {
+  if (device === "cpu") return device;
+  if (device !== "webgpu")
+    throw new ValueError(`there is no device ${showValue(device)}; there are "cpu" and "webgpu"`);
+  if (!placement.varies) throw new DeviceError(NO_GPU_YET);
+  return device;
 }

@@ -1,9 +1,11 @@
 // A row of Rust's op table, and the encoding of its attributes as numbers.
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { Derivative } from "../autograd/derivative.js";
 import { showValue, ValueError } from "../errors.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { BatchingRule } from "../transforms/call.js";
 import type { Inputs } from "./frame.js";
 import { isComparison } from "./integer-scalars.js";

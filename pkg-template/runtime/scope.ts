@@ -1,4 +1,5 @@
 // Scopes free at once the tensors that were made inside them and that nobody outside can have seen.
+// biome-ignore lint/suspicious/noImportCycles: a scope looks for tensors, and a new tensor joins a scope.
 import { KEPT, Tensor } from "../tensor/tensor.js";
 
 const made: Tensor[] = [];

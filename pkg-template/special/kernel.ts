@@ -1,6 +1,5 @@
 // Runs the special functions of the second wasm module.
 import { withRecording } from "../autograd/mode.js";
-import { isComplexTensor } from "../complex/parts.js";
 import { AutogradError, DTypeError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { kernel } from "../linalg/module.js";
@@ -8,6 +7,7 @@ import { recordOne } from "../linalg/record.js";
 import { cast } from "../ops/convert.js";
 import { commonShape } from "../ops/dims.js";
 import { operandAs, resultType } from "../ops/promotion.js";
+import { isComplexTensor } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";

@@ -1,7 +1,7 @@
 // From tensors to JavaScript data.
 
 import { blame, DTypeError, OutOfMemoryError, showShape, ValueError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { copyOut } from "../runtime/block.js";
 import { execute } from "../runtime/dispatch.js";
 import type { Storage } from "../runtime/storage.js";

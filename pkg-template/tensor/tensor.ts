@@ -1,23 +1,15 @@
-import { dropGrad, exposeGrad, setGrad } from "../autograd/grad-field.js";
-import { awaitsGradient, gradFnOf, requiresGrad, setRequiresGrad } from "../autograd/graph.js";
-import { mode } from "../autograd/mode.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { Node } from "../autograd/node.js";
-import { adjoint } from "../complex/ops.js";
-import { AutogradError, blame, DisposedError, named, showValue, ValueError } from "../errors.js";
+import { DisposedError, showValue, ValueError } from "../errors.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { TensorMethods, TensorStatics } from "../generated/ops.js";
-import * as P from "../generated/primitives.js";
-import { borrow, sequential } from "../ops/callbacks.js";
-import { requireRank } from "../ops/dims.js";
+// biome-ignore lint/suspicious/noImportCycles: a new tensor joins a scope, and a scope looks for tensors.
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
 import type { Callable, Device, GradFn, TensorData, TensorJSON, TensorOptions } from "../types.js";
 import type { DType, NumberArray, TypedArray } from "./dtypes.js";
-import { applyOptions, upload } from "./input.js";
 import { addLabel, dropLabel, type Label } from "./labels.js";
 import type { Layout } from "./layout.js";
-import { exposeValue, flatValues } from "./output.js";
-import { printed } from "./print.js";
-import { jsonOf } from "./stored.js";
 
 /** @internal It is a leaf that wants a gradient, or it has a node. */
 export const REQUIRES_GRAD = 1;
@@ -38,11 +30,85 @@ export interface Extras {
 
 let lastId = 0;
 
-/** Every op whose first argument is a tensor is also a method. */
-export interface Tensor extends TensorMethods {}
+/** @internal The two jobs that the class leaves to the layers above it. `api/members.ts` supplies them. */
+export const tensorHooks = {} as {
+  /** Makes the tensor whose storage `new Tensor(data, options)` takes over. */
+  fromData(data: TensorData, options: TensorOptions | undefined): Tensor;
+  /** Releases the gradient of a tensor that is being disposed. */
+  dropGrad(tensor: Tensor): void;
+};
+
+/**
+ * The members that need autograd or ops, which `api/members.ts` installs. Every op whose first argument is a tensor is
+ * also a method.
+ */
+export interface Tensor extends TensorMethods {
+  /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
+  get length(): number;
+
+  /** A view with all the dims reversed. */
+  get T(): Tensor;
+
+  /** A view with the last two dims swapped. */
+  get mT(): Tensor;
+
+  /** `adjoint()`: `mT`, conjugated. */
+  get mH(): Tensor;
+
+  /**
+   * A contiguous tensor's elements, without a copy; raw bits for half and packed types. Writes are seen by later ops, and
+   * autograd does not record them. Neither the array nor any view made from it ever shows another tensor's bytes. The
+   * elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
+   */
+  get value(): NumberArray;
+
+  /**
+   * Calls `fn` with a contiguous tensor's elements as a writable TypedArray, without a copy, and gives its result. The
+   * array is valid only during the call. Unlike `value`, this leaves no lasting hold on the tensor's memory.
+   */
+  borrow<T>(fn: (elements: NumberArray) => T): T;
+
+  /** Whether ops on this tensor are recorded. It can be set on a floating-point leaf. */
+  get requiresGrad(): boolean;
+
+  set requiresGrad(wanted: boolean);
+
+  /** The gradient that `backward` has accumulated. Clear it by assigning `undefined`, or with `delete`. */
+  get grad(): Tensor | undefined;
+
+  set grad(grad: Tensor | null | undefined);
+
+  /** The recorded op that computed this tensor. */
+  get gradFn(): GradFn | undefined;
+
+  /** Whether no recorded op computed this tensor. */
+  get isLeaf(): boolean;
+
+  /** The views along dim 0. */
+  [Symbol.iterator](): IterableIterator<Tensor>;
+
+  /** Folds the elements in row-major order, each with its index. Without `initial`, the first element is the start. */
+  reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
+  reduce<T>(fn: (total: T, value: number, index: number) => T, initial: T): T;
+
+  /** Passes the tensor through each function, or object with a `forward` method, in turn. */
+  sequential(callables: readonly Callable[]): Tensor;
+
+  /** The elements in PyTorch's layout, rounded and elided as `setPrintoptions` says. `console.log` shows the same. */
+  toString(): string;
+
+  /**
+   * Where JavaScript wants a number, as in `Number(t)` and `t < 1`, this is `item()`. Elsewhere it is the text. A tensor
+   * that a backward pass may still reach is refused as a number outside `noGrad`, since `0.5 * t` would leave the graph.
+   */
+  [Symbol.toPrimitive](hint: string): number | string;
+
+  /** The dtype, the shape and the exact elements, for `JSON.stringify`. `fromJSON` is the inverse. */
+  toJSON(): TensorJSON;
+}
 
 /** An n-dimensional array that can record how it was computed. It never needs disposing. */
-// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: `api/publish.ts` installs the methods that the interface lists.
+// biome-ignore lint/suspicious/noUnsafeDeclarationMerging: `api` installs the members that the interface lists.
 export class Tensor {
   /** @internal `null` once disposed. */
   declare _storage: Storage | null;
@@ -70,7 +136,8 @@ export class Tensor {
   /** @internal */
   constructor(storage: Storage, layout: Layout);
   constructor(data: TensorData | Storage, second?: TensorOptions | Layout) {
-    const source = data instanceof Storage ? undefined : construct(data, second as TensorOptions | undefined);
+    const source =
+      data instanceof Storage ? undefined : tensorHooks.fromData(data, second as TensorOptions | undefined);
     const storage = source === undefined ? (data as Storage) : storageOf(source);
     storage.holders++;
     this._storage = storage;
@@ -123,26 +190,6 @@ export class Tensor {
     return this._storage?.device ?? "cpu";
   }
 
-  /** The size of dim 0, which is how many views iteration gives. A 0-d tensor has none. */
-  get length(): number {
-    return named("length", () => requireRank("the tensor", this, 1, Infinity).shape[0]);
-  }
-
-  /** A view with all the dims reversed. */
-  get T(): Tensor {
-    return named("T", () => P.permute(this, [...this.shape.keys()].reverse()));
-  }
-
-  /** A view with the last two dims swapped. */
-  get mT(): Tensor {
-    return named("mT", () => P.transpose(requireRank("the tensor", this, 2, Infinity), -2, -1));
-  }
-
-  /** `adjoint()`: `mT`, conjugated. */
-  get mH(): Tensor {
-    return named("mH", () => adjoint(this));
-  }
-
   /** A number that no other tensor in the process has. */
   get id(): number {
     const extras = extrasOf(this);
@@ -165,55 +212,9 @@ export class Tensor {
     if (extras.label?.isLive) addLabel(extras.label);
   }
 
-  /**
-   * A contiguous tensor's elements, without a copy; raw bits for half and packed types. Writes are seen by later ops, and
-   * autograd does not record them. Neither the array nor any view made from it ever shows another tensor's bytes. The
-   * elements of `int64` and `uint64` are BigInts, although they are typed as numbers.
-   */
-  get value(): NumberArray {
-    mode.observer?.read(this);
-    return (this._extras?.value ?? exposeValue(this)) as NumberArray;
-  }
-
-  /**
-   * Calls `fn` with a contiguous tensor's elements as a writable TypedArray, without a copy, and gives its result. The
-   * array is valid only during the call. Unlike `value`, this leaves no lasting hold on the tensor's memory.
-   */
-  borrow<T>(fn: (elements: NumberArray) => T): T {
-    return borrow(this, fn);
-  }
-
   /** Whether the elements can be read: not once it is disposed, nor while a placeholder behind it is unbound. */
   get hasData(): boolean {
     return this._storage?.hasData() ?? false;
-  }
-
-  /** Whether ops on this tensor are recorded. It can be set on a floating-point leaf. */
-  get requiresGrad(): boolean {
-    return requiresGrad(this);
-  }
-
-  set requiresGrad(wanted: boolean) {
-    setRequiresGrad(this, wanted);
-  }
-
-  /** The gradient that `backward` has accumulated. Clear it by assigning `undefined`, or with `delete`. */
-  get grad(): Tensor | undefined {
-    return exposeGrad(this);
-  }
-
-  set grad(grad: Tensor | null | undefined) {
-    setGrad(this, grad);
-  }
-
-  /** The recorded op that computed this tensor. */
-  get gradFn(): GradFn | undefined {
-    return gradFnOf(this);
-  }
-
-  /** Whether no recorded op computed this tensor. */
-  get isLeaf(): boolean {
-    return gradFnOf(this) === undefined;
   }
 
   /** Returns the memory now, once no view or saved copy needs it. Using the tensor afterwards is an error. */
@@ -225,64 +226,11 @@ export class Tensor {
       this._extras.value = undefined;
       if (this._extras.label !== undefined) dropLabel(this._extras.label);
     }
-    if (this._grad !== undefined) dropGrad(this);
+    if (this._grad !== undefined) tensorHooks.dropGrad(this);
   }
 
   [Symbol.dispose](): void {
     this.dispose();
-  }
-
-  /** The views along dim 0. */
-  [Symbol.iterator](): IterableIterator<Tensor> {
-    return rowsOf(named("iterate", () => requireRank("the tensor", this, 1, Infinity)));
-  }
-
-  /** Folds the elements in row-major order, each with its index. Without `initial`, the first element is the start. */
-  reduce(fn: (total: number, value: number, index: number) => number, initial?: number): number;
-  reduce<T>(fn: (total: T, value: number, index: number) => T, initial: T): T;
-  reduce(fn: (total: never, value: number, index: number) => unknown, ...initial: unknown[]): unknown {
-    const values = named("reduce", () => {
-      if (typeof fn !== "function") throw new ValueError(`fn must be a function, not ${showValue(fn)}`);
-      if (this.numel + initial.length === 0) throw new ValueError("an empty tensor needs an initial value");
-      mode.observer?.read(this);
-      return flatValues(this);
-    });
-    const step = (total: unknown, value: number, index: number): never => fn(total as never, value, index) as never;
-    return initial.length === 0 ? values.reduce(step) : values.reduce(step, initial[0]);
-  }
-
-  /** Passes the tensor through each function, or object with a `forward` method, in turn. */
-  sequential(callables: readonly Callable[]): Tensor {
-    return sequential(this, callables);
-  }
-
-  /** The elements in PyTorch's layout, rounded and elided as `setPrintoptions` says. `console.log` shows the same. */
-  toString(): string {
-    return printed(this);
-  }
-
-  /**
-   * Where JavaScript wants a number, as in `Number(t)` and `t < 1`, this is `item()`. Elsewhere it is the text. A tensor
-   * that a backward pass may still reach is refused as a number outside `noGrad`, since `0.5 * t` would leave the graph.
-   */
-  [Symbol.toPrimitive](hint: string): number | string {
-    if (hint !== "number") return this.toString();
-    if (!awaitsGradient(this)) return Number(this.item());
-    throw new AutogradError(
-      "JavaScript's operators make a plain number of a tensor, which drops its gradient; write t.mul(0.5) for " +
-        "0.5 * t, or t.item() where you want the number",
-      "Number",
-    );
-  }
-
-  /** @internal */
-  [Symbol.for("nodejs.util.inspect.custom")](): string {
-    return this.toString();
-  }
-
-  /** The dtype, the shape and the exact elements, for `JSON.stringify`. `fromJSON` is the inverse. */
-  toJSON(): TensorJSON {
-    return named("toJSON", () => jsonOf(this));
   }
 
   // The creation statics, which take the shape first.
@@ -304,22 +252,6 @@ export class Tensor {
   declare static readonly arange: TensorStatics["arange"];
   declare static readonly linspace: TensorStatics["linspace"];
   declare static readonly eye: TensorStatics["eye"];
-}
-
-function* rowsOf(tensor: Tensor): IterableIterator<Tensor> {
-  for (let row = 0; row < tensor.shape[0]; row++) yield P.select(tensor, 0, row);
-}
-
-function construct(data: TensorData, options: TensorOptions | undefined): Tensor {
-  try {
-    const made = upload(data, options);
-    return applyOptions(
-      made,
-      data instanceof Tensor ? { ...options, device: options?.device ?? made.device } : options,
-    );
-  } catch (error) {
-    throw blame(error, "tensor");
-  }
 }
 
 /** @internal */

@@ -1,5 +1,5 @@
-import { keepOutOfProxies } from "../api/unproxied.js";
 import type { Storage } from "../runtime/storage.js";
+import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { storageOf, type Tensor } from "./tensor.js";
 
 const shown = new WeakMap<Storage, UntypedStorage>();

@@ -1,11 +1,12 @@
 // The checks that the transforms share.
-import { isListOf } from "../api/checks.js";
+
+import { requireFunction } from "../api/arguments.js";
 import { flatten, isPlainObject, unflatten } from "../api/tree.js";
 import { DTypeError, named, showValue, ValueError } from "../errors.js";
-import { requireFunction } from "../nn/arguments.js";
+import { isListOf } from "../ops/checks.js";
+import { checkOptions } from "../runtime/options.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
-import { checkOptions } from "../tensor/input.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** Any function. */

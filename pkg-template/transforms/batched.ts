@@ -63,6 +63,10 @@ class BatchedStorage extends Storage {
     this.inner.release();
   }
 
+  override canReadNow(): boolean {
+    return false;
+  }
+
   override view(): never {
     throw new ValueError(
       [...this.steps.keys()].every(({ open }) => open)

@@ -1,8 +1,8 @@
 // `grad`, `valueAndGrad`, `vjp` and `jvp`.
 import { isPlainObject, unflatten } from "../api/tree.js";
-import { onesFor } from "../autograd/engine.js";
 import { requiresGrad } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
+import { onesFor } from "../backward/engine.js";
 import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { zeros } from "../ops/create.js";

@@ -1,5 +1,4 @@
 // What the main entry exports of the function transforms.
 export { type Argnums, type GradOptions, grad, jvp, valueAndGrad, vjp } from "./derivatives.js";
-export { functionalCall } from "./functional-call.js";
 export { hessian, type JacobianOptions, jacobian } from "./jacobian.js";
 export { type BatchDims, type VmapOptions, vmap } from "./vmap.js";

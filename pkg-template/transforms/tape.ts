@@ -1,16 +1,18 @@
 // One recorded call of a function. Its inputs get nodes of their own, so transforms that nest never mix up their
 // derivatives, and no `grad` field changes.
-import { synchronous } from "../api/synchronous.js";
+
 import { flatten, flattenLike, type Structure, unflatten } from "../api/tree.js";
-import { detach, grad } from "../autograd/backward.js";
 import { shouldRecord } from "../autograd/derivative.js";
 import { alias, attach, edgeOf, edgesOf, requiresGrad } from "../autograd/graph.js";
 import { mode, withRecording } from "../autograd/mode.js";
 import { Accumulator, type Grads, Node, nextAge } from "../autograd/node.js";
+import { grad } from "../backward/backward.js";
 import { AutogradError, DTypeError, IndexError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { detach } from "../ops/convert.js";
 import { zeros } from "../ops/create.js";
 import { isInexact } from "../ops/dims.js";
 import { scoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import { mapTensors, requireTensor, type Transformable } from "./arguments.js";

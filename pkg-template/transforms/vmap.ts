@@ -1,9 +1,8 @@
 // `vmap`
-import { synchronous } from "../api/synchronous.js";
+
 import { flatten, flattenLike, type Structure, unflatten } from "../api/tree.js";
-import { recordsWrite } from "../autograd/call.js";
+import { recordsWrite, recordWrite } from "../autograd/call.js";
 import { gradFnOf } from "../autograd/graph.js";
-import { recordWrite } from "../autograd/views.js";
 import { IndexError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { wrapDim } from "../ops/dims.js";
@@ -11,6 +10,7 @@ import { cat } from "../ops/join.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { movedim } from "../ops/views.js";
 import { onDevice } from "../runtime/placement.js";
+import { synchronous } from "../runtime/synchronous.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { requireTensor, settingsOf, type Transformable } from "./arguments.js";
 import { isBatched, type Randomness } from "./batched.js";

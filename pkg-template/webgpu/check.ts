@@ -1,5 +1,5 @@
 // A check of values on the GPU, which cannot be waited for.
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { planLayouts } from "../runtime/frame.js";
 import { contiguousLayout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";

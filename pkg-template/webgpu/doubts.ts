@@ -1,5 +1,5 @@
 // How an eager op passes doubts (`faults.ts`) from what it reads to what it writes.
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import type { Inputs } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { Tensor } from "../tensor/tensor.js";

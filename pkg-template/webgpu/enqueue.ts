@@ -1,6 +1,6 @@
 // Runs one op on the GPU: plans it, allocates its results, queues it, and notes what they depend on.
 import { typedError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { clock } from "../runtime/block.js";
 import type { Executor } from "../runtime/dispatch.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";

@@ -1,6 +1,6 @@
 // Decides where each op on GPU tensors runs: in the GPU's queue, or on the CPU if WGSL cannot do it.
 import { DeviceError, showShape } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import type { Executor } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { placement } from "../runtime/placement.js";

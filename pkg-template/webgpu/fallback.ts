@@ -1,6 +1,6 @@
 // Runs an op that WGSL cannot do on the CPU: downloads its inputs, and uploads its results.
 import { canWaitForGpu } from "../device/support.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import type { Executor } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { onDevice } from "../runtime/placement.js";

@@ -1,6 +1,6 @@
 // Passes doubts (`faults.ts`) through a GPU program along its recorded nodes. So each result depends on the faults
 // that it would depend on eagerly, however the nodes were fused, shared or moved.
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { type Node, type Use, writesOf } from "../graph/nodes.js";
 import type { Plan } from "../graph/plan.js";
 import type { Storage } from "../runtime/storage.js";

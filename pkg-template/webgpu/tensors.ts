@@ -1,6 +1,6 @@
 // Making GPU tensors, and finding their buffers and their device.
 import { DeviceError } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { eagerly } from "../runtime/deferral.js";
 import { execute } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";

@@ -1,5 +1,5 @@
 // Copies from the CPU's memory to the GPU.
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import type { Executor } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";
 import { contiguousLayout } from "../tensor/layout.js";

@@ -4,11 +4,11 @@ import { inRoot, writeFile } from "../lib/steps.mjs";
 import { findDeclarations, findPublicTypes } from "./declarations.mjs";
 
 const HEADER = "// Generated from the functions that are tagged as ops. Do not edit.\n";
-/** The types that `api/checks.ts` knows. */
+/** The types that `ops/checks.ts` knows. */
 const CHECKED =
   /^(Tensor|Operand|Indices|Tensor\[\]|Scalar|number|number\[\]|Int|Ints|Sizes|Dims|boolean|string|Device|DType|"[^",:|]*")$/;
 
-/** A type as `api/checks.ts` takes it. An op checks for itself what is not known there. */
+/** A type as `ops/checks.ts` takes it. An op checks for itself what is not known there. */
 function checkOf(type, aliases) {
   if (type.includes("=>")) return "function";
   const parts = type
@@ -165,7 +165,7 @@ export function generateOps() {
   const imports = files.map((file, at) => `import * as source${at} from "${fromGenerated(file)}";\n`);
   writeFile(
     "pkg-template/generated/ops.ts",
-    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport { deferred } from "../linalg/deferred.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
+    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport { deferred } from "../ops/deferred.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
   );
   const bodies = ops
     .filter(({ isDeferred }) => isDeferred)

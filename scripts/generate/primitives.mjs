@@ -113,13 +113,20 @@ export async function generatePrimitives() {
 export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float" | "complex", number][] = [\n${rows.join("\n")}\n];\n`,
   );
   writeFile(
+    "pkg-template/generated/table.ts",
+    `${HEADER}import { Primitive } from "../runtime/primitive.js";
+import type { DType, Int, Ints } from "../types.js";
+
+export const table = {\n${ops.map(tableRow).join("\n")}\n};\n`,
+  );
+  writeFile(
     "pkg-template/generated/primitives.ts",
     `${HEADER}import { call, callMany, callView } from "../autograd/call.js";
-import { Primitive } from "../runtime/primitive.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints, Operand } from "../types.js";
+import { table } from "./table.js";
 
-export const table = {\n${ops.map(tableRow).join("\n")}\n};
+export { table };
 
 ${ops.map(primitiveFunction).join("\n")}`,
   );

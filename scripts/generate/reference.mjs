@@ -58,7 +58,7 @@ const isHidden = (node) =>
   (ts.getCombinedModifierFlags(node) & ts.ModifierFlags.NonPublicAccessibilityModifier) !== 0 ||
   /^[#_]/.test(node.name?.getText() ?? "");
 
-/** The parameters that a signature of `nn/arguments.ts` declares, from an expression that has its text as a type. */
+/** The parameters that a signature of `api/arguments.ts` declares, from an expression that has its text as a type. */
 function spelledOut(expression) {
   const { value } = checker.getTypeAtLocation(expression);
   return value?.replaceAll(":", ": ").replace(/[=|]/g, " $& ").replaceAll("unchecked", "Dims") ?? "...";
@@ -153,7 +153,8 @@ class Reference {
 
   /** A class has the members of its bases that are not exported. */
   classText(name, node) {
-    const owners = [node];
+    // An interface of the same name declares the members that are installed from another file.
+    const owners = [node, ...checker.getSymbolAtLocation(node.name).declarations.filter(ts.isInterfaceDeclaration)];
     let [base, lineage, wrapped] = [baseOf(node), "", []];
     while (base !== undefined && lineage === "") {
       const symbol = ts.isIdentifier(base) && resolve(checker.getSymbolAtLocation(base));

@@ -1,7 +1,7 @@
 // `dist/node`: CommonJS behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
 // The main entry is one bundle. Each other entry has its own, and takes the modules that they share from the main one.
 import { copyFileSync } from "node:fs";
-import { basename, dirname, relative } from "node:path";
+import { basename, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
@@ -16,9 +16,7 @@ const besideBundle = {
   setup(plugin) {
     plugin.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path: `./${basename(path)}.cjs`, external: true }));
     plugin.onResolve({ filter: /\/(node-loader\.js|loader\.cjs)$/ }, () => ({ path: "./loader.cjs", external: true }));
-    plugin.onResolve({ filter: /\/(linalg|webgpu)\/index\.js$/ }, ({ kind, path }) =>
-      kind === "require-call" ? { path: `./${basename(dirname(path))}.cjs`, external: true } : undefined,
-    );
+    plugin.onResolve({ filter: /^\.\/(linalg|webgpu)\.cjs$/ }, ({ path }) => ({ path, external: true }));
   },
 };
 

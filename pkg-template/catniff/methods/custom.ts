@@ -1,13 +1,14 @@
 // Recorded ops whose formula and gradients are a script's own functions.
-import { synchronous } from "../../api/synchronous.js";
+
+import { requireFunction } from "../../api/arguments.js";
 import { joint, record } from "../../autograd/derivative.js";
 import { detachedAlias } from "../../autograd/graph.js";
 import { mode } from "../../autograd/mode.js";
 import { showValue, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
-import { requireFunction } from "../../nn/arguments.js";
 import { zeros } from "../../ops/create.js";
 import { track, unscoped } from "../../runtime/scope.js";
+import { synchronous } from "../../runtime/synchronous.js";
 import { Tensor as MargayTensor } from "../../tensor/tensor.js";
 import { defineMethods, twin } from "../apply.js";
 import { separate } from "../grad.js";

@@ -1,7 +1,7 @@
 // Copies, devices, printing and the backward pass.
-import { detach } from "../../autograd/backward.js";
+
 import { blame, ShapeError, showShape, ValueError } from "../../errors.js";
-import { clone, contiguous } from "../../ops/convert.js";
+import { clone, contiguous, detach } from "../../ops/convert.js";
 import { rebind } from "../../ops/rebind.js";
 import { scoped, track, unscoped } from "../../runtime/scope.js";
 import { sameShape } from "../../tensor/layout.js";
@@ -81,7 +81,7 @@ const direct: Direct & ThisType<Tensor> = {
     return this;
   },
   to(device) {
-    if (device !== "cpu") return unscoped(() => backendFor(device).transfer(this));
+    if (device !== "cpu") return unscoped(() => backendFor(this, device).transfer(this));
     if (this._device === "cpu") return this;
     return scoped(() => track(adopt(clone(this))) as Tensor);
   },

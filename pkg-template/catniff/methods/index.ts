@@ -1,5 +1,4 @@
 // Installs catniff's methods on its `Tensor`, and then those that only margay has.
-import "../tensor.js";
 import "./custom.js";
 import "./data.js";
 import "./layers.js";
@@ -7,6 +6,9 @@ import "./pointwise.js";
 import "./reduce.js";
 import "./shape.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";
+import { addGrad, defaultGradFn } from "../backward.js";
+import { readGrad } from "../grad.js";
+import { gradientHooks } from "../tensor.js";
 import type { Assignable } from "./assignable.js";
 import type { CustomMethods } from "./custom.js";
 import type { DataMethods } from "./data.js";
@@ -25,4 +27,5 @@ type Field =
 /** catniff's methods, and all else that margay's tensors have. */
 export type Members = Own & Assignable & Inherited<keyof Own> & Omit<MargayTensor, keyof Own | Field>;
 
+Object.assign(gradientHooks, { addGrad, defaultGradFn, readGrad });
 inheritMethods();

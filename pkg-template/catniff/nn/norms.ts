@@ -1,8 +1,9 @@
 // Normalising layers. Each starts with a weight of ones and a bias of zeros.
-import { bounded } from "../../api/checks.js";
+
 import { withRecording } from "../../autograd/mode.js";
 import { named, ValueError } from "../../errors.js";
 import { batchNorm } from "../../nn/functional/normalization.js";
+import { bounded } from "../../ops/checks.js";
 import { clone } from "../../ops/convert.js";
 import { rebind } from "../../ops/rebind.js";
 import type { Tensor as MargayTensor } from "../../tensor/tensor.js";

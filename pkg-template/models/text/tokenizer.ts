@@ -1,6 +1,7 @@
 // Text to token ids and back, and chat templates.
-import { keepOutOfProxies } from "../../api/unproxied.js";
+
 import { ValueError } from "../../index.js";
+import { keepOutOfProxies } from "../../runtime/unproxied.js";
 import type { Settings } from "../files/settings.js";
 import type { Files } from "../files/source.js";
 import { checkOptions, isRecord, messageOf, SWITCH, show } from "../options.js";

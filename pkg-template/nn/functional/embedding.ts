@@ -1,8 +1,8 @@
 // From indices to vectors.
 import { assign, callInPlace } from "../../autograd/call.js";
 import { each, record, wrt } from "../../autograd/derivative.js";
-import { addIntoZeros } from "../../autograd/derivatives/movement.js";
 import { withRecording } from "../../autograd/mode.js";
+import { addIntoZeros } from "../../derivatives/movement.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";

@@ -1,10 +1,11 @@
 // Losses that ask for a margin between two scores or distances.
-import { realOf } from "../../complex/parts.js";
+
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { workingDType } from "../../ops/dims.js";
 import { sum } from "../../ops/reduce.js";
+import { realOf } from "../../tensor/complex.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { chosenReduction, reduced } from "./reduction.js";
 import { requirePaired } from "./shared.js";

@@ -1,13 +1,13 @@
 // Lengths, distances and averages of feature vectors.
 
 import { withRecording } from "../../autograd/mode.js";
-import { isComplexTensor, realOf } from "../../complex/parts.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { commonShape, isInexact, promoteAll, wrapDim } from "../../ops/dims.js";
 import { norm } from "../../ops/moments.js";
 import { sum } from "../../ops/reduce.js";
+import { isComplexTensor, realOf } from "../../tensor/complex.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType, Int } from "../../types.js";
 import { requireShape, widened } from "./shared.js";

@@ -1,7 +1,8 @@
 // Each is the function of its name in `nn.functional`, with its options as settings.
+
+import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT } from "../arguments.js";
 import { Module } from "../module.js";
 import { constantParameter } from "./parameters.js";
 import { wrap } from "./wrap.js";

@@ -1,3 +1,4 @@
+import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import * as P from "../../generated/primitives.js";
@@ -11,7 +12,6 @@ import { chunk } from "../../ops/split.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
 import { requireShape } from "../functional/shared.js";
 import { xavierNormal_, xavierUniform_, zeros_ } from "../init.js";
 import { Module } from "../module.js";

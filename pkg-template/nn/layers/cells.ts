@@ -1,5 +1,6 @@
 // One step of a recurrent network. The gates of a cell share one weight, in PyTorch's order.
 
+import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { ShapeError, showShape, showValue, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { zeros } from "../../ops/create.js";
@@ -7,7 +8,6 @@ import { linear } from "../../ops/products.js";
 import { chunk } from "../../ops/split.js";
 import { sameShape } from "../../tensor/layout.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 import { asOneOp, uniformParameter } from "./parameters.js";
 

@@ -1,6 +1,7 @@
 // Modules that hold others. Each entry is a field, so its key is its index or name, as in PyTorch.
-import { itemsOf } from "../../api/checks.js";
+
 import { IndexError, named, showValue, ValueError } from "../../errors.js";
+import { itemsOf } from "../../ops/checks.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Callable } from "../../types.js";
 import { Module } from "../module.js";

@@ -1,11 +1,12 @@
 // Convolutions. The input is `[batch, channels, ...]`, or lacks the batch.
+
+import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { blame, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import { perDim, product } from "../../ops/dims.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims } from "../../types.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 import { uniformParameter } from "./parameters.js";
 

@@ -1,10 +1,10 @@
+import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import { assign } from "../../autograd/call.js";
 import { IndexError, ShapeError, showShape } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import * as P from "../../generated/primitives.js";
 import { sameShape } from "../../tensor/layout.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT } from "../arguments.js";
 import { untracked } from "../gradients.js";
 import { normal_ } from "../init.js";
 import { Module } from "../module.js";

@@ -1,6 +1,6 @@
+import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, PLACEMENT } from "../arguments.js";
 import { Module } from "../module.js";
 import { uniformParameter } from "./parameters.js";
 

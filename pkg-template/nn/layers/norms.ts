@@ -1,3 +1,4 @@
+import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { assign, callInPlace } from "../../autograd/call.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
@@ -7,7 +8,6 @@ import { item } from "../../ops/read.js";
 import { scoped } from "../../runtime/scope.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
-import { type Arguments, bind, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 import { constantParameter, placed } from "./parameters.js";
 

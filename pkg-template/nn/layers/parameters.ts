@@ -1,13 +1,12 @@
 // What layers share: how they make their tensors, and how they run several ops as one.
 
+import { chosenDevices } from "../../api/arguments.js";
 import { blame } from "../../errors.js";
 import { empty } from "../../ops/create.js";
-import { onDevice, placement } from "../../runtime/placement.js";
+import { checkDevice, onDevice, placement } from "../../runtime/placement.js";
 import { scoped } from "../../runtime/scope.js";
-import { checkDevice } from "../../tensor/input.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
-import { chosenDevices } from "../arguments.js";
 import { constant_, uniform_ } from "../init.js";
 import { Parameter } from "../parameter.js";
 

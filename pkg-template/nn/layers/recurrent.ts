@@ -1,4 +1,6 @@
 // Recurrent networks over whole sequences.
+
+import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { ShapeError, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import * as P from "../../generated/primitives.js";
@@ -7,7 +9,6 @@ import { linear } from "../../ops/products.js";
 import { unbind } from "../../ops/split.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 import { initialState, requireInput, STEPS, type Step } from "./cells.js";
 import { asOneOp, uniformParameter } from "./parameters.js";

@@ -1,10 +1,11 @@
 // Transformer blocks and stacks of them. Inputs and masks are as for `MultiheadAttention`.
+
+import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { showValue, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import { add, full, triu } from "../../generated/namespaces/root.js";
 import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, MAX_LAYERS, PLACEMENT, type Settings } from "../arguments.js";
 import { xavierUniform_ } from "../init.js";
 import { deepCopy, Module } from "../module.js";
 import { Dropout } from "./activations.js";

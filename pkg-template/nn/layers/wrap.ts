@@ -1,8 +1,9 @@
 // Layers that only call a function with their settings.
-import { detach } from "../../autograd/backward.js";
+
+import { type Arguments, bind, declaredIn, type Settings } from "../../api/arguments.js";
 import { named, ValueError } from "../../errors.js";
+import { detach } from "../../ops/convert.js";
 import { Tensor } from "../../tensor/tensor.js";
-import { type Arguments, bind, declaredIn, type Settings } from "../arguments.js";
 import { Module } from "../module.js";
 
 type Constructed<S, Forward> = new (...args: Arguments<S>) => Module & Settings<S> & Forward;

@@ -27,7 +27,7 @@ test("every primitive has a batching rule", async () => {
   const entryPoints = [inRoot("pkg-template/transforms/rules.ts")];
   const { outputFiles } = await build({ entryPoints, bundle: true, write: false, format: "esm", plugins: [alone] });
   const { RULES } = await import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
-  const table = readFileSync(inRoot("pkg-template/generated/primitives.ts"), "utf8");
+  const table = readFileSync(inRoot("pkg-template/generated/table.ts"), "utf8");
   const names = [...table.matchAll(/"(\w+)", "compute"/g)].map(([, name]) => name);
   assert.deepEqual([...Object.keys(RULES), "random"].sort(), names.sort());
 });

@@ -1,10 +1,11 @@
 // Matrix products and convolutions.
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import { product } from "../../ops/dims.js";
-import { matmul } from "../../ops/products.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import { type Context, each, wrt } from "../derivative.js";
+
+import { type Context, each, wrt } from "../autograd/derivative.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { product } from "../ops/dims.js";
+import { matmul } from "../ops/products.js";
+import type { Tensor } from "../tensor/tensor.js";
 
 type Product = Context<readonly []>;
 

@@ -1,15 +1,16 @@
 // Gradient checkpointing. The graph is recorded as usual, but its nodes save only their place in line. The first to
 // need its tensor runs the function again, which saves the same tensors in the same order.
-import { synchronous } from "../api/synchronous.js";
+
+import { store } from "../autograd/derivative.js";
+import { alias, detachedAlias, edgeOf, Saved } from "../autograd/graph.js";
+import { mode, withRecording, withSaver } from "../autograd/mode.js";
+import type { Node, Stored } from "../autograd/node.js";
 import { AutogradError, named, ValueError } from "../errors.js";
 import { randomState, setRandomState } from "../ops/random.js";
 import { unscoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { REQUIRES_GRAD, Tensor } from "../tensor/tensor.js";
-import { store } from "./derivative.js";
-import { alias, detachedAlias, edgeOf, Saved } from "./graph.js";
-import { mode, withRecording, withSaver } from "./mode.js";
-import type { Node, Stored } from "./node.js";
 import { RAN_OTHER_OPS, RunLog } from "./rerun.js";
 
 /** A saved tensor without its elements. */

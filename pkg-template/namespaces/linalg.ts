@@ -1,4 +1,4 @@
 // `margay.linalg`
 export * from "../generated/namespaces/linalg.js";
 export { matmul } from "../generated/namespaces/root.js";
-export { LinAlgError } from "./deferred.js";
+export { LinAlgError } from "../ops/deferred.js";

@@ -1,7 +1,7 @@
 // JavaScript takes `x[0] = 5` and `p.requires_grad = false` as new fields, and reads `x[0]` as `undefined`. People who
 // come from Python write them by habit, so on a tensor they are errors that give the right spelling.
 import { ValueError } from "../errors.js";
-import { Tensor } from "./tensor.js";
+import { Tensor } from "../tensor/tensor.js";
 
 /** What to do in place of assigning to a member. Outside strict mode, JavaScript would drop the assignment in silence. */
 const READ_ONLY = {

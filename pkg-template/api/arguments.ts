@@ -1,9 +1,10 @@
 // The arguments of constructors. A signature such as `"size:Int, bias:boolean=true, dtype?:DType"` gives both their
 // static types and their checks, which are those of ops (`api/checks.ts`). A default is JSON.
-import { Op } from "../api/publish.js";
+
 import { showShape, showValue, ValueError } from "../errors.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, Dims, DType } from "../types.js";
+import { Op } from "./publish.js";
 
 interface Types {
   Int: number;

@@ -1,11 +1,14 @@
 // The stored forms of a tensor. `docs/serialization.md` defines them; every version that was ever written stays readable.
-import { withPairs } from "../complex/parts.js";
+
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import { checkOptions } from "../runtime/options.js";
+import { withPairs } from "../tensor/complex.js";
+import { type DTypeInfo, dtypeInfo } from "../tensor/dtypes.js";
+import { checkedLayout, convert, fromBytes } from "../tensor/input.js";
+import { copyElements, flatValues } from "../tensor/output.js";
+import type { Tensor } from "../tensor/tensor.js";
 import type { Bytes, CreationOptions, DType, Int, TensorJSON } from "../types.js";
-import { type DTypeInfo, dtypeInfo } from "./dtypes.js";
-import { applyOptions, checkedLayout, checkOptions, convert, fromBytes, upload } from "./input.js";
-import { copyElements, flatValues } from "./output.js";
-import type { Tensor } from "./tensor.js";
+import { applyOptions, upload } from "./from-data.js";
 
 const VERSION = 1;
 /** "MGYT", read as a little-endian number. */

@@ -1,11 +1,12 @@
 // Running results. Their gradients run backwards along the dim, and divide by nothing, so zeros are exact.
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import { full } from "../../ops/create.js";
-import { spliced, wrapDim } from "../../ops/dims.js";
-import { cat } from "../../ops/join.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import { each, joint, wrt } from "../derivative.js";
+
+import { each, joint, wrt } from "../autograd/derivative.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { full } from "../ops/create.js";
+import { spliced, wrapDim } from "../ops/dims.js";
+import { cat } from "../ops/join.js";
+import type { Tensor } from "../tensor/tensor.js";
 
 const reversed = (x: Tensor, dim: number): Tensor => (x.ndim === 0 ? x : P.slice(x, dim, undefined, undefined, -1));
 

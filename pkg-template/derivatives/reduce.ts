@@ -1,10 +1,10 @@
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import { workingDType, wrapDim } from "../../ops/dims.js";
-import { cat } from "../../ops/join.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import type { Ints } from "../../types.js";
-import { type Context, each, wrt } from "../derivative.js";
+import { type Context, each, wrt } from "../autograd/derivative.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { workingDType, wrapDim } from "../ops/dims.js";
+import { cat } from "../ops/join.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Ints } from "../types.js";
 
 type Reduced = Context<readonly [dims: Ints, keepdim: boolean, ...unknown[]]>;
 

@@ -1,12 +1,12 @@
 // Checks and converts a user's arguments, by the type that the op's parameter is declared with.
 import { DTypeError, showValue, ValueError } from "../errors.js";
 import { type DTypeInfo, dtypeInfo } from "../tensor/dtypes.js";
-import { inspectNesting, upload } from "../tensor/input.js";
-import { isList } from "../tensor/nested.js";
 import { MAX_NUMBERS } from "../tensor/output.js";
 import { isInteger, rangeOf } from "../tensor/plain-numbers.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { DType, TensorData } from "../types.js";
+import { inspectNesting, upload } from "./from-data.js";
+import { isList } from "./nested.js";
 
 /** Gives the value that the op gets, or `undefined` if it is not of the type. `others` are all the op's arguments. */
 type Convert = (value: unknown, others: readonly unknown[]) => unknown;

@@ -1,10 +1,10 @@
-import { real, sgn } from "../../complex/ops.js";
-import { isComplexTensor } from "../../complex/parts.js";
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import { type Context, each, type Partial, wrt } from "../derivative.js";
-import { mode } from "../mode.js";
+import { type Context, each, type Partial, wrt } from "../autograd/derivative.js";
+import { mode } from "../autograd/mode.js";
+import { real, sgn } from "../complex/ops.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { isComplexTensor } from "../tensor/complex.js";
+import type { Tensor } from "../tensor/tensor.js";
 
 type None = readonly [];
 type Rule = Partial<None>;

@@ -1,16 +1,15 @@
 // A tensor as text, in PyTorch's layout.
 
 import { gradFnOf, requiresGrad } from "../autograd/graph.js";
-import { withPairs } from "../complex/parts.js";
 import { ValueError } from "../errors.js";
 import { deferral } from "../runtime/deferral.js";
 import type { Storage } from "../runtime/storage.js";
-import { levelsOf } from "../transforms/batched.js";
+import { withPairs } from "../tensor/complex.js";
+import type { DTypeInfo } from "../tensor/dtypes.js";
+import { Layout } from "../tensor/layout.js";
+import { flatValues } from "../tensor/output.js";
+import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Int } from "../types.js";
-import type { DTypeInfo } from "./dtypes.js";
-import { Layout } from "./layout.js";
-import { flatValues } from "./output.js";
-import { handle, storageOf, type Tensor } from "./tensor.js";
 
 const STANDARD = { precision: 4, threshold: 1000, edgeitems: 3, linewidth: 80 };
 const PROFILES = {
@@ -158,7 +157,6 @@ export function printed(tensor: Tensor): string {
   if (tensor.hasData) deferral.current?.settle(tensor._storage as Storage);
   const isUnread =
     tensor._storage?.remark !== undefined ||
-    levelsOf(tensor).length > 0 ||
     (!isDisposed && !tensor.hasData) ||
     tensor._storage?.canReadNow() === false;
   const showsElements = !isDisposed && !isUnread && tensor.numel > 0;

@@ -1,10 +1,17 @@
 // Reading nested lists of numbers into a TypedArray.
 import { awaitsGradient } from "../autograd/graph.js";
 import { AutogradError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
-import { type DTypeInfo, dtypeOfArray, type TypedArray } from "./dtypes.js";
-import { nestedValues } from "./output.js";
-import { FLOAT32_EXACT, isInteger, rangeOf, refuseNumber, requireDigitsKept, requireHeld } from "./plain-numbers.js";
-import { Tensor } from "./tensor.js";
+import { type DTypeInfo, dtypeOfArray, type TypedArray } from "../tensor/dtypes.js";
+import { nestedValues } from "../tensor/output.js";
+import {
+  FLOAT32_EXACT,
+  isInteger,
+  rangeOf,
+  refuseNumber,
+  requireDigitsKept,
+  requireHeld,
+} from "../tensor/plain-numbers.js";
+import { Tensor } from "../tensor/tensor.js";
 
 /** Whether a value is an array or a TypedArray. */
 export const isList = (value: unknown): value is ArrayLike<unknown> =>

@@ -1,15 +1,16 @@
 // Views, copies, gathers and scatters.
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import { contiguous } from "../../ops/convert.js";
-import { zeros } from "../../ops/create.js";
-import { wrapDim } from "../../ops/dims.js";
-import { executeView } from "../../runtime/frame.js";
-import type { Primitive } from "../../runtime/primitive.js";
-import { uninitialised } from "../../tensor/input.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import { callInPlace } from "../call.js";
-import { type Derivative, each, wrt } from "../derivative.js";
+
+import { callInPlace } from "../autograd/call.js";
+import { type Derivative, each, wrt } from "../autograd/derivative.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { contiguous } from "../ops/convert.js";
+import { zeros } from "../ops/create.js";
+import { wrapDim } from "../ops/dims.js";
+import { executeView } from "../runtime/frame.js";
+import type { Primitive } from "../runtime/primitive.js";
+import { uninitialised } from "../tensor/input.js";
+import type { Tensor } from "../tensor/tensor.js";
 
 const reshapeBack = <A>(): Derivative<A> => each(wrt("", (g, context) => P.reshape(g, context.shape(0))));
 

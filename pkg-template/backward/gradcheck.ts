@@ -1,16 +1,17 @@
 // Checks gradients against finite differences.
 
-import { bounded } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
-import { isComplexTensor, realOf, withPairs } from "../complex/parts.js";
+import { enableGrad } from "../autograd/mode.js";
 import { AutogradError, blame, showValue, ValueError } from "../errors.js";
+import { bounded } from "../ops/checks.js";
 import { randn } from "../ops/random.js";
 import { tidy } from "../runtime/lifetimes.js";
-import { checkOptions, fromBytes } from "../tensor/input.js";
+import { checkOptions } from "../runtime/options.js";
+import { synchronous } from "../runtime/synchronous.js";
+import { isComplexTensor, realOf, withPairs } from "../tensor/complex.js";
+import { fromBytes } from "../tensor/input.js";
 import { withElements } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import { grad } from "./backward.js";
-import { enableGrad } from "./mode.js";
 
 export interface GradcheckOptions {
   /** The step of the finite differences; 1e-6. */

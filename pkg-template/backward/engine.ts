@@ -1,6 +1,10 @@
 // The backward pass. It is iterative, so a graph of any depth works, and it frees each gradient once it has been used.
 
-import { HOOK_REMEDY, synchronous } from "../api/synchronous.js";
+import { callInPlace } from "../autograd/call.js";
+import { peekGrad, storeGrad } from "../autograd/grad-field.js";
+import { alias, detachedAlias, edgeOf } from "../autograd/graph.js";
+import { mode, withRecording } from "../autograd/mode.js";
+import type { Grads, Node } from "../autograd/node.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { move } from "../ops/convert.js";
@@ -9,14 +13,10 @@ import { sumToSize } from "../ops/reduce.js";
 import { backend } from "../runtime/backend.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { closeScope, openScope, scoped, unscoped } from "../runtime/scope.js";
+import { HOOK_REMEDY, synchronous } from "../runtime/synchronous.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { checkGradients } from "./anomaly.js";
-import { callInPlace } from "./call.js";
-import { peekGrad, storeGrad } from "./grad-field.js";
-import { alias, detachedAlias, edgeOf } from "./graph.js";
-import { mode, withRecording } from "./mode.js";
-import type { Grads, Node } from "./node.js";
 
 /** What a pass is for. */
 export interface Pass {

@@ -5,3 +5,8 @@ import "./movement.js";
 import "./pointwise.js";
 import "./reduce.js";
 import "./scan.js";
+import "./storage.js";
+import { complexFormulas } from "../autograd/derivative.js";
+import { conj } from "../complex/ops.js";
+
+complexFormulas.conj = conj;

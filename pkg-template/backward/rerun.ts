@@ -3,7 +3,7 @@
 // The function closes over tensors and variables that may change between the two runs, and it may write to tensors, as
 // a batch norm does to its statistics. So the first run's ops are logged, and the second run's are held against the log.
 import { AutogradError, showShape } from "../errors.js";
-import { table } from "../generated/primitives.js";
+import { table } from "../generated/table.js";
 import { clock } from "../runtime/block.js";
 import { type Executor, execute, executeInPlace, intercept } from "../runtime/dispatch.js";
 import type { Inputs } from "../runtime/frame.js";

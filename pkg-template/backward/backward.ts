@@ -1,5 +1,7 @@
 // The public ways to run a backward pass, and to watch one.
 
+import { alias, cutHistory, edgeOf, gradFnOf, setRequiresGrad } from "../autograd/graph.js";
+import { Accumulator, type Grads, type Node } from "../autograd/node.js";
 import { AutogradError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { track } from "../runtime/scope.js";
@@ -7,8 +9,6 @@ import { storageOf, type Tensor } from "../tensor/tensor.js";
 import type { GradHook, HookHandle } from "../types.js";
 import { accumulateGrad, type Pass, runBackward, startingGrad } from "./engine.js";
 import { announce } from "./events.js";
-import { alias, cutHistory, detachedAlias, edgeOf, gradFnOf, setRequiresGrad } from "./graph.js";
-import { Accumulator, type Grads, type Node } from "./node.js";
 
 type StartingGrads = Tensor | readonly (Tensor | null | undefined)[];
 
@@ -130,15 +130,6 @@ export function grad(
     if (allowUnused) return null as unknown as Tensor;
     throw new AutogradError(`the outputs do not depend on input ${at}; pass { allowUnused: true } to get null for it`);
   });
-}
-
-/**
- * The same elements outside the graph. They share storage.
- *
- * @op
- */
-export function detach(input: Tensor): Tensor {
-  return track(detachedAlias(input));
 }
 
 /**

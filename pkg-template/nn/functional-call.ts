@@ -1,13 +1,13 @@
 // A module as a function of its tensors.
 
-import { itemsOf } from "../api/checks.js";
-import { synchronousBody } from "../api/synchronous.js";
 import { isPlainObject } from "../api/tree.js";
 import { named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
-import { tensorsOf } from "../nn/walk.js";
+import { itemsOf } from "../ops/checks.js";
+import { synchronousBody } from "../runtime/synchronous.js";
 import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
-import { requireTensor } from "./arguments.js";
+import { requireTensor } from "../transforms/arguments.js";
+import { tensorsOf } from "./walk.js";
 
 type State = Readonly<Record<string, Tensor>>;
 

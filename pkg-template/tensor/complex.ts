@@ -1,9 +1,9 @@
 // A complex tensor is a layout over real storage that holds each real part before its imaginary part.
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import { track } from "../runtime/scope.js";
-import { type DType, type DTypeInfo, dtypeInfo } from "../tensor/dtypes.js";
-import { internLayout, type Layout } from "../tensor/layout.js";
-import { handle, storageOf, Tensor } from "../tensor/tensor.js";
+import { type DType, type DTypeInfo, dtypeInfo } from "./dtypes.js";
+import { internLayout, type Layout } from "./layout.js";
+import { handle, storageOf, Tensor } from "./tensor.js";
 
 export const isComplexTensor = (value: unknown): boolean => value instanceof Tensor && value._layout.info.part !== null;
 

@@ -1,11 +1,12 @@
 // Softmax, norms, losses and pooling. Each has a fused kernel, and a formula for when the gradient is being recorded.
-import * as P from "../../generated/primitives.js";
-import { table } from "../../generated/primitives.js";
-import { product } from "../../ops/dims.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import { each, joint, wrt } from "../derivative.js";
-import { mode } from "../mode.js";
-import type { Grads } from "../node.js";
+
+import { each, joint, wrt } from "../autograd/derivative.js";
+import { mode } from "../autograd/mode.js";
+import type { Grads } from "../autograd/node.js";
+import * as P from "../generated/primitives.js";
+import { table } from "../generated/table.js";
+import { product } from "../ops/dims.js";
+import type { Tensor } from "../tensor/tensor.js";
 import { addIntoZeros } from "./movement.js";
 
 const rowSum = (x: Tensor, dim: number): Tensor => P.sum(x, [dim], true, undefined);

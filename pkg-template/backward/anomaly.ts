@@ -1,13 +1,14 @@
 // Finds the op that made the first NaN, by reading every result and every gradient.
-import { synchronousBody } from "../api/synchronous.js";
+
+import { mode, withRecording } from "../autograd/mode.js";
+import { type Grads, type Node, nextAge } from "../autograd/node.js";
 import { AutogradError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { item } from "../ops/read.js";
 import { sum } from "../ops/reduce.js";
 import { scoped } from "../runtime/scope.js";
+import { synchronousBody } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
-import { mode, withRecording } from "./mode.js";
-import { type Grads, type Node, nextAge } from "./node.js";
 
 /** The public op that recorded each node, and an error that holds the stack of that call. */
 const origins = new WeakMap<Node, { op: string; call: Error }>();

@@ -1,13 +1,14 @@
 // What a custom function's own code does is not in the graph, so a gradient that should pass through that code would
 // come out as a silent zero. This module follows the code closely enough to put an error in that gradient's place.
+
+import { attach, detachedAlias, edgeOf, edgesOf, requiresGrad } from "../autograd/graph.js";
+import type { Observer } from "../autograd/mode.js";
+import { type Grads, Node } from "../autograd/node.js";
 import { AutogradError } from "../errors.js";
 import { clock } from "../runtime/block.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { Tensor } from "../tensor/tensor.js";
-import { attach, detachedAlias, edgeOf, edgesOf, requiresGrad } from "./graph.js";
-import type { Observer } from "./mode.js";
-import { type Grads, Node } from "./node.js";
 
 /** A place in the graph: a node, and which of its results. */
 export type Edge = readonly [node: Node, slot: number];

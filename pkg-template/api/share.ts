@@ -1,8 +1,8 @@
 // Tensors in memory of their own that a user's workers share.
 
-import { isListOf } from "../api/checks.js";
 import { blame, ShapeError, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { isListOf } from "../ops/checks.js";
 import { isSharedBuffer } from "../runtime/block.js";
 import { deferral } from "../runtime/deferral.js";
 import { scoped, track } from "../runtime/scope.js";

@@ -1,16 +1,17 @@
 // Functions with a derivative that the user writes.
-import { bounded } from "../api/checks.js";
-import { synchronous } from "../api/synchronous.js";
+
+import { shouldRecord, store } from "../autograd/derivative.js";
+import { alias, attach, detachedAlias, edgesOf, requiresGrad } from "../autograd/graph.js";
+import { mode, withObserver, withRecording } from "../autograd/mode.js";
+import { type Grads, Node, type Stored } from "../autograd/node.js";
 import { AutogradError, named, showShape, showValue, ValueError } from "../errors.js";
+import { bounded } from "../ops/checks.js";
 import { zeros } from "../ops/create.js";
 import { keep, track, unscoped } from "../runtime/scope.js";
+import { synchronous } from "../runtime/synchronous.js";
 import type { Layout } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import { shouldRecord, store } from "./derivative.js";
 import { passCount } from "./engine.js";
-import { alias, attach, detachedAlias, edgesOf, requiresGrad } from "./graph.js";
-import { mode, withObserver, withRecording } from "./mode.js";
-import { type Grads, Node, type Stored } from "./node.js";
 import { type Edge, edgeTo, Origins, Readings, withMissingDerivative } from "./origins.js";
 
 /** What a custom function's `forward` leaves for its `backward`. Other values may go in fields of your own. */
