@@ -1,7 +1,7 @@
 // Between GPU tensors and images or canvases. The pixels pass through a texture, and never leave the GPU.
 import { drawn } from "../device/support.js";
 import { ShapeError } from "../errors.js";
-import * as P from "../generated/primitives.js";
+import { cast, div, mul, round, slice } from "../generated/primitives.js";
 import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
 import { uninitialised } from "../tensor/input.js";
@@ -57,16 +57,16 @@ export function fromImage(source: ImageBitmap, width: number, height: number): T
       texture.destroy();
     }
   });
-  return P.cast(P.slice(padded, 1, 0, width, 1), "uint8");
+  return cast(slice(padded, 1, 0, width, 1), "uint8");
 }
 
 /** Draws at once. The promise rejects if a fault has spoilt the pixels. */
 export function draw(levels: Tensor, surface: GPUCanvasContext): Promise<void> {
   const [height, width] = levels.shape;
-  const alpha = P.slice(levels, 2, 3, 4, 1);
-  const premultiplied = cat([P.round(P.mul(P.slice(levels, 2, 0, 3, 1), P.div(alpha, 255))), alpha], 2);
+  const alpha = slice(levels, 2, 3, 4, 1);
+  const premultiplied = cat([round(mul(slice(levels, 2, 0, 3, 1), div(alpha, 255))), alpha], 2);
   const padding = full([height, paddedWidth(width) - width, 4], 0, "uint8");
-  const storage = denseStorage(cat([P.cast(premultiplied, "uint8"), padding], 1));
+  const storage = denseStorage(cat([cast(premultiplied, "uint8"), padding], 1));
   const { context } = storage;
   const most = context.device.limits.maxTextureDimension2D;
   if (Math.max(width, height) > most)

@@ -5,7 +5,7 @@ import { basename, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
-import { common, ON_DEMAND } from "./bundling.mjs";
+import { common } from "./bundling.mjs";
 import { fail, inRoot, writeFile } from "./steps.mjs";
 
 const BUNDLE = "dist/node/margay.cjs";
@@ -114,7 +114,8 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
     inject: ["pkg-template/runtime/node-globals.ts"],
     plugins: [besideBundle, builtIns],
   };
-  const others = Object.entries({ ...entries, ...ON_DEMAND }).filter(([name]) => name !== "index");
+  // The WebGPU backend is no entry point of the package, but it is a bundle of its own too, which `init` requires.
+  const others = Object.entries({ ...entries, webgpu: "webgpu/index" }).filter(([name]) => name !== "index");
   const shared = await sharedModules(
     options,
     others.map(([, source]) => `pkg-template/${source}.ts`),
@@ -133,7 +134,8 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
   wrap("index", "loader.cjs", `bundle.modules["${MAIN}"]()`);
   for (const [name, source] of others) {
     const from = `"./pkg-template/${source}.ts"`;
-    const contents = `import ${from}; import * as all from ${from}; export const bundle = ${objectOf("all", exportsOf[name])};`;
+    const exported = name in exportsOf ? objectOf("all", exportsOf[name]) : "all";
+    const contents = `import ${from}; import * as all from ${from}; export const bundle = ${exported};`;
     const plugins = [...options.plugins, fromMainBundle(shared)];
     await build({
       ...options,

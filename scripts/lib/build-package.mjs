@@ -7,9 +7,10 @@ import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { bundleForNode } from "./build-node.mjs";
+import { bundleWebgpu } from "./build-on-demand.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
-import { ADD_ONS, common, ENTRIES, ON_DEMAND } from "./bundling.mjs";
+import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
 import { packedWasm } from "./pack-wasm.mjs";
 import { inRoot, runSetUp, writeFile } from "./steps.mjs";
 
@@ -26,26 +27,32 @@ const exportsIn = ({ metafile }, name) => metafile.outputs[`dist/browser/${name}
 
 /** Gives the names that each entry point exports. */
 async function bundleForBrowsers(worker, packed) {
-  const parts = { ...ENTRIES, ...ON_DEMAND };
   const inlineWasm = {
     name: "inline-wasm",
     setup: (plugin) =>
       plugin.onLoad({ filter: /\.wasm$/ }, ({ path }) => ({ contents: packed[basename(path)], loader: "text" })),
   };
-  const built = await build({
+  const options = {
     ...common,
-    entryPoints: Object.fromEntries(Object.entries(parts).map(([name, source]) => [name, `pkg-template/${source}.ts`])),
     define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     platform: "browser",
-    format: "esm",
-    splitting: true,
     // Breaks in the wasm's text would spoil its compression.
     lineLimit: 0,
     plugins: [browserHost, inlineWasm],
+  };
+  const loadWebgpu = await bundleWebgpu(options);
+  const built = await build({
+    ...options,
+    entryPoints: Object.fromEntries(
+      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
+    ),
+    format: "esm",
+    splitting: true,
+    plugins: [...options.plugins, loadWebgpu],
     outdir: "dist/browser",
     metafile: true,
   });
-  return Object.fromEntries(Object.keys(parts).map((name) => [name, exportsIn(built, name)]));
+  return Object.fromEntries(Object.keys(ENTRIES).map((name) => [name, exportsIn(built, name)]));
 }
 
 /** Leaves imports of the main entry's source as imports of its built `file`. */
@@ -106,6 +113,6 @@ export async function buildPackage({ quick }) {
   const workers = buildWorkers();
   const exportsOf = await bundleForBrowsers(workers.browser, packed);
   for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);
-  Object.keys({ ...ENTRIES, ...ADD_ONS }).forEach(writeRequired);
+  Object.keys(exportsOf).forEach(writeRequired);
   await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
 }

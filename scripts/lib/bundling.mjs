@@ -12,8 +12,6 @@ export const ENTRIES = {
 };
 /** The entry points that use only the main one's exports. For browsers each is a bundle of its own, and shares no chunk with that one. */
 export const ADD_ONS = { models: "models/index" };
-/** The parts that the main entry loads when it needs them. They are no entry points of the package. */
-export const ON_DEMAND = { webgpu: "webgpu/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
 

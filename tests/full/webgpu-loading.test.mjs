@@ -39,6 +39,11 @@ test("a page that stays on the CPU downloads nothing of the GPU's", () =>
     assert.deepEqual((await fetchedBy(page)).slice(before.length), ["webgpu.js"]);
   }));
 
+// A bundler may turn such an import into one of the application's entry, which may be waiting for `init`.
+test("the backend's file imports nothing", () => {
+  assert.doesNotMatch(readFileSync(inRoot("dist/browser/webgpu.js"), "utf8"), /\b(import|from) ?["{*]/);
+});
+
 test("if the backend's file fails to load, init says so and the CPU works", () =>
   withGpuPage(async (page) => {
     const broken = { contentType: "text/javascript", body: 'throw new Error("cut short");' };
