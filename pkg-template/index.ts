@@ -1,9 +1,10 @@
 // `margay`
 import "./setup.js";
 
-export * as autograd from "./autograd/index.js";
+export { fromHandle } from "./api/share.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";
+export * from "./device/index.js";
 export {
   AutogradError,
   DeviceError,
@@ -18,13 +19,16 @@ export {
 } from "./errors.js";
 export * as fft from "./generated/namespaces/fft.js";
 export * from "./generated/namespaces/root.js";
-export * from "./gpu/index.js";
 export * from "./graph/index.js";
-export { type GpuInfo, type Info, type InitOptions, info, init, setNumThreads, synchronize, version } from "./info.js";
+export { type Info, info, setNumThreads, version } from "./info.js";
 export * from "./io/index.js";
-export * as linalg from "./linalg/namespace.js";
+export * as autograd from "./namespaces/autograd.js";
+export * as linalg from "./namespaces/linalg.js";
+export * as special from "./namespaces/special.js";
+export { functionalCall } from "./nn/functional-call.js";
 export * as nn from "./nn/index.js";
 export { tensor } from "./ops/create.js";
+export { fromJSON } from "./ops/json.js";
 export { FloatTensor, LongTensor } from "./ops/shorthands.js";
 export { type OpProfile, type Profile, profile } from "./profile/index.js";
 export {
@@ -36,10 +40,7 @@ export {
   type NamedTensor,
   tidy,
 } from "./runtime/lifetimes.js";
-export * as special from "./special/namespace.js";
-export { fromJSON } from "./tensor/stored.js";
 export { Tensor } from "./tensor/tensor.js";
-export { fromHandle } from "./threads/share.js";
 export * from "./training.js";
 export * from "./transforms/index.js";
 export type {
@@ -51,6 +52,7 @@ export type {
   DType,
   FftNorm,
   FloatLimits,
+  GpuInfo,
   GradFn,
   GradHook,
   HookHandle,

@@ -16,9 +16,7 @@ const besideBundle = {
   setup(plugin) {
     plugin.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path: `./${basename(path)}.cjs`, external: true }));
     plugin.onResolve({ filter: /\/(node-loader\.js|loader\.cjs)$/ }, () => ({ path: "./loader.cjs", external: true }));
-    plugin.onResolve({ filter: /\/linalg\/index\.js$/ }, ({ kind }) =>
-      kind === "require-call" ? { path: "./linalg.cjs", external: true } : undefined,
-    );
+    plugin.onResolve({ filter: /^\.\/(linalg|webgpu)\.cjs$/ }, ({ path }) => ({ path, external: true }));
   },
 };
 
@@ -116,7 +114,8 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
     inject: ["pkg-template/runtime/node-globals.ts"],
     plugins: [besideBundle, builtIns],
   };
-  const others = Object.entries(entries).filter(([name]) => name !== "index");
+  // The WebGPU backend is no entry point of the package, but it is a bundle of its own too, which `init` requires.
+  const others = Object.entries({ ...entries, webgpu: "webgpu/index" }).filter(([name]) => name !== "index");
   const shared = await sharedModules(
     options,
     others.map(([, source]) => `pkg-template/${source}.ts`),
@@ -135,7 +134,8 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
   wrap("index", "loader.cjs", `bundle.modules["${MAIN}"]()`);
   for (const [name, source] of others) {
     const from = `"./pkg-template/${source}.ts"`;
-    const contents = `import ${from}; import * as all from ${from}; export const bundle = ${objectOf("all", exportsOf[name])};`;
+    const exported = name in exportsOf ? objectOf("all", exportsOf[name]) : "all";
+    const contents = `import ${from}; import * as all from ${from}; export const bundle = ${exported};`;
     const plugins = [...options.plugins, fromMainBundle(shared)];
     await build({
       ...options,

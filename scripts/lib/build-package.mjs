@@ -7,6 +7,7 @@ import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { bundleForNode } from "./build-node.mjs";
+import { bundleWebgpu } from "./build-on-demand.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
@@ -31,18 +32,23 @@ async function bundleForBrowsers(worker, packed) {
     setup: (plugin) =>
       plugin.onLoad({ filter: /\.wasm$/ }, ({ path }) => ({ contents: packed[basename(path)], loader: "text" })),
   };
-  const built = await build({
+  const options = {
     ...common,
-    entryPoints: Object.fromEntries(
-      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
-    ),
     define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     platform: "browser",
-    format: "esm",
-    splitting: true,
     // Breaks in the wasm's text would spoil its compression.
     lineLimit: 0,
     plugins: [browserHost, inlineWasm],
+  };
+  const loadWebgpu = await bundleWebgpu(options);
+  const built = await build({
+    ...options,
+    entryPoints: Object.fromEntries(
+      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
+    ),
+    format: "esm",
+    splitting: true,
+    plugins: [...options.plugins, loadWebgpu],
     outdir: "dist/browser",
     metafile: true,
   });
