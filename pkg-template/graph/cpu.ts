@@ -2,13 +2,13 @@
 
 import { blame, OutOfMemoryError, typedError } from "../errors.js";
 import { GraphProgram, takeError } from "../generated/margay.js";
-import { clock } from "../runtime/block.js";
+import { clock, spills } from "../runtime/block.js";
 import { evacuate } from "../runtime/heap.js";
 import { Storage } from "../runtime/storage.js";
 import { cutThrough, recover } from "../runtime/wasm.js";
 import { installKernel, removeKernel } from "../threads/kernels.js";
 import { Compiled } from "./compiled.js";
-import type { Slot } from "./nodes.js";
+import type { Node, Slot } from "./nodes.js";
 import type { Bindings, Plan } from "./plan.js";
 
 /** Cleared once the host has refused to compile a kernel. */
@@ -74,6 +74,25 @@ export class CpuProgram extends Compiled<GraphProgram> {
     }
   }
 
+  /** Has the dispatcher run a node, and brings the table up to date. */
+  private callBack(node: Node, bindings: Bindings, blocks: readonly Storage[]): void {
+    const { plan } = this;
+    // A dynamic step uses no storage that a user's array shows, and runs no user's code. A decoder has many, so after
+    // one the table is filled again only if something has moved.
+    const [isPlain, before] = [node.op.script === null, spills.count];
+    if (!isPlain) this.unstage(bindings.storages);
+    plan.dispatch(node, bindings);
+    if (isPlain && spills.count === before) {
+      for (const { slot } of node.results) {
+        const id = plan.ids.get(slot) as number;
+        this.setEntry(id, bindings.storages[id], 0);
+      }
+    } else {
+      clock.now++;
+      this.bind(bindings, blocks);
+    }
+  }
+
   protected execute(bindings: Bindings, blocks: Storage[]): boolean {
     const { program } = this.code;
     const { given, nodes } = this.plan;
@@ -109,15 +128,14 @@ export class CpuProgram extends Compiled<GraphProgram> {
             throw blame(error, this.plan.failed.op.name);
           }
           failedAt = position;
+          // Only what is stamped stays where it is.
+          this.bind(bindings, blocks);
           evacuate();
           continue;
         }
         if (callback < 0) return true;
         position = program.position() + 1;
-        this.unstage(bindings.storages);
-        this.plan.dispatch(nodes[callback], bindings);
-        clock.now++;
-        this.bind(bindings, blocks);
+        this.callBack(nodes[callback], bindings, blocks);
       }
     } finally {
       this.unstage(bindings.storages);

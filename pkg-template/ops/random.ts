@@ -9,6 +9,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { fromPairs, isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { finfo } from "../tensor/limits.js";
+import { requireHeld } from "../tensor/plain-numbers.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
 import { cast } from "./convert.js";
@@ -176,6 +177,7 @@ export function normalStatic(size: Ints, mean: number, std: number, dtype: DType
  */
 export function randintStatic(size: Ints, low: Int, high: Int, dtype: DType = "int64"): Tensor {
   if (low >= high) throw new ValueError(`low ${low} must be below high ${high}`);
+  for (const value of [BigInt(low), BigInt(high) - 1n]) requireHeld(dtypeInfo(dtype), value);
   return P.cast(P.add(P.fmod(draw(size, "bits", "int64"), BigInt(high) - BigInt(low)), BigInt(low)), dtype);
 }
 

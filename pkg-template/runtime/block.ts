@@ -4,6 +4,9 @@ import { bytesUpTo } from "./wasm.js";
 /** Counts ops. A block whose `used` equals `now` belongs to the op in progress, and must not move. */
 export const clock = { now: 1 };
 
+/** Counts the blocks that have left wasm memory. While it stands still, every address that was given out holds. */
+export const spills = { count: 0 };
+
 /** Some bytes: in wasm memory at `address`, or, once spilled, in `copy`. Only the storages that use it keep it alive. */
 export class Block {
   address: number;
@@ -21,6 +24,7 @@ export class Block {
     const end = this.address + this.bytes;
     this.copy = copyOut(bytesUpTo(end).subarray(this.address, end));
     this.address = 0;
+    spills.count++;
   }
 }
 
