@@ -60,6 +60,7 @@ export class Op {
   private readonly extra: Extra;
   /** Parsed on the first call, to keep start-up short. */
   private parameters: Parameter[] | null = null;
+  private names: readonly string[] = [];
   private spreadAt = -1;
 
   constructor(name: string, body: Body, signature: string, extra: Extra = "none") {
@@ -76,6 +77,7 @@ export class Op {
       const [name, type] = parameter.split(":");
       return { name: name.replace(/[.?]/g, ""), required: !name.endsWith("?"), check: checkFor(type) };
     });
+    this.names = this.parameters.map(({ name }) => name);
     return this.parameters;
   }
 
@@ -87,10 +89,11 @@ export class Op {
     if (end > this.spreadAt + 1) values.splice(this.spreadAt, end - this.spreadAt, values.slice(this.spreadAt, end));
   }
 
-  private placeOptions(parameters: Parameter[], values: unknown[], options: Record<string, unknown>): void {
-    const names = parameters.map(({ name }) => name);
+  private placeOptions(values: unknown[], options: Record<string, unknown>): void {
+    const { names } = this;
     for (const key in options) {
-      const at = names.includes(key) ? names.indexOf(key) : names.indexOf(SYNONYMS.get(key) as string);
+      let at = names.indexOf(key);
+      if (at < 0) at = names.indexOf(SYNONYMS.get(key) as string);
       if (at < 0) {
         if (EXTRA_OPTIONS[this.extra].includes(key)) continue;
         throw new ValueError(
@@ -110,9 +113,9 @@ export class Op {
       values.length > 0 && isOptions(values[values.length - 1]) ? (values.pop() as Record<string, unknown>) : undefined;
     if (this.spreadAt >= 0) this.gather(values);
     if (values.length > parameters.length && values.slice(parameters.length).some((value) => value !== undefined)) {
-      throw new ValueError(`too many arguments: the parameters are ${parameters.map(({ name }) => name).join(", ")}`);
+      throw new ValueError(`too many arguments: the parameters are ${this.names.join(", ")}`);
     }
-    if (options !== undefined) this.placeOptions(parameters, values, options);
+    if (options !== undefined) this.placeOptions(values, options);
     for (let at = 0; at < parameters.length; at++) {
       const { name, required, check } = parameters[at];
       const value = at < values.length ? values[at] : undefined;

@@ -8,7 +8,7 @@
 import { backend } from "../runtime/backend.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
 import { placement } from "../runtime/placement.js";
-import type { Primitive } from "../runtime/primitive.js";
+import { copyOfSettings, type Primitive, sameSettings } from "../runtime/primitive.js";
 import type { Storage } from "../runtime/storage.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -63,21 +63,6 @@ export class Operand {
 }
 
 const sameLayout = (a: Layout, b: Layout): boolean => a === b || (a.info === b.info && sameShape(a.dims, b.dims));
-
-function sameSettings(a: readonly unknown[], b: readonly unknown[]): boolean {
-  if (a.length !== b.length) return false;
-  for (let at = 0; at < a.length; at++) {
-    const ours = a[at];
-    const theirs = b[at];
-    if (ours === theirs && ours !== 0) continue;
-    if (Array.isArray(ours) ? !(Array.isArray(theirs) && sameSettings(ours, theirs)) : !Object.is(ours, theirs))
-      return false;
-  }
-  return true;
-}
-
-const copyOf = (settings: readonly unknown[]): unknown[] =>
-  settings.map((item) => (Array.isArray(item) ? [...item] : item));
 
 /** An op as it is called. Without an op, it makes a tensor with arbitrary elements, whose layout is its one setting. */
 export interface Call {
@@ -134,7 +119,7 @@ export class Step {
     this.guards = call.guards;
     this.operands = inputs.map((input) => new Operand(input, origins));
     this.hasNumbers = this.operands.some(({ value }) => value !== undefined);
-    this.attributes = copyOf(call.attributes);
+    this.attributes = copyOfSettings(call.attributes);
     // A draw's place in the stream and Adam's count of steps are sure to change.
     if (op?.name === "random" || op?.name === "adamStep")
       for (const operand of this.operands) operand.varies = operand.layout === null;
@@ -200,7 +185,7 @@ export class Step {
 
   private becomeDynamic({ inputs, attributes }: Call, origins: Origins): void {
     for (const [at, input] of inputs.entries()) if (input instanceof Tensor) this.operands[at].takeView(input, origins);
-    this.attributes = copyOf(attributes);
+    this.attributes = copyOfSettings(attributes);
     this.isDynamic = true;
   }
 

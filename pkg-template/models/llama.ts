@@ -91,8 +91,6 @@ export class Llama extends m.nn.Module {
   lmHead: Linear | undefined;
   frequencies: m.Tensor;
   readonly config: LlamaConfig;
-  /** Decoding repeats one pass many times, so it is worth compiling. A prompt's length seldom comes twice. */
-  readonly #decode = m.jit((ids: readonly number[], cache: KVCache) => this.#run(ids, cache));
 
   constructor(weights: Weights, config: LlamaConfig) {
     super();
@@ -110,16 +108,13 @@ export class Llama extends m.nn.Module {
     this.config = config;
   }
 
-  /** The `[tokens, width]` states of `ids`. With a cache they follow its tokens, and join them. */
+  /**
+   * The `[tokens, width]` states of `ids`. With a cache they follow its tokens, and join them. It is not jitted: a step
+   * streams the weights and has next to nothing to fuse, so matching its ops made decoding 4% slower on the CPU.
+   */
   forward(ids: readonly number[], cache?: KVCache): m.Tensor {
-    cache?.reserve(cache.length + ids.length, this.frequencies.device);
-    const states = cache !== undefined && ids.length === 1 ? this.#decode(ids, cache) : this.#run(ids, cache);
-    for (const id of ids) cache?.ids.push(id);
-    return states;
-  }
-
-  #run(ids: readonly number[], cache: KVCache | undefined): m.Tensor {
     const [start, { device }] = [cache?.length ?? 0, this.frequencies];
+    cache?.reserve(start + ids.length, device);
     const angles = m.arange(start, start + ids.length, { dtype: "float32", device }).outer(this.frequencies);
     const pass = { cos: angles.cos(), sin: angles.sin(), cache };
     let x = this.embedTokens.forward(m.tensor(Int32Array.from(ids), { device }));
@@ -128,15 +123,11 @@ export class Llama extends m.nn.Module {
       x = m.tidy(() => layer.forward(input, pass, at));
       input.dispose();
     }
+    for (const id of ids) cache?.ids.push(id);
     return this.norm.forward(x);
   }
 
   logits(states: m.Tensor): m.Tensor {
     return this.lmHead?.forward(states) ?? F.linear(states, this.embedTokens.weight);
-  }
-
-  override dispose(): void {
-    this.#decode.clear();
-    super.dispose();
   }
 }

@@ -13,6 +13,7 @@ import { evacuate } from "./heap.js";
 import { checkNumbers } from "./integer-scalars.js";
 import { encodeAttributes, type Primitive, type Script } from "./primitive.js";
 import { track } from "./scope.js";
+import { knownView, rememberView } from "./view-cache.js";
 import { recover, wasm } from "./wasm.js";
 
 /** An absent optional input is `undefined`. */
@@ -265,7 +266,10 @@ export function executeInPlaceOnCpu(op: Primitive, inputs: Inputs, attributes: r
 
 /** A view of `input`, or `undefined` where the op may copy and has to. */
 export function executeView(op: Primitive, input: Tensor, attributes: readonly unknown[]): Tensor | undefined {
+  const known = knownView(op, input._layout, attributes);
+  if (known !== undefined) return track(handle(storageOf(input), known, input._offset));
   if (plan(op, [input], attributes, false) === 0) return undefined;
   const layout = internLayout(input._layout.info, words[RESULTS + RANK], words, RESULTS + SHAPE, RESULTS + STRIDES);
+  rememberView(op, input._layout, attributes, layout);
   return track(handle(storageOf(input), layout, words[RESULTS + OFFSET]));
 }

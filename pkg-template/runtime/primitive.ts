@@ -93,3 +93,20 @@ export function encodeAttributes(kinds: readonly Kind[], values: readonly unknow
   }
   return count;
 }
+
+/** Whether two calls have the same attributes. */
+export function sameSettings(a: readonly unknown[], b: readonly unknown[]): boolean {
+  if (a.length !== b.length) return false;
+  for (let at = 0; at < a.length; at++) {
+    const ours = a[at];
+    const theirs = b[at];
+    if (ours === theirs && ours !== 0) continue;
+    if (Array.isArray(ours) ? !(Array.isArray(theirs) && sameSettings(ours, theirs)) : !Object.is(ours, theirs))
+      return false;
+  }
+  return true;
+}
+
+/** Attributes that are safe to keep, as their caller may reuse its arrays. */
+export const copyOfSettings = (settings: readonly unknown[]): unknown[] =>
+  settings.map((item) => (Array.isArray(item) ? [...item] : item));
