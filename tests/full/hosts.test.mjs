@@ -3,6 +3,7 @@ import { installPackages } from "../../scripts/lib/prerequisites.mjs";
 import "./hosts/runtimes.mjs";
 import "./hosts/pages.mjs";
 import "./hosts/bundlers.mjs";
+import "./hosts/webgpu.mjs";
 import "./hosts/next.mjs";
 import "./hosts/types.mjs";
 import "./hosts/runners.mjs";
