@@ -1,6 +1,6 @@
 // Runs the shader of a custom op.
 
-import { DeviceError, showValue, ValueError } from "../errors.js";
+import { DeviceError, showValue, typedError, ValueError } from "../errors.js";
 import { scoped } from "../runtime/scope.js";
 import type { Layout } from "../tensor/layout.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
@@ -33,7 +33,11 @@ export function runShader(code: unknown, workgroups: unknown, inputs: readonly T
     const target = storageOf(result) as GpuStorage;
     context.encoder().clearBuffer(target.pooled().buffer);
     const [x, y = 1, z = 1] = counts;
-    context.queue.runShader(code, [...storages, target].map(bindingOf), x, y, z);
+    try {
+      context.queue.runShader(code, [...storages, target].map(bindingOf), x, y, z);
+    } catch (error) {
+      throw typedError(error);
+    }
     for (const storage of [...storages, target]) storage.touch(context.queue.submission(), storage === target);
     setDoubt(result, doubtOf(context, inputs));
     return result;

@@ -3,11 +3,11 @@
 
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 
-// Puts bits behind a zero that a GPU's compiler cannot know. It may fold away what follows from a constant infinity,
-// make a test of bits into a test of floats, and regroup arithmetic as if that were exact.
+// XOR with a uniform that is always 0, so that fast-math cannot simplify the value. Otherwise a GPU's compiler may fold
+// away what follows from a constant infinity, turn a test of bits into a test of floats, or regroup arithmetic.
 fn hidden(bits: u32) -> u32 { return bits ^ select(p.zero, 0, SOFTWARE); }
 fn in_order(x: f32) -> f32 { return from_bits(hidden(bitcast<u32>(x))); }
-// For a difference, which is lost whole on any adapter if (x + 1) − 1 is made into x.
+// Keeps the rounding of an operand of a subtraction. Without it, even a software adapter turns (x + 1) − 1 into x.
 fn as_rounded(x: f32) -> f32 { return from_bits(bitcast<u32>(x) ^ p.zero); }
 
 fn not_a_number() -> f32 { return from_bits(hidden(0x7fc00000)); }
@@ -33,14 +33,14 @@ fn ne_f(a: f32, b: f32) -> bool { return !eq_f(a, b); }
 fn at_least_f(x: f32, bound: f32) -> f32 { return select(x, bound, lt_f(x, bound)); }
 fn at_most_f(x: f32, bound: f32) -> f32 { return select(x, bound, lt_f(bound, x)); }
 
-// From 2²³ on a float is whole, or no number.
+// From 2²³ on, a float is a whole number, an infinity or NaN.
 fn whole_or(x: f32, rounded: f32) -> f32 { return select(x, copysign_f(rounded, x), size_bits(x) < 0x4b000000); }
 fn floor_f(x: f32) -> f32 { return whole_or(x, floor(x)); }
 fn ceil_f(x: f32) -> f32 { return whole_or(x, ceil(x)); }
 fn trunc_f(x: f32) -> f32 { return whole_or(x, trunc(x)); }
 fn round_f(x: f32) -> f32 { return whole_or(x, round(x)); }
 
-// A GPU's quotient and root may be two places off, which would make 6 / 3 less than 2. One step of Newton's mends them.
+// A GPU's quotient and square root may be 2 ULP off, which would make 6 / 3 less than 2. One Newton step corrects them.
 fn div_f(a: f32, b: f32) -> f32 {
   if SOFTWARE { return a / b; }
   // It multiplies by a reciprocal, which past 2¹²⁶ is flushed to zero.

@@ -81,7 +81,7 @@ fn product_direct(n: u32, lane: u32) {
 }
 
 // A workgroup's blocks for one step. Those of one depth lie column by column, so that neighbouring invocations read
-// neighbouring vectors, and one spare vector spreads the depths over the banks.
+// neighbouring vectors, and one vector of padding spreads the depths over the memory banks.
 const LEFTS = DOWN * HEIGHT / 4;
 const RIGHTS = ACROSS * WIDTH / 4;
 var<workgroup> lefts: array<Held, STEP / 4 * (4 * LEFTS + 1)>;

@@ -82,7 +82,7 @@ fn checked(index: vec2u, size: u32) -> u32 {
   return size;
 }
 
-// Word 5 of the status is the last submission up to which all have run. One that fails is dropped whole, and breaks it.
+// Word 5 of the status is the last submission up to which all have run. A failed one is dropped whole, which stops the count.
 fn count_submission(i: u32) {
   if word0(5) + 1 == submission() { put_word0(5, submission()); }
 }
