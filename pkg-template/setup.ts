@@ -1,5 +1,4 @@
 // Loads the engine, then hangs the derivatives and the methods on it. Every entry point with autograd imports this first.
-import "./tensor/tensor.js";
 import "./derivatives/index.js";
 import "./complex/lower.js";
 import "./api/members.js";

@@ -1,7 +1,11 @@
 // The interceptor that records the ops on lazy tensors instead of running them.
 
-import { ValueError } from "../errors.js";
+import { withRecording } from "../autograd/mode.js";
+import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
 import { table } from "../generated/table.js";
+import { upload } from "../ops/from-data.js";
+import { evaluate } from "../ops/lazy.js";
 import { CHECK } from "../ops/require.js";
 import { backend } from "../runtime/backend.js";
 import { type Executor, intercept } from "../runtime/dispatch.js";
@@ -9,10 +13,11 @@ import { type Inputs, planLayouts } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { track } from "../runtime/scope.js";
 import { Storage } from "../runtime/storage.js";
-import { contiguousLayout, type Layout } from "../tensor/layout.js";
+import { copyTo } from "../tensor/input.js";
+import { contiguousLayout, type Layout, sameShape } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
-import type { Device } from "../types.js";
-import { canEvaluate, type Evaluation, evaluated } from "./evaluate.js";
+import type { Device, TensorData } from "../types.js";
+import { canEvaluate, type Evaluation, evaluated, evaluationOf } from "./evaluate.js";
 import { type Node, newNode, Slot, type Use } from "./nodes.js";
 import { held } from "./plan.js";
 
@@ -32,6 +37,30 @@ export class Symbolic extends Storage {
 
   override hasData(): boolean {
     return canEvaluate(this.slot);
+  }
+
+  override bind(input: Tensor, data: TensorData): boolean {
+    const { slot } = this;
+    if (slot.kind !== "input" || !input._layout.contiguous || input._layout.bytes !== slot.bytes) return false;
+    if (data instanceof Tensor && data.dtype !== input.dtype)
+      throw new DTypeError(`cannot bind ${data.dtype} data to a placeholder of ${input.dtype}; cast it`);
+    const copy =
+      data instanceof Tensor
+        ? withRecording(false, () => P.cast(evaluate(data), data.dtype))
+        : upload(data, { dtype: input.dtype });
+    const isFlat = !(data instanceof Tensor) && copy.ndim === 1 && copy.numel === input.numel;
+    if (!isFlat && !sameShape(copy.shape, input.shape))
+      throw new ShapeError(`cannot bind ${showShape(copy.shape)} to a placeholder of shape ${showShape(input.shape)}`);
+    slot.storage?.release();
+    slot.storage = held(copy.device === slot.device ? copy : copyTo(copy, slot.device));
+    return true;
+  }
+
+  override evaluate(input: Tensor): Tensor {
+    const storage = evaluationOf(this).run();
+    const result = track(handle(storage, input._layout, input._offset));
+    storage.release();
+    return this.slot.kind === "input" ? P.cast(result, result.dtype) : result;
   }
 
   override canWait(): boolean {

@@ -1,5 +1,6 @@
 import { DisposedError } from "../errors.js";
-import type { Device } from "../types.js";
+import type { Tensor } from "../tensor/tensor.js";
+import type { Device, TensorData } from "../types.js";
 import { clock, copyOut, isSharedBuffer } from "./block.js";
 import { deferral } from "./deferral.js";
 import { allocateBlock, freeBlock, HeapBlock, mayPin, pin, reload } from "./heap.js";
@@ -155,6 +156,12 @@ export class Storage {
   canReadNow(): boolean {
     return true;
   }
+
+  /** On the storage of a lazy tensor: gives `input` its data if it is a whole placeholder, and says whether it is. */
+  bind?(input: Tensor, data: TensorData): boolean;
+
+  /** On the storage of a lazy tensor: computes `input`, and gives an ordinary tensor. */
+  evaluate?(input: Tensor): Tensor;
 
   /** Whether there are elements to read, which a recorded graph may not have. */
   hasData(): boolean {

@@ -4,6 +4,7 @@ import { inRoot, writeFile } from "../lib/steps.mjs";
 import { findDeclarations, findPublicTypes } from "./declarations.mjs";
 
 const HEADER = "// Generated from the functions that are tagged as ops. Do not edit.\n";
+const PURE = "/* @__PURE__ */";
 /** The types that `ops/checks.ts` knows. */
 const CHECKED =
   /^(Tensor|Operand|Indices|Tensor\[\]|Scalar|number|number\[\]|Int|Ints|Sizes|Dims|boolean|string|Device|DType|"[^",:|]*")$/;
@@ -125,7 +126,7 @@ export function generateOps() {
         `${at === spread ? "..." : ""}${name}${optional ? "?" : ""}:${checkOf(type, aliases)}`,
     );
     const implementation = op.isDeferred
-      ? `deferred("${op.implementation}")`
+      ? `${PURE} deferred("${op.implementation}")`
       : `source${files.indexOf(op.file)}.${op.implementation}`;
     let chain = `new Op("${op.name}", ${implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
     if (op.isMethod) {
@@ -149,8 +150,11 @@ export function generateOps() {
       continue;
     }
     const binding = `${op.namespaces[0].replaceAll(".", "_")}_${op.name}`;
+    // An op that is not installed on `Tensor` can be left out of a bundle that does not use it.
+    const isInstalled = op.isMethod || op.inPlace || op.isStatic;
+    const value = isInstalled ? `${chain}.asFunction()` : `${PURE} (${PURE} ${chain}).asFunction()`;
     definitions.push(
-      `${docComment(op.doc, "")}export const ${binding} = ${chain}.asFunction() as unknown as {\n${members(op, "")}};\n`,
+      `${docComment(op.doc, "")}export const ${binding} = ${value} as unknown as {\n${members(op, "")}};\n`,
     );
     for (const place of op.namespaces)
       namespaces.set(place, [...(namespaces.get(place) ?? []), ...names.map((name) => `${binding} as ${name}`)]);

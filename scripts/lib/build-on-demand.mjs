@@ -5,7 +5,7 @@
 // application's entry. A top-level `await init()` there would wait for the chunk, which waits for the entry, for ever.
 import { join, sep } from "node:path";
 import { build } from "esbuild";
-import { inRoot } from "./steps.mjs";
+import { inRoot, writeFile } from "./steps.mjs";
 
 /** The backend's own modules: its folder, and its wasm with the bindings. */
 const OWN = ["pkg-template/webgpu/", "pkg-template/generated/webgpu"].map((start) => inRoot(start));
@@ -34,7 +34,10 @@ async function importsOf(options) {
   return [...imports];
 }
 
-/** Writes the file. Returns the plugin that makes the main entry's `loadWebgpu` call it with what it needs. */
+/**
+ * Writes the file, and the `loadWebgpu` of `dist/modules`, which calls it with what it needs. Returns the plugin that
+ * gives `dist/browser` the same function.
+ */
 export async function bundleWebgpu(browserOptions) {
   const options = {
     ...browserOptions,
@@ -69,6 +72,8 @@ export async function bundleWebgpu(browserOptions) {
     ),
     `export const loadWebgpu = async () => (await import("./webgpu.js")).default([${values}]);`,
   ].join("\n");
+  const unbundled = contents.replaceAll(inRoot("pkg-template").replaceAll(sep, "/"), "..");
+  writeFile("dist/modules/device/load-webgpu.js", unbundled.replace("./webgpu.js", "../../browser/webgpu.js"));
   return {
     name: "load-webgpu",
     setup(plugin) {

@@ -6,6 +6,7 @@ import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
+import { buildModules } from "./build-modules.mjs";
 import { bundleForNode } from "./build-node.mjs";
 import { bundleWebgpu } from "./build-on-demand.mjs";
 import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
@@ -25,8 +26,8 @@ const browserHost = {
 
 const exportsIn = ({ metafile }, name) => metafile.outputs[`dist/browser/${name}.js`].exports;
 
-/** Gives the names that each entry point exports. */
-async function bundleForBrowsers(worker, packed) {
+/** Gives the names that each entry point exports, and adds the files that were bundled to `sources`. */
+async function bundleForBrowsers(worker, packed, sources) {
   const inlineWasm = {
     name: "inline-wasm",
     setup: (plugin) =>
@@ -40,18 +41,22 @@ async function bundleForBrowsers(worker, packed) {
     lineLimit: 0,
     plugins: [browserHost, inlineWasm],
   };
+  // `dist/modules` imports the wasm from here. The WebGPU backend holds its own.
+  const imported = Object.keys(packed).filter((file) => file !== basename(WEBGPU_FILE));
   const loadWebgpu = await bundleWebgpu(options);
   const built = await build({
     ...options,
-    entryPoints: Object.fromEntries(
-      Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
-    ),
+    entryPoints: Object.fromEntries([
+      ...Object.entries(ENTRIES).map(([name, source]) => [name, `pkg-template/${source}.ts`]),
+      ...imported.map((file) => [file, `pkg-template/generated/${file}`]),
+    ]),
     format: "esm",
     splitting: true,
     plugins: [...options.plugins, loadWebgpu],
     outdir: "dist/browser",
     metafile: true,
   });
+  sources.push(...Object.keys(built.metafile.inputs));
   return Object.fromEntries(Object.keys(ENTRIES).map((name) => [name, exportsIn(built, name)]));
 }
 
@@ -64,8 +69,8 @@ const mainEntryAs = (file) => ({
     ),
 });
 
-/** Gives the names that it exports. */
-async function bundleAddOn(name, source) {
+/** Gives the names that it exports, and adds the files that were bundled to `sources`. */
+async function bundleAddOn(name, source, sources) {
   const built = await build({
     ...common,
     entryPoints: [`pkg-template/${source}.ts`],
@@ -75,6 +80,7 @@ async function bundleAddOn(name, source) {
     metafile: true,
     outfile: `dist/browser/${name}.js`,
   });
+  sources.push(...Object.keys(built.metafile.inputs));
   return exportsIn(built, name);
 }
 
@@ -82,8 +88,8 @@ async function bundleAddOn(name, source) {
  * What `require` finds on a host that is not Node. That is a bundler, which takes the ES module, or the jsdom environment
  * of an older jest, which cannot. jest gives each module a variable `jest`, and no bundler follows `requireActual`.
  */
-function writeRequired(name) {
-  const value = `typeof jest === "object" ? jest.requireActual("../node/${name}.cjs") : require("./${name}.js")`;
+function writeRequired([name, source]) {
+  const value = `typeof jest === "object" ? jest.requireActual("../node/${name}.cjs") : require("../modules/${source}.js")`;
   writeFile(`dist/browser/${name}.cjs`, `module.exports = ${value};\n`);
 }
 
@@ -111,8 +117,10 @@ export async function buildPackage({ quick }) {
   const packed = {};
   for (const file of [WASM_FILE, WEBGPU_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
   const workers = buildWorkers();
-  const exportsOf = await bundleForBrowsers(workers.browser, packed);
-  for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source);
-  Object.keys(exportsOf).forEach(writeRequired);
+  const sources = [];
+  const exportsOf = await bundleForBrowsers(workers.browser, packed, sources);
+  for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source, sources);
+  await buildModules([...new Set(sources)], workers.browser);
+  Object.entries({ ...ENTRIES, ...ADD_ONS }).forEach(writeRequired);
   await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
 }
