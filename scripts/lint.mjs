@@ -15,6 +15,7 @@ run("cargo", [
   ...clippy,
   `--target=${WASM_TARGET}`,
   "--package=margay",
+  "--package=margay-formats",
   "--package=margay-linalg",
   "--package=margay-webgpu",
   "--",

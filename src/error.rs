@@ -58,6 +58,7 @@ impl From<Error> for wasm_bindgen::JsValue {
 }
 
 /// Makes an [`Error`] of a kind from a format string.
+#[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)*) => {
         $crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)*))
@@ -65,6 +66,7 @@ macro_rules! error {
 }
 
 /// Returns an [`Error`] unless the condition holds.
+#[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($error:tt)*) => {
         let holds: bool = $condition;
@@ -74,4 +76,4 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, error};
+pub use {ensure, error};

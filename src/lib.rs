@@ -1,7 +1,7 @@
 //! The tensor core of margay.
 //!
 //! Imports point one way: [`dtype`], [`layout`] ← [`tensor`] ← [`ops`] ← [`cpu`] ← [`graph`] ← `bindings`.
-//! The `webgpu` crate builds on this one without its `cpu` feature.
+//! The `webgpu` and `formats` crates build on this one without its `cpu` feature.
 //!
 //! `unsafe` is refused outside the modules that are declared with `allow(unsafe_code)`.
 
@@ -11,10 +11,12 @@ pub mod error;
 pub mod cpu;
 pub mod dtype;
 #[cfg(feature = "cpu")]
-pub mod formats;
+pub mod fingerprint;
 pub mod graph;
 pub mod layout;
 pub mod ops;
+#[cfg(target_arch = "wasm32")]
+pub mod pieces;
 #[allow(unsafe_code)]
 pub mod tensor;
 

@@ -1,7 +1,8 @@
 // Reads `.npz`: a zip archive of `.npy` files.
-import { crc32, Inflater, localHeaderBytes, parseArchive } from "../generated/margay.js";
+import type { Inflater } from "../generated/formats.js";
 import { type Contents, type Entry, parsing, quoted, readHeader } from "./headers.js";
 import { MAX_HEADER_BYTES } from "./limits.js";
+import { parsers } from "./parsers/index.js";
 import { PIECE, readBytes, Source, type Task } from "./source.js";
 
 type Member = [name: string, offset: number, storedBytes: number, bytes: number, deflated: boolean, crc: number];
@@ -23,7 +24,7 @@ class MemberSource extends Source {
   constructor(archive: Source, start: number, [name, , storedBytes, bytes, deflated, crc]: Member) {
     super(`${archive.label}: ${quoted(name)}`, bytes);
     this.#archive = archive;
-    this.#inflater = deflated ? parsing(this, () => new Inflater()) : undefined;
+    this.#inflater = deflated ? parsing(this, () => new (parsers().Inflater)()) : undefined;
     this.#expectedCrc = crc;
     this.#storedAt = start;
     this.#storedEnd = start + storedBytes;
@@ -40,7 +41,7 @@ class MemberSource extends Source {
   #next(into: Uint8Array): number | Promise<unknown> {
     const count = this.#inflater === undefined ? this.#readStored(into) : this.#inflate(this.#inflater, into);
     if (typeof count !== "number") return count;
-    this.#crc = crc32(this.#crc, into.subarray(0, count));
+    this.#crc = parsers().crc32(this.#crc, into.subarray(0, count));
     this.#position += count;
     if (this.#position === this.size && this.#crc !== this.#expectedCrc) {
       throw this.error("the data is corrupt: its checksum does not match");
@@ -91,7 +92,7 @@ function* readDirectory(source: Source, maxBytes: number): Task<Member[]> {
   while (typeof parsed === "number") {
     const tail: Uint8Array = yield* readBytes(source, size - parsed, parsed);
     if (tail.length < parsed) throw source.error(`the file is truncated: it has fewer than ${size} bytes`);
-    parsed = parsing(source, () => parseArchive(tail, size));
+    parsed = parsing(source, () => parsers().parseArchive(tail, size));
   }
   return parsed.sort((a, b) => a[1] - b[1]);
 }
@@ -123,7 +124,7 @@ export function* readArchive(source: Source, maxBytes: number): Task<Contents> {
   for (const [at, member] of members.entries()) {
     const [name, offset, storedBytes] = member;
     const local = yield* readBytes(source, offset, LOCAL_HEADER_BYTES);
-    const start = offset + parsing(source, () => localHeaderBytes(local));
+    const start = offset + parsing(source, () => parsers().localHeaderBytes(local));
     if (start + storedBytes > (members[at + 1]?.[1] ?? source.size)) {
       throw source.error(`${quoted(name)} overlaps what follows it`);
     }

@@ -1,6 +1,5 @@
 // Finds what a file holds: it tells the format by content, and follows the index of a sharded model.
 import { isPlainObject } from "../api/tree.js";
-import { detectFormat } from "../generated/margay.js";
 import { readArchive } from "./archive.js";
 import {
   type Contents,
@@ -14,6 +13,7 @@ import {
 } from "./headers.js";
 import { MAX_ARCHIVE_BYTES, MAX_HEADER_BYTES, MAX_NAME_BYTES } from "./limits.js";
 import { takeNotes } from "./notes.js";
+import { parsers } from "./parsers/index.js";
 import { readBytes, type Source, type Task } from "./source.js";
 import type { FileFormat, FileHeader, MetadataValue, StoredTensor } from "./types.js";
 
@@ -73,7 +73,7 @@ function* readIndex(source: Source, first: Uint8Array): Task<Index> {
 
 function* sniff(source: Source): Task<[format: FileFormat | "index", first: Uint8Array]> {
   const first = yield* readBytes(source, 0, SNIFF_BYTES);
-  return [parsing(source, () => detectFormat(first)), first];
+  return [parsing(source, () => parsers().detectFormat(first)), first];
 }
 
 function* readContents(

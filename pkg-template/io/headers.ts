@@ -1,10 +1,9 @@
-// Feeds the parsers of `src/formats` until they have a whole header.
+// Feeds the parsers of the `formats` crate until they have a whole header.
 import { isPlainObject } from "../api/tree.js";
 import { OutOfMemoryError, typedError } from "../errors.js";
-import { parseHeader } from "../generated/margay.js";
-import { evacuate } from "../runtime/heap.js";
-import { recover } from "../runtime/wasm.js";
+import { trapError } from "../runtime/wasm.js";
 import { jsonExcess } from "./limits.js";
+import { parsers } from "./parsers/index.js";
 import { readBytes, type Source, type Task } from "./source.js";
 import type { FileFormat, MetadataValue, StoredTensor } from "./types.js";
 
@@ -34,17 +33,13 @@ type ParsedEntry = [string, string, number[], number, number, number, boolean];
 type Parsed = number | [metadata: [string, MetadataValue][], entries: ParsedEntry[]];
 
 /** Calls a parser, and puts the file's name on its refusal. */
-export function parsing<T>(source: Source, parse: () => T, mayRetry = true): T {
+export function parsing<T>(source: Source, parse: () => T): T {
   try {
     return parse();
   } catch (thrown) {
-    const error = typedError(recover(thrown));
-    if (error instanceof OutOfMemoryError && mayRetry) {
-      evacuate();
-      return parsing(source, parse, false);
-    }
-    const isRefusal =
-      error !== thrown && !(error instanceof OutOfMemoryError || thrown instanceof WebAssembly.RuntimeError);
+    if (thrown instanceof WebAssembly.RuntimeError) throw trapError(thrown.message, thrown);
+    const error = typedError(thrown);
+    const isRefusal = error !== thrown && !(error instanceof OutOfMemoryError);
     throw isRefusal ? source.error((error as Error).message) : error;
   }
 }
@@ -78,7 +73,7 @@ export function requireDistinct(source: Source, what: string, names: readonly st
 export function* readHeader(source: Source, format: FileFormat, first: Uint8Array): Task<Contents> {
   let head = first;
   for (;;) {
-    const parsed: Parsed = parsing(source, () => parseHeader(format, head, source.size));
+    const parsed: Parsed = parsing(source, () => parsers().parseHeader(format, head, source.size));
     if (typeof parsed === "number") {
       head = yield* readBytes(source, 0, parsed, head);
       continue;

@@ -1,4 +1,4 @@
-// The limits on files that TypeScript applies. `src/formats` has those of the headers that it parses.
+// The limits on files that TypeScript applies. The `formats` crate has those of the headers that it parses.
 import { ValueError } from "../errors.js";
 
 export const MAX_HEADER_BYTES = 100_000_000;

@@ -1,7 +1,6 @@
 // Reads a file's tensors one by one, each straight into its own storage.
 
 import { DTypeError, MargayError, OutOfMemoryError, showShape, showValue, ValueError } from "../errors.js";
-import { swapBytes, unpackSixBits } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
 import { cpu, create } from "../runtime/dispatch.js";
 import { onDevice, placement } from "../runtime/placement.js";
@@ -15,6 +14,7 @@ import { headerOf, storedTensor, type Visitor, visitFiles } from "./catalogue.js
 import { type Contents, type Entry, endOf, quoted } from "./headers.js";
 import { MAX_ARCHIVE_BYTES } from "./limits.js";
 import { joinState } from "./notes.js";
+import { parsers } from "./parsers/index.js";
 import { copyRange, type Source, type Task } from "./source.js";
 import type { LoadOptions } from "./types.js";
 
@@ -48,8 +48,8 @@ function layoutOf(source: Source, { name, dtype, shape, bytes, columnMajor }: En
 
 /** Puts in order the bytes and the dims of a tensor that nobody else has seen. */
 function settle(raw: Tensor, { dtype, swap, columnMajor, isPacked }: Entry): Tensor {
-  if (isPacked) unpackSixBits(storageOf(raw).view());
-  if (swap > 0) swapBytes(storageOf(raw).view(), swap);
+  if (isPacked) parsers().unpackSixBits(storageOf(raw).view());
+  if (swap > 0) parsers().swapBytes(storageOf(raw).view(), swap);
   const { name } = dtypeInfo(dtype);
   if (!columnMajor || raw.ndim < 2) return convert(raw, name);
   return P.cast(P.permute(raw, [...raw.shape.keys()].reverse()), name);

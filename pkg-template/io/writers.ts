@@ -1,6 +1,5 @@
 // Lays tensors out as safetensors, `.npy` and `.npz`. The elements go out from where they lie.
 import { DTypeError, ValueError } from "../errors.js";
-import { crc32, dtypeCode } from "../generated/margay.js";
 import { toBytes } from "../ops/json.js";
 import { withElements } from "../tensor/output.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -8,6 +7,7 @@ import { quoted } from "./headers.js";
 import { deflate } from "./host.js";
 import { MAX_HEADER_BYTES, requireReadable } from "./limits.js";
 import { type Notes, writeNotes } from "./notes.js";
+import { parsers } from "./parsers/index.js";
 import { PIECE } from "./source.js";
 
 export interface Write {
@@ -43,7 +43,7 @@ function writeElements(tensor: Tensor, write: Write): void {
  * written as they lie in memory, a byte each, which the format has no name for.
  */
 function safetensorsCode({ dtype, shape }: Tensor): string | undefined {
-  const code = dtypeCode("safetensors", dtype);
+  const code = parsers().dtypeCode("safetensors", dtype);
   return code?.startsWith("F6_") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
 }
 
@@ -72,7 +72,7 @@ export function writeSafetensors(tensors: Named, metadata: object, state: unknow
 
 export function writeNpy(name: string, tensor: Tensor, write: Write): void {
   const { dtype, shape } = tensor;
-  const code = dtypeCode("npy", dtype);
+  const code = parsers().dtypeCode("npy", dtype);
   if (code === undefined)
     throw new DTypeError(`NumPy has no ${dtype}; cast ${quoted(name)}, or save it as safetensors`);
   const descr = (tensor._layout.info.bits === 8 ? "|" : "<") + code;
@@ -97,7 +97,7 @@ function measure(name: string, tensor: Tensor, compress: boolean): [crc: number,
   writeNpy(name, tensor, (bytes) => {
     for (let at = 0; at < bytes.length; at += PIECE) {
       const piece = bytes.subarray(at, at + PIECE);
-      crc = crc32(crc, piece);
+      crc = parsers().crc32(crc, piece);
       if (compress) pieces.push(deflate(piece, false));
     }
     size += bytes.length;

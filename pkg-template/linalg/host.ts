@@ -4,5 +4,3 @@ import { readBeside } from "../runtime/host.js";
 /** The compiled `linalg` crate. */
 export const readLinalg = (): Uint8Array<ArrayBuffer> =>
   readBeside("linalg.wasm", () => require("../generated/linalg.wasm"));
-
-export const compilesOnlyAtStart: boolean = false;

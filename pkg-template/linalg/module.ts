@@ -7,12 +7,13 @@ import { product } from "../ops/dims.js";
 import { whyNoMemory } from "../runtime/address-space.js";
 import { compile } from "../runtime/compile.js";
 import { cpu, execute } from "../runtime/dispatch.js";
+import { compilesOnlyAtStart } from "../runtime/host.js";
 import { scripted } from "../runtime/primitive.js";
 import { complexOf, fromPairs, isComplexTensor, pairsOf, realOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout } from "../tensor/input.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
-import { compilesOnlyAtStart, readLinalg } from "./host.js";
+import { readLinalg } from "./host.js";
 
 type Exports = Record<string, (...values: number[]) => number> & { memory: WebAssembly.Memory };
 

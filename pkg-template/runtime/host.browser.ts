@@ -83,3 +83,6 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
 
 /** A page imports `margay/linalg` itself, so that other pages do not download it. */
 export function loadLinalg(): void {}
+
+/** A Cloudflare Worker may compile wasm while its modules load, and not in a request. Others wait for the first use. */
+export const compilesOnlyAtStart = globalThis.navigator?.userAgent === "Cloudflare-Workers";

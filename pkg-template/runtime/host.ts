@@ -77,3 +77,5 @@ export function startWorker(invitation: Invitation, onFailure: (cause: unknown) 
 export function loadLinalg(): void {
   require("./linalg.cjs");
 }
+
+export const compilesOnlyAtStart: boolean = false;

@@ -1,7 +1,6 @@
 // Reads the op and dtype tables out of the compiled core, and writes their TypeScript side.
 import { readFileSync } from "node:fs";
-import { pathToFileURL } from "node:url";
-import { WASM_FILE } from "../lib/build-wasm.mjs";
+import { TABLES_FILE } from "../lib/build-wasm.mjs";
 import { inRoot, writeFile } from "../lib/steps.mjs";
 
 const HEADER = "// Generated from the tables in `src/ops` and `src/dtype`. Do not edit.\n";
@@ -37,10 +36,9 @@ const ALIASES = {
 
 const camelCase = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
 
-async function readTables() {
-  const bindings = await import(pathToFileURL(inRoot("pkg-template/generated/margay.js")));
-  bindings.initSync({ module: readFileSync(inRoot(WASM_FILE)) });
-  const ops = bindings.opTable().map((op, id) => ({
+function readTables() {
+  const tables = JSON.parse(readFileSync(inRoot(TABLES_FILE), "utf8"));
+  const ops = tables.ops.map((op, id) => ({
     ...op,
     id,
     doc: op.doc.trim(),
@@ -58,7 +56,7 @@ async function readTables() {
       return { name: camelCase(name), kind, type: TYPES[text] ?? kind.map((choice) => `"${choice}"`).join(" | ") };
     }),
   }));
-  return { ops, dtypes: bindings.dtypeTable() };
+  return { ops, dtypes: tables.dtypes };
 }
 
 const attributeParameters = (op) => op.attributes.map(({ name, type }) => `${name}: ${type}`);
@@ -100,8 +98,8 @@ function coreMethod(op) {
   return `  /** ${op.doc} */\n  ${op.name}(${parameters.join(", ")}): ${op.results === 0 ? "void" : op.results === 1 ? "Tensor" : "Tensor[]"};`;
 }
 
-export async function generatePrimitives() {
-  const { ops, dtypes: real } = await readTables();
+export function generatePrimitives() {
+  const { ops, dtypes: real } = readTables();
   // The core knows nothing of these two: see `pkg-template/complex/lower.ts`.
   const dtypes = [...real, ...[64, 128].map((bits) => ({ name: `complex${bits}`, bits, kind: "complex", block: 1 }))];
   const rows = dtypes.map(({ name, bits, kind, block }) => `  ["${name}", ${bits}, "${kind}", ${block}],`);

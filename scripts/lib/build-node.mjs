@@ -4,7 +4,7 @@ import { copyFileSync } from "node:fs";
 import { basename, relative } from "node:path";
 import { build } from "esbuild";
 import { LINALG_FILE } from "./build-linalg.mjs";
-import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
+import { FORMATS_FILE, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { common } from "./bundling.mjs";
 import { fail, inRoot, writeFile } from "./steps.mjs";
 
@@ -154,6 +154,7 @@ export async function bundleForNode(entries, exportsOf, worker, packed) {
   }
   copyFileSync(inRoot(WASM_FILE), inRoot("dist/node/margay.wasm"));
   copyFileSync(inRoot(WEBGPU_FILE), inRoot("dist/node/webgpu.wasm"));
+  copyFileSync(inRoot(FORMATS_FILE), inRoot("dist/node/formats.wasm"));
   copyFileSync(inRoot(LINALG_FILE), inRoot("dist/node/linalg.wasm"));
   for (const [name, text] of Object.entries(packed))
     writeFile(`dist/node/${name}.cjs`, `module.exports = "${text}";\n`);

@@ -9,7 +9,7 @@ import { LINALG_FILE } from "./build-linalg.mjs";
 import { buildModules } from "./build-modules.mjs";
 import { bundleForNode } from "./build-node.mjs";
 import { bundleWebgpu } from "./build-on-demand.mjs";
-import { WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
+import { FORMATS_FILE, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
 import { packedWasm } from "./pack-wasm.mjs";
@@ -111,11 +111,12 @@ function emitTypes() {
 /** `quick` leaves out the type check and the declarations. */
 export async function buildPackage({ quick }) {
   rmSync(inRoot("dist"), { recursive: true, force: true });
-  await generatePrimitives();
+  generatePrimitives();
   generateOps();
   if (!quick) emitTypes();
   const packed = {};
-  for (const file of [WASM_FILE, WEBGPU_FILE, LINALG_FILE]) packed[basename(file)] = await packedWasm(file, { quick });
+  for (const file of [WASM_FILE, WEBGPU_FILE, FORMATS_FILE, LINALG_FILE])
+    packed[basename(file)] = await packedWasm(file, { quick });
   const workers = buildWorkers();
   const sources = [];
   const exportsOf = await bundleForBrowsers(workers.browser, packed, sources);

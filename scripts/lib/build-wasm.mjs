@@ -1,10 +1,12 @@
 // Rust to optimised wasm modules with their bindings, in `pkg-template/generated`.
 import { requireRust, WASM_TARGET } from "./prerequisites.mjs";
-import { capture, inRoot, runSetUp, step } from "./steps.mjs";
+import { capture, inRoot, runSetUp, step, writeFile } from "./steps.mjs";
 
 const GENERATED = "pkg-template/generated";
 export const WASM_FILE = `${GENERATED}/margay_bg.wasm`;
 export const WEBGPU_FILE = `${GENERATED}/webgpu_bg.wasm`;
+export const FORMATS_FILE = `${GENERATED}/formats_bg.wasm`;
+export const TABLES_FILE = `${GENERATED}/tables.json`;
 
 // Stable Rust can link a shared memory, whose views survive growth, if the linker is told not to look for atomics.
 const LINKER_ARGUMENTS = [
@@ -71,14 +73,25 @@ export function buildWasm({ quick }) {
   });
 }
 
-/** The `webgpu` crate. It has no loop over elements, so it is compiled for size, and so is its copy of the core. */
-export function buildWebgpu({ quick }) {
+/** A crate whose kernels are not the core's. It is compiled for size, and so is its copy of the core. */
+function buildSideModule(title, name, file, quick) {
   const profile = quick ? "quick" : "release";
-  const outputs = [WEBGPU_FILE, `${GENERATED}/webgpu.js`];
-  return step("The WebGPU module", { inputs: [...CORE_INPUTS, "webgpu"], outputs, variant: profile }, () => {
+  const outputs = [file, `${GENERATED}/${name}.js`];
+  return step(title, { inputs: [...CORE_INPUTS, name], outputs, variant: profile }, () => {
     const forSize = '--config=profile.release.package.margay.opt-level="s"';
-    xtask("bind-as", "webgpu", compile("margay-webgpu", profile, [forSize], []), GENERATED);
-    if (!quick) optimise(WEBGPU_FILE, ["-O1"]);
+    xtask("bind-as", name, compile(`margay-${name}`, profile, [forSize], []), GENERATED);
+    if (!quick) optimise(file, ["-O1"]);
+  });
+}
+
+export const buildWebgpu = ({ quick }) => buildSideModule("The WebGPU module", "webgpu", WEBGPU_FILE, quick);
+export const buildFormats = ({ quick }) => buildSideModule("The formats module", "formats", FORMATS_FILE, quick);
+
+/** The op table and the dtype table as JSON, from which the TypeScript bindings are generated. */
+export function buildTables() {
+  return step("The tables", { inputs: CORE_INPUTS, outputs: [TABLES_FILE] }, () => {
+    requireRust();
+    writeFile(TABLES_FILE, capture("cargo", ["run", "--quiet", "--locked", "--package=tables"]));
   });
 }
 

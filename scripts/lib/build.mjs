@@ -1,5 +1,14 @@
 import { buildLinalg, LINALG_FILE } from "./build-linalg.mjs";
-import { buildWasm, buildWebgpu, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
+import {
+  buildFormats,
+  buildTables,
+  buildWasm,
+  buildWebgpu,
+  FORMATS_FILE,
+  TABLES_FILE,
+  WASM_FILE,
+  WEBGPU_FILE,
+} from "./build-wasm.mjs";
 import { installPackages, requireNode } from "./prerequisites.mjs";
 import { filesUnder, step } from "./steps.mjs";
 
@@ -9,12 +18,16 @@ export async function build({ quick = false } = {}) {
   installPackages(".", "npm packages");
   await buildWasm({ quick });
   await buildWebgpu({ quick });
+  await buildFormats({ quick });
+  await buildTables();
   await buildLinalg({ quick });
   const sources = filesUnder("pkg-template").filter((file) => !file.includes("/generated/"));
   const inputs = [
     ...sources,
     WASM_FILE,
     WEBGPU_FILE,
+    FORMATS_FILE,
+    TABLES_FILE,
     LINALG_FILE,
     "scripts/generate",
     "scripts/lib",

@@ -3,8 +3,8 @@
 use js_sys::Uint8Array;
 use wasm_bindgen::prelude::*;
 
-use super::formats::{PIECE, in_pieces};
-use crate::formats::fingerprint::extend;
+use crate::fingerprint::extend;
+use crate::pieces::{PIECE, in_pieces};
 
 /// Extends a hash by some bytes.
 #[wasm_bindgen]

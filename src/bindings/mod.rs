@@ -4,16 +4,15 @@
 
 #[allow(unsafe_code)]
 mod dense;
+mod dtypes;
 #[allow(unsafe_code)]
 mod fingerprint;
-mod formats;
 #[allow(unsafe_code)]
 mod frame;
 #[allow(unsafe_code)]
 mod graph;
 #[allow(unsafe_code)]
 mod host;
-mod table;
 mod tensor;
 mod threads;
 

@@ -24,6 +24,8 @@ pub enum Exposure {
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
     pub name: &'static str,
+    /// Only the generator of the bindings reads it, so no wasm module carries it.
+    #[cfg(not(target_arch = "wasm32"))]
     pub doc: &'static str,
     pub exposure: Exposure,
     /// Names, joined by commas. `mut` marks an input that is written, and `?` one that may be left out.
@@ -75,6 +77,7 @@ macro_rules! op {
         impl $crate::ops::Declared for $op {
             const SPEC: $crate::ops::Spec = $crate::ops::Spec {
                 name: $name,
+                #[cfg(not(target_arch = "wasm32"))]
                 doc: concat!($($doc),*),
                 exposure: $crate::ops::Exposure::$exposure,
                 inputs: concat!($($("mut ", stringify!($written), ",",)*)? stringify!($($inputs)*)),

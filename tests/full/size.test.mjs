@@ -38,7 +38,8 @@ test("a Vite page that trains on the CPU is small, and holds no feature that it 
   const modules = [...downloaded].flatMap((chunk) => Object.entries(chunk.modules));
   const held = modules.filter(([, { renderedLength }]) => renderedLength > 0).map(([file]) => file);
   assert.ok(held.some((file) => file.endsWith("nn/layers/linear.js")));
-  const unused = /modules\/((webgpu|graph|io|transforms|custom|linalg)\/|device\/images|nn\/layers\/conv|optim\/schedulers)/;
+  const unused =
+    /modules\/((webgpu|graph|io|transforms|custom|linalg)\/|device\/images|nn\/layers\/conv|optim\/schedulers)/;
   assert.deepEqual(
     held.filter((file) => unused.test(file)),
     [],

@@ -216,6 +216,7 @@ macro_rules! pointwise {
             pub const ALL: &[Self] = &[$(Self::$op),*];
             pub const SPECS: &[Spec] = &[$(Spec {
                 name: $name,
+                #[cfg(not(target_arch = "wasm32"))]
                 doc: concat!($($doc),*),
                 exposure: Exposure::$exposure,
                 inputs: pointwise!(@names $inputs),

@@ -7,7 +7,7 @@ use super::cursor::Cursor;
 use super::{
     MAX_HEADER_BYTES, MAX_TENSORS, Parsed, RECORD_BYTES, UNKNOWN_SIZE, check_count, check_name, check_room, short,
 };
-use crate::error::{Result, ensure, error};
+use margay::error::{Result, ensure, error};
 
 const END_BYTES: usize = 22;
 const LOCATOR_BYTES: usize = 20;
@@ -116,26 +116,6 @@ pub fn local_header_bytes(start: &[u8]) -> Result<u32> {
     expect(&mut cursor, b"PK\x03\x04")?;
     cursor.take(22)?;
     Ok(30 + cursor.number(2)? as u32 + cursor.number(2)? as u32)
-}
-
-/// Continues a CRC-32 over more bytes; that of none is 0. Its tables take microseconds to make, and 8 KB to download.
-pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {
-    let step = |crc: u32, byte: u8| (0..8).fold(crc ^ byte as u32, |crc, _| (crc >> 1) ^ ((crc & 1) * 0xedb8_8320));
-    let (words, rest) = if bytes.len() < 1024 { (&[][..], bytes) } else { bytes.as_chunks::<8>() };
-    let mut crc = !crc;
-    if !words.is_empty() {
-        // Entry `256 * k + byte` is the remainder of that byte with k zeros after it.
-        let mut table = [0u32; 2048];
-        for at in 0..table.len() {
-            table[at] =
-                if at < 256 { step(0, at as u8) } else { table[at - 256] >> 8 ^ table[table[at - 256] as usize & 255] };
-        }
-        for word in words {
-            let word = (u64::from_le_bytes(*word) ^ crc as u64).to_be_bytes();
-            crc = (0..8).fold(0, |crc, k| crc ^ table[256 * k + word[k] as usize]);
-        }
-    }
-    !rest.iter().fold(crc, |crc, &byte| step(crc, byte))
 }
 
 /// Decompresses a member piece by piece.

@@ -1,7 +1,7 @@
 //! Reads the text of a header: JSON, or the Python literal in a `.npy` file.
 
 use super::{check_name, check_room};
-use crate::error::{Error, Result, ensure, error};
+use margay::error::{Error, Result, ensure, error};
 
 const MAX_NESTING: u32 = 64;
 /// Stands for a character of a Python string that is not decoded. No key and no dtype's code has it.

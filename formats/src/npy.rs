@@ -3,7 +3,7 @@
 use super::cursor::Cursor;
 use super::scanner::Scanner;
 use super::{Entry, Header, Parsed, check_header_end, short};
-use crate::error::{Result, ensure};
+use margay::error::{Result, ensure};
 
 /// Lower than the other formats' limit, as an archive may hold many headers, each compressed a thousandfold.
 const MAX_NPY_HEADER: u64 = 1_000_000;

@@ -6,7 +6,7 @@ use super::{
     Entry, Header, MAX_METADATA_KEYS, MAX_TENSORS, Parsed, RECORD_BYTES, UNKNOWN_SIZE, Value, arrange, check_count,
     check_header_end, check_room, short,
 };
-use crate::error::{Result, ensure};
+use margay::error::{Result, ensure};
 
 /// The format's name for a dtype, margay's, and the bits of an element.
 const DTYPES: &[(&str, &str, u8)] = &[

@@ -1,6 +1,6 @@
 //! Reads little-endian fields.
 
-use crate::error::{Result, error};
+use margay::error::{Result, error};
 
 #[derive(Clone)]
 pub struct Cursor<'a> {

@@ -7,7 +7,7 @@ use super::{
     Entry, Header, MAX_HEADER_BYTES, MAX_METADATA_KEYS, MAX_NAME_BYTES, MAX_TENSORS, Parsed, RECORD_BYTES, Value,
     arrange, check_count, check_header_end, check_name, check_room, short,
 };
-use crate::error::{Result, ensure, error};
+use margay::error::{Result, ensure, error};
 
 /// The items of all arrays together. Each becomes a JavaScript value, which is larger than the byte that it may take.
 const MAX_ITEMS: u64 = 8_000_000;

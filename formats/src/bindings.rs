@@ -1,32 +1,18 @@
 //! The parsers of tensor files, for `pkg-template/io/headers.ts`, which gives the types of these arrays.
 
 use js_sys::{Array, Uint8Array};
+use margay::pieces::{PIECE, in_pieces};
+use margay::tensor::Buffer;
 use wasm_bindgen::prelude::*;
 
-use crate::formats::{self, Entry, Parsed, UNKNOWN_SIZE, Value, gguf, npy, safetensors, zip};
-use crate::tensor::Buffer;
+use crate::{Entry, Parsed, UNKNOWN_SIZE, Value, check_room, detect, gguf, npy, safetensors, zip};
 
 type Thrown<T> = Result<T, JsValue>;
-
-/// What is moved through the stack at a time. A multiple of every number's width.
-pub(super) const PIECE: u32 = 1 << 16;
-
-/// Shows `visit` a copy of each piece of some bytes, and the piece itself. It needs no heap, which may be full.
-#[inline(never)]
-pub(super) fn in_pieces(bytes: &Uint8Array, visit: &mut dyn FnMut(&mut [u8], &Uint8Array)) {
-    let mut copy = [0; PIECE as usize];
-    for at in 0..bytes.length().div_ceil(PIECE) {
-        let piece = bytes.subarray(at * PIECE, (at + 1) * PIECE);
-        let copy = &mut copy[..piece.length() as usize];
-        piece.copy_to(copy);
-        visit(copy, &piece);
-    }
-}
 
 /// A copy in wasm memory. wasm-bindgen's own would trap where a large header finds no room.
 fn copy_in(bytes: &Uint8Array) -> Thrown<Buffer> {
     let mut buffer = Buffer::new(bytes.length() as u64)?;
-    formats::check_room(0)?;
+    check_room(0)?;
     bytes.copy_to(buffer.as_mut_slice());
     Ok(buffer)
 }
@@ -87,7 +73,7 @@ fn member_to_js(member: &zip::Member) -> JsValue {
 
 #[wasm_bindgen(js_name = detectFormat)]
 pub fn detect_format(head: &[u8]) -> Thrown<JsValue> {
-    Ok(formats::detect(head)?.into())
+    Ok(detect(head)?.into())
 }
 
 /// The metadata and the entries of a file of `size` bytes, which may be infinite; or how many first bytes they take.
@@ -152,10 +138,12 @@ pub fn unpack_six_bits(bytes: &Uint8Array) {
     }
 }
 
+/// Continues a CRC-32 over more bytes; that of none is 0.
 #[wasm_bindgen]
-pub fn crc32(mut crc: u32, bytes: &Uint8Array) -> u32 {
-    in_pieces(bytes, &mut |copy, _| crc = zip::crc32(crc, copy));
-    crc
+pub fn crc32(crc: u32, bytes: &Uint8Array) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc);
+    in_pieces(bytes, &mut |copy, _| hasher.update(copy));
+    hasher.finalize()
 }
 
 #[wasm_bindgen]
@@ -165,7 +153,7 @@ pub struct Inflater(zip::Inflater);
 impl Inflater {
     #[wasm_bindgen(constructor)]
     pub fn new() -> Thrown<Self> {
-        formats::check_room(0)?;
+        check_room(0)?;
         Ok(Self(zip::Inflater::default()))
     }
 

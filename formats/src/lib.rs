@@ -1,10 +1,12 @@
-//! The headers of tensor files: safetensors, GGUF, `.npy` and the zip archive around `.npz`.
+//! The headers of tensor files: safetensors, GGUF, `.npy` and the zip archive around `.npz`. They are a wasm module
+//! of their own, so that a page which opens no file does not download them.
 //!
 //! Nothing here reads a file. A parser gets the bytes that have been read so far, and answers with what they say or
 //! with how many it needs. Positions are 64-bit, and every one is checked against the file's size.
 
+#[cfg(target_arch = "wasm32")]
+mod bindings;
 mod cursor;
-pub mod fingerprint;
 pub mod gguf;
 pub mod npy;
 pub mod safetensors;
@@ -13,8 +15,8 @@ pub mod zip;
 
 use std::collections::BinaryHeap;
 
-use crate::error::{Result, ensure, error};
-use crate::tensor::Buffer;
+use margay::error::{Result, ensure, error};
+use margay::tensor::Buffer;
 
 /// Stands for the size of a stream whose end has not been seen. JavaScript's numbers are exact up to it.
 pub const UNKNOWN_SIZE: u64 = 1 << 53;
