@@ -1,4 +1,5 @@
 // One GET from Node, through the proxy that the environment names. Node's own `fetch` ignores those variables.
+// undici's proxy agent is not used, since it would add 740 KB to this entry point's 67 and take 70 ms to load.
 import type { ClientRequest, IncomingMessage, RequestOptions } from "node:http";
 import type { Socket } from "node:net";
 import { FileError } from "../../index.js";

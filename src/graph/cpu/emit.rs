@@ -3,6 +3,11 @@
 //! The loop takes the steps of each op's recipe, and those of the eager kernels' own polynomials, so it gives the same
 //! bits. Constants are loaded before the loop from a pool in memory, as engines build a constant anew at each use.
 
+use wasm_encoder::{
+    BlockType, CodeSection, ExportKind, ExportSection, FunctionSection, ImportSection, InstructionSink, MemArg,
+    MemoryType, Module, TypeSection, ValType,
+};
+
 use crate::cpu::simd::{math, relaxed};
 use crate::dtype::DType;
 use crate::graph::Chain;
@@ -14,10 +19,10 @@ use crate::ops::pointwise::{Basic, Form, Recipe, Step, Symbol};
 pub type Function = unsafe extern "C" fn(operands: *const *mut u8, bytes: usize, pool: *const u64);
 
 // The locals: the parameters, the position in the loop, an address for each operand, and then vectors.
-const OPERANDS: usize = 0;
-const BYTES: usize = 1;
-const POOL: usize = 2;
-const POSITION: usize = 3;
+const OPERANDS: u32 = 0;
+const BYTES: u32 = 1;
+const POOL: u32 = 2;
+const POSITION: u32 = 3;
 const ADDRESSES: usize = 4;
 
 /// The vectors that a long chain takes at once. One vector's steps wait for each other, and leave the processor idle.
@@ -25,68 +30,63 @@ const STREAMS: usize = 4;
 /// Marks the local of a value that all streams share. Any other has a local for each stream.
 const SHARED: usize = 1 << 24;
 
-const LOOP: [u8; 2] = [0x03, 0x40];
-const IF: [u8; 2] = [0x04, 0x40];
-const END: u8 = 0x0b;
-const BR_IF: u8 = 0x0d;
-const RETURN: u8 = 0x0f;
-const LOCAL_GET: u8 = 0x20;
-const LOCAL_SET: u8 = 0x21;
-const LOCAL_TEE: u8 = 0x22;
-const I32_LOAD: u8 = 0x28;
-const I32_CONST: u8 = 0x41;
-const I32_LT_U: u8 = 0x49;
-const I32_LE_U: u8 = 0x4d;
-const I32_ADD: u8 = 0x6a;
-/// The prefix of the instructions below, and of those in [`opcode`].
-const SIMD: u8 = 0xfd;
-const LOAD: usize = 0x00;
-const LOAD_SPLAT: [usize; 2] = [0x09, 0x0a];
-const STORE: usize = 0x0b;
-const SHUFFLE: usize = 0x0d;
-const STORE_LANE: usize = 0x5a;
-
-/// All but the code section, for a module that imports `env.memory` and exports one function as `kernel`.
-const HEADER: &[u8] = b"\0asm\x01\0\0\0\
-    \x01\x07\x01\x60\x03\x7f\x7f\x7f\0\
-    \x02\x12\x01\x03env\x06memory\x02\x03\x01\x80\x80\x04\
-    \x03\x02\x01\0\
-    \x07\x0a\x01\x06kernel\0\0";
-
-/// The SIMD instruction for a step on float32 lanes and on float64 ones.
-fn opcode(basic: Basic) -> Option<[u16; 2]> {
+/// Writes the SIMD instruction for a step, on float64 lanes if `is_wide`. Gives `None` if the step is no instruction.
+fn write_step(code: &mut InstructionSink, basic: Basic, is_wide: bool) -> Option<()> {
     use Basic::*;
-    const OPCODES: &[(Basic, [u16; 2])] = &[
-        (Add, [0xe4, 0xf0]),
-        (Sub, [0xe5, 0xf1]),
-        (Mul, [0xe6, 0xf2]),
-        (Div, [0xe7, 0xf3]),
-        (Neg, [0xe1, 0xed]),
-        (Abs, [0xe0, 0xec]),
-        (Sqrt, [0xe3, 0xef]),
-        (AtMost, [0xea, 0xf6]),
-        (AtLeast, [0xeb, 0xf7]),
-        (Eq, [0x41, 0x47]),
-        (Ne, [0x42, 0x48]),
-        (Lt, [0x43, 0x49]),
-        (Le, [0x45, 0x4b]),
-        (And, [0x4e, 0x4e]),
-        (Or, [0x50, 0x50]),
-        (Select, [0x52, 0x52]),
-        (Copysign, [0x52, 0x52]),
-        (Ceil, [0x67, 0x74]),
-        (Floor, [0x68, 0x75]),
-        (Trunc, [0x69, 0x7a]),
-        (Round, [0x6a, 0x94]),
-        (MulAdd, [0x105, 0x107]),
-        (AddBits, [0xae, 0]),
-        (SubBits, [0xb1, 0]),
-        (BitsLeft, [0xab, 0]),
-        (BitsRight, [0xad, 0]),
-        (BitsRightSigned, [0xac, 0]),
-        (BitsToFloat, [0xfa, 0]),
-    ];
-    OPCODES.iter().find(|entry| entry.0 == basic).map(|entry| entry.1)
+    match basic {
+        Add if is_wide => code.f64x2_add(),
+        Add => code.f32x4_add(),
+        Sub if is_wide => code.f64x2_sub(),
+        Sub => code.f32x4_sub(),
+        Mul if is_wide => code.f64x2_mul(),
+        Mul => code.f32x4_mul(),
+        Div if is_wide => code.f64x2_div(),
+        Div => code.f32x4_div(),
+        Neg if is_wide => code.f64x2_neg(),
+        Neg => code.f32x4_neg(),
+        Abs if is_wide => code.f64x2_abs(),
+        Abs => code.f32x4_abs(),
+        Sqrt if is_wide => code.f64x2_sqrt(),
+        Sqrt => code.f32x4_sqrt(),
+        AtMost if is_wide => code.f64x2_pmin(),
+        AtMost => code.f32x4_pmin(),
+        AtLeast if is_wide => code.f64x2_pmax(),
+        AtLeast => code.f32x4_pmax(),
+        Eq if is_wide => code.f64x2_eq(),
+        Eq => code.f32x4_eq(),
+        Ne if is_wide => code.f64x2_ne(),
+        Ne => code.f32x4_ne(),
+        Lt if is_wide => code.f64x2_lt(),
+        Lt => code.f32x4_lt(),
+        Le if is_wide => code.f64x2_le(),
+        Le => code.f32x4_le(),
+        Ceil if is_wide => code.f64x2_ceil(),
+        Ceil => code.f32x4_ceil(),
+        Floor if is_wide => code.f64x2_floor(),
+        Floor => code.f32x4_floor(),
+        Trunc if is_wide => code.f64x2_trunc(),
+        Trunc => code.f32x4_trunc(),
+        Round if is_wide => code.f64x2_nearest(),
+        Round => code.f32x4_nearest(),
+        MulAdd if is_wide => code.f64x2_relaxed_madd(),
+        MulAdd => code.f32x4_relaxed_madd(),
+        And => code.v128_and(),
+        Or => code.v128_or(),
+        Select => code.v128_bitselect(),
+        Copysign => code.v128_bitselect(),
+        AddBits => code.i32x4_add(),
+        SubBits => code.i32x4_sub(),
+        BitsLeft => code.i32x4_shl(),
+        BitsRight => code.i32x4_shr_u(),
+        BitsRightSigned => code.i32x4_shr_s(),
+        BitsToFloat => code.f32x4_convert_i32x4_s(),
+        _ => return None,
+    };
+    Some(())
+}
+
+fn is_instruction(basic: Basic) -> bool {
+    write_step(&mut Code::default().sink(), basic, false).is_some()
 }
 
 impl math::Bits for Symbol {
@@ -133,72 +133,85 @@ fn expansion(basic: Basic) -> Option<fn(Symbol) -> Symbol> {
 /// Whether a kernel that computes in a dtype can hold an op, or with `None` a copy.
 pub fn can_emit(op: Option<Pointwise>, dtype: DType) -> bool {
     let is_known = |step: &Step| match *step {
-        Step::Apply(basic, _) => opcode(basic).is_some() || (dtype == DType::F32 && expansion(basic).is_some()),
+        Step::Apply(basic, _) => is_instruction(basic) || (dtype == DType::F32 && expansion(basic).is_some()),
         _ => true,
     };
     op.is_none_or(|op| op.recipe(Form::Real).is_some_and(|recipe| recipe.steps.iter().all(is_known)))
 }
 
+/// A load or a store at an offset from the address on the stack, with no promise of alignment.
+fn at_offset(offset: usize) -> MemArg {
+    MemArg { offset: offset as u64, align: 0, memory_index: 0 }
+}
+
+/// The local that holds a value in one stream.
+fn local(value: usize, stream: usize) -> u32 {
+    (if value >= SHARED { value - SHARED } else { value + stream }) as u32
+}
+
+/// A run of encoded instructions.
 #[derive(Default)]
 struct Code(Vec<u8>);
 
 impl Code {
-    #[inline(never)]
-    fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        self.0.extend_from_slice(bytes);
+    fn sink(&mut self) -> InstructionSink<'_> {
+        InstructionSink::new(&mut self.0)
+    }
+
+    fn append(&mut self, other: &Self) -> &mut Self {
+        self.0.extend_from_slice(&other.0);
         self
     }
 
-    #[inline(never)]
-    fn number(&mut self, mut number: usize) -> &mut Self {
-        while number >= 0x80 {
-            self.bytes(&[number as u8 | 0x80]);
-            number >>= 7;
-        }
-        self.bytes(&[number as u8])
+    /// Pushes the position that is `step` bytes on.
+    fn ahead(&mut self, step: usize) -> InstructionSink<'_> {
+        self.sink().local_get(POSITION).i32_const(step as i32).i32_add();
+        self.sink()
     }
 
-    /// An instruction with one immediate.
-    #[inline(never)]
-    fn with(&mut self, instruction: u8, immediate: usize) -> &mut Self {
-        self.bytes(&[instruction]).number(immediate)
-    }
-
-    /// A SIMD load or store, at an offset from the address on the stack.
-    fn access(&mut self, instruction: usize, offset: usize) -> &mut Self {
-        self.with(SIMD, instruction).with(0, offset)
-    }
-
-    /// Reads or writes a value in one stream.
-    fn local(&mut self, instruction: u8, value: usize, stream: usize) -> &mut Self {
-        self.with(instruction, if value >= SHARED { value - SHARED } else { value + stream })
-    }
-
-    /// Pushes the position that is `step` on. The constant takes two bytes, as it is signed.
-    fn ahead(&mut self, step: usize) -> &mut Self {
-        self.bytes(&[LOCAL_GET, POSITION as u8, I32_CONST, step as u8 | 0x80, 0, I32_ADD])
+    fn open_loop(&mut self) -> &mut Self {
+        self.sink().loop_(BlockType::Empty);
+        self
     }
 
     /// Opens a block that runs if `step` more bytes are left.
     fn if_left(&mut self, step: usize) -> &mut Self {
-        self.ahead(step).bytes(&[LOCAL_GET, BYTES as u8, I32_LE_U]).bytes(&IF)
+        self.ahead(step).local_get(BYTES).i32_le_u().if_(BlockType::Empty);
+        self
     }
 
     /// Pushes the address of an operand's elements at the loop's position.
-    fn address(&mut self, operand: usize) -> &mut Self {
-        self.with(LOCAL_GET, ADDRESSES + operand).with(LOCAL_GET, POSITION).bytes(&[I32_ADD])
+    fn address(&mut self, operand: usize) -> InstructionSink<'_> {
+        self.sink().local_get((ADDRESSES + operand) as u32).local_get(POSITION).i32_add();
+        self.sink()
     }
 
     /// Moves the position on, and repeats the loop `depth` levels out while it is before the end.
-    fn advance(&mut self, step: usize, depth: u8) -> &mut Self {
-        self.ahead(step).bytes(&[LOCAL_TEE, POSITION as u8, LOCAL_GET, BYTES as u8, I32_LT_U, BR_IF, depth])
+    fn advance(&mut self, step: usize, depth: u32) -> InstructionSink<'_> {
+        self.ahead(step).local_tee(POSITION).local_get(BYTES).i32_lt_u().br_if(depth);
+        self.sink()
     }
+}
+
+/// A module that imports `env.memory`, and exports a [`Function`] as `kernel`.
+fn module_of(function: &wasm_encoder::Function) -> Vec<u8> {
+    let mut types = TypeSection::new();
+    types.ty().function([ValType::I32; 3], []);
+    let memory = MemoryType { minimum: 1, maximum: Some(1 << 16), memory64: false, shared: true, page_size_log2: None };
+    let mut module = Module::new();
+    module
+        .section(&types)
+        .section(ImportSection::new().import("env", "memory", memory))
+        .section(FunctionSection::new().function(0))
+        .section(ExportSection::new().export("kernel", ExportKind::Func, 0))
+        .section(CodeSection::new().function(function));
+    module.finish()
 }
 
 #[derive(Default)]
 struct Emitter {
-    /// 0 for float32 and 1 for float64.
-    wide: usize,
+    /// Whether the lanes are float64, and not float32.
+    is_wide: bool,
     before: Code,
     /// The loop's steps for one stream, and for all of them.
     bodies: [Code; 2],
@@ -216,7 +229,9 @@ impl Emitter {
 
     /// A value that is loaded before the loop, from the address that `before` has pushed.
     fn load_shared(&mut self, offset: usize) -> usize {
-        self.before.access(LOAD_SPLAT[self.wide], offset).with(LOCAL_SET, self.locals);
+        let (mut code, place) = (self.before.sink(), at_offset(offset));
+        if self.is_wide { code.v128_load64_splat(place) } else { code.v128_load32_splat(place) }
+            .local_set(self.locals as u32);
         self.locals += 1;
         SHARED + self.locals - 1
     }
@@ -229,10 +244,10 @@ impl Emitter {
     }
 
     fn constant(&mut self, value: f64) -> usize {
-        let bits = if self.wide == 1 { value.to_bits() } else { (value as f32).to_bits().into() };
+        let bits = if self.is_wide { value.to_bits() } else { (value as f32).to_bits().into() };
         let at = self.pool.iter().position(|&known| known == bits).unwrap_or(self.pool.len());
         if at == self.pool.len() {
-            self.before.with(LOCAL_GET, POOL);
+            self.before.sink().local_get(POOL);
             let local = self.load_shared(8 * at);
             self.pool.push(bits);
             self.constants.push(local);
@@ -242,9 +257,9 @@ impl Emitter {
 
     /// Emits a step on the values `a`, `b` and `c`, and gives its own. For a shift, `b` is the count.
     fn apply(&mut self, basic: Basic, [a, b, c]: [usize; 3]) -> usize {
-        let Some(opcodes) = opcode(basic) else {
+        if !is_instruction(basic) {
             return self.recipe(&Recipe::of(expansion(basic).expect("checked by can_emit")), &[a]);
-        };
+        }
         let (mut arguments, mut arity) = ([a, b, c], basic.arity());
         match basic {
             Basic::MulAdd if !relaxed::is_on() => {
@@ -255,15 +270,17 @@ impl Emitter {
             Basic::Copysign => (arguments, arity) = ([b, a, self.constant(-0.0)], 3),
             _ => {}
         }
-        let (value, opcode) = (self.new_value(), opcodes[self.wide].into());
+        let (value, is_wide) = (self.new_value(), self.is_wide);
         self.each_stream(&|code, stream| {
+            let mut code = code.sink();
             for (at, &argument) in arguments[..arity].iter().enumerate() {
                 match at == 1 && is_shift(basic) {
-                    true => code.with(I32_CONST, argument),
-                    false => code.local(LOCAL_GET, argument, stream),
+                    true => code.i32_const(argument as i32),
+                    false => code.local_get(local(argument, stream)),
                 };
             }
-            code.with(SIMD, opcode).local(LOCAL_SET, value, stream);
+            write_step(&mut code, basic, is_wide);
+            code.local_set(local(value, stream));
         });
         value
     }
@@ -304,11 +321,11 @@ pub struct Emitted {
 #[cold]
 pub fn emit(chain: &Chain, is_single: &[bool], longest: usize) -> Emitted {
     let (inputs, operands) = (is_single.len(), is_single.len() + chain.results.len());
-    let wide = usize::from(chain.dtype == DType::F64);
-    let mut emitter = Emitter { wide, locals: ADDRESSES + operands, ..Emitter::default() };
+    let is_wide = chain.dtype == DType::F64;
+    let mut emitter = Emitter { is_wide, locals: ADDRESSES + operands, ..Emitter::default() };
     let mut values = Vec::new();
     for at in 0..operands {
-        emitter.before.with(LOCAL_GET, OPERANDS).bytes(&[I32_LOAD]).with(2, 4 * at).with(LOCAL_SET, ADDRESSES + at);
+        emitter.before.sink().local_get(OPERANDS).i32_load(at_offset(4 * at)).local_set((ADDRESSES + at) as u32);
         match is_single.get(at) {
             Some(true) => {
                 emitter.before.address(at);
@@ -317,7 +334,7 @@ pub fn emit(chain: &Chain, is_single: &[bool], longest: usize) -> Emitted {
             Some(false) => {
                 let value = emitter.new_value();
                 emitter.each_stream(&|code, stream| {
-                    _ = code.address(at).access(LOAD, 16 * stream).local(LOCAL_SET, value, stream)
+                    _ = code.address(at).v128_load(at_offset(16 * stream)).local_set(local(value, stream))
                 });
                 values.push(value);
             }
@@ -330,30 +347,30 @@ pub fn emit(chain: &Chain, is_single: &[bool], longest: usize) -> Emitted {
     }
 
     // The last, partial vector is stored a word at a time, from a copy that is turned by a word each time.
-    let [single, mut streams] = std::mem::take(&mut emitter.bodies);
+    let [single, streams] = std::mem::take(&mut emitter.bodies);
     let (mut copies, mut partial) = (Code::default(), Code::default());
     let turned: [u8; 16] = std::array::from_fn(|lane| (lane as u8 + 4) % 16);
     for (at, &value) in (inputs..).zip(&chain.results) {
-        let (value, copy) = (values[value], emitter.new_value());
+        let (value, copy) = (values[value], emitter.new_value() as u32);
         emitter.each_stream(&|code, stream| {
-            _ = code.address(at).local(LOCAL_GET, value, stream).access(STORE, 16 * stream)
+            _ = code.address(at).local_get(local(value, stream)).v128_store(at_offset(16 * stream))
         });
-        copies.local(LOCAL_GET, value, 0).with(LOCAL_SET, copy);
-        partial.address(at).with(LOCAL_GET, copy).access(STORE_LANE, 0).bytes(&[0]);
-        partial.with(LOCAL_GET, copy).with(LOCAL_GET, copy).with(SIMD, SHUFFLE).bytes(&turned).with(LOCAL_SET, copy);
+        copies.sink().local_get(local(value, 0)).local_set(copy);
+        partial.address(at).local_get(copy).v128_store32_lane(at_offset(0), 0);
+        partial.sink().local_get(copy).local_get(copy).i8x16_shuffle(turned).local_set(copy);
     }
-    let (mut function, mut section, mut module) = (Code::default(), Code::default(), Code::default());
-    function.with(2, 1 + operands).with(0x7f, emitter.locals - ADDRESSES - operands).bytes(&[0x7b]);
-    function.bytes(&emitter.before.0);
+    let (mut code, [single_stores, stream_stores]) = (emitter.before, emitter.bodies);
     let steps = single.0.len() / 10;
     if longest >= 256 && (12..200).contains(&steps) {
-        streams.bytes(&emitter.bodies[1].0).advance(16 * STREAMS, 1).bytes(&[RETURN, END, END]);
-        function.bytes(&LOOP).if_left(16 * STREAMS).bytes(&streams.0);
+        code.open_loop().if_left(16 * STREAMS).append(&streams).append(&stream_stores);
+        code.advance(16 * STREAMS, 1).return_().end().end();
     }
-    function.bytes(&LOOP).bytes(&single.0).if_left(16).bytes(&emitter.bodies[0].0);
-    function.advance(16, 1).bytes(&[RETURN, END]).bytes(&copies.0).bytes(&[END]);
-    function.bytes(&LOOP).bytes(&partial.0).advance(4, 0).bytes(&[END, END]);
-    section.with(1, function.0.len()).bytes(&function.0);
-    module.bytes(HEADER).with(0x0a, section.0.len()).bytes(&section.0);
-    Emitted { module: module.0, pool: emitter.pool, steps }
+    code.open_loop().append(&single).if_left(16).append(&single_stores).advance(16, 1).return_().end();
+    code.append(&copies).sink().end();
+    code.open_loop().append(&partial).advance(4, 0).end().end();
+    let vectors = emitter.locals - ADDRESSES - operands;
+    let mut function =
+        wasm_encoder::Function::new([(1 + operands as u32, ValType::I32), (vectors as u32, ValType::V128)]);
+    function.raw(code.0);
+    Emitted { module: module_of(&function), pool: emitter.pool, steps }
 }

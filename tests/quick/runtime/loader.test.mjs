@@ -35,11 +35,12 @@ test("without the wasm file, or with an HTML page in its place, the packed copy 
   assertWorks();
 });
 
-test("both packed modules unpack to their files", async () => {
+test("the packed modules unpack to their files", async () => {
   const { code } = transformSync(readFileSync(inRoot("pkg-template/runtime/unpack.ts"), "utf8"), { loader: "ts" });
   const { unpack } = await import(`data:text/javascript,${encodeURIComponent(code)}`);
   for (const [packed, file] of Object.entries({
     "margay_bg.wasm.cjs": "margay.wasm",
+    "formats_bg.wasm.cjs": "formats.wasm",
     "linalg.wasm.cjs": "linalg.wasm",
   })) {
     const [, text] = readFileSync(inRoot("dist/node", packed), "utf8").split('"');
