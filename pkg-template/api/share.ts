@@ -1,4 +1,4 @@
-// Tensors in memory of their own that a user's workers share.
+// Shares a tensor with a user's workers, by moving its elements to a SharedArrayBuffer of their own.
 
 import { blame, ShapeError, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";

@@ -33,7 +33,7 @@ function noteOrigin(op: string, results: readonly Tensor[], firstAge: number): v
   }
 }
 
-/** Their results are arbitrary, or are their arguments as they came. */
+/** These ops are not checked, since they return uninitialised memory or their arguments unchanged. */
 const UNCHECKED = /^(empty|newEmpty|detach|requiresGrad_)/;
 
 function watch(op: string, body: (...values: unknown[]) => unknown, values: unknown[]): unknown {

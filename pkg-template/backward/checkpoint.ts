@@ -1,5 +1,5 @@
-// Gradient checkpointing. The graph is recorded as usual, but its nodes save only their place in line. The first to
-// need its tensor runs the function again, which saves the same tensors in the same order.
+// Gradient checkpointing. The graph is recorded as usual, but its nodes save a sequence number in place of each
+// tensor. The first node that needs a tensor runs the function again, which saves the same tensors in the same order.
 
 import { store } from "../autograd/derivative.js";
 import { alias, detachedAlias, edgeOf, Saved } from "../autograd/graph.js";

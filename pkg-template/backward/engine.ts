@@ -18,13 +18,13 @@ import { type Layout, sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import { checkGradients } from "./anomaly.js";
 
-/** What a pass is for. */
+/** The settings of one backward pass, and what it does with the gradients. */
 export interface Pass {
   /** Whether gradients get graphs of their own. */
   readonly createGraph: boolean;
   /** Whether what the nodes saved survives the pass. */
   readonly retainGraph: boolean;
-  /** Whether the pass is after this node's gradients. Only the nodes that lead to such a one run. */
+  /** Whether the caller wants this node's gradients. Only the nodes that lead to a wanted one run. */
   wants(node: Node): boolean;
   /** Takes a wanted node's gradients, which are disposed afterwards; `alias` and `accumulateGrad` hold on to one. */
   receive(node: Node, grads: Grads): void;
@@ -79,12 +79,12 @@ const isNeeded = (visit: Visit | undefined): boolean => visit !== undefined && (
 /** Whether a gradient may be changed in place or adopted: nothing else can see its storage, which it fills in order. */
 function isExclusive(grad: Tensor): boolean {
   const storage = storageOf(grad);
-  // Several batched storages may stand for one.
+  // Inside `vmap`, several storages may share the same bytes.
   if (mode.recording || mode.batching !== null) return false;
   return storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
 }
 
-/** The engine's own holder of a gradient. */
+/** A new tensor over a gradient's storage, which the pass may dispose without affecting the caller's. */
 const hold = (grad: Tensor): Tensor => (mode.recording ? alias(grad) : detachedAlias(grad));
 
 /** Sums a gradient over the dims that its tensor was broadcast along, and casts it. */
@@ -105,7 +105,7 @@ function addGrad({ node, grads }: Visit, slot: number, raw: Tensor): void {
 
 /** Adds one of the engine's gradients to a tensor's `grad`, without a copy where it can. */
 export function accumulateGrad(tensor: Tensor, given: Tensor): void {
-  // A single value on the CPU may have met tensors on the GPU.
+  // A 0-d CPU tensor may be an operand of a GPU op, so its gradient may arrive on the other device.
   const { device } = tensor._storage ?? storageOf(given);
   const near = device === storageOf(given).device ? given : move(given, device);
   const [old, grad] = [peekGrad(tensor), mode.recording ? near : placement.alike(near, tensor)];
@@ -188,7 +188,7 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
   else around(run);
 }
 
-/** Ones like a root. If a fault on the GPU has spoilt the root, they are spoilt too, and with them every gradient. */
+/** Ones in the shape of a root. They depend on it, so a GPU error in the root is reported by every gradient too. */
 export function onesFor(root: Tensor): Tensor {
   return scoped(() => {
     backend.current?.dependOn(root);

@@ -10,7 +10,7 @@ import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { Tensor } from "../tensor/tensor.js";
 
-/** A place in the graph: a node, and which of its results. */
+/** An edge of the autograd graph: a node, and the index of one of its results. */
 export type Edge = readonly [node: Node, slot: number];
 
 export const edgeTo = (tensor: Tensor): Edge[] =>

@@ -1,7 +1,7 @@
 // Makes the second run of a checkpoint's function compute what the first did, or fail.
 //
 // The function closes over tensors and variables that may change between the two runs, and it may write to tensors, as
-// a batch norm does to its statistics. So the first run's ops are logged, and the second run's are held against the log.
+// a batch norm does to its statistics. So the first run's ops are logged, and the second run's are compared with the log.
 import { AutogradError, showShape } from "../errors.js";
 import { table } from "../generated/table.js";
 import { clock } from "../runtime/block.js";
@@ -49,7 +49,7 @@ function describe(op: Primitive, inputs: Inputs, attributes: readonly unknown[])
   return `${op.name}(${op.script === null ? [...numbers, ...attributes] : numbers})`;
 }
 
-/** What second runs have computed. To an inner checkpoint, such a storage stands for its twin from the first run. */
+/** What second runs have computed. An inner checkpoint treats each as the matching storage of the first run. */
 const recomputed = new WeakSet<Storage>();
 
 export class RunLog {

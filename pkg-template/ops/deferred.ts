@@ -10,7 +10,7 @@ export function provide(all: Bodies): void {
   bodies = all;
 }
 
-/** Stands in for the function with a name. */
+/** A function that loads `margay/linalg` if it can, and then calls the op of this name. */
 export const deferred =
   (name: string) =>
   (...values: unknown[]): unknown => {

@@ -123,7 +123,7 @@ export function upload(data: TensorData, options: TensorOptions = {}, wraps = fa
   );
 }
 
-/** Applies the options that every way of making a tensor has, to one that nobody else has seen. */
+/** Applies `device`, `requiresGrad` and `name` to a new tensor. Moving it to a device disposes the original. */
 export function applyOptions(made: Tensor, { device, requiresGrad, name }: CreationOptions = {}): Tensor {
   const wanted = device ?? placement.device;
   const tensor = wanted === storageOf(made).device ? made : copyTo(made, wanted);

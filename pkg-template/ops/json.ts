@@ -29,7 +29,7 @@ export function bytesOf(source: Bytes): Uint8Array {
   throw new ValueError(`expected an ArrayBuffer or a view of one, not ${showValue(source)}`);
 }
 
-/** A tensor from bytes that are exactly enough. */
+/** A tensor from the raw bytes of all its elements. */
 function fromRaw(bytes: Uint8Array, shape: readonly number[], { name }: DTypeInfo): Tensor {
   // Kernels count on a bool being 0 or 1.
   return convert(fromBytes(bytes, shape, name === "bool" ? "uint8" : name), name);
@@ -142,7 +142,7 @@ function unspell(value: unknown, at: number, { isFloat, kind, bits, name }: DTyp
 
 export function jsonOf(tensor: Tensor): TensorJSON {
   const { dtype, shape } = tensor;
-  // Quantised elements would not give their blocks back.
+  // Quantising the listed values again would not reproduce the stored blocks.
   const data =
     tensor._layout.info.blockSize > 1 ? Array.from(toBytes(tensor)) : withPairs(tensor, flatValues).map(spell);
   return { format: JSON_FORMAT, version: VERSION, dtype, shape: [...shape], data };

@@ -17,7 +17,7 @@ import { Tensor } from "../tensor/tensor.js";
 export const isList = (value: unknown): value is ArrayLike<unknown> =>
   Array.isArray(value) || dtypeOfArray(value) !== undefined;
 
-/** What a new tensor asks of its data. Only an element outside `least` to `most` needs `check`, which may refuse it. */
+/** The numbers that a new tensor accepts. Only an element outside `least` to `most` needs `check`, which may refuse it. */
 interface Admission {
   readonly least: number;
   readonly most: number;

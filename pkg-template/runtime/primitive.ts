@@ -34,7 +34,7 @@ export class Primitive<Attributes extends readonly unknown[] = readonly unknown[
   readonly kinds: readonly Kind[];
   /** Whether it is `lt`, `eq` or another comparison. */
   readonly compares: boolean;
-  /** Set by `autograd/derivatives`; `null` for an op whose result never needs a gradient. */
+  /** Set by the files in `derivatives`; `null` for an op whose result never needs a gradient. */
   derivative: Derivative<Attributes> | null | undefined = undefined;
 
   /** Set for an op whose kernel is outside the core, which has no id. */

@@ -40,7 +40,7 @@ export function uninitialised(shape: readonly number[], dtype: DType): Tensor {
   return create(checkedLayout(dtypeInfo(dtype), shape));
 }
 
-/** A new tensor whose storage is a copy of some bytes, which are exactly enough. */
+/** A new tensor whose storage is a copy of `bytes`. The caller has checked that their length fits the shape. */
 export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtype: DType): Tensor {
   const layout = checkedLayout(dtypeInfo(dtype), shape);
   return create(
@@ -49,7 +49,7 @@ export function fromBytes(bytes: ArrayBufferView, shape: readonly number[], dtyp
   );
 }
 
-/** Casts a tensor that nobody else has seen. */
+/** Casts a temporary tensor, and disposes it if that makes a copy. */
 export function convert(tensor: Tensor, dtype: DType): Tensor {
   if (tensor.dtype === dtype) return tensor;
   try {

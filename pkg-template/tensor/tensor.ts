@@ -283,7 +283,7 @@ function refuseDisposed({ name, dtype, shape }: Tensor): never {
   );
 }
 
-/** @internal A new holder of a storage, outside the graph and outside every scope. */
+/** @internal A new tensor over an existing storage. It has no autograd history, and no scope disposes it. */
 export function handle(storage: Storage, layout: Layout, offset: number): Tensor {
   const tensor = new Tensor(storage, layout);
   tensor._offset = offset;

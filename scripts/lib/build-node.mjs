@@ -1,5 +1,6 @@
 // `dist/node`: CommonJS behind thin wrappers, so that `require` and `import` share one instance on any Node 20.
 // The main entry is one bundle. Each other entry has its own, and takes the modules that they share from the main one.
+// Rolldown's own CommonJS chunks are not used, since they made the import a fifth slower and a small op twice as slow.
 import { copyFileSync } from "node:fs";
 import { basename, relative } from "node:path";
 import { build } from "esbuild";

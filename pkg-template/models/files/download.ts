@@ -2,7 +2,7 @@
 import { FileError } from "../../index.js";
 import { messageOf, show } from "../options.js";
 import { send, variable } from "./host.js";
-import type { Draft, Reply, Slot, Stored } from "./types.js";
+import type { CacheEntry, Draft, Reply, Stored } from "./types.js";
 
 export interface Transfer {
   /** Only requests to this origin carry the token. */
@@ -92,14 +92,14 @@ class Download {
 
   constructor(
     private readonly url: URL,
-    private readonly slot: Slot,
+    private readonly entry: CacheEntry,
     private readonly transfer: Transfer,
   ) {}
 
   async run(): Promise<Stored> {
     try {
       this.isStale = this.transfer.refresh;
-      this.draft = this.isStale ? undefined : await this.slot.resume();
+      this.draft = this.isStale ? undefined : await this.entry.resume();
       for (let failures = 0, best = this.draft?.size ?? 0; ; ) {
         try {
           return await this.attempt();
@@ -218,15 +218,15 @@ class Download {
     if (header("content-type")?.startsWith("text/html")) {
       throw new Absent(`${showUrl(this.url)} gave an HTML page in place of the file`, false);
     }
-    if (this.isStale) await this.slot.clear();
+    if (this.isStale) await this.entry.clear();
     this.isStale = false;
     if (tag === undefined || tag !== this.draft?.version) await this.dropDraft();
-    this.draft ??= await this.slot.begin(tag);
+    this.draft ??= await this.entry.begin(tag);
     const length = (!isEncoded && Number(header("content-length"))) || undefined;
     return { draft: this.draft, from: 0, total: this.size ?? length };
   }
 }
 
-/** Downloads a file into its slot, from where an earlier try stopped. */
-export const download = (url: URL, slot: Slot, transfer: Transfer): Promise<Stored> =>
-  new Download(url, slot, transfer).run();
+/** Downloads a file into its entry, from where an earlier try stopped. */
+export const download = (url: URL, entry: CacheEntry, transfer: Transfer): Promise<Stored> =>
+  new Download(url, entry, transfer).run();

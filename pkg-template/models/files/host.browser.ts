@@ -34,7 +34,7 @@ interface Listing {
 }
 
 /** Where there is no Cache API or no room, files stay in memory, and the next visit downloads them again. */
-export const slotFor: typeof Node.slotFor = async (url, cacheDir) => {
+export const cacheEntryFor: typeof Node.cacheEntryFor = async (url, cacheDir) => {
   const cache = await globalThis.caches?.open(cacheDir ?? "margay").catch(() => undefined);
   const prefix = `${url.origin}${url.pathname}?${encodeURIComponent(url.search)}&`;
   const pieceKey = (version: string | undefined, at: number) => `${prefix}${encodeURIComponent(version ?? "")}&${at}`;

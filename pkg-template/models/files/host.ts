@@ -5,7 +5,7 @@ import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile 
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Draft, Slot, Stored } from "./types.js";
+import type { CacheEntry, Draft, Stored } from "./types.js";
 
 export { setImmediate as nextTask } from "node:timers/promises";
 export { send } from "./http.js";
@@ -85,7 +85,7 @@ const ABANDONED_MS = 600_000;
 
 const asName = (text: string, length: number): string => text.replace(/[^\w.-]+/g, "--").slice(-length);
 
-export async function slotFor(url: URL, cacheDir: string | undefined): Promise<Slot> {
+export async function cacheEntryFor(url: URL, cacheDir: string | undefined): Promise<CacheEntry> {
   const root =
     cacheDir ?? variable("MARGAY_CACHE") ?? join(variable("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "margay");
   const [, above, last] = /^(.*)\/(.*)$/.exec(url.pathname) as string[];

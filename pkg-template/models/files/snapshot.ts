@@ -1,5 +1,5 @@
 // Keeps a model's files to one commit, although its branch may move between their downloads.
-import { readText, slotFor } from "./host.js";
+import { cacheEntryFor, readText } from "./host.js";
 
 /** The cache's note of a model: the commit, and then the address of each file that came from it. */
 type Note = [commit: string, ...files: string[]];
@@ -17,20 +17,20 @@ export class Snapshot {
 
   /** Takes the commit at which the hub would serve a file. Gives another address if it is not the model's commit. */
   async pin(url: URL, commit: string): Promise<URL | undefined> {
-    const slot = await slotFor(this.name, this.cacheDir);
+    const entry = await cacheEntryFor(this.name, this.cacheDir);
     if (this.note === undefined) {
-      const stored = await slot.find();
+      const stored = await entry.find();
       const text = stored ? await readText(stored).catch(() => "") : "";
       const [noted = commit, ...files] = text.split("\n").filter(Boolean);
       const isOutdated = this.refresh && noted !== commit;
       // All go now, or a refresh that is cut short would leave files of two commits.
-      for (const file of isOutdated ? files : []) await (await slotFor(new URL(file), this.cacheDir)).clear();
+      for (const file of isOutdated ? files : []) await (await cacheEntryFor(new URL(file), this.cacheDir)).clear();
       this.note = isOutdated ? [commit] : [noted, ...files];
     }
     if (!this.note.includes(url.href)) {
       this.note.push(url.href);
-      await slot.clear();
-      const draft = await slot.begin(undefined);
+      await entry.clear();
+      const draft = await entry.begin(undefined);
       await draft.append(new TextEncoder().encode(this.note.join("\n")));
       // Another load of this model may be replacing the note too.
       await draft.finish(undefined).catch(() => {});

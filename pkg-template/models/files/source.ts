@@ -3,7 +3,7 @@ import { FileError, MargayError, ValueError } from "../../index.js";
 import { isBlob, isError, isUrl } from "../../realms.js";
 import { CALLBACK, isRecord, messageOf, SIGNAL, SWITCH, show, TEXT } from "../options.js";
 import { Absent, download, showUrl } from "./download.js";
-import { baseUrl, findLocal, readText, showStatus, sizeOf, slotFor, variable } from "./host.js";
+import { baseUrl, cacheEntryFor, findLocal, readText, showStatus, sizeOf, variable } from "./host.js";
 import { Settings } from "./settings.js";
 import { Snapshot } from "./snapshot.js";
 import type { Stored } from "./types.js";
@@ -176,19 +176,19 @@ export class Files {
 
   private async fetch(file: string, url: URL, isOptional: boolean): Promise<Found | undefined> {
     const { cacheDir, refresh, signal, token = variable("HF_TOKEN"), onProgress = showProgress } = this.options;
-    const slot = await slotFor(url, cacheDir);
-    const cached = refresh ? undefined : await slot.find();
+    const entry = await cacheEntryFor(url, cacheDir);
+    const cached = refresh ? undefined : await entry.find();
     if (cached === null && isOptional) return undefined;
     const report = (loaded: number, total: number | undefined) => onProgress({ file, loaded, total });
     const pin = (commit: string) => this.snapshot?.pin(url, commit);
     try {
       const transfer = { hub: this.hub.origin, token: token?.trim(), signal, refresh, report, pin };
-      const stored = cached ?? (await download(url, slot, transfer));
-      return { stored, label: showUrl(url), evict: slot.clear };
+      const stored = cached ?? (await download(url, entry, transfer));
+      return { stored, label: showUrl(url), evict: entry.clear };
     } catch (error) {
       if (!(error instanceof Absent && isOptional && (error.isSure || !WEIGHTS_FILE.test(file)))) throw error;
-      if (refresh) await slot.clear();
-      if (error.isSure) await slot.markAbsent();
+      if (refresh) await entry.clear();
+      if (error.isSure) await entry.markAbsent();
       return undefined;
     } finally {
       if (!cached && onProgress === showProgress) showStatus("");

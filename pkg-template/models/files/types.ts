@@ -23,7 +23,7 @@ export interface Draft {
 }
 
 /** One URL's place in the cache. */
-export interface Slot {
+export interface CacheEntry {
   /** The file; `null` if the server is known not to have it; `undefined` if it has to be asked. */
   find(): Promise<Stored | null | undefined>;
   /** What an interrupted download left. */

@@ -31,11 +31,11 @@ const DECODER =
 /** A layer that takes and gives one tensor. */
 export type Layer = Module & { forward(input: Tensor): Tensor };
 
-type Block = Settings<typeof BLOCK>;
+type BlockSettings = Settings<typeof BLOCK>;
 
-const attentionFor = ({ dModel, nhead, dropout, bias, batchFirst, device, dtype }: Block): MultiheadAttention =>
+const attentionFor = ({ dModel, nhead, dropout, bias, batchFirst, device, dtype }: BlockSettings): MultiheadAttention =>
   new MultiheadAttention(dModel, nhead, { dropout, bias, batchFirst, device, dtype });
-const normFor = ({ dModel, layerNormEps: eps, bias, device, dtype }: Block): LayerNorm =>
+const normFor = ({ dModel, layerNormEps: eps, bias, device, dtype }: BlockSettings): LayerNorm =>
   new LayerNorm(dModel, { eps, bias, device, dtype });
 
 /** Self-attention and a two-layer network, each added to its input. Norms follow them, or with `normFirst` lead. */
@@ -52,7 +52,7 @@ export abstract class TransformerBlock extends Module {
   declare activation: (input: Tensor) => Tensor;
 
   /** @internal All that follows the attention, in PyTorch's order, for this many residual branches. */
-  protected _build(settings: Block, branches: number): void {
+  protected _build(settings: BlockSettings, branches: number): void {
     const { dModel, dimFeedforward, dropout, activation, bias, device, dtype } = settings;
     this.linear1 = new Linear(dModel, dimFeedforward, { bias, device, dtype });
     this.dropout = new Dropout(dropout);
