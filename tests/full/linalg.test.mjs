@@ -6,7 +6,7 @@ test("a page has complex tensors at once, and linalg, fft and special once it im
   const { square, message, results } = await inChromium(async (m) => {
     const square = m.complex(m.zeros([]), m.ones([])).square().val();
     const message = await (async () => m.linalg.det(m.eye(2)))().catch(String);
-    await import("/dist/browser/linalg.js");
+    await import("/dist/modules/linalg/index.js");
     const results = [
       m.linalg.solve(
         [

@@ -1,7 +1,6 @@
 // The WebGPU backend is a file of its own, which a page downloads only when `init` has a GPU to use.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { basename } from "node:path";
 import { test } from "node:test";
 import { inRoot } from "../../scripts/lib/steps.mjs";
 import { withGpuPage } from "../support/webgpu.mjs";
@@ -12,7 +11,7 @@ const GPU_CODE = /@compute|createBindGroup|copyBufferToBuffer/;
 /** The files of the package that a page has fetched. */
 async function fetchedBy(page) {
   const urls = await page.evaluate(() => performance.getEntriesByType("resource").map(({ name }) => name));
-  return urls.filter((url) => url.includes("/dist/browser/")).map((url) => basename(new URL(url).pathname));
+  return urls.filter((url) => url.includes("/dist/")).map((url) => new URL(url).pathname);
 }
 
 /** Calls `init`, takes a training step, and gives the device of the gradient, or the error of `init`. */
@@ -31,12 +30,12 @@ test("a page that stays on the CPU downloads nothing of the GPU's", () =>
     // The only adapter is a software one, which `init` passes over.
     assert.deepEqual(await train(page, {}), ["cpu", 3]);
     const before = await fetchedBy(page);
-    assert.ok(before.includes("index.js"));
-    for (const file of before) assert.doesNotMatch(readFileSync(inRoot("dist/browser", file), "utf8"), GPU_CODE, file);
+    assert.ok(before.includes("/dist/modules/index.js"));
+    for (const file of before) assert.doesNotMatch(readFileSync(inRoot(file), "utf8"), GPU_CODE, file);
     assert.doesNotMatch(readFileSync(inRoot("dist/node/margay.wasm"), "latin1"), GPU_CODE);
 
     assert.deepEqual(await train(page, { device: "webgpu" }), ["webgpu", 3]);
-    assert.deepEqual((await fetchedBy(page)).slice(before.length), ["webgpu.js"]);
+    assert.deepEqual((await fetchedBy(page)).slice(before.length), ["/dist/browser/webgpu.js"]);
   }));
 
 // A bundler may turn such an import into one of the application's entry, which may be waiting for `init`.
