@@ -87,7 +87,8 @@ function keysOf(object) {
   const keys = [];
   for (let at = object; !/^(Object|Function|Error|EventTarget)$/.test(builtIn(at)); at = Object.getPrototypeOf(at))
     keys.push(...Object.getOwnPropertyNames(at));
-  return keys.filter((key) => !/^(_|(constructor|prototype|length|name)$)/.test(key));
+  // A tensor has an undefined `then`, so that `await` does not reach the trap for misspelt names.
+  return keys.filter((key) => !/^(_|(constructor|prototype|length|name|then)$)/.test(key));
 }
 
 const builtIn = (object) =>
