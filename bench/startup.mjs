@@ -53,7 +53,14 @@ function timeFirstResult(name) {
 /** The whole library bundled and minified, and its wasm. */
 function downloadBytes({ page, wasm }) {
   const contents = page.map((entry, at) => `export * as part${at} from "${entry}";`).join("\n");
-  const options = { bundle: true, minify: true, format: "esm", write: false, external: ["node:*"], logLevel: "error" };
+  const options = {
+    bundle: true,
+    minify: true,
+    format: "esm",
+    write: false,
+    external: ["node:*", "*/webgpu.js"],
+    logLevel: "error",
+  };
   const [bundle] = buildSync({ stdin: { contents, resolveDir: here }, ...options }).outputFiles;
   const files = [bundle.contents, ...(wasm ? [readFileSync(`${here}node_modules/${wasm}`)] : [])];
   return files.reduce((bytes, file) => bytes + gzipSync(file, { level: 9 }).length, 0);

@@ -11,6 +11,14 @@ import { inRoot, writeFile } from "./steps.mjs";
 const OWN = ["pkg-template/webgpu/", "pkg-template/generated/webgpu"].map((start) => inRoot(start));
 const SHARED = "shared:";
 
+/**
+ * How a bundler's copy of margay loads the file. Vite 7 refuses to build a worker that has a second chunk, so a Vite
+ * build, which sets `import.meta.env.PROD`, takes the file as an asset instead.
+ */
+const BUNDLED_IMPORT = `(import.meta.env?.PROD
+  ? import(/* @vite-ignore */ /* webpackIgnore: true */ new URL("../../browser/webgpu.js", import.meta.url).href)
+  : import("../../browser/webgpu.js"))`;
+
 /** Gives each import that leaves the backend to `resolve`, as an absolute path. */
 const redirecting = (resolve) => ({
   name: "shared-modules",
@@ -73,7 +81,7 @@ export async function bundleWebgpu(browserOptions) {
     `export const loadWebgpu = async () => (await import("./webgpu.js")).default([${values}]);`,
   ].join("\n");
   const unbundled = contents.replaceAll(inRoot("pkg-template").replaceAll(sep, "/"), "..");
-  writeFile("dist/modules/device/load-webgpu.js", unbundled.replace("./webgpu.js", "../../browser/webgpu.js"));
+  writeFile("dist/modules/device/load-webgpu.js", unbundled.replace('import("./webgpu.js")', BUNDLED_IMPORT));
   return {
     name: "load-webgpu",
     setup(plugin) {

@@ -12,7 +12,16 @@ import { serve, tool } from "./browsers.mjs";
 import { env, run, scratch, sharedProject, startServer } from "./project.mjs";
 
 const VITE = inRoot("node_modules/vite/bin/vite.js");
+const VITE_7 = inRoot("tests/full/hosts/node_modules/vite-7/bin/vite.js");
 const ANSWER = ["webgpu", 12];
+
+const IN_WORKER = `import * as m from "margay";
+m.init({ device: "webgpu" }).then(async () => {
+  const sum = m.arange(4).float().mul(2).sum();
+  postMessage([sum.device, ...(await sum.data())]);
+});`;
+const STARTS_WORKER = `const worker = new Worker(new URL("./worker.mjs", import.meta.url), { type: "module" });
+worker.onmessage = ({ data }) => (globalThis.outcome = data);`;
 
 const newOutput = () => mkdtempSync(join(scratch, "output-"));
 
@@ -41,6 +50,14 @@ test("WebGPU loads in Vite's dev server", async (t) => {
 test("WebGPU loads in Vite's build", async (t) => {
   const site = await newSite();
   await run(site, process.execPath, [VITE, "build"]);
+  await assertRuns(await serve(t, join(site, "dist")));
+});
+
+test("WebGPU loads in a worker that Vite 7 has built", async (t) => {
+  const site = await newSite();
+  writeFileSync(join(site, "worker.mjs"), IN_WORKER);
+  writeFileSync(join(site, "gpu.mjs"), STARTS_WORKER);
+  await run(site, process.execPath, [VITE_7, "build"]);
   await assertRuns(await serve(t, join(site, "dist")));
 });
 
