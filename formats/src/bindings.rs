@@ -109,13 +109,6 @@ pub fn local_header_bytes(start: &[u8]) -> Thrown<u32> {
     Ok(zip::local_header_bytes(start)?)
 }
 
-/// What `"npy"` or `"safetensors"` calls a dtype, if it has it.
-#[wasm_bindgen(js_name = dtypeCode, unchecked_return_type = "string | undefined")]
-pub fn dtype_code(format: &str, dtype: &str) -> JsValue {
-    let code = if format == "npy" { npy::code_of(dtype) } else { safetensors::code_of(dtype) };
-    code.map_or(JsValue::UNDEFINED, JsValue::from_str)
-}
-
 #[wasm_bindgen(js_name = swapBytes)]
 pub fn swap_bytes(bytes: &Uint8Array, width: usize) {
     in_pieces(bytes, &mut |copy, piece| {

@@ -1,5 +1,7 @@
 // Lays tensors out as safetensors, `.npy` and `.npz`. The elements go out from where they lie.
+
 import { DTypeError, ValueError } from "../errors.js";
+import { FILE_CODES } from "../generated/file-codes.js";
 import { toBytes } from "../ops/json.js";
 import { withElements } from "../tensor/output.js";
 import type { Tensor } from "../tensor/tensor.js";
@@ -43,7 +45,7 @@ function writeElements(tensor: Tensor, write: Write): void {
  * written as they lie in memory, a byte each, which the format has no name for.
  */
 function safetensorsCode({ dtype, shape }: Tensor): string | undefined {
-  const code = parsers().dtypeCode("safetensors", dtype);
+  const code = FILE_CODES.safetensors[dtype];
   return code?.startsWith("F6_") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
 }
 
@@ -72,7 +74,7 @@ export function writeSafetensors(tensors: Named, metadata: object, state: unknow
 
 export function writeNpy(name: string, tensor: Tensor, write: Write): void {
   const { dtype, shape } = tensor;
-  const code = parsers().dtypeCode("npy", dtype);
+  const code = FILE_CODES.npy[dtype];
   if (code === undefined)
     throw new DTypeError(`NumPy has no ${dtype}; cast ${quoted(name)}, or save it as safetensors`);
   const descr = (tensor._layout.info.bits === 8 ? "|" : "<") + code;

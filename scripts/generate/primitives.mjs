@@ -56,7 +56,7 @@ function readTables() {
       return { name: camelCase(name), kind, type: TYPES[text] ?? kind.map((choice) => `"${choice}"`).join(" | ") };
     }),
   }));
-  return { ops, dtypes: tables.dtypes };
+  return { ops, dtypes: tables.dtypes, codes: tables.codes };
 }
 
 const attributeParameters = (op) => op.attributes.map(({ name, type }) => `${name}: ${type}`);
@@ -99,7 +99,7 @@ function coreMethod(op) {
 }
 
 export function generatePrimitives() {
-  const { ops, dtypes: real } = readTables();
+  const { ops, dtypes: real, codes } = readTables();
   // The core knows nothing of these two: see `pkg-template/complex/lower.ts`.
   const dtypes = [...real, ...[64, 128].map((bits) => ({ name: `complex${bits}`, bits, kind: "complex", block: 1 }))];
   const rows = dtypes.map(({ name, bits, kind, block }) => `  ["${name}", ${bits}, "${kind}", ${block}],`);
@@ -109,6 +109,11 @@ export function generatePrimitives() {
 
 /** @internal The name, the bits in storage, the kind and the block size of each dtype, by id. */
 export const DTYPES: readonly [DType, number, "bool" | "int" | "uint" | "float" | "complex", number][] = [\n${rows.join("\n")}\n];\n`,
+  );
+  writeFile(
+    "pkg-template/generated/file-codes.ts",
+    `${HEADER}/** What each file format calls the dtypes that it has. */
+export const FILE_CODES: Record<"npy" | "safetensors", Partial<Record<string, string>>> = ${JSON.stringify(codes)};\n`,
   );
   writeFile(
     "pkg-template/generated/table.ts",

@@ -89,7 +89,7 @@ export const buildFormats = ({ quick }) => buildSideModule("The formats module",
 
 /** The op table and the dtype table as JSON, from which the TypeScript bindings are generated. */
 export function buildTables() {
-  return step("The tables", { inputs: CORE_INPUTS, outputs: [TABLES_FILE] }, () => {
+  return step("The tables", { inputs: [...CORE_INPUTS, "formats"], outputs: [TABLES_FILE] }, () => {
     requireRust();
     writeFile(TABLES_FILE, capture("cargo", ["run", "--quiet", "--locked", "--package=tables"]));
   });

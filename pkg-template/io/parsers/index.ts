@@ -1,4 +1,4 @@
-// The wasm module of the `formats` crate, which starts when a file is first read or written.
+// The wasm module of the `formats` crate, which starts when a file is first read, or an npz archive written.
 import { OutOfMemoryError } from "../../errors.js";
 import * as bindings from "../../generated/formats.js";
 import { whyNoMemory } from "../../runtime/address-space.js";

@@ -68,6 +68,21 @@ test("under ulimit -v, an import that cannot reserve its memory says why, and th
   assert.deepEqual([product, determinant], [400, 1]);
 });
 
+test("with room for one wasm memory, a checkpoint is saved, and loading it names the remedy", onLinux, () => {
+  const script = `const m = require("margay");
+    const bytes = m.save({ weight: m.ones([2]) }, { format: "safetensors" });
+    try {
+      console.log(m.load(bytes).weight.sum().item());
+    } catch (error) {
+      console.log(String(error));
+    }`;
+  const afterImport = Number(within("unlimited", [], `require("margay"); console.log(${RESERVED})`));
+  assert.match(
+    within(afterImport + 1e6, [], script),
+    /^OutOfMemoryError: load: .*ulimit -v.*--disable-wasm-trap-handler/,
+  );
+});
+
 test("under ulimit -v, only the workers that fit are started", onLinux, () => {
   const afterImport = Number(within("unlimited", [], `require("margay"); console.log(${RESERVED})`));
   const { threads, reason, product, determinant } = JSON.parse(within(afterImport + 1e6, [], WORK));

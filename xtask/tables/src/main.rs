@@ -2,6 +2,7 @@
 
 use margay::dtype::{DType, Encoding};
 use margay::ops::{Exposure, FAMILIES};
+use margay_formats::{npy, safetensors};
 use serde_json::{Value, json};
 
 fn ops() -> Value {
@@ -42,6 +43,13 @@ fn dtypes() -> Value {
     entries.collect()
 }
 
+/// What a file format calls each dtype that it has. Saving then needs no second wasm memory, which may be refused.
+fn codes(code_of: fn(&str) -> Option<&'static str>) -> Value {
+    let names = DType::ALL.iter().map(|dtype| dtype.name()).chain(["complex64", "complex128"]);
+    names.filter_map(|name| Some((name, code_of(name)?))).collect()
+}
+
 fn main() {
-    println!("{}", json!({ "ops": ops(), "dtypes": dtypes() }));
+    let codes = json!({ "npy": codes(npy::code_of), "safetensors": codes(safetensors::code_of) });
+    println!("{}", json!({ "ops": ops(), "dtypes": dtypes(), "codes": codes }));
 }
