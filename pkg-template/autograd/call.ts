@@ -5,6 +5,7 @@ import { execute, executeInPlace } from "../runtime/dispatch.js";
 import { executeView, type Inputs, plan } from "../runtime/frame.js";
 import { comparedExactly } from "../runtime/integer-scalars.js";
 import type { Primitive } from "../runtime/primitive.js";
+import { updating } from "../runtime/updating.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
@@ -128,7 +129,9 @@ export function callInPlace<A extends readonly unknown[]>(
   plan(op, inputs, attributes, true);
   const saves = op.derivative?.saves(inputs.map((input) => input instanceof Tensor && requiresGrad(input))) ?? 0;
   const savesTarget = inputs.some((input, at) => input === target && (saves & (1 << at)) !== 0);
-  return assign(target, call(op, savesTarget ? withCopyOf(target, inputs) : inputs, attributes));
+  return updating(target, () =>
+    assign(target, call(op, savesTarget ? withCopyOf(target, inputs) : inputs, attributes)),
+  );
 }
 
 /** Writes an op's result into a tensor that must have its shape, and at least its category of dtype. */
@@ -145,5 +148,7 @@ export function writeResult(target: Tensor, result: Tensor): Tensor {
 /** The in-place form of any op whose first argument and result have one shape. */
 export function applyInPlace(op: (...values: unknown[]) => Tensor, values: unknown[]): Tensor {
   const target = values[0] as Tensor;
-  return writeResult(target, op(...(recordsWrite(target, values) ? withCopyOf(target, values) : values)));
+  return updating(target, () =>
+    writeResult(target, op(...(recordsWrite(target, values) ? withCopyOf(target, values) : values))),
+  );
 }

@@ -4,6 +4,7 @@ import { assign, callInPlace } from "../autograd/call.js";
 import { IndexError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { deferral } from "../runtime/deferral.js";
+import { updating } from "../runtime/updating.js";
 import { sameShape } from "../tensor/layout.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
@@ -109,7 +110,7 @@ function writeMasked(target: Tensor, mask: Tensor, values: Tensor, accumulate: b
     source = P.expand(source, rest);
   }
   const picked = P.reshape(mask, [...mask.shape, ...rest.map(() => 1)]);
-  return assign(target, P.where(picked, accumulate ? P.add(target, source) : source, target));
+  return updating(target, () => assign(target, P.where(picked, accumulate ? P.add(target, source) : source, target)));
 }
 
 /** Writes or adds `values`, broadcast and cast, in place at the elements that a list picks. Of equal indices, the last wins. */
@@ -124,9 +125,11 @@ export function writeAt(target: Tensor, list: IndexList, values: Operand, accumu
   if (added < 0 || source.shape.some((size, at) => size !== 1 && size !== shape[added + at]))
     throw new ShapeError(`cannot broadcast values of shape ${showShape(source.shape)} to ${showShape(shape)}`);
   const slices = P.reshape(P.expand(source, shape), spliced(joined, dim, dim + 1, [index.numel]));
-  const flat = P.reshape(view, joined);
-  callInPlace(accumulate ? P.table.indexAdd : P.table.indexCopy, [flat, index, slices], [dim]);
-  if (flat._storage !== target._storage) assign(view, P.view(flat, view.shape));
+  updating(view, () => {
+    const flat = P.reshape(view, joined);
+    callInPlace(accumulate ? P.table.indexAdd : P.table.indexCopy, [flat, index, slices], [dim]);
+    if (flat._storage !== target._storage) assign(view, P.view(flat, view.shape));
+  });
   return target;
 }
 

@@ -6,9 +6,11 @@ import { mode } from "../autograd/mode.js";
 import { AutogradError, named, showValue, ValueError } from "../errors.js";
 import { unscoped } from "../runtime/scope.js";
 import { synchronous } from "../runtime/synchronous.js";
+import { updating } from "../runtime/updating.js";
 import { flatValues, lendElements } from "../tensor/output.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Callable, DType, NumberArray, Scalar } from "../types.js";
+import { clone } from "./convert.js";
 import { upload } from "./from-data.js";
 
 /**
@@ -37,7 +39,7 @@ export function map(input: Tensor, fn: (value: number, index: number) => Scalar,
 export function apply_(input: Tensor, fn: (value: number, index: number) => Scalar): Tensor {
   if (mode.recording && requiresGrad(input))
     throw new AutogradError("a function has no gradient; detach() the tensor, or do it inside noGrad(() => ...)");
-  return assign(input, map(input, fn));
+  return updating(input, () => assign(input, map(clone(input), fn)));
 }
 
 /** Not an op, since it must open no scope: the tensors that `fn` makes are the caller's. */

@@ -1,10 +1,12 @@
 // Writing at indices or under a mask. Each op has a form that changes its input and one that changes a copy.
+
 import { assign, call, callInPlace } from "../autograd/call.js";
 import { type Context, type Derivative, joint, record } from "../autograd/derivative.js";
 import { withRecording } from "../autograd/mode.js";
 import type { Grads } from "../autograd/node.js";
 import { ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { updating } from "../runtime/updating.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Indices, Int, Operand, Scalar } from "../types.js";
 import { nonzeroRows } from "./advanced-index.js";
@@ -68,7 +70,8 @@ export function scatter_(
   value?: Scalar,
 ): Tensor {
   const source = sourceFor(input, index, src ?? value);
-  if (reduce === "multiply") return assign(input, scatterReduce(clone(input), dim, index, source, "prod"));
+  if (reduce === "multiply")
+    return updating(input, () => assign(input, scatterReduce(clone(input), dim, index, source, "prod")));
   return callInPlace(P.table.scatter, [input, index, source], [dim, reduce === undefined ? "replace" : "sum"]);
 }
 

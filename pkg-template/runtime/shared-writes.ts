@@ -1,4 +1,23 @@
 // Writing an op's result into memory that other threads write too.
+import { copyOut } from "./block.js";
+
+/** Some bytes of shared memory as they were at one moment. */
+export class Snapshot {
+  private readonly start: number;
+  private readonly bytes: Uint8Array;
+
+  constructor(shared: Uint8Array, start: number, end: number) {
+    this.start = start;
+    this.bytes = copyOut(shared.subarray(start, end));
+  }
+
+  /** Puts its bytes back into `copy`, a later copy of the same memory from `start` on. */
+  restore(copy: Uint8Array, start: number): void {
+    const from = Math.max(start, this.start);
+    const to = Math.min(start + copy.length, this.start + this.bytes.length);
+    if (from < to) copy.set(this.bytes.subarray(from - this.start, to - this.start), from - start);
+  }
+}
 
 /**
  * Stores into `shared` each element that differs between `before` and `after`, and touches no other. So whatever other

@@ -4,7 +4,7 @@ import type { Device, TensorData } from "../types.js";
 import { clock, copyOut, isSharedBuffer } from "./block.js";
 import { deferral } from "./deferral.js";
 import { allocateBlock, freeBlock, HeapBlock, mayPin, pin, reload } from "./heap.js";
-import { writeChanges } from "./shared-writes.js";
+import { type Snapshot, writeChanges } from "./shared-writes.js";
 import { SLAB_LIMIT, Slab, slabFor } from "./slabs.js";
 import { bytesUpTo } from "./wasm.js";
 
@@ -50,6 +50,8 @@ export class Storage {
   private start = 0;
   /** Only external storage ever has this field, which keeps all the rest small. */
   declare private staged?: Staged | undefined;
+  /** What ops see of shared storage until the next write, in place of what other threads have stored since. */
+  declare snapshot?: Snapshot | undefined;
 
   /** New storage is resident, with arbitrary contents, until the next op. Pending storage gets its memory by `moveInto`. */
   constructor(length: number, bytes: number, external: Uint8Array | null = null, isPending = false) {
@@ -109,6 +111,7 @@ export class Storage {
       const part = this.view().subarray(start, end);
       const copy = new Storage(0, part.length);
       copy.view().set(part);
+      this.snapshot?.restore(copy.view(), start);
       const before = mayWrite && isSharedBuffer(part.buffer) ? copyOut(copy.view()) : null;
       this.staged = { copy, part, before, time: clock.now };
     }
@@ -120,6 +123,7 @@ export class Storage {
     if (this.staged === undefined) return;
     const { copy, part, before } = this.staged;
     this.staged = undefined;
+    if (written) this.snapshot = undefined;
     if (written && before === null) part.set(copy.view());
     else if (written && before !== null) writeChanges(part, before, copy.view(), (8 * this.bytes) / this.length);
     copy.free();

@@ -18,6 +18,7 @@ async function addToOwn({ handles, rank, gate, rounds }) {
     for (const name of ["columns", "packed", "wide"]) x[name].select(1, rank).add_(1);
     x.indices.indexAdd_(1, [rank], m.ones([64, 1]));
     x.mask.maskedFill_(mask, round + 1);
+    x.sums.addcmul_(mask.float(), m.ones([64, 1]));
     jitted();
   }
 }
@@ -29,6 +30,7 @@ test("workers that write separate elements of a shared tensor lose no update", a
     wide: "int64",
     indices: "float32",
     mask: "int16",
+    sums: "float32",
     jit: "float32",
   };
   const tensors = Object.entries(dtypes).map(([name, dtype]) => [name, m.zeros([64, 2], dtype)]);
@@ -39,4 +41,16 @@ test("workers that write separate elements of a shared tensor lose no update", a
   await Promise.all([0, 1].map((rank) => once(start(rank), "exit")));
   for (const [name, tensor] of tensors)
     assert.deepEqual([...new Set(tensor.toFlatArray())], [name === "packed" ? ROUNDS % 16 : ROUNDS], name);
+});
+
+test("an update that reads a shared tensor first keeps what is stored meanwhile in the other elements", () => {
+  const x = m.zeros([3]);
+  const other = m.fromHandle(x.toHandle());
+  let calls = 0;
+  x.apply_((value) => {
+    if (calls++ > 0) return value;
+    other.select(0, 2).fill_(7);
+    return 1;
+  });
+  assert.deepEqual(x.val(), [1, 0, 7]);
 });
