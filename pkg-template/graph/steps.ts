@@ -138,7 +138,8 @@ export class Step {
     const { operands } = this;
     if (op !== this.op || writes !== this.writes || inputs.length !== operands.length) return DIFFERS;
     if (guards !== this.guards || placement.device !== this.placed) return DIFFERS;
-    let fit = attributes === this.attributes || sameSettings(this.attributes, attributes) ? SAME : OTHER_SHAPES;
+    const hasNone = attributes.length + this.attributes.length === 0;
+    let fit = hasNone || sameSettings(this.attributes, attributes) ? SAME : OTHER_SHAPES;
     for (let at = 0; at < inputs.length; at++) {
       const input = inputs[at];
       const operand = operands[at];

@@ -82,7 +82,9 @@ export class Stretch implements Deferral {
     if (op.script !== null && op !== CHECK) return false;
     for (let at = 0; at < inputs.length; at++) {
       const input = inputs[at];
-      if (input instanceof Tensor && !this.has(storageOf(input)) && !storageOf(input).canWait()) return false;
+      if (typeof input !== "object") continue;
+      const storage = storageOf(input);
+      if (!this.has(storage) && !storage.canWait()) return false;
     }
     return true;
   }
@@ -97,7 +99,7 @@ export class Stretch implements Deferral {
     try {
       for (let at = 0; at < inputs.length; at++) {
         const input = inputs[at];
-        if (input instanceof Tensor && !this.has(storageOf(input))) this.meet(input);
+        if (typeof input === "object" && !this.has(storageOf(input))) this.meet(input);
       }
       this.step = this.step.next(call, this.origins, this.tree);
     } catch (error) {
