@@ -49,7 +49,7 @@ export function refuseMisspellings(): void {
     };
     Object.defineProperty(prototype, field, { get, set });
   }
-  declareFields(Tensor, "_storage _layout _offset _flags _node _slot _base _baseNode _grad _extras".split(" "));
+  declareFields(Tensor, "_storage _layout _offset _flags _node _resultIndex _base _baseNode _grad _extras".split(" "));
   // `await`, and each check that a function was synchronous, asks a tensor for this.
   declareFields(Tensor, ["then"]);
   const traps: ProxyHandler<object> = {

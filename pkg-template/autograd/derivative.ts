@@ -83,8 +83,8 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
   private saved: (Stored | Scalar | undefined)[] | null = null;
 
   constructor(op: string, derivative: Derivative<Attributes>, inputs: Inputs, attributes: Attributes) {
-    const [next, slots] = edgesOf(inputs);
-    super(next, slots);
+    const [next, resultIndices] = edgesOf(inputs);
+    super(next, resultIndices);
     this.op = op;
     this.derivative = derivative;
     this.attributes = attributes;

@@ -44,7 +44,7 @@ export function gradFnOf(tensor: Tensor): Node | undefined {
   return tensor._node ?? undefined;
 }
 
-/** The node that takes a tensor's gradient, as its result number `tensor._slot`. */
+/** The node that takes a tensor's gradient, as its result number `tensor._resultIndex`. */
 export function edgeOf(tensor: Tensor): Node | null {
   if (!requiresGrad(tensor)) return null;
   const node = gradFnOf(tensor);
@@ -55,22 +55,22 @@ export function edgeOf(tensor: Tensor): Node | null {
   return extras.accumulator;
 }
 
-/** A new node's `next` and `slots`. */
+/** A new node's `next` and `resultIndices`. */
 export function edgesOf(inputs: readonly unknown[]): Edges {
   const next = inputs.map((input) => (input instanceof Tensor ? edgeOf(input) : null));
-  return [next, inputs.map((input) => (input instanceof Tensor ? input._slot : 0))];
+  return [next, inputs.map((input) => (input instanceof Tensor ? input._resultIndex : 0))];
 }
 
 /** Makes a tensor the next result of a node. A `retainGrad` on it moves along. */
 export function attach(tensor: Tensor, node: Node): void {
-  const slot = node.results.push(tensor._layout) - 1;
+  const resultIndex = node.results.push(tensor._layout) - 1;
   const old = tensor._node;
   if (old?.retained?.some((entry) => entry.tensor === tensor)) {
     old.retained = old.retained.filter((entry) => entry.tensor !== tensor);
-    node.retained = [...(node.retained ?? []), { slot, tensor }];
+    node.retained = [...(node.retained ?? []), { resultIndex, tensor }];
   }
   tensor._node = node;
-  tensor._slot = slot;
+  tensor._resultIndex = resultIndex;
   tensor._flags |= REQUIRES_GRAD;
   mode.batching?.(tensor, node);
 }
@@ -78,7 +78,7 @@ export function attach(tensor: Tensor, node: Node): void {
 /** Takes a tensor out of the graph. */
 export function cutHistory(tensor: Tensor): void {
   tensor._node = tensor._base = tensor._baseNode = null;
-  tensor._slot = 0;
+  tensor._resultIndex = 0;
   tensor._flags &= ~REQUIRES_GRAD;
 }
 
@@ -114,7 +114,7 @@ export function alias(tensor: Tensor): Tensor {
   const copy = detachedAlias(tensor);
   copy._node = edgeOf(tensor);
   if (copy._node !== null) {
-    copy._slot = tensor._slot;
+    copy._resultIndex = tensor._resultIndex;
     copy._flags = REQUIRES_GRAD;
   }
   return copy;

@@ -6,8 +6,8 @@ import type { GradFn, GradHook } from "../types.js";
 /** A gradient for each result or input; `undefined` stands for zeros. */
 export type Grads = (Tensor | undefined)[];
 
-/** A node's `next` and `slots`. */
-export type Edges = [next: (Node | null)[], slots: number[]];
+/** A node's `next` and `resultIndices`. */
+export type Edges = [next: (Node | null)[], resultIndices: number[]];
 
 /** A tensor that a node has saved for `backward`. */
 export interface Stored {
@@ -26,20 +26,20 @@ export abstract class Node implements GradFn {
   age = created++;
   /** For each input, the node that takes its gradient, and as which of that node's results. */
   readonly next: (Node | null)[];
-  readonly slots: number[];
+  readonly resultIndices: number[];
   /** The layout of each result, which its gradient's shape and dtype must match. */
   readonly results: Layout[] = [];
   /** Whether a backward pass has run it, and did not retain the graph. */
   isSpent = false;
-  hooks: { slot: number; hook: GradHook }[] | null = null;
+  hooks: { resultIndex: number; hook: GradHook }[] | null = null;
   /** The results whose `grad` is to be set, although they are not leaves. */
-  retained: { slot: number; tensor: Tensor }[] | null = null;
+  retained: { resultIndex: number; tensor: Tensor }[] | null = null;
   /** On a node from inside `vmap`: runs a whole pass, with batched tensors at work. */
   declare aroundPass?: (pass: () => void) => void;
 
-  constructor(next: (Node | null)[], slots: number[]) {
+  constructor(next: (Node | null)[], resultIndices: number[]) {
     this.next = next;
-    this.slots = slots;
+    this.resultIndices = resultIndices;
   }
 
   /** For a node that gains inputs after it was made, and that nothing leads to yet. */
@@ -48,7 +48,7 @@ export abstract class Node implements GradFn {
   }
 
   get nextFunctions(): [Node | null, number][] {
-    return this.next.map((node, at) => [node, this.slots[at]]);
+    return this.next.map((node, at) => [node, this.resultIndices[at]]);
   }
 
   /**

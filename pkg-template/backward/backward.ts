@@ -26,8 +26,8 @@ const INTO_LEAVES: Receiver = {
   wants: (node) => node instanceof Accumulator || node.retained !== null,
   receive(node, grads) {
     if (node instanceof Accumulator && node.leaf.requiresGrad) accumulateGrad(node.leaf, grads[0] as Tensor);
-    for (const { slot, tensor } of node.retained ?? []) {
-      const grad = grads[slot];
+    for (const { resultIndex, tensor } of node.retained ?? []) {
+      const grad = grads[resultIndex];
       if (grad !== undefined) accumulateGrad(tensor, grad);
     }
   },
@@ -44,7 +44,7 @@ function into(inputs: readonly Tensor[]): Receiver {
     wants: (node) => targets.has(node),
     receive(node, grads) {
       for (const input of targets.get(node) ?? []) {
-        const grad = grads[input._slot];
+        const grad = grads[input._resultIndex];
         if (grad !== undefined) accumulateGrad(input, grad);
       }
     },
@@ -125,7 +125,7 @@ export function grad(
   });
   for (const grads of found.values()) for (const held of grads) if (held !== undefined) track(held);
   return inputs.map((input, at) => {
-    const result = found.get(nodes[at])?.[input._slot];
+    const result = found.get(nodes[at])?.[input._resultIndex];
     if (result !== undefined) return result._layout.contiguous ? result : P.cast(result, result.dtype);
     if (allowUnused) return null as unknown as Tensor;
     throw new AutogradError(`the outputs do not depend on input ${at}; pass { allowUnused: true } to get null for it`);
@@ -160,7 +160,7 @@ export function requiresGrad_(input: Tensor, requiresGrad = true): Tensor {
 export function retainGrad(input: Tensor): void {
   const node = requireEdge(input, "the tensor");
   if (gradFnOf(input) === undefined || node.retained?.some(({ tensor }) => tensor === input)) return;
-  node.retained = [...(node.retained ?? []), { slot: input._slot, tensor: input }];
+  node.retained = [...(node.retained ?? []), { resultIndex: input._resultIndex, tensor: input }];
 }
 
 /**
@@ -170,7 +170,7 @@ export function retainGrad(input: Tensor): void {
  */
 export function registerHook(input: Tensor, hook: GradHook): HookHandle {
   const node = requireEdge(input, "the tensor");
-  const entry = { slot: input._slot, hook };
+  const entry = { resultIndex: input._resultIndex, hook };
   node.hooks = [...(node.hooks ?? []), entry];
   storageOf(input);
   return {

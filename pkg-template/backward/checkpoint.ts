@@ -18,7 +18,7 @@ class Placeholder implements Stored {
   private readonly region: Region;
   private readonly layout: Layout;
   private readonly edge: Node | null;
-  private readonly slot: number;
+  private readonly resultIndex: number;
   private saved: Saved | undefined = undefined;
   private released = false;
 
@@ -26,7 +26,7 @@ class Placeholder implements Stored {
     this.region = region;
     this.layout = tensor._layout;
     this.edge = edgeOf(tensor);
-    this.slot = tensor._slot;
+    this.resultIndex = tensor._resultIndex;
   }
 
   fits({ shape, _layout }: Tensor): boolean {
@@ -39,7 +39,7 @@ class Placeholder implements Stored {
     const holder = detachedAlias(tensor);
     if (this.edge !== null) {
       holder._node = this.edge;
-      holder._slot = this.slot;
+      holder._resultIndex = this.resultIndex;
       holder._flags |= REQUIRES_GRAD;
     }
     this.saved = new Saved(holder);

@@ -93,12 +93,12 @@ function conform(grad: Tensor, { shape, info }: Layout): Tensor {
   return summed._layout.info === info ? summed : P.cast(summed, info.name);
 }
 
-function addGrad({ node, grads }: Visit, slot: number, raw: Tensor): void {
-  const [old, grad] = [grads[slot], conform(raw, node.results[slot])];
+function addGrad({ node, grads }: Visit, resultIndex: number, raw: Tensor): void {
+  const [old, grad] = [grads[resultIndex], conform(raw, node.results[resultIndex])];
   if (old !== undefined && isExclusive(old)) {
     callInPlace(P.table.add, [old, grad]);
   } else {
-    grads[slot] = hold(old === undefined ? grad : P.add(old, grad));
+    grads[resultIndex] = hold(old === undefined ? grad : P.add(old, grad));
     old?.dispose();
   }
 }
@@ -115,8 +115,8 @@ export function accumulateGrad(tensor: Tensor, given: Tensor): void {
 }
 
 function runHooks({ node, grads }: Visit): void {
-  for (const { slot, hook } of [...(node.hooks ?? [])]) {
-    const grad = grads[slot];
+  for (const { resultIndex, hook } of [...(node.hooks ?? [])]) {
+    const grad = grads[resultIndex];
     if (grad === undefined) continue;
     const replacement: unknown = unscoped(() => synchronous(hook(alias(grad)), "registerHook", HOOK_REMEDY));
     if (!(replacement instanceof Tensor)) continue;
@@ -125,7 +125,7 @@ function runHooks({ node, grads }: Visit): void {
         `a hook turned a gradient of shape ${showShape(grad.shape)} into ${showShape(replacement.shape)}`,
       );
     }
-    grads[slot] = hold(conform(replacement, grad._layout));
+    grads[resultIndex] = hold(conform(replacement, grad._layout));
     grad.dispose();
   }
 }
@@ -140,7 +140,7 @@ function step(visit: Visit, pass: Pass): void {
   if (mode.watcher !== null) checkGradients(node, grads, results, needs);
   for (let at = 0; at < needs.length; at++) {
     const result = results[at];
-    if (needs[at] && result !== undefined) addGrad(targets[at] as Visit, node.slots[at], result);
+    if (needs[at] && result !== undefined) addGrad(targets[at] as Visit, node.resultIndices[at], result);
   }
   if (pass.retainGraph) return;
   node.release();
@@ -163,7 +163,7 @@ export function runBackward(roots: readonly Tensor[], rootGrads: readonly Tensor
     withRecording(pass.createGraph, () => {
       try {
         scoped(() => {
-          for (let at = 0; at < starts.length; at++) addGrad(starts[at], roots[at]._slot, rootGrads[at]);
+          for (let at = 0; at < starts.length; at++) addGrad(starts[at], roots[at]._resultIndex, rootGrads[at]);
         });
         for (let at = order.length - 1; at >= 0; at--) {
           const visit = order[at];

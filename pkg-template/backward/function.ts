@@ -50,8 +50,8 @@ class FunctionNode extends Node {
   private needs: readonly boolean[];
   private toSave: (Tensor | undefined)[] = [];
   private saved: (Stored | undefined)[] = [];
-  /** For each of `forward`'s results, its layout if it is a tensor, and its slot if it is differentiable. */
-  private readonly outputs: { layout?: Layout; slot?: number }[] = [];
+  /** For each of `forward`'s results, its layout if it is a tensor, and its index if it is differentiable. */
+  private readonly outputs: { layout?: Layout; resultIndex?: number }[] = [];
 
   /** How many of `next` are for arguments. The rest are for the tensors that `forward` closed over. */
   private readonly arity: number;
@@ -97,9 +97,9 @@ class FunctionNode extends Node {
 
   /** Ties the node to tensors that its results depend on, but that were no arguments. */
   closeOver(tensors: readonly Tensor[]): void {
-    const [next, slots] = edgesOf(tensors);
+    const [next, resultIndices] = edgesOf(tensors);
     this.next.push(...next);
-    this.slots.push(...slots);
+    this.resultIndices.push(...resultIndices);
     // A leaf gets its node on first use, and this one has to be younger than all that it leads to.
     this.makeYoungest();
   }
@@ -114,7 +114,7 @@ class FunctionNode extends Node {
       const output = track(detachedAlias(result));
       const isDifferentiable = result._layout.info.isInexact && !this.constants.has(result);
       if (isDifferentiable) attach(output, this);
-      this.outputs.push({ layout: output._layout, slot: isDifferentiable ? output._slot : undefined });
+      this.outputs.push({ layout: output._layout, resultIndex: isDifferentiable ? output._resultIndex : undefined });
       return output;
     });
     this.saved = this.toSave.map((tensor) => {
@@ -143,8 +143,8 @@ class FunctionNode extends Node {
     const [readings, passes] = [mode.recording ? new Readings() : null, passCount()];
     this.readings = readings;
     const returned = unscoped(() => {
-      const given = this.outputs.map(({ layout, slot }) => {
-        const grad = slot === undefined ? undefined : grads[slot];
+      const given = this.outputs.map(({ layout, resultIndex }) => {
+        const grad = resultIndex === undefined ? undefined : grads[resultIndex];
         if (grad !== undefined) return alias(grad);
         return layout !== undefined && this.materialize ? zeros(layout.shape, layout.info.name) : undefined;
       });
@@ -182,7 +182,7 @@ class FunctionNode extends Node {
       const grad = grads[at];
       if (grad == null || next === null) return undefined;
       if (!(grad instanceof Tensor)) throw new AutogradError(`${label} gave ${showValue(grad)} for argument ${at}`);
-      const { shape } = next.results[this.slots[at]];
+      const { shape } = next.results[this.resultIndices[at]];
       if (isBroadcastOf(grad.shape, shape)) return grad;
       throw new AutogradError(
         `${label} gave a gradient of shape ${showShape(grad.shape)} for argument ${at}, of shape ${showShape(shape)}`,

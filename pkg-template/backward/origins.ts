@@ -11,10 +11,10 @@ import type { Storage } from "../runtime/storage.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** An edge of the autograd graph: a node, and the index of one of its results. */
-export type Edge = readonly [node: Node, slot: number];
+export type Edge = readonly [node: Node, resultIndex: number];
 
 export const edgeTo = (tensor: Tensor): Edge[] =>
-  requiresGrad(tensor) ? [[edgeOf(tensor) as Node, tensor._slot]] : [];
+  requiresGrad(tensor) ? [[edgeOf(tensor) as Node, tensor._resultIndex]] : [];
 
 /** Finds the tensors of the graph that each value in an unrecorded `forward` was computed from. */
 export class Origins implements Observer {
@@ -72,8 +72,11 @@ class MissingDerivative extends Node {
   private readonly message: string;
 
   constructor(tensor: Tensor, missing: readonly Edge[], message: string) {
-    const [next, slots] = edgesOf([tensor]);
-    super([...next, ...missing.map(([node]) => node)], [...slots, ...missing.map(([, slot]) => slot)]);
+    const [next, resultIndices] = edgesOf([tensor]);
+    super(
+      [...next, ...missing.map(([node]) => node)],
+      [...resultIndices, ...missing.map(([, resultIndex]) => resultIndex)],
+    );
     this.message = message;
   }
 

@@ -24,7 +24,7 @@ export function twin(source: MargayTensor): Tensor {
   tensor._offset = source._offset;
   if (source._node !== null) {
     tensor._node = source._node;
-    tensor._slot = source._slot;
+    tensor._resultIndex = source._resultIndex;
     tensor._flags |= REQUIRES_GRAD;
   }
   return tensor;
@@ -34,7 +34,7 @@ export function twin(source: MargayTensor): Tensor {
 export function adopt(source: MargayTensor): Tensor {
   const [tensor, node] = [twin(source), source._node];
   if (node !== null) {
-    const entry = { slot: source._slot, tensor };
+    const entry = { resultIndex: source._resultIndex, tensor };
     node.retained = node.retained === null ? [entry] : [...node.retained, entry];
   }
   return tensor;

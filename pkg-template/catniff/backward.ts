@@ -81,7 +81,7 @@ function propagate(root: MargayTensor, grad: MargayTensor, wants: (node: Node) =
     wants,
     receive: (node, grads) =>
       eachOwner(node, (tensor) => {
-        const arrived = grads[tensor._slot];
+        const arrived = grads[tensor._resultIndex];
         if (arrived === undefined) return;
         if (peekGrad(tensor) !== undefined) accumulate(tensor, arrived);
         else if (mode.recording) writeGrad(tensor, alias(arrived));
@@ -99,12 +99,12 @@ function takeOver(tensor: MargayTensor, grad: MargayTensor): MargayTensor {
 
 /** The `gradFn` of an op's result: it sends the tensor's `grad` as far as the op's inputs. */
 export function defaultGradFn(tensor: MargayTensor): () => void {
-  const [node, slot] = [gradFnOf(tensor), tensor._slot];
+  const [node, resultIndex] = [gradFnOf(tensor), tensor._resultIndex];
   return () => {
     const grad = peekGrad(tensor);
     if (node === undefined || grad === undefined) return;
     const root = detachedAlias(tensor);
-    Object.assign(root, { _node: node, _slot: slot, _flags: REQUIRES_GRAD });
+    Object.assign(root, { _node: node, _resultIndex: resultIndex, _flags: REQUIRES_GRAD });
     const inputs = new Set(ownersFrom(node.next, false).map((input) => edgeOf(input) as Node));
     // With their edges taken away for the moment, the engine stops at the inputs.
     const edges = [...inputs].map((input) => [input, input.next.splice(0)] as const);

@@ -111,7 +111,7 @@ function become(input: Tensor, makeView: () => Tensor): Tensor {
   const [base, view] = [baseOf(input), withRecording(hasHistory, makeView)];
   if (!sameShape(input.shape, view.shape)) dropGrad(input);
   rebind(input, view);
-  if (hasHistory) [input._node, input._slot] = [view._node, view._slot];
+  if (hasHistory) [input._node, input._resultIndex] = [view._node, view._resultIndex];
   if (base !== null) [input._base, input._baseNode] = [base, base._node];
   return input;
 }

@@ -121,7 +121,7 @@ export class Tensor {
   /** @internal The node that computed it, and which of that node's results it is. */
   declare _node: Node | null;
   /** @internal */
-  declare _slot: number;
+  declare _resultIndex: number;
   /** @internal For a view: the tensor that owns the history, and its node when this one's was made. */
   declare _base: Tensor | null;
   /** @internal */
@@ -145,7 +145,7 @@ export class Tensor {
     this._offset = 0;
     this._flags = source === undefined ? 0 : source._flags;
     this._node = null;
-    this._slot = 0;
+    this._resultIndex = 0;
     this._base = null;
     this._baseNode = null;
     this._grad = undefined;

@@ -48,8 +48,8 @@ export function leave(sample: Tensor, level: Level): Tensor {
 /** For each node that was recorded while batching, the levels of each result. */
 const resultLevels = new WeakMap<Node, Level[][]>();
 
-function levelsAt(node: Node | null, slot: number): readonly Level[] {
-  return node instanceof Accumulator ? levelsOf(node.leaf) : (resultLevels.get(node as Node)?.[slot] ?? []);
+function levelsAt(node: Node | null, resultIndex: number): readonly Level[] {
+  return node instanceof Accumulator ? levelsOf(node.leaf) : (resultLevels.get(node as Node)?.[resultIndex] ?? []);
 }
 
 /** Whether each gradient of a node is one product, which can sum over the samples as it goes. */
@@ -64,11 +64,13 @@ function backwardOverSamples(node: Node, backward: Node["backward"], given: Grad
   const ended = [...new Set(results.flat())].filter((level) => !level.open && level !== own);
   const missing = (levels: readonly Level[]): Level[] => ended.filter((level) => !levels.includes(level));
   // The gradient of a result that the samples share is a sum already, so each takes its part.
-  const grads = given.map((grad, slot) => grad && missing(results[slot]).reduce((g, { size }) => P.div(g, size), grad));
+  const grads = given.map(
+    (grad, resultIndex) => grad && missing(results[resultIndex]).reduce((g, { size }) => P.div(g, size), grad),
+  );
   const together = isProduct(node) ? undefined : backward(grads, needs);
   return needs.map((needed, at) => {
     if (!needed) return undefined;
-    const levels = missing(levelsAt(node.next[at], node.slots[at]));
+    const levels = missing(levelsAt(node.next[at], node.resultIndices[at]));
     if (together !== undefined) return together[at] && levels.reduce(summed, together[at]);
     try {
       for (const level of levels) level.sums = 0;
