@@ -138,6 +138,8 @@ export class Step {
     const { operands } = this;
     if (op !== this.op || writes !== this.writes || inputs.length !== operands.length) return DIFFERS;
     if (guards !== this.guards || placement.device !== this.placed) return DIFFERS;
+    // Equal layouts are not always one object.
+    if (op === null) return sameLayout(attributes[0] as Layout, this.results[0]) ? SAME : DIFFERS;
     const hasNone = attributes.length + this.attributes.length === 0;
     let fit = hasNone || sameSettings(this.attributes, attributes) ? SAME : OTHER_SHAPES;
     for (let at = 0; at < inputs.length; at++) {

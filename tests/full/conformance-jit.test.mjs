@@ -1,4 +1,4 @@
-// The PyTorch cases of `conformance.test.mjs`, with each op and each gradient computed by the replay of a trace.
+// The PyTorch cases of `conformance.test.mjs`, with each op and each gradient computed by a compiled program.
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";

@@ -26,7 +26,7 @@ const jest = (name, environment) => [
   ...["--no-cache", "--runInBand", "--testRegex=\\.test\\.cjs$"],
   ...(environment ? [`--env=${inHosts("node_modules", environment, "build/index.js")}`] : []),
 ];
-const VITEST = [inHosts("node_modules/vitest/vitest.mjs"), "run", "vitest.test.mjs"];
+const VITEST = [inHosts("node_modules/vitest/vitest.mjs"), "run", "vitest.spec.mjs"];
 
 let project;
 
