@@ -29,14 +29,15 @@ function leafOf(tensor, copies) {
   return leaf.requiresGrad_(tensor.requiresGrad);
 }
 
-/** Traces `fn` on copies of the arguments, and gives what a replay makes of the arguments or of other copies. */
-function replayed(fn, args, copies) {
+/** Traces `fn` on copies of the arguments, and gives what its program makes of the arguments or of other copies. */
+function compiled(fn, args, copies) {
   const jitted = m.jit(fn);
   try {
-    jitted(...mapTensors(args, (tensor) => leafOf(tensor, true)));
+    // Two traces of one call may share a step with other strides, and the earlier one is then compiled once more.
+    for (let call = 0; call < 2; call++) jitted(...mapTensors(args, (tensor) => leafOf(tensor, true)));
     const { traces } = jitted;
     const result = jitted(...mapTensors(args, (tensor) => leafOf(tensor, copies)));
-    assert.equal(jitted.traces, traces, "the second call needed a trace of its own");
+    assert.equal(jitted.traces, traces, "the third call needed a trace of its own");
     return result;
   } finally {
     jitted.clear();
@@ -52,7 +53,7 @@ function packageFor({ op, method }) {
   let before, results;
   function underTest(...args) {
     before = mapTensors(args, (tensor) => leafOf(tensor, true));
-    results = replayed((...symbols) => detached(call(...symbols)), args, false);
+    results = compiled((...symbols) => detached(call(...symbols)), args, false);
     return results;
   }
   function grad(outputs, _, options) {
@@ -62,7 +63,7 @@ function packageFor({ op, method }) {
       const roots = outputs.map((output) => all[[results].flat().indexOf(output)]);
       return m.autograd.grad(roots, wanted, { gradOutputs, allowUnused: true });
     };
-    return replayed(backward, [before, options], true);
+    return compiled(backward, [before, options], true);
   }
   return { tensor: m.tensor, asStrided: m.asStrided, autograd: { grad }, underTest };
 }
