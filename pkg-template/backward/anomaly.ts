@@ -7,7 +7,7 @@ import * as P from "../generated/primitives.js";
 import { item } from "../ops/read.js";
 import { sum } from "../ops/reduce.js";
 import { scoped } from "../runtime/scope.js";
-import { synchronousBody } from "../runtime/synchronous.js";
+import { isThenable, pendingReads } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** The public op that recorded each node, and an error that holds the stack of that call. */
@@ -64,6 +64,14 @@ export function checkGradients(node: Node, incoming: Grads, results: Grads, need
   throw new AutogradError(`${what} ${fault}; this error's cause shows the call`, undefined, { cause: origin.call });
 }
 
+/** What `setDetectAnomaly` was last given, and how many async bodies of `detectAnomaly` have yet to finish. */
+let isSet = false;
+let unfinished = 0;
+
+function updateWatcher(): void {
+  mode.watcher = isSet || unfinished > 0 ? watch : null;
+}
+
 /** Whether every op and gradient is being checked for NaN. */
 export function isAnomalyEnabled(): boolean {
   return mode.watcher !== null;
@@ -74,16 +82,23 @@ export function setDetectAnomaly(enabled: boolean): void {
   if (typeof enabled !== "boolean") {
     throw new ValueError(`expected true or false, not ${showValue(enabled)}`, "setDetectAnomaly");
   }
-  mode.watcher = enabled ? watch : null;
+  isSet = enabled;
+  updateWatcher();
 }
 
-/** Runs a synchronous function under `setDetectAnomaly(true)`. */
+/** Runs a function under `setDetectAnomaly(true)`. For an async one, every op is checked until its promise settles. */
 export function detectAnomaly<T>(body: () => T): T {
   if (typeof body !== "function") throw new ValueError("expected a function", "detectAnomaly");
-  const outer = isAnomalyEnabled();
+  const outer = isSet;
   setDetectAnomaly(true);
   try {
-    return synchronousBody(body(), "detectAnomaly", "call setDetectAnomaly(true) instead");
+    const result = body();
+    if (!isThenable(result) || pendingReads.has(result)) return result;
+    unfinished++;
+    return Promise.resolve(result).finally(() => {
+      unfinished--;
+      updateWatcher();
+    }) as T;
   } finally {
     setDetectAnomaly(outer);
   }

@@ -67,7 +67,7 @@ test("every callback that must be synchronous refuses a promise, whose rejection
   };
   m.defineOp("late", { forward: later });
   const calls = [
-    ...[m.noGrad, m.enableGrad, m.tidy, m.autograd.detectAnomaly, m.autograd.checkpoint].map((run) => () => run(later)),
+    ...[m.noGrad, m.enableGrad, m.tidy, m.autograd.checkpoint].map((run) => () => run(later)),
     ...[m.jit, m.grad, m.vmap, m.jacobian].map((transform) => () => transform(later)(m.ones([1]))),
     () => m.functionalCall({ forward: later }, {}),
     () => custom(later).apply(leaf(1)),
@@ -106,4 +106,15 @@ test("a load that would do nothing is an error", () => {
     assertRefuses(() => load(Promise.resolve(model.stateDict())), m.ValueError, /promise; await/);
     assertRefuses(() => load(new Map(Object.entries(model.stateDict()))), m.ValueError, /Map/);
   }
+});
+
+test("detectAnomaly checks an async body to its end, also beside another that ends first", async () => {
+  const short = m.autograd.detectAnomaly(async () => 1);
+  const long = m.autograd.detectAnomaly(async () => {
+    await short;
+    return m.tensor(-1).log();
+  });
+  await assert.rejects(long, { name: "AutogradError", message: /log: made a NaN/ });
+  assert.equal(await short, 1);
+  assert.ok(Number.isNaN(m.tensor(-1).log().item()));
 });
