@@ -80,6 +80,10 @@ function textFrom(write: (text: Uint8Array, length: Int32Array) => void): string
 }
 
 function loadLibrary(koffi: Koffi, path: string): Library {
+  // UCX and Open MPI would each patch the C library's `brk`. V8 may put its code just above the heap, and when the heap
+  // reaches it, a patched `brk` lets `malloc` hand out memory that is not mapped.
+  process.env.UCX_MEM_EVENTS ??= "no";
+  process.env.OMPI_MCA_memory ??= "^patcher";
   try {
     // Open MPI's plug-ins look for its symbols among the global ones.
     const library = koffi.load(path, { global: true });

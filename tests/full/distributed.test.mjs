@@ -57,6 +57,9 @@ for (const transport of ["mpi", "mpi5"]) {
   test(`${transport}: a rank that is killed ends the job, and the last checkpoint resumes`, () =>
     checkResumes(transport, checkFault(transport, scratchFolder(), "kill", /signal 9/)));
 
+  test(`${transport}: the C library's memory functions are left as they are`, () =>
+    void checkOnRanks(transport, 2, "unpatched"));
+
   test(`${transport}: another library in the process may use MPI too`, () =>
     void checkOnRanks(transport, 2, "foreign-mpi"));
 
