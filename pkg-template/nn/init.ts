@@ -12,6 +12,7 @@ import { scalarTensor } from "../tensor/input.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
 import type { DType, Operand } from "../types.js";
 import { untracked } from "./gradients.js";
+import { allocated, building, isStandIn } from "./stand-in.js";
 
 type Initialiser<S> = <T extends Tensor>(tensor: T, ...args: Arguments<S>) => T;
 
@@ -23,7 +24,14 @@ function initialiser<S extends string>(
   return (tensor, ...args) => {
     try {
       requireTensor(tensor);
-      onDevice(tensor.device, () => untracked(() => assign(tensor, values(tensor, bind(name, signature, args)))));
+      const settings = bind(name, signature, args);
+      if (building.skipsWeights && isStandIn(tensor)) return tensor;
+      onDevice(tensor.device, () =>
+        untracked(() => {
+          const source = values(tensor, settings);
+          assign(allocated(tensor), source);
+        }),
+      );
       return tensor;
     } catch (error) {
       throw blame(error, name);

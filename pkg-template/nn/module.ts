@@ -12,6 +12,7 @@ import { clearGrads, untracked } from "./gradients.js";
 import { addHook } from "./hooks.js";
 import { nameLayerInErrors } from "./layer-errors.js";
 import { isParameter, Parameter } from "./parameter.js";
+import { copied } from "./stand-in.js";
 import { convertAll, loadInto, matchKeys, requireStateDict, type SavedValue, showKeys } from "./state.js";
 import { type Found, isCollection, tensorsOf, walk } from "./walk.js";
 
@@ -47,6 +48,7 @@ const ownedBy = (module: Module, prefix = "", skipped?: WeakSet<object>): Found<
 
 const savedBy = (module: Module): Found<Tensor>[] => ownedBy(module).filter((found) => isPersistent(found) !== false);
 
+const LOADING = "strict:boolean=true, assign:boolean=false";
 const LISTING = 'prefix:string="", recurse:boolean=true';
 
 function listed(
@@ -190,13 +192,13 @@ export class Module {
   /**
    * Copies values into the model, in its own dtypes. Keys may be spelt as in PyTorch, such as `running_mean`. A wrong
    * shape is an error, as is a missing or unexpected key if `strict`; the model is then unchanged.
+   *
+   * With `assign` nothing is copied: each tensor of the model takes the storage, dtype and device of the given one. It
+   * stays the same object, so ties and optimisers hold. A parameter that becomes quantised or whole-numbered is frozen.
    */
-  loadStateDict(
-    stateDict: Readonly<Record<string, SavedValue>>,
-    strict: boolean | { strict?: boolean } = true,
-  ): IncompatibleKeys {
+  loadStateDict(stateDict: Readonly<Record<string, SavedValue>>, ...args: Arguments<typeof LOADING>): IncompatibleKeys {
     requireStateDict(stateDict);
-    const isStrict = switchOf("loadStateDict", "strict", strict);
+    const { strict, assign } = bind("loadStateDict", LOADING, args);
     const targets = savedBy(this);
     const own = targets.map(({ key }) => key);
     const keys = matchKeys(own, stateDict);
@@ -209,11 +211,11 @@ export class Module {
       ...(missingKeys.length > 0 ? [`missing keys: ${showKeys(missingKeys)}`] : []),
       ...(unexpectedKeys.length > 0 ? [`unexpected keys: ${showKeys(unexpectedKeys)}`] : []),
     ];
-    if (faults.length > 0 && isStrict) {
+    if (faults.length > 0 && strict) {
       const remedy = loaded.size > 0 ? "Pass { strict: false } to load the rest" : "No key matches";
       throw new ValueError(`${faults.join("; ")}. ${remedy}`, "loadStateDict");
     }
-    loadInto(targets, keys, stateDict);
+    loadInto(targets, keys, stateDict, assign);
     return { missingKeys, unexpectedKeys };
   }
 
@@ -290,7 +292,10 @@ export function deepCopy<T>(value: T, copies = new Map<unknown, unknown>()): T {
   if (typeof value !== "object" || value === null) return value;
   if (copies.has(value)) return copies.get(value) as T;
   if (value instanceof Tensor) {
-    const copy = untracked(() => (isParameter(value) ? new Parameter(clone(value), value.requiresGrad) : clone(value)));
+    const copy = untracked(() => {
+      const data = copied(value, clone);
+      return isParameter(value) ? new Parameter(data, value.requiresGrad) : data;
+    });
     copies.set(value, keep(copy));
     return copy as T;
   }

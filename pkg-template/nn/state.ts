@@ -2,7 +2,8 @@
 
 import { bind } from "../api/arguments.js";
 import { assign } from "../autograd/call.js";
-import { peekGrad } from "../autograd/grad-field.js";
+import { dropGrad, peekGrad } from "../autograd/grad-field.js";
+import { setRequiresGrad } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import { to } from "../ops/convert.js";
@@ -17,6 +18,7 @@ import { sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, NestedNumbers, TensorData, TensorJSON } from "../types.js";
 import { isParameter } from "./parameter.js";
+import { allocated, copied } from "./stand-in.js";
 import { type Found, isCollection, tensorsOf } from "./walk.js";
 
 /** @internal */
@@ -65,11 +67,19 @@ export function savedTensor(key: string, value: SavedValue, target: Tensor): Ten
   return source;
 }
 
-/** @internal Copies `source[keys[i]]` into each target that has a key. If one does not fit, none changes. */
+/** Points `target` at the elements of `source`. */
+function adopt(target: Tensor, source: Tensor): void {
+  if (!isInexact(source) || source._layout.info.blockSize > 1) setRequiresGrad(target, false);
+  dropGrad(target);
+  rebind(target, source);
+}
+
+/** @internal Copies `source[keys[i]]` into each target that has a key, or shares it. If one does not fit, none changes. */
 export function loadInto(
   targets: readonly Found<Tensor>[],
   keys: readonly (string | undefined)[],
   source: Readonly<Record<string, SavedValue>>,
+  shares = false,
 ): void {
   try {
     scoped(() => {
@@ -77,7 +87,11 @@ export function loadInto(
         key === undefined ? undefined : savedTensor(key, source[key], targets[at].value),
       );
       withRecording(false, () => {
-        for (const [at, value] of values.entries()) if (value !== undefined) assign(targets[at].value, value);
+        for (const [at, value] of values.entries()) {
+          if (value === undefined) continue;
+          if (shares) adopt(targets[at].value, value);
+          else assign(allocated(targets[at].value), value);
+        }
       });
     });
   } catch (error) {
@@ -94,7 +108,7 @@ export function convertAll(tensors: readonly Found<Tensor>[], args: readonly unk
       if (tensor === undefined) continue;
       const move = (): void => {
         const converted = withRecording(false, () =>
-          isInexact(tensor) ? to(tensor, device, dtype) : to(tensor, place),
+          copied(tensor, (own) => (isInexact(own) ? to(own, device, dtype) : to(own, place))),
         );
         if (isInexact(tensor) && !isInexact(converted))
           throw new DTypeError(`a model's dtype must be a float or complex, not ${converted.dtype}`, "to");

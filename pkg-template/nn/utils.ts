@@ -1,2 +1,3 @@
 // `margay.nn.utils`
 export { clipGradNorm_, clipGradValue_ } from "./gradients.js";
+export { skipInit, withoutWeights } from "./skip-init.js";

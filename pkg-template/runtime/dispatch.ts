@@ -20,7 +20,18 @@ export interface Executor {
 export type Interceptor = (next: Executor) => Executor;
 
 /** The order in which interceptors see a call. */
-const STAGES = ["complex", "batch", "shard", "checkpoint", "defer", "lazy", "profile", "kernels", "device"] as const;
+const STAGES = [
+  "skip",
+  "complex",
+  "batch",
+  "shard",
+  "checkpoint",
+  "defer",
+  "lazy",
+  "profile",
+  "kernels",
+  "device",
+] as const;
 
 export const cpu: Executor = {
   execute: (op, inputs, attributes, rest) => executeOnCpu(op, inputs, attributes, rest),

@@ -2,13 +2,14 @@
 
 import { chosenDevices } from "../../api/arguments.js";
 import { blame } from "../../errors.js";
-import { empty } from "../../ops/create.js";
+import { empty, full } from "../../ops/create.js";
 import { checkDevice, onDevice, placement } from "../../runtime/placement.js";
 import { scoped } from "../../runtime/scope.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
 import { constant_, uniform_ } from "../init.js";
 import { Parameter } from "../parameter.js";
+import { building, standIn } from "../stand-in.js";
 
 /** Runs a layer's body in a scope and on its input's device, and puts the layer's name on its errors. */
 export function asOneOp<T>(layer: object, input: unknown, body: () => T): T {
@@ -27,7 +28,10 @@ export function placed<T>(layer: object, make: () => T): T {
 
 /** A parameter with arbitrary elements, for an initialiser. */
 export function emptyParameter(layer: object, shape: readonly number[], dtype: DType): Parameter {
-  return placed(layer, () => new Parameter(empty(shape, dtype)));
+  return placed(
+    layer,
+    () => new Parameter(building.skipsWeights ? standIn(full([], NaN, dtype), shape) : empty(shape, dtype)),
+  );
 }
 
 /** Uniform on ±1/√fan, which is what most layers start from. */
