@@ -14,7 +14,11 @@ async function load(): Promise<NonNullable<typeof webgpu>> {
 
 async function requestDevice(takesSoftware: boolean): Promise<GPUDevice> {
   const gpu = await findGpu();
-  const adapter = await gpu.requestAdapter({ powerPreference: "high-performance" });
+  const powerPreference = "high-performance";
+  // A GPU with only OpenGL ES or Direct3D 11 is offered in compatibility mode alone.
+  const adapter =
+    (await gpu.requestAdapter({ powerPreference })) ??
+    (await gpu.requestAdapter({ powerPreference, featureLevel: "compatibility" }));
   if (adapter === null) throw new Error("WebGPU offers no adapter");
   if (!takesSoftware && isSoftware(adapter.info))
     throw new Error("WebGPU offers only a software adapter, which is slower than the CPU");

@@ -19,6 +19,10 @@ const WANTED_LIMITS = [
   "maxStorageBufferBindingSize",
   "maxStorageBuffersPerShaderStage",
   "maxComputeWorkgroupStorageSize",
+  "maxComputeInvocationsPerWorkgroup",
+  "maxComputeWorkgroupSizeX",
+  "maxComputeWorkgroupSizeY",
+  "maxTextureDimension2D",
 ] as const;
 
 /** Dawn crashes if its instance is collected while a device of it is in use. */

@@ -1,22 +1,8 @@
 // WebGPU in Node, through the `webgpu` package on Chromium's software Vulkan driver.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { inRoot } from "../../scripts/lib/steps.mjs";
-import { vulkanEnvironment } from "../support/vulkan.mjs";
-
-/** What `body(m)` gives in a process of its own, which has to end by itself. */
-function inNode(body, env = {}) {
-  const script = `import * as m from "margay"; console.log(JSON.stringify(await (${body})(m)));`;
-  const options = {
-    cwd: inRoot(),
-    encoding: "utf8",
-    stdio: "pipe",
-    timeout: 120_000,
-    env: { ...process.env, ...vulkanEnvironment(), ...env },
-  };
-  return JSON.parse(execFileSync(process.execPath, ["--input-type=module", "--eval", script], options));
-}
+import { inNode } from "../support/dawn.mjs";
 
 test("a model trains, is read with data(), and lets the process end", () => {
   const { chosen, loss, fallbacks, refusals, text, peak } = inNode(async (m) => {
