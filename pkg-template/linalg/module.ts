@@ -5,13 +5,16 @@ import { table } from "../generated/table.js";
 import { LinAlgError } from "../ops/deferred.js";
 import { product } from "../ops/dims.js";
 import { whyNoMemory } from "../runtime/address-space.js";
+import { requireBackend } from "../runtime/backend.js";
 import { compile } from "../runtime/compile.js";
 import { cpu, execute } from "../runtime/dispatch.js";
+import type { Inputs } from "../runtime/frame.js";
 import { compilesOnlyAtStart } from "../runtime/host.js";
 import { scripted } from "../runtime/primitive.js";
 import { complexOf, fromPairs, isComplexTensor, pairsOf, realOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { checkedLayout } from "../tensor/input.js";
+import type { Layout } from "../tensor/layout.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
 import { readLinalg } from "./host.js";
 
@@ -47,9 +50,17 @@ export interface Launch {
 
 const inEntry = (at: number, { batch }: Launch): string => (batch.length > 0 ? ` (entry ${at} of the batch)` : "");
 
+const degreeTooHigh = (): MargayError => new ValueError("the degree is past the limit of a million");
+
+/** The errors of a kernel on the GPU. The one that has no `info` and can fail is that of the polynomials. */
+const explaining =
+  (launch: Launch) =>
+  (info: number, at: number): MargayError =>
+    launch.refuse?.(info, inEntry(at, launch)) ?? degreeTooHigh();
+
 function failure(status: number, launch: Launch): MargayError {
   const where = inEntry(Math.floor(status / 4), launch);
-  if (status % 4 === 3) return new ValueError("the degree is past the limit of a million");
+  if (status % 4 === 3) return degreeTooHigh();
   return new LinAlgError(
     `the iteration ${status % 4 === 1 ? "cannot converge, as the matrix is not finite" : "did not converge"}${where}`,
   );
@@ -154,21 +165,34 @@ export function kernel<A extends readonly unknown[]>(
     );
   const isPaired = ([, , kind]: Result, [complex]: Full): boolean =>
     kind === "complex" || (kind === "same" && complex[0]);
+  const plan = (inputs: Inputs, attributes: Full): Layout[] => {
+    const { batch, results } = launchOf(inputs as Tensor[], attributes);
+    return results.map((result) =>
+      checkedLayout(dtypeInfo(result[2] === "int32" ? "int32" : (inputs[0] as Tensor).dtype), [
+        ...batch,
+        ...result[1],
+        ...(isPaired(result, attributes) ? [2] : []),
+      ]),
+    );
+  };
   const op = scripted<Full>(
     name.replace(/_(.)/, (_, letter) => letter.toUpperCase()),
     {
-      plan(inputs, attributes) {
-        const { batch, results } = launchOf(inputs as Tensor[], attributes);
-        return results.map((result) =>
-          checkedLayout(dtypeInfo(result[2] === "int32" ? "int32" : (inputs[0] as Tensor).dtype), [
-            ...batch,
-            ...result[1],
-            ...(isPaired(result, attributes) ? [2] : []),
-          ]),
-        );
-      },
+      plan,
       run: (inputs, results, attributes) =>
         run(name, launchOf(inputs as Tensor[], attributes), inputs as Tensor[], attributes[0][0], results),
+      gpu(inputs, attributes) {
+        const launch = launchOf(inputs as Tensor[], attributes);
+        return requireBackend().runKernel({
+          name,
+          values: launch.values,
+          inputs: inputs as Tensor[],
+          isComplex: attributes[0][0],
+          layouts: plan(inputs, attributes),
+          refuses: launch.refuse !== undefined,
+          explain: explaining(launch),
+        });
+      },
     },
   );
   return (inputs, ...attributes) => {

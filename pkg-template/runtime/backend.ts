@@ -1,6 +1,6 @@
 // A backend computes on a device other than the CPU. `webgpu` is the one that exists. It is loaded by `init()`, and the
 // rest of margay reaches it only through this interface, the methods of `Storage`, and its interceptor in `dispatch.ts`.
-import { DeviceError } from "../errors.js";
+import { DeviceError, type MargayError } from "../errors.js";
 // biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
 import type { Compiled } from "../graph/compiled.js";
 // biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
@@ -15,6 +15,20 @@ import type { Primitive } from "./primitive.js";
 /** Is given the start and the end of some work, in milliseconds on the device's clock. */
 export type TimeReceiver = (start: number, end: number) => void;
 
+/** One call of a kernel of `linalg`, `fft` or `special`, with the name and the numbers that the `linalg` crate takes. */
+export interface KernelCall {
+  readonly name: string;
+  readonly values: readonly (number | boolean)[];
+  readonly inputs: readonly Tensor[];
+  /** Whether the first input holds complex numbers, as a last dim of two parts. */
+  readonly isComplex: boolean;
+  /** The results'. */
+  readonly layouts: readonly Layout[];
+  /** Whether an `info` other than 0 is a failure, and the error for a failure in one entry of the batch. */
+  readonly refuses: boolean;
+  readonly explain: (info: number, entry: number) => MargayError;
+}
+
 export interface Backend {
   /** The device that a call runs on. `writes` counts the inputs that it writes. It throws if the devices are mixed. */
   deviceOf(op: Primitive, inputs: Inputs, writes: number): Device;
@@ -22,6 +36,8 @@ export interface Backend {
   compile(plan: Plan): Compiled;
   /** Runs a user's shader from the inputs into a new tensor. */
   runShader(code: unknown, workgroups: unknown, inputs: readonly Tensor[], layout: Layout): Tensor;
+  /** The results of a kernel outside the core, or `undefined` if the CPU has to compute them. */
+  runKernel(call: KernelCall): Tensor[] | undefined;
   /** Waits for all queued work, and rejects if any of it failed. */
   synchronize(): Promise<void>;
 

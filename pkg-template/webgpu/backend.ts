@@ -8,6 +8,7 @@ import { type Context, current, requireContext } from "./context.js";
 import { belongsToGpu } from "./executor.js";
 import { WANTED_FEATURES } from "./flags.js";
 import { dependOn, openGuards } from "./guards.js";
+import { runKernel } from "./numerical.js";
 import { GpuProgram } from "./program.js";
 import { readLater } from "./read.js";
 import { runShader } from "./shader.js";
@@ -36,6 +37,7 @@ export const webgpu: Backend = {
   deviceOf: (op, inputs, writes) => (belongsToGpu(op, inputs, writes) ? "webgpu" : "cpu"),
   compile: (plan) => GpuProgram.of(plan),
   runShader,
+  runKernel,
   async synchronize() {
     const context = latest();
     // A program that has gone back to the CPU need not hear of a lost device.

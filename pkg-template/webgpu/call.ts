@@ -29,12 +29,20 @@ function writeHead(start: number, role: number, dtype: number, buffer: number, o
 
 /**
  * Queues the call that has just been planned. `operands` are its inputs, of which there are `inputs`, and then its
- * results. Returns the number of its submission, or 0 if WGSL cannot do it.
+ * results. An op that the core has not planned brings its `attributes`. Returns the number of its submission, or 0 if
+ * WGSL cannot do it.
  */
-export function queueCall(queue: GpuQueue, op: Primitive, operands: Inputs, inputs: number): number {
+export function queueCall(
+  queue: GpuQueue,
+  op: Primitive,
+  operands: Inputs,
+  inputs: number,
+  attributes?: Float64Array,
+): number {
   const buffers: GPUBuffer[] = [];
   words[CALL] = op.id;
-  words[CALL + 1] = copyPlannedAttributes(words, CALL + 4);
+  words[CALL + 1] = attributes?.length ?? copyPlannedAttributes(words, CALL + 4);
+  if (attributes !== undefined) words.set(new Int32Array(attributes.buffer), CALL + 4);
   words[CALL + 2] = inputs;
   words[CALL + 3] = operands.length - inputs;
   let end = CALL + 4 + 2 * words[CALL + 1];

@@ -59,13 +59,14 @@ export function enqueue(
   results: Tensor[],
   writes: number,
   origin: Origin = op,
+  attributes?: Float64Array,
 ): boolean {
   const operands = [...inputs, ...results];
   const firstTicket = context.ticket;
   clock.now++;
   let submission: number;
   try {
-    submission = queueCall(context.queue, op, operands, inputs.length);
+    submission = queueCall(context.queue, op, operands, inputs.length, attributes);
   } catch (error) {
     throw typedError(error);
   } finally {

@@ -22,8 +22,9 @@ const MANY_DOUBTS = 2 ** 13;
 /** A loop that neither reads nor yields shares one doubt among all its values from this many on, to bound its memory. */
 const MAX_DOUBTS = 2 ** 18;
 
-/** What a dispatch that may fault was doing: the name of its op, or the complaint of a check. */
-export type Origin = { readonly name: string } | { readonly complaint: string };
+/** What a dispatch that may fault was doing: the name of its op, the complaint of a check, or the error for an index. */
+export type Origin =
+  { readonly name: string } | { readonly complaint: string } | { readonly errorFor: (index: bigint) => MargayError };
 
 interface Entry {
   readonly index: bigint;
@@ -46,6 +47,7 @@ export class Doubt {
 }
 
 function faultOf(origin: Origin, { index, size }: Entry): Fault {
+  if ("errorFor" in origin) return () => origin.errorFor(index);
   if ("complaint" in origin) return () => new ValueError(`in an earlier op on the GPU: ${origin.complaint}`);
   const where = `in an earlier ${origin.name} on the GPU`;
   return size === NO_SIZE

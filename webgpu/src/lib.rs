@@ -12,6 +12,7 @@ mod immediate;
 mod kernel;
 mod kernels;
 mod library;
+pub mod numerical;
 mod rows;
 mod value;
 mod view;

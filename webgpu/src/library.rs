@@ -10,6 +10,9 @@ macro_rules! files {
 const FILES: &str = files![
     "floats",
     "special",
+    "higher",
+    "fourier",
+    "factor",
     "integers",
     "storage",
     "create",

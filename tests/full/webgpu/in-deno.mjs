@@ -2,6 +2,7 @@
 import * as m from "margay";
 import dims from "./dims.mjs";
 import elements from "./elements.mjs";
+import numerical from "./numerical.mjs";
 import products from "./products.mjs";
 import { requestDevice, settings } from "./support.mjs";
 
@@ -25,7 +26,8 @@ GPUComputePassEncoder.prototype.dispatchWorkgroups = () => {};
 settings.compares = false;
 Object.defineProperty(device, "adapterInfo", { value: {} });
 await m.init({ device });
-for (const check of [elements, dims, products].flatMap(Object.values)) await (async () => check())().catch(() => {});
+for (const check of [elements, dims, products, numerical].flatMap(Object.values))
+  await (async () => check())().catch(() => {});
 
 for (const code of shaders) {
   compiler.pushErrorScope("validation");

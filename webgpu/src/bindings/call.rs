@@ -11,7 +11,7 @@ use margay::ops::Op;
 use margay::tensor::Role;
 
 use crate::queue::{Arguments, Executable, Queue, hash};
-use crate::{DispatchList, Immediate, Location, View};
+use crate::{DispatchList, Immediate, Location, View, numerical};
 
 const CAPACITY: usize = 2048;
 /// Stands for the buffer of an operand that is an immediate.
@@ -39,7 +39,11 @@ fn lower(queue: &mut Queue, words: &[u32], immediates: &[u32]) -> Result<Option<
         views.push(View { location, dtype, layout, capacity, role });
     }
     let mut list = DispatchList::new(queue.adapter);
-    list.push(&Op::parse(op, &attributes)?, &views[..inputs], &views[inputs..])?;
+    if op >= numerical::FIRST_OP {
+        list.push_numerical(op, &attributes, &views[..inputs], &views[inputs..]);
+    } else {
+        list.push(&Op::parse(op, &attributes)?, &views[..inputs], &views[inputs..])?;
+    }
     list.supported.then(|| queue.compile(list)).transpose()
 }
 

@@ -142,16 +142,21 @@ fn quarter_turns(size: f32) -> vec2f {
   return vec2f(f32(n), l_to_f(vec2u(turns.x, turns.y - (n << 30))) * 3.4061215800865545e-19);
 }
 
+// For an angle within ±π/4.
+fn sine_and_cosine(r: f32) -> vec2f {
+  let s = r * r;
+  let odd = r + r * s * (((2.75573192e-6 * s - 1.98412698e-4) * s + 8.33333333e-3) * s - 0.166666667);
+  let even = 1 + s * ((((-2.75573192e-7 * s + 2.48015873e-5) * s - 1.38888889e-3) * s + 4.16666667e-2) * s - 0.5);
+  return vec2f(odd, even);
+}
+
 // The sine of |x| and some more quarter turns.
 fn sine_after(x: f32, more: u32) -> f32 {
   if !is_finite(x) { return not_a_number(); }
   let turns = quarter_turns(abs(x));
   let n = u32(turns.x) + more;
-  let r = turns.y;
-  let s = r * r;
-  let odd = r + r * s * (((2.75573192e-6 * s - 1.98412698e-4) * s + 8.33333333e-3) * s - 0.166666667);
-  let even = 1 + s * ((((-2.75573192e-7 * s + 2.48015873e-5) * s - 1.38888889e-3) * s + 4.16666667e-2) * s - 0.5);
-  return select(odd, even, n % 2 == 1) * select(1.0, -1.0, n % 4 >= 2);
+  let near = sine_and_cosine(turns.y);
+  return select(near.x, near.y, n % 2 == 1) * select(1.0, -1.0, n % 4 >= 2);
 }
 
 fn sin_f(x: f32) -> f32 { return sine_after(x, 0) * copysign_f(1, x); }
