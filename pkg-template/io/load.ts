@@ -50,7 +50,8 @@ function openLocal(file: unknown, wanted = "a path or bytes"): Source {
   throw new ValueError(`expected ${wanted}, not ${showValue(file)}`);
 }
 
-function openAny(file: unknown, options: LoadFromOptions): Source {
+/** @internal */
+export function openAny(file: unknown, options: LoadFromOptions): Source {
   if (typeof file === "string" || isUrl(file)) {
     if (!hasFiles || isRemote(String(file))) return new Download(String(file), options);
   }
@@ -150,7 +151,7 @@ class Progress {
 }
 
 /** Waits for a promise, but no longer than until an abort. */
-function unlessAborted(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
+export function unlessAborted(promise: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
   if (signal === undefined) return promise;
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);
@@ -187,8 +188,8 @@ async function readLater(source: Source, options: LoadFromOptions): Promise<obje
   }
 }
 
-/** Lets other events in. A timer would do, but a hidden page runs one a second. */
-function pause(): Promise<unknown> {
+/** @internal Lets other events in. A timer would do, but a hidden page runs one a second. */
+export function pause(): Promise<unknown> {
   if (hasFiles) return new Promise((resolve) => setTimeout(resolve));
   const { port1, port2 } = new MessageChannel();
   port2.postMessage(null);

@@ -17,6 +17,7 @@ const besideBundle = {
   setup(plugin) {
     plugin.onResolve({ filter: /\.wasm$/ }, ({ path }) => ({ path: `./${basename(path)}.cjs`, external: true }));
     plugin.onResolve({ filter: /\/(node-loader\.js|loader\.cjs)$/ }, () => ({ path: "./loader.cjs", external: true }));
+    plugin.onResolve({ filter: /\/media\/index\.js$/ }, () => ({ path: "./media.cjs", external: true }));
     plugin.onResolve({ filter: /^\.\/(linalg|webgpu)\.cjs$/ }, ({ path }) => ({ path, external: true }));
   },
 };
@@ -94,7 +95,8 @@ async function sharedModules(options, sources) {
   };
   const inMain = new Set(reach(MAIN, new Set()));
   const reached = sources.flatMap((source) => reach(source, inMain));
-  const twice = reached.find((file, at) => !inMain.has(file) && reached.indexOf(file) !== at);
+  const holdsState = (file) => !file.startsWith("pkg-template/peers/");
+  const twice = reached.find((file, at) => !inMain.has(file) && holdsState(file) && reached.indexOf(file) !== at);
   if (twice) fail(`${twice} would have two instances in Node, as two entry points import it and the main one does not`);
   const entryPoints = [...new Set([MAIN, ...reached.filter((file) => inMain.has(file))])];
   const { outputs } = (await build({ ...survey, entryPoints, format: "esm", splitting: true })).metafile;

@@ -37,6 +37,7 @@ async function bundleForBrowsers(worker, packed, sources) {
     ...common,
     define: { ...common.define, MARGAY_WORKER: JSON.stringify(worker) },
     platform: "browser",
+    external: ["@audio/decode-wav"],
     // Breaks in the wasm's text would spoil its compression.
     lineLimit: 0,
     plugins: [browserHost, inlineWasm],
@@ -60,14 +61,16 @@ async function bundleForBrowsers(worker, packed, sources) {
   return Object.fromEntries(Object.keys(ENTRIES).map((name) => [name, exportsIn(built, name)]));
 }
 
-/** Leaves imports of the main entry's source as imports of its built `file`. */
-const mainEntryAs = (file) => ({
-  name: "main-entry",
+/** Leaves each import of an entry point's source as an import of its built file. */
+const builtEntries = {
+  name: "built-entries",
   setup: (plugin) =>
-    plugin.onResolve({ filter: /\/index\.js$/ }, ({ path, resolveDir }) =>
-      join(resolveDir, path) === inRoot("pkg-template/index.js") ? { path: file, external: true } : undefined,
-    ),
-});
+    plugin.onResolve({ filter: /\/index\.js$/ }, ({ path, resolveDir }) => {
+      const isImported = (name) => join(resolveDir, path) === inRoot(`pkg-template/${ENTRIES[name]}.js`);
+      const name = Object.keys(ENTRIES).find(isImported);
+      return name && { path: `./${name}.js`, external: true };
+    }),
+};
 
 /** Gives the names that it exports, and adds the files that were bundled to `sources`. */
 async function bundleAddOn(name, source, sources) {
@@ -76,7 +79,7 @@ async function bundleAddOn(name, source, sources) {
     entryPoints: [`pkg-template/${source}.ts`],
     packages: "external",
     format: "esm",
-    plugins: [browserHost, mainEntryAs("./index.js")],
+    plugins: [browserHost, builtEntries],
     metafile: true,
     outfile: `dist/browser/${name}.js`,
   });

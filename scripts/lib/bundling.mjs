@@ -9,8 +9,9 @@ export const ENTRIES = {
   catniff: "catniff/index",
   linalg: "linalg/index",
   distributed: "distributed/index",
+  media: "media/index",
 };
-/** The entry points that use only the main one's exports. For browsers each is a bundle of its own, and shares no chunk with that one. */
+/** The entry points that use only those ones' exports. For browsers each is a bundle of its own, and shares no chunk with them. */
 export const ADD_ONS = { models: "models/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));

@@ -9,6 +9,7 @@ import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
 import { adaptiveAvgPool } from "./adaptive-pooling.js";
 import { cubicFar, cubicNear, cubicWeights } from "./cubic.js";
+import { blendBytes, cubicFilter, plainWindow, stretchedWindow, TRIANGLE, type Window } from "./resize-bytes.js";
 import { alongDim, count, widened } from "./shared.js";
 
 /** One dim's resizing. Positions are computed in the tensor's own precision, so that they round as PyTorch's do. */
@@ -77,6 +78,15 @@ function blend(input: Tensor, dim: number, taps: Tap[]): Tensor {
   return total;
 }
 
+function byteWindows({ from, to, step, alignCorners }: Axis, cubic: boolean, antialias: boolean): Window[] {
+  const filter = cubic ? cubicFilter(antialias ? -0.5 : -0.75) : TRIANGLE;
+  return Array.from({ length: to }, (_, at) =>
+    antialias
+      ? stretchedWindow(filter, step * (at + 0.5), step, from)
+      : plainWindow(filter, alignCorners ? step * at : step * (at + 0.5) - 0.5, from),
+  );
+}
+
 function perSpatialDim(name: string, value: number | readonly number[], input: Tensor): readonly number[] {
   const rank = input.ndim - 2;
   if (typeof value === "number") return new Array(rank).fill(value);
@@ -102,6 +112,7 @@ function resized(input: Tensor, size: Dims | undefined, factors: readonly number
  *
  * With `alignCorners` the centres of the corner elements stay in place, and without it their outer edges do.
  * `recomputeScaleFactor` samples by the ratio of the rounded sizes. `antialias` widens the filter when shrinking.
+ * The "nearest" modes take any dtype; "bilinear" and "bicubic" take uint8 as well as floats.
  *
  * @op nn.functional
  */
@@ -125,7 +136,8 @@ export function interpolate(
   const sizes = resized(input, size, factors);
   if (mode === "area") return adaptiveAvgPool(rank, input, sizes);
 
-  let result = wanted === undefined ? input : widened(input);
+  const isBytes = input.dtype === "uint8" && wanted === 2;
+  let result = wanted === undefined || isBytes ? input : widened(input);
   // The last dim goes first: picking along it is the slowest, and an upscaled tensor only grows.
   for (let dim = input.ndim - 1; dim >= 2; dim--) {
     const [from, to] = [input.shape[dim], sizes[dim - 2]];
@@ -134,6 +146,8 @@ export function interpolate(
     const axis: Axis = { from, to, step, alignCorners: alignCorners === true, dtype: workingDType(input) };
     if (wanted === undefined) {
       result = pick(result, dim, cast(mode === "nearest" ? starts(axis) : centres(axis), "float32"));
+    } else if (isBytes) {
+      if (from !== to) result = blendBytes(result, dim, byteWindows(axis, mode === "bicubic", antialias));
     } else if (from !== to || (mode === "bicubic" && !antialias && step !== 1)) {
       const cubic = mode === "bicubic";
       result = blend(
