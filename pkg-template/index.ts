@@ -1,6 +1,7 @@
 // `margay`
 import "./setup.js";
 
+export { Generator, getRngState, setRngState } from "./api/generator.js";
 export { fromHandle } from "./api/share.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";

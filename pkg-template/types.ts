@@ -2,6 +2,7 @@
 import type { DType, NumberArray, TypedArray } from "./tensor/dtypes.js";
 import type { Tensor } from "./tensor/tensor.js";
 
+export type { Generator } from "./api/generator.js";
 export type { UntypedStorage } from "./tensor/untyped-storage.js";
 export type { DType, NumberArray, TypedArray };
 

@@ -3,7 +3,7 @@
 
 import { showShape, showValue, ValueError } from "../errors.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Device, Dims, DType } from "../types.js";
+import type { Device, Dims, DType, Generator, Scalar } from "../types.js";
 import { Op } from "./publish.js";
 
 interface Types {
@@ -12,6 +12,8 @@ interface Types {
   Tensor: Tensor;
   DType: DType;
   Device: Device;
+  Generator: Generator;
+  Scalar: Scalar;
   number: number;
   "number[]": readonly number[];
   boolean: boolean;

@@ -6,7 +6,7 @@ import { alias, detachedAlias, edgeOf, Saved } from "../autograd/graph.js";
 import { mode, withRecording, withSaver } from "../autograd/mode.js";
 import type { Node, Stored } from "../autograd/node.js";
 import { AutogradError, named, ValueError } from "../errors.js";
-import { randomState, setRandomState } from "../ops/random.js";
+import { moveStreams, notingStarts, type Places } from "../ops/stream.js";
 import { unscoped } from "../runtime/scope.js";
 import { synchronous } from "../runtime/synchronous.js";
 import { type Layout, sameShape } from "../tensor/layout.js";
@@ -64,7 +64,8 @@ class Placeholder implements Stored {
 
 class Region {
   private readonly body: (...args: unknown[]) => unknown;
-  private readonly random = randomState();
+  /** Where the first run found the random streams that it drew from. */
+  readonly streams: Places = new Map();
   readonly log = new RunLog();
   /** The arguments that are tensors, and the others. */
   private readonly tensors: (Stored | undefined)[];
@@ -96,7 +97,6 @@ class Region {
     const args = this.tensors.map((tensor, at) =>
       tensor === undefined ? this.others[at] : alias(tensor.unpack(node)),
     );
-    const now = randomState();
     const again: Saved[] = [];
     let fits = true;
     const saver = (tensor: Tensor): Saved => {
@@ -107,11 +107,11 @@ class Region {
       again.push(saved);
       return saved;
     };
-    setRandomState(this.random);
+    const now = moveStreams(this.streams);
     try {
       this.log.second(() => unscoped(() => withRecording(true, () => withSaver(saver, () => this.body(...args)))));
     } finally {
-      setRandomState(now);
+      moveStreams(now);
       for (const saved of again) saved.release();
     }
     if (!fits || again.length < this.placeholders.length) throw new AutogradError(RAN_OTHER_OPS);
@@ -131,7 +131,7 @@ export function checkpoint<Args extends unknown[], Result>(body: (...args: Args)
   try {
     return withSaver(
       (tensor) => region.add(tensor),
-      () => region.log.first(run),
+      () => notingStarts(region.streams, () => region.log.first(run)),
     );
   } finally {
     region.leave();

@@ -4,7 +4,7 @@ import { each, wrt } from "../autograd/derivative.js";
 import { DTypeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { cast } from "../ops/convert.js";
-import { takeDefaultSeedFrom } from "../ops/random.js";
+import { takeDefaultSeedFrom } from "../ops/stream.js";
 import { movedim } from "../ops/views.js";
 import { cpu } from "../runtime/dispatch.js";
 import { type Primitive, scripted } from "../runtime/primitive.js";

@@ -1,6 +1,6 @@
 // Makes a model's `forward` that of one copy among several, each with its own rows of the batch.
 import type { Module } from "../nn/module.js";
-import { withSideStream } from "../ops/random.js";
+import { withSideStream } from "../ops/stream.js";
 import type { Team } from "./transport.js";
 import type { Weighting } from "./weighting.js";
 

@@ -1,5 +1,4 @@
 // What the main entry exports for files.
 export { inspectFile, load, loadFrom } from "./load.js";
-export { getRngState, setRngState } from "./random-state.js";
 export { save } from "./save.js";
 export type * from "./types.js";

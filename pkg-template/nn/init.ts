@@ -6,11 +6,12 @@ import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.j
 import * as P from "../generated/primitives.js";
 import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniformFor, wideUniform } from "../ops/random.js";
+import { withGenerator } from "../ops/stream.js";
 import { onDevice } from "../runtime/placement.js";
 import { isComplexTensor } from "../tensor/complex.js";
 import { scalarTensor } from "../tensor/input.js";
 import { requireTensor, type Tensor } from "../tensor/tensor.js";
-import type { DType, Operand } from "../types.js";
+import type { DType, Generator, Operand } from "../types.js";
 import { untracked } from "./gradients.js";
 import { allocated, building, isStandIn } from "./stand-in.js";
 
@@ -37,6 +38,17 @@ function initialiser<S extends string>(
       throw blame(error, name);
     }
   };
+}
+
+/** An initialiser that draws its values, and so also takes a generator. */
+function randomInitialiser<S extends string>(
+  name: string,
+  signature: S,
+  values: (tensor: Tensor, settings: Settings<S>) => Operand,
+): Initialiser<`${S}, generator?:Generator`> {
+  return initialiser(name, `${signature}, generator?:Generator`, (tensor, settings) =>
+    withGenerator((settings as { generator?: Generator }).generator, () => values(tensor, settings as Settings<S>)),
+  );
 }
 
 /** Narrow floats are drawn in float32 and rounded once. */
@@ -83,16 +95,16 @@ function kaimingStd(tensor: Tensor, { a, mode, nonlinearity }: Settings<typeof K
 }
 
 /** Uniform on [`a`, `b`). */
-export const uniform_ = initialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
+export const uniform_ = randomInitialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
   uniformFor(tensor.shape, a, b, drawnType(tensor), tensor.dtype),
 );
 
-export const normal_ = initialiser("normal_", "mean:number=0, std:number=1", (tensor, { mean, std }) =>
+export const normal_ = randomInitialiser("normal_", "mean:number=0, std:number=1", (tensor, { mean, std }) =>
   normalStatic(tensor.shape, mean, std, drawnType(tensor)),
 );
 
 /** Normal, given that the value is between `a` and `b`. */
-export const truncNormal_ = initialiser(
+export const truncNormal_ = randomInitialiser(
   "truncNormal_",
   "mean:number=0, std:number=1, a:number=-2, b:number=2",
   (tensor, { mean, std, a, b }) => {
@@ -111,21 +123,21 @@ export const zeros_ = initialiser("zeros_", "", () => 0);
 export const ones_ = initialiser("ones_", "", () => 1);
 
 /** Uniform, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
-export const xavierUniform_ = initialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>
+export const xavierUniform_ = randomInitialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>
   uniformWith(tensor, xavierStd(tensor, gain)),
 );
 
 /** Normal, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
-export const xavierNormal_ = initialiser("xavierNormal_", "gain:number=1", (tensor, { gain }) =>
+export const xavierNormal_ = randomInitialiser("xavierNormal_", "gain:number=1", (tensor, { gain }) =>
   normalWith(tensor, xavierStd(tensor, gain)),
 );
 
 /** Uniform, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
-export const kaimingUniform_ = initialiser("kaimingUniform_", KAIMING, (tensor, settings) =>
+export const kaimingUniform_ = randomInitialiser("kaimingUniform_", KAIMING, (tensor, settings) =>
   uniformWith(tensor, kaimingStd(tensor, settings)),
 );
 
 /** Normal, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
-export const kaimingNormal_ = initialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
+export const kaimingNormal_ = randomInitialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
   normalWith(tensor, kaimingStd(tensor, settings)),
 );

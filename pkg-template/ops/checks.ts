@@ -7,6 +7,7 @@ import { Tensor } from "../tensor/tensor.js";
 import type { DType, TensorData } from "../types.js";
 import { inspectNesting, upload } from "./from-data.js";
 import { isList } from "./nested.js";
+import { Stream } from "./stream.js";
 
 /** Gives the value that the op gets, or `undefined` if it is not of the type. `others` are all the op's arguments. */
 type Convert = (value: unknown, others: readonly unknown[]) => unknown;
@@ -141,6 +142,7 @@ const CHECKS: Record<string, Check> = {
   string: when((value) => typeof value === "string", "a string"),
   Device: when((value) => value === "cpu" || value === "webgpu", '"cpu" or "webgpu"'),
   DType: { convert: (value) => (typeof value === "string" ? dtypeInfo(value).name : undefined), wanted: "a dtype" },
+  Generator: when((value) => value instanceof Stream, "a Generator"),
   function: when((value) => typeof value === "function", "a function"),
   unchecked: { convert: (value) => bounded(value), wanted: "any value" },
 };

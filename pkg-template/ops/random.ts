@@ -1,79 +1,27 @@
-// Random tensors. Every draw is a pure function of the seed and of the number of draws before it.
+// Random tensors, drawn from the stream in use (`stream.ts`).
 
 import { assign, callInPlace } from "../autograd/call.js";
 import { DTypeError, ValueError } from "../errors.js";
-import { entropy } from "../generated/margay.js";
 import * as P from "../generated/primitives.js";
-import { undoLog } from "../runtime/deferral.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { fromPairs, isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { finfo } from "../tensor/limits.js";
 import { requireHeld } from "../tensor/plain-numbers.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Dims, DType, Int, Ints, Scalar, Sizes } from "../types.js";
+import type { Dims, DType, Int, Ints, Sizes } from "../types.js";
 import { cast } from "./convert.js";
 import { halfOpenRange } from "./half-open.js";
 import { item } from "./read.js";
-
-let seed: bigint | undefined;
-let draws = 0;
-/** Where the seed comes from if the user gives none, and the seed that came from there. */
-let defaultSeed = (): bigint => entropy();
-let unchosen: bigint | undefined;
-
-/**
- * Starts the random stream again from a seed, so that a run can be repeated.
- *
- * @op
- */
-export function manualSeed(value: Scalar): void {
-  if (typeof value === "number" && !Number.isInteger(value))
-    throw new ValueError(`the seed must be a whole number, not ${value}`);
-  setRandomState({ seed: BigInt.asUintN(64, BigInt(value)), draws: 0 });
-}
-
-function currentSeed(): bigint {
-  if (seed === undefined) seed = unchosen = defaultSeed();
-  return seed;
-}
-
-/** Comes before the stream moves. Inside `jit` it moves back if an earlier op fails. */
-function noteMove(): void {
-  const before = [seed, draws] as const;
-  undoLog()?.onFailure(() => {
-    [seed, draws] = before;
-  });
-}
-
-/** Unless the user has given a seed, starts the stream again from one that `source` gives at the next draw. */
-export function takeDefaultSeedFrom(source: () => bigint): void {
-  defaultSeed = source;
-  if (seed === unchosen) [seed, draws] = [undefined, 0];
-}
-
-/**
- * Runs `body` with a stream that follows from the present one and from `index`. However many draws it makes count as
- * one, so ranks that pass different indices stay in step.
- */
-export function withSideStream<T>(index: number, body: () => T): T {
-  const outer = randomState();
-  const offset = ((BigInt(outer.draws) << 24n) + BigInt(index + 1)) * 0xd1342543de82ef95n;
-  setRandomState({ seed: BigInt.asUintN(64, outer.seed + offset), draws: 0 });
-  try {
-    return body();
-  } finally {
-    setRandomState({ seed: outer.seed, draws: outer.draws + Math.min(draws, 1) });
-  }
-}
+import { randomState, setRandomState } from "./stream.js";
 
 /** The stream's next draw. */
 export function draw(shape: Ints, distribution: "uniform" | "normal" | "bits", dtype: DType): Tensor {
   if (dtype === "float8_e8m0fnu")
     throw new DTypeError(`${dtype} has neither zero nor a sign, so it cannot hold a draw`);
-  const result = P.random(currentSeed(), draws, shape, distribution, dtype);
-  noteMove();
-  draws++;
+  const { seed, draws } = randomState();
+  const result = P.random(seed, draws, shape, distribution, dtype);
+  setRandomState({ seed, draws: draws + 1 });
   return result;
 }
 
@@ -90,6 +38,7 @@ export function wideUniform(shape: Ints): Tensor {
  * Uniform on [0, 1).
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function rand(size: Sizes = [], dtype: DType = "float32"): Tensor {
@@ -100,6 +49,7 @@ export function rand(size: Sizes = [], dtype: DType = "float32"): Tensor {
  * Standard normal.
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function randn(size: Sizes = [], dtype: DType = "float32"): Tensor {
@@ -110,6 +60,7 @@ export function randn(size: Sizes = [], dtype: DType = "float32"): Tensor {
  * Uniform on [0, 1), in another tensor's shape.
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function randLike(input: Tensor, dtype: DType = input.dtype): Tensor {
@@ -120,6 +71,7 @@ export function randLike(input: Tensor, dtype: DType = input.dtype): Tensor {
  * Standard normal, in another tensor's shape.
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function randnLike(input: Tensor, dtype: DType = input.dtype): Tensor {
@@ -150,6 +102,7 @@ export function uniformFor(size: Ints, low: number, high: number, drawn: DType, 
  * Uniform on [`low`, `high`).
  *
  * @op Tensor
+ * @random
  * @factory
  */
 export function uniform(size: Ints, low: number, high: number, dtype: DType = "float32"): Tensor {
@@ -160,6 +113,7 @@ export function uniform(size: Ints, low: number, high: number, dtype: DType = "f
  * Normal, with the shape first.
  *
  * @op Tensor
+ * @random
  * @name normal
  * @factory
  */
@@ -172,6 +126,7 @@ export function normalStatic(size: Ints, mean: number, std: number, dtype: DType
  * Whole numbers from `low` up to, but without, `high`, with the shape first.
  *
  * @op Tensor
+ * @random
  * @name randint
  * @factory
  */
@@ -185,6 +140,7 @@ export function randintStatic(size: Ints, low: Int, high: Int, dtype: DType = "i
  * Whole numbers from `low` up to, but without, `high`. `low` may be left out for 0.
  *
  * @op
+ * @random
  * @factory
  */
 export function randint(high: Int, size: Ints): Tensor;
@@ -200,6 +156,7 @@ export function randint(low: Int, high?: Dims, size?: Ints, dtype?: DType): Tens
  * Whole numbers from `low` up to, but without, `high`, in another tensor's shape. One bound is `high`, from 0.
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function randintLike(input: Tensor, low: Int, high?: Int, dtype: DType = input.dtype): Tensor {
@@ -210,6 +167,7 @@ export function randintLike(input: Tensor, low: Int, high?: Int, dtype: DType = 
  * The numbers from 0 up to, but without, `n`, in a random order.
  *
  * @op root Tensor
+ * @random
  * @factory
  */
 export function randperm(n: Int, dtype: DType = "int64"): Tensor {
@@ -217,20 +175,4 @@ export function randperm(n: Int, dtype: DType = "int64"): Tensor {
   if (n > 0 && onDevice("cpu", () => item(P.cast(n - 1, dtype))) !== n - 1)
     throw new DTypeError(`${dtype} cannot hold ${n - 1}`);
   return cast(P.argsort(draw([n], "bits", "int64"), 0, false, n), dtype);
-}
-
-/** A place in the random stream. */
-export interface RandomState {
-  seed: bigint;
-  draws: number;
-}
-
-/** Where the stream is. */
-export function randomState(): RandomState {
-  return { seed: currentSeed(), draws };
-}
-
-export function setRandomState(state: RandomState): void {
-  noteMove();
-  ({ seed, draws } = state);
 }

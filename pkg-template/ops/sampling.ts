@@ -29,6 +29,7 @@ function coins(shape: readonly number[], p: Operand): Tensor {
  * 1 with each element's probability, or with `p`, and 0 otherwise.
  *
  * @op
+ * @random
  */
 export function bernoulli(input: Tensor, p?: number): Tensor {
   if (p === undefined) requireFloat(input);
@@ -39,6 +40,7 @@ export function bernoulli(input: Tensor, p?: number): Tensor {
  * Sets each element to 1 with probability `p`, and to 0 otherwise.
  *
  * @op method
+ * @random
  */
 export function bernoulli_(input: Tensor, p: Operand = 0.5): Tensor {
   return assign(input, coins(input.shape, p));
@@ -48,6 +50,7 @@ export function bernoulli_(input: Tensor, p: Operand = 0.5): Tensor {
  * Fills the tensor with draws that are uniform between `from` and `to`.
  *
  * @op method
+ * @random
  */
 export function uniform_(input: Tensor, from = 0, to = 1): Tensor {
   return assign(input, uniform(input.shape, from, to, input.dtype));
@@ -57,6 +60,7 @@ export function uniform_(input: Tensor, from = 0, to = 1): Tensor {
  * Fills the tensor with normal draws.
  *
  * @op method
+ * @random
  */
 export function normal_(input: Tensor, mean = 0, std = 1): Tensor {
   if (!isComplexTensor(input)) requireFloat(input);
@@ -67,6 +71,7 @@ export function normal_(input: Tensor, mean = 0, std = 1): Tensor {
  * Fills the tensor with exponential draws of rate `lambd`.
  *
  * @op method
+ * @random
  */
 export function exponential_(input: Tensor, lambd = 1): Tensor {
   requireFloat(input);
@@ -79,6 +84,7 @@ export function exponential_(input: Tensor, lambd = 1): Tensor {
  * Normal draws. `mean` and `std` broadcast; if both are numbers, `size` gives the shape.
  *
  * @op
+ * @random
  * @factory
  */
 export function normal(mean: Operand, std: Operand = 1, size?: Ints, dtype?: DType): Tensor {
@@ -97,6 +103,7 @@ export function normal(mean: Operand, std: Operand = 1, size?: Ints, dtype?: DTy
  * Indices drawn in proportion to the weights in a vector, or in each row of a matrix.
  *
  * @op
+ * @random
  */
 export function multinomial(input: Tensor, numSamples: Int, replacement = false): Tensor {
   requireFloat(input);

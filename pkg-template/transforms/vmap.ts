@@ -7,7 +7,7 @@ import { IndexError, named, ShapeError, showShape, showValue, ValueError } from 
 import * as P from "../generated/primitives.js";
 import { wrapDim } from "../ops/dims.js";
 import { cat } from "../ops/join.js";
-import { randomState, setRandomState } from "../ops/random.js";
+import { moveStreams, notingStarts, type Places } from "../ops/stream.js";
 import { movedim } from "../ops/views.js";
 import { onDevice } from "../runtime/placement.js";
 import { synchronous } from "../runtime/synchronous.js";
@@ -127,10 +127,11 @@ export function vmap(fn: Transformable, ...given: unknown[]): Transformable {
         const { structure, leaves } = map(batches);
         return unflatten(structure, leaves);
       }
-      const random = randomState();
+      const streams: Places = new Map();
       const chunks = Array.from({ length: Math.ceil(size / chunkSize) }, (_, at) => {
-        if (randomness === "same") setRandomState(random);
-        return map(batches.map((batch) => P.slice(batch, 0, at * chunkSize, (at + 1) * chunkSize, 1)));
+        if (randomness === "same") moveStreams(streams);
+        const part = batches.map((batch) => P.slice(batch, 0, at * chunkSize, (at + 1) * chunkSize, 1));
+        return notingStarts(streams, () => map(part));
       });
       const joined = chunks[0].dims.map((dim, at) => {
         const parts = chunks.map(({ leaves }) => leaves[at] as Tensor);

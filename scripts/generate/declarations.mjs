@@ -55,6 +55,7 @@ function declarationsIn(file) {
       namespaces: places.filter((place) => place !== "method" && place !== "Tensor"),
       isStatic: places.includes("Tensor"),
       isMethod: places.includes("method") || (takesTensor && !tags.nomethod && !isSeparate && !tags.factory),
+      isRandom: Boolean(tags.random),
       isFactory: Boolean(tags.factory),
       /** Whether there is an in-place method, and the primitive that does it without a temporary. */
       inPlace: tags.inplace && { primitive: tags.inplace[0] },

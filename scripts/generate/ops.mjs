@@ -64,6 +64,7 @@ function parameterLists(op, form, extra, skip) {
   const named = parameters.slice(form.parameters[0]?.optional && skip === 0 ? 0 : 1 - skip);
   const fields = [
     ...named.map(({ name, type }) => `${name}?: ${type} | undefined`),
+    ...(op.isRandom ? ["generator?: Generator | undefined"] : []),
     ...(extra === "out" && returnsTensor(form) ? ["out?: Tensor"] : []),
   ];
   if (isVariadic(form) || (fields.length === 0 && extra !== "creation" && spreadAt(form) < skip)) return lists;
@@ -125,9 +126,13 @@ export function generateOps() {
       ({ name, optional, type }, at) =>
         `${at === spread ? "..." : ""}${name}${optional ? "?" : ""}:${checkOf(type, aliases)}`,
     );
-    const implementation = op.isDeferred
+    let implementation = op.isDeferred
       ? `${PURE} deferred("${op.implementation}")`
       : `source${files.indexOf(op.file)}.${op.implementation}`;
+    if (op.isRandom) {
+      implementation = `${PURE} takingGenerator(${implementation}, ${signature.length})`;
+      signature.push("generator?:Generator");
+    }
     let chain = `new Op("${op.name}", ${implementation}, ${JSON.stringify(signature.join())}, "${extraOf(op)}")`;
     if (op.isMethod) {
       chain = isVariadic(op.signature)
@@ -163,13 +168,13 @@ export function generateOps() {
   const interfaces = [...optionTypes].map(([name, members]) => `export interface ${name} ${members}\n`);
   const body = `${interfaces.join("")}\n${definitions.join("")}\nexport interface TensorMethods {\n${methods.join("")}}\n\nexport interface TensorStatics {\n${statics.join("")}}\n`;
   const code = body.replace(/\/\*\*[\s\S]*?\*\/|new Op\(.*\)/g, "");
-  const types = [...aliases.keys(), "DType", "NumberArray", "TypedArray", "UntypedStorage"].filter((name) =>
-    new RegExp(`\\b${name}\\b`).test(code),
+  const types = [...aliases.keys(), "DType", "Generator", "NumberArray", "TypedArray", "UntypedStorage"].filter(
+    (name) => new RegExp(`\\b${name}\\b`).test(code),
   );
   const imports = files.map((file, at) => `import * as source${at} from "${fromGenerated(file)}";\n`);
   writeFile(
     "pkg-template/generated/ops.ts",
-    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport { deferred } from "../ops/deferred.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
+    `${HEADER}import { Op } from "../api/publish.js";\nimport { asVariadicMethod } from "../api/variadic.js";\nimport { deferred } from "../ops/deferred.js";\nimport { takingGenerator } from "../ops/stream.js";\nimport type { Tensor } from "../tensor/tensor.js";\nimport type { ${types.join(", ")} } from "../types.js";\n${imports.join("")}\n${body}`,
   );
   const bodies = ops
     .filter(({ isDeferred }) => isDeferred)

@@ -31,6 +31,7 @@ function channelDims(input: Tensor, rank: number): number {
  * Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`. Without `training` it gives `input`.
  *
  * @op root nn.functional
+ * @random
  */
 export function dropout(input: Tensor, p = 0.5, training = true, inplace = false): Tensor {
   return drop(input, input.ndim, p, training, inplace);
@@ -40,6 +41,7 @@ export function dropout(input: Tensor, p = 0.5, training = true, inplace = false
  * `dropout` of whole channels of `[batch, channels, length]`. The batch dim may be left out.
  *
  * @op nn.functional
+ * @random
  */
 export function dropout1d(input: Tensor, p = 0.5, training = true, inplace = false): Tensor {
   return drop(input, channelDims(input, 1), p, training, inplace);
@@ -49,6 +51,7 @@ export function dropout1d(input: Tensor, p = 0.5, training = true, inplace = fal
  * `dropout` of whole channels of `[batch, channels, height, width]`. As in PyTorch, dim 0 is always the batch.
  *
  * @op nn.functional
+ * @random
  */
 export function dropout2d(input: Tensor, p = 0.5, training = true, inplace = false): Tensor {
   if (input.ndim < 2) throw new ShapeError(`expected [batch, channels, ...], not ${showShape(input.shape)}`);
@@ -59,6 +62,7 @@ export function dropout2d(input: Tensor, p = 0.5, training = true, inplace = fal
  * `dropout` of whole channels of `[batch, channels, depth, height, width]`. The batch dim may be left out.
  *
  * @op nn.functional
+ * @random
  */
 export function dropout3d(input: Tensor, p = 0.5, training = true, inplace = false): Tensor {
   return drop(input, channelDims(input, 3), p, training, inplace);
