@@ -63,6 +63,8 @@ pub enum Action {
     Pointwise(Pointwise),
     Compute(Compute),
     Fused(Rc<Chain>),
+    /// Several nodes that a device's own pass has joined, by their number in that pass's list.
+    Joined(usize),
     /// Something that the caller runs.
     Callback,
 }
@@ -122,7 +124,7 @@ impl View {
 
     /// Whether the two name the same elements in the same order, whatever dims of size 1 they have.
     #[inline(never)]
-    fn is_same(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         fn dims(Layout { shape, strides, .. }: &Layout) -> impl Iterator<Item = (&usize, &isize)> {
             shape.iter().zip(strides).filter(|dim| *dim.0 != 1)
         }
@@ -180,19 +182,19 @@ impl Node {
 impl Graph {
     /// Whether a view is all of its buffer, in order.
     #[inline(never)]
-    fn is_whole(&self, view: &View) -> bool {
+    pub fn is_whole(&self, view: &View) -> bool {
         let Layout { shape, strides, offset } = &view.layout;
         *offset == 0 && view.numel() == self.buffers[view.buffer].length && layout::is_contiguous(shape, strides)
     }
 
     #[inline(never)]
-    fn is_temporary(&self, view: &View) -> bool {
+    pub fn is_temporary(&self, view: &View) -> bool {
         self.buffers[view.buffer].kind == Kind::Temporary
     }
 
     /// How many times each buffer is among the views that `pick` gives.
     #[inline(never)]
-    fn count(&self, pick: fn(&Node) -> &[View]) -> Vec<usize> {
+    pub fn count(&self, pick: fn(&Node) -> &[View]) -> Vec<usize> {
         let mut counts = vec![0; self.buffers.len()];
         for node in &self.nodes {
             pick(node).iter().for_each(|view| counts[view.buffer] += 1);

@@ -29,8 +29,13 @@ pub struct Program {
 
 impl Program {
     /// Runs the passes.
+    pub fn new(graph: Graph, target: &Target) -> Self {
+        Self::with_pass(graph, target, |_| {})
+    }
+
+    /// Runs the passes, and a device's own one after the chains are fused and before memory is planned.
     #[cold]
-    pub fn new(mut graph: Graph, target: &Target) -> Self {
+    pub fn with_pass(mut graph: Graph, target: &Target, pass: impl FnOnce(&mut Graph)) -> Self {
         let recorded = graph.buffers.len();
         graph.split_overwritten();
         graph.share_repeated();
@@ -38,6 +43,7 @@ impl Program {
         let mut nodes = graph.take_constant();
         graph.fuse(target);
         graph.cut_into_bands(target);
+        pass(&mut graph);
         let prelude = nodes.len();
         nodes.append(&mut graph.nodes);
         graph.nodes = nodes;
@@ -57,7 +63,8 @@ impl Program {
         for (at, node) in self.graph.nodes.iter().enumerate().rev() {
             let step = at.checked_sub(self.prelude).map_or(-2, |step| step as i32);
             // The other sources of a node that is not fused are repeats of it, which were removed.
-            let count = if matches!(node.action, Action::Fused(_)) { node.sources.len() } else { 1 };
+            let count =
+                if matches!(node.action, Action::Fused(_) | Action::Joined(_)) { node.sources.len() } else { 1 };
             node.sources[..count].iter().for_each(|&source| steps[source] = step);
         }
         steps

@@ -16,6 +16,45 @@ pub fn target(adapter: Adapter) -> Target {
     Target { fuses: |_, dtype| dtype == DType::F32, max_operands: 32, max_tensors, band: 0, shares_blocks: false }
 }
 
+/// A program keeps at most so many temporaries, each of at most so many bytes, in the queue's scratch buffers.
+const MAX_SMALL_BLOCKS: usize = 64;
+const SMALL_BYTES: usize = 256 << 10;
+
+/// Takes the small blocks of temporaries out of a program, and gives their sizes. Their entries follow the table's last.
+///
+/// They become scratch buffers, so a run allocates nothing for them, and finds the bind groups of the run before it.
+/// A program with callbacks keeps its blocks, since the ops that run in between use the scratch buffers too.
+pub fn take_small_blocks(program: &mut Program) -> Vec<u64> {
+    if program.graph.nodes.iter().any(|node| matches!(node.action, Action::Callback)) {
+        return Vec::new();
+    }
+    let first = program.table.len() - program.blocks.len();
+    let is_small = |&at: &usize| !program.blocks[at].is_kept && program.blocks[at].bytes <= SMALL_BYTES;
+    let small: Vec<usize> = (0..program.blocks.len()).filter(is_small).take(MAX_SMALL_BLOCKS).collect();
+    program.table.truncate(program.table.len() - small.len());
+    for place in program.places.iter_mut().filter(|place| place.entry >= first) {
+        place.entry = match small.binary_search(&(place.entry - first)) {
+            Ok(at) => program.table.len() + at,
+            Err(before) => place.entry - before,
+        };
+    }
+    let mut sizes: Vec<u64> = small.iter().rev().map(|&at| program.blocks.remove(at).bytes.max(16) as u64).collect();
+    sizes.reverse();
+    sizes
+}
+
+/// Makes the bindings of the entries from `first` on into scratch buffers of these sizes, after the list's own.
+pub fn bind_small_blocks(list: &mut DispatchList, first: usize, sizes: &[u64]) {
+    for binding in list.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.bindings) {
+        if let Location::Buffer(entry) = binding.location
+            && entry >= first
+        {
+            binding.location = Location::Scratch(list.scratch.len() + entry - first);
+        }
+    }
+    list.scratch.extend(sizes);
+}
+
 pub struct Segment {
     pub list: DispatchList,
     /// The recorded node of the callback that follows it, or −1.
@@ -70,7 +109,7 @@ fn push_node(list: &mut DispatchList, node: &Node, views: &[View]) -> Result<()>
             push_chain(list, chain, inputs, results);
             Ok(())
         }
-        Action::Callback => Ok(()),
+        Action::Joined(_) | Action::Callback => Ok(()),
     }
 }
 

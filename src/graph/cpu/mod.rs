@@ -83,7 +83,7 @@ impl Runner {
             Action::Compute(op) => cpu::run(op, inputs, results),
             // SAFETY: these are the node's views.
             Action::Fused(_) => unsafe { self.kernels[self.kernel_of[self.position]].run(operands) },
-            Action::Callback => Ok(()),
+            Action::Joined(_) | Action::Callback => Ok(()),
         }
     }
 

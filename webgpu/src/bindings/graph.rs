@@ -14,6 +14,8 @@ use crate::queue::{Arguments, Executable};
 #[wasm_bindgen]
 pub struct GpuGraph {
     program: Program,
+    /// See [`graph::take_small_blocks`].
+    small_blocks: Vec<u64>,
     /// Their dispatches have been moved into `executables`.
     segments: Vec<Segment>,
     executables: Vec<Executable>,
@@ -24,8 +26,9 @@ impl GpuGraph {
     /// Runs the passes on an encoded graph. It cannot run until `lower` has succeeded.
     #[wasm_bindgen(constructor)]
     pub fn new(graph: &[f64], queue: &GpuQueue) -> Result<GpuGraph> {
-        let program = Program::new(Graph::decode(graph)?, &graph::target(queue.queue.adapter));
-        Ok(Self { program, segments: Vec::new(), executables: Vec::new() })
+        let mut program = Program::new(Graph::decode(graph)?, &graph::target(queue.queue.adapter));
+        let small_blocks = graph::take_small_blocks(&mut program);
+        Ok(Self { program, small_blocks, segments: Vec::new(), executables: Vec::new() })
     }
 
     /// See [`Program::block_sizes`].
@@ -50,6 +53,7 @@ impl GpuGraph {
         if lowered.unsupported.is_empty() {
             self.segments = lowered.segments;
             for Segment { list, .. } in &mut self.segments {
+                graph::bind_small_blocks(list, self.program.table.len(), &self.small_blocks);
                 self.executables.push(queue.compile(std::mem::replace(list, DispatchList::new(queue.adapter)))?);
             }
         }
@@ -78,15 +82,10 @@ impl GpuGraph {
         self.segments[segment].ticket_holders.clone()
     }
 
-    /// Queues a segment, with an id and a buffer for each entry that is on the GPU, and gives its submission's number.
-    pub fn run(
-        &self,
-        queue: &mut GpuQueue,
-        segment: usize,
-        ids: &[u32],
-        buffers: &Array,
-        immediates: &[u32],
-    ) -> Result<u32> {
+    /// Queues a segment, and gives its submission's number. Each entry that is on the GPU has an id in `words`, and a
+    /// buffer. The immediates follow the ids.
+    pub fn run(&self, queue: &mut GpuQueue, segment: usize, words: &[u32], buffers: &Array) -> Result<u32> {
+        let (ids, immediates) = words.split_at(self.program.table.len());
         queue.queue.run(&self.executables[segment], &Arguments { buffers, ids, immediates })?;
         Ok(queue.queue.submission)
     }

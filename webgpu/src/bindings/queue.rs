@@ -54,6 +54,13 @@ impl GpuQueue {
         self.queue.encoder()
     }
 
+    /// Ends the compute pass that is in progress. Each later one gets its descriptor from `describe`, if that is given.
+    #[wasm_bindgen(js_name = describePasses)]
+    pub fn describe_passes(&mut self, describe: Option<Function>) {
+        self.queue.end_pass();
+        self.queue.describe_pass = describe;
+    }
+
     pub fn submit(&mut self) {
         self.queue.submit();
     }

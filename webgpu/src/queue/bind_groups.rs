@@ -10,9 +10,17 @@ use super::{Arguments, Queue, hash};
 use crate::{Dispatch, Location};
 
 pub const CAPACITY: usize = 4096;
+/// A key may be in any of this many neighbouring entries, so that the dispatches of one loop do not evict each other.
+const WAYS: usize = 8;
 
-/// A bind group, with its key: the ids of its buffers, then its pipeline's signature.
-pub type Entry = Option<(Vec<u32>, GpuBindGroup)>;
+#[derive(Clone, Default)]
+pub struct Entry {
+    /// The ids of the buffers, then the pipeline's signature.
+    key: Vec<u32>,
+    pub group: Option<GpuBindGroup>,
+    /// The last submission that used it.
+    used: u32,
+}
 
 impl Queue {
     /// A new bind group of some storage buffers and the queue's uniforms.
@@ -26,7 +34,7 @@ impl Queue {
         self.device.raw.create_bind_group(&GpuBindGroupDescriptor::new(&entries, &pipeline.layout))
     }
 
-    /// Puts a dispatch's bind group in the cache, unless it is there, and gives its index. Each key has one index.
+    /// Puts a dispatch's bind group in the cache, unless it is there, and gives its index.
     pub(super) fn bind_group(&mut self, dispatch: &Dispatch, pipeline: &Pipeline, arguments: &Arguments) -> usize {
         let scratch = |at: usize| self.scratch[at].as_ref().expect("scratch is reserved before a list runs");
         let ids = dispatch.bindings.iter().map(|binding| match binding.location {
@@ -35,21 +43,25 @@ impl Queue {
             _ => 0,
         });
         let key = ids.chain([pipeline.signature]);
-        let index = hash(key.clone()) % CAPACITY;
-        if self.bind_groups[index].as_ref().is_some_and(|(known, _)| key.clone().eq(known.iter().copied())) {
+        let first = hash(key.clone()) % (CAPACITY / WAYS) * WAYS;
+        let ways = first..first + WAYS;
+        if let Some(index) = ways.clone().find(|&at| key.clone().eq(self.bind_groups[at].key.iter().copied())) {
+            self.bind_groups[index].used = self.submission;
             return index;
         }
+        let index = ways.min_by_key(|&at| self.bind_groups[at].used).unwrap_or(first);
         let buffers = dispatch.bindings.iter().map(|binding| match binding.location {
             Location::Buffer(at) => GpuBufferBinding::new(arguments.buffers.get(at as u32).unchecked_ref()),
             Location::Scratch(at) => GpuBufferBinding::new(&scratch(at).buffer),
             _ => GpuBufferBinding::new(&self.status),
         });
-        self.bind_groups[index] = Some((key.collect(), self.create_bind_group(pipeline, buffers.collect())));
+        let group = Some(self.create_bind_group(pipeline, buffers.collect()));
+        self.bind_groups[index] = Entry { key: key.collect(), group, used: self.submission };
         index
     }
 
     /// Empties the cache, so that the buffers of dead tensors can be collected.
     pub fn forget_bind_groups(&mut self) {
-        self.bind_groups.fill(None);
+        self.bind_groups.fill(Entry::default());
     }
 }

@@ -10,11 +10,12 @@ use std::rc::Rc;
 
 pub use device::Device;
 use device::caught;
-use js_sys::{Array, Uint8Array, Uint32Array};
+use js_sys::{Array, Function, Uint8Array, Uint32Array};
 use margay::dtype::DType;
 use margay::error::{Error, ErrorKind, Result};
 use pipelines::{Pipeline, Pipelines, signature};
 use scratch::Scratch;
+use wasm_bindgen::{JsCast, JsValue};
 use web_sys::*;
 
 use crate::kernel::access;
@@ -54,6 +55,8 @@ pub struct Queue {
     pub dispatches: f64,
     /// The ticket of the next dispatch that may fault. The first is 1.
     pub ticket: u32,
+    /// While ops are being timed, the function that gives each compute pass its descriptor.
+    pub describe_pass: Option<Function>,
     device: Device,
     queue: GpuQueue,
     /// The buffer in which submissions count themselves and kernels log faults: see `wgsl/storage.wgsl`.
@@ -83,6 +86,7 @@ impl Queue {
             submission: 1,
             dispatches: 0.0,
             ticket: 1,
+            describe_pass: None,
             queue: device.raw.queue(),
             uniforms: caught(device.raw.create_buffer(&GpuBufferDescriptor::new(bytes, usage)))?,
             device,
@@ -92,7 +96,7 @@ impl Queue {
             scratch: Vec::new(),
             last_scratch_id: 1 << 31,
             pipelines: Pipelines::default(),
-            bind_groups: vec![None; bind_groups::CAPACITY],
+            bind_groups: vec![Default::default(); bind_groups::CAPACITY],
             encoder: None,
             pass: None,
             counter: None,
@@ -137,7 +141,7 @@ impl Queue {
             let block = self.push_uniforms(dispatch, arguments.immediates);
             let index = self.bind_group(dispatch, pipeline, arguments);
             self.begin_dispatch();
-            let group = self.bind_groups[index].as_ref().map(|(_, group)| group);
+            let group = self.bind_groups[index].group.as_ref();
             self.encode(pipeline, group, block, [dispatch.groups[0], dispatch.groups[1], 1])?;
         }
         Ok(())
@@ -182,9 +186,16 @@ impl Queue {
     /// Counts a dispatch, and starts a compute pass in the open submission unless one is in progress.
     fn begin_dispatch(&mut self) {
         self.dispatches += 1.0;
-        if self.pass.is_none() {
-            self.pass = self.encoder.as_ref().map(GpuCommandEncoder::begin_compute_pass);
-        }
+        let (None, Some(encoder)) = (&self.pass, &self.encoder) else { return };
+        self.pass = Some(match self.describe_pass.as_ref().map(|describe| describe.call0(&JsValue::UNDEFINED)) {
+            Some(Ok(descriptor)) => encoder.begin_compute_pass_with_descriptor(descriptor.unchecked_ref()),
+            _ => encoder.begin_compute_pass(),
+        });
+    }
+
+    /// Ends the compute pass that is in progress, if there is one.
+    pub fn end_pass(&mut self) {
+        self.pass.take().iter().for_each(GpuComputePassEncoder::end);
     }
 
     fn encode(&self, pipeline: &Pipeline, group: Option<&GpuBindGroup>, block: u32, [x, y, z]: [u32; 3]) -> Result<()> {
@@ -209,14 +220,14 @@ impl Queue {
     /// The open submission's encoder, for copies and other commands that follow all that is queued.
     pub fn encoder(&mut self) -> Result<Option<GpuCommandEncoder>> {
         self.open()?;
-        self.pass.take().iter().for_each(GpuComputePassEncoder::end);
+        self.end_pass();
         Ok(self.encoder.clone())
     }
 
     /// Hands what is queued to the GPU.
     pub fn submit(&mut self) {
         let Some(encoder) = self.encoder.take() else { return };
-        self.pass.take().iter().for_each(GpuComputePassEncoder::end);
+        self.end_pass();
         let words = Uint8Array::new(&Uint32Array::from(&self.words[..]).buffer());
         self.device.watched(GpuErrorFilter::Validation, || {
             _ = self.queue.write_buffer_with_u32_and_u8_array(&self.uniforms, 0, &words);
