@@ -1,8 +1,11 @@
 // Passes one op's call to the GPU's wasm module, in the words that `webgpu/src/bindings/call.rs` reads.
+import { typedError } from "../errors.js";
 import type { GpuQueue } from "../generated/webgpu.js";
+import { clock } from "../runtime/block.js";
 import { copyPlannedAttributes, copyPlannedNumber, type Inputs, TENSOR } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
+import type { Context } from "./context.js";
 import { IMMEDIATE_WORDS, writeElement } from "./immediates.js";
 import { GpuStorage } from "./storage.js";
 
@@ -28,11 +31,10 @@ function writeHead(start: number, role: number, dtype: number, buffer: number, o
 }
 
 /**
- * Queues the call that has just been planned. `operands` are its inputs, of which there are `inputs`, and then its
- * results. An op that the core has not planned brings its `attributes`. Returns the number of its submission, or 0 if
- * WGSL cannot do it.
+ * `operands` are the call's inputs, of which there are `inputs`, and then its results. Returns the number of its
+ * submission, or 0 if WGSL cannot do it.
  */
-export function queueCall(
+function queueCall(
   queue: GpuQueue,
   op: Primitive,
   operands: Inputs,
@@ -80,4 +82,35 @@ export function queueCall(
   }
   prefixes[end] ??= new Uint32Array(words.buffer, 0, end);
   return queue.run(prefixes[end], IMMEDIATES, CALL, buffers);
+}
+
+/**
+ * Queues the call that has just been planned, which writes its first `writes` inputs, and tells whether WGSL can do it.
+ * An op that the core has not planned brings its `attributes`.
+ */
+export function queueOp(
+  context: Context,
+  op: Primitive,
+  inputs: Inputs,
+  results: Tensor[],
+  writes: number,
+  attributes?: Float64Array,
+): boolean {
+  const operands = [...inputs, ...results];
+  clock.now++;
+  let submission: number;
+  try {
+    submission = queueCall(context.queue, op, operands, inputs.length, attributes);
+  } catch (error) {
+    throw typedError(error);
+  } finally {
+    context.ticket = context.queue.ticket();
+    context.schedule();
+  }
+  if (submission === 0) return false;
+  for (let at = 0; at < operands.length; at++) {
+    const storage = (operands[at] as Tensor | undefined)?._storage;
+    if (storage instanceof GpuStorage) storage.touch(submission, at < writes || at >= inputs.length);
+  }
+  return true;
 }

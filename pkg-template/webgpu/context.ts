@@ -7,6 +7,7 @@ import { NO_GPU_YET } from "../runtime/placement.js";
 import { Faults, LOG_BYTES } from "./faults.js";
 import { BUFFER } from "./flags.js";
 import { Pool, type Supplier } from "./pool.js";
+import { Waits } from "./wait.js";
 
 /** The status buffer's words before its log of faults: see `webgpu/src/wgsl/storage.wgsl`. */
 export const STATUS_BYTES = 32;
@@ -26,6 +27,7 @@ export class Context implements Supplier {
   readonly pool: Pool;
   readonly status: GPUBuffer;
   readonly faults = new Faults();
+  readonly waits: Waits;
   /** The largest buffer that a kernel can bind. */
   readonly maxBytes: number;
   readonly software: boolean;
@@ -54,6 +56,7 @@ export class Context implements Supplier {
     this.maxBytes = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, 2 ** 31 - 16) & ~15;
     this.software = isSoftware(device.adapterInfo);
     this.pool = new Pool(this);
+    this.waits = new Waits(device.queue);
     this.status = this.createBuffer(STATUS_BYTES + LOG_BYTES);
     const traits = [
       this.software,

@@ -1,15 +1,14 @@
 // Runs one op on the GPU: plans it, allocates its results, queues it, and notes what they depend on.
-import { typedError } from "../errors.js";
 import { table } from "../generated/table.js";
-import { clock } from "../runtime/block.js";
 import type { Executor } from "../runtime/dispatch.js";
 import { type Inputs, planLayouts } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { Tensor } from "../tensor/tensor.js";
-import { queueCall } from "./call.js";
+import { queueOp } from "./call.js";
 import type { Context } from "./context.js";
 import { doubtOf, firstRead, setDoubt } from "./doubts.js";
 import type { Origin } from "./faults.js";
+import { MIN_EVICTED_BYTES, offerResult } from "./recompute.js";
 import { GpuStorage } from "./storage.js";
 import { contextOf, FLOAT64, gpuTensor } from "./tensors.js";
 import { uploaded } from "./upload.js";
@@ -25,7 +24,12 @@ export function runOnGpu(
   if (op.script !== null) return op.script.gpu?.(inputs, attributes);
   for (let at = 0; at < inputs.length; at++) {
     const input = inputs[at];
-    if (!(input instanceof Tensor) || input._storage instanceof GpuStorage) continue;
+    if (!(input instanceof Tensor)) continue;
+    if (input._storage instanceof GpuStorage) {
+      if (at < writes) input._storage.beforeWrite();
+      else input._storage.restore();
+      continue;
+    }
     const isSingle = at >= writes && input.numel === 1;
     if (isSingle && input._layout.info.blockSize === 1) continue;
     if (at < writes || input._layout.info === FLOAT64) return undefined;
@@ -43,8 +47,11 @@ export function runOnGpu(
   let isQueued = false;
   try {
     const context = contextOf(inputs);
+    const isLarge = layouts.length > 0 && layouts[0].bytes >= MIN_EVICTED_BYTES;
+    if (isLarge) context.pool.makeRoom(layouts[0].bytes, inputs);
     for (const layout of layouts) results.push(gpuTensor(context, layout));
     isQueued = enqueue(context, op, inputs, results, writes);
+    if (isLarge && isQueued) offerResult(op, inputs, attributes, results[0]);
     return isQueued ? results : undefined;
   } finally {
     if (!isQueued) for (const result of results) result.dispose();
@@ -61,23 +68,8 @@ export function enqueue(
   origin: Origin = op,
   attributes?: Float64Array,
 ): boolean {
-  const operands = [...inputs, ...results];
   const firstTicket = context.ticket;
-  clock.now++;
-  let submission: number;
-  try {
-    submission = queueCall(context.queue, op, operands, inputs.length, attributes);
-  } catch (error) {
-    throw typedError(error);
-  } finally {
-    context.ticket = context.queue.ticket();
-    context.schedule();
-  }
-  if (submission === 0) return false;
-  for (let at = 0; at < operands.length; at++) {
-    const storage = (operands[at] as Tensor | undefined)?._storage;
-    if (storage instanceof GpuStorage) storage.touch(submission, at < writes || at >= inputs.length);
-  }
+  if (!queueOp(context, op, inputs, results, writes, attributes)) return false;
   const { faults, ticket: endTicket } = context;
   let doubt = doubtOf(context, inputs, firstRead(op));
   if (endTicket !== firstTicket) doubt = faults.join(doubt, faults.raise(firstTicket, endTicket, origin));

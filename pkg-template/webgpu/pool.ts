@@ -4,6 +4,9 @@
 // pool counts that memory, and when the count passes a budget it makes the collector run. Node can be asked to. A
 // browser cannot, but it collects soon after a large `ArrayBuffer` is allocated. Such an array is called ballast here;
 // it is never written, so it takes no physical memory. A job is one turn of the event loop.
+//
+// A browser's collector is too late for the temporaries of one expression. There, once the budget is spent, an op takes
+// the buffer of a recent result that can be computed again if it is still wanted (`recompute.ts`).
 import { canCollect, collect } from "../runtime/heap.js";
 import { roundUp } from "./flags.js";
 
@@ -16,6 +19,9 @@ const MAX_YOUNG = 256 * MB;
 const MIN_CHARGE = 16 * 1024;
 /** Enough ballast to make a browser start a full collection. */
 const BALLAST = 96 * MB;
+/** How many evictable results are remembered: at least and at most, and in between as many as fit in `MAX_YOUNG`. */
+const MIN_EVICTABLE = 4;
+const MAX_EVICTABLE = 32;
 
 export interface PooledBuffer {
   readonly buffer: GPUBuffer;
@@ -37,6 +43,15 @@ export interface Owner {
   ballast: ArrayBuffer | null;
 }
 
+/** A result that can give its buffer back while it is alive. */
+export interface Evictable {
+  readonly bytes: number;
+  /** Whether it still has its buffer, and still could be computed again. */
+  isCurrent(): boolean;
+  /** Ends its lease unless it is one of `spared` or has not been read yet, and tells whether it did. */
+  evict(spared: readonly unknown[]): boolean;
+}
+
 /** What the pool needs of the device. */
 export interface Supplier {
   readonly maxBytes: number;
@@ -52,6 +67,7 @@ function sizeClass(bytes: number): number {
 }
 
 const chargeOf = ({ bytes }: PooledBuffer): number => Math.max(bytes, MIN_CHARGE);
+const totalBytes = (results: readonly Evictable[]): number => results.reduce((sum, { bytes }) => sum + bytes, 0);
 
 export class Pool {
   /** In bytes: buffers whose owners are not known to be dead, and buffers that are ready for reuse. */
@@ -73,6 +89,8 @@ export class Pool {
   private lastId = 0;
   /** Held from asking for a collection until one has run. */
   private ballast: ArrayBuffer[] = [];
+  /** The oldest first. They hold their inputs, so between jobs the list is weak, and keeps nothing from the collector. */
+  private evictable: Evictable[] | WeakRef<Evictable[]> = [];
 
   constructor(supplier: Supplier) {
     this.supplier = supplier;
@@ -80,7 +98,7 @@ export class Pool {
 
   /** A buffer of at least `bytes`. With `idleBefore`, it is one that no submission from that number on uses. */
   lease(bytes: number, owner: Owner, idleBefore = Infinity): Lease {
-    const size = Math.min(sizeClass(bytes), this.supplier.maxBytes);
+    const size = this.sizeFor(bytes);
     let pooled = this.take(size, idleBefore);
     if (pooled === undefined && this.charged + size > this.budget) {
       this.reclaim();
@@ -93,6 +111,30 @@ export class Pool {
     this.youngCharge += chargeOf(lease.pooled);
     this.peak = Math.max(this.peak, this.live);
     return lease;
+  }
+
+  private sizeFor(bytes: number): number {
+    return Math.min(sizeClass(bytes), this.supplier.maxBytes);
+  }
+
+  private evictableNow(): Evictable[] {
+    const known = this.evictable instanceof WeakRef ? this.evictable.deref() : this.evictable;
+    this.evictable = known?.filter((result) => result.isCurrent()) ?? [];
+    return this.evictable;
+  }
+
+  /** Lets `makeRoom` take a result's buffer. */
+  offer(result: Evictable): void {
+    const list = this.evictableNow();
+    list.push(result);
+    while (list.length > MAX_EVICTABLE || (list.length > MIN_EVICTABLE && totalBytes(list) > MAX_YOUNG)) list.shift();
+  }
+
+  /** If a lease of so many bytes would need a new buffer past the budget, frees one by eviction where that is possible. */
+  makeRoom(bytes: number, spared: readonly unknown[]): void {
+    const size = this.sizeFor(bytes);
+    if (this.free.get(size)?.length || this.charged + size <= this.budget) return;
+    this.evictableNow().some((result) => this.sizeFor(result.bytes) === size && result.evict(spared));
   }
 
   private take(size: number, idleBefore: number): PooledBuffer | undefined {
@@ -169,7 +211,12 @@ export class Pool {
   /** Lets finalisers find the owners that a job made. Past the budget, it adds ballast until a browser collects. */
   afterJob(): void {
     this.age();
-    if (canCollect() || this.charged < this.budget * (1 + this.ballast.length / 4) || this.ballast.length >= 8) return;
+    if (canCollect()) return;
+    const evictable = this.evictableNow();
+    if (evictable.length > 0) this.evictable = new WeakRef(evictable);
+    // Evictable buffers are used again without the collector's help.
+    const pressure = this.charged - totalBytes(evictable);
+    if (pressure < this.budget * (1 + this.ballast.length / 4) || this.ballast.length >= 8) return;
     if (this.ballast.length === 0) this.collections.register({}, null);
     this.ballast.push(new ArrayBuffer(BALLAST));
   }

@@ -30,7 +30,8 @@ const isWide = ({ number }: Slot): boolean => Math.abs(Number(number)) >= 2 ** 3
 interface Segment {
   /** For each immediate: its entry, its dtype, and its offset in a tensor, or −1 for a plain number. */
   readonly immediates: Int32Array;
-  /** Their values in a run. */
+  /** In a run: the id of each entry's buffer, and then the immediates' values. `values` is a view of those. */
+  readonly words: Uint32Array;
   readonly values: Int32Array;
   readonly ticketHolders: Uint32Array;
 }
@@ -45,6 +46,8 @@ export class GpuProgram extends Compiled<GpuGraph> {
   private readonly doubts: DoubtFlow;
   /** For each segment, the node of the callback that follows it, or −1. The first segment is the prelude. */
   private readonly callbacks: Int32Array;
+  /** For each of the slots in `bound`, whether a run writes it. */
+  private readonly isWritten: readonly boolean[];
 
   static of(plan: Plan): GpuProgram {
     const context = requireContext();
@@ -76,11 +79,15 @@ export class GpuProgram extends Compiled<GpuGraph> {
       throw typedError(error);
     }
     this.callbacks = program.callbacks();
+    const entries = program.entries();
     this.segments = Array.from(this.callbacks, (_, at) => {
       const immediates = program.immediates(at);
-      const values = new Int32Array((immediates.length / 3) * IMMEDIATE_WORDS);
-      return { immediates, values, ticketHolders: program.ticketHolders(at) };
+      const words = new Uint32Array(entries + (immediates.length / 3) * IMMEDIATE_WORDS);
+      const values = new Int32Array(words.buffer, 4 * entries);
+      return { immediates, words, values, ticketHolders: program.ticketHolders(at) };
     });
+    const written = new Set(plan.written);
+    this.isWritten = this.bound.map((id) => plan.slots[id].kind === "value" || written.has(id));
   }
 
   override isUsable(): boolean {
@@ -98,11 +105,13 @@ export class GpuProgram extends Compiled<GpuGraph> {
     return this.plan.storageFor(slot, bindings);
   }
 
-  /** The present values of a segment's immediates. */
-  private readImmediates({ immediates, values }: Segment, { storages, shifts }: Bindings): Uint32Array {
+  /** Gives a segment the present values of its immediates. */
+  private readImmediates({ immediates, values }: Segment, { storages, shifts }: Bindings): void {
     this.setVariables();
     for (let at = 0, start = 0; at < immediates.length; at += 3, start += IMMEDIATE_WORDS) {
-      const [entry, dtype, offset] = [immediates[at], immediates[at + 1], immediates[at + 2]];
+      const entry = immediates[at];
+      const dtype = immediates[at + 1];
+      const offset = immediates[at + 2];
       if (offset >= 0) {
         writeElement(values, start, storages[entry], DTYPE_INFOS[dtype], offset + (shifts[entry] ?? 0));
       } else {
@@ -111,38 +120,50 @@ export class GpuProgram extends Compiled<GpuGraph> {
         values[start + 2] = dtype;
       }
     }
-    return new Uint32Array(values.buffer);
   }
 
-  private queue(segment: number, bindings: Bindings, blocks: readonly Storage[]): void {
-    const { storages } = bindings;
-    const { context, bound, firstBlock, plan } = this;
-    const [ids, buffers] = [new Uint32Array(firstBlock + blocks.length), [] as GPUBuffer[]];
-    clock.now++;
+  /** Gives a segment the ids of the buffers, and returns the buffers, both by entry. */
+  private readBuffers({ words }: Segment, { storages }: Bindings, blocks: readonly Storage[]): GPUBuffer[] {
+    const { bound, firstBlock, isWritten } = this;
+    const buffers = new Array<GPUBuffer>(firstBlock + blocks.length);
     for (let at = 0; at < bound.length + blocks.length; at++) {
       const entry = at < bound.length ? bound[at] : firstBlock + at - bound.length;
       const storage = at < bound.length ? storages[entry] : blocks[entry - firstBlock];
-      if (storage instanceof GpuStorage) ({ id: ids[entry], buffer: buffers[entry] } = storage.pooled());
+      if (!(storage instanceof GpuStorage)) continue;
+      if (at < bound.length && isWritten[at]) storage.beforeWrite();
+      const pooled = storage.pooled();
+      words[entry] = pooled.id;
+      buffers[entry] = pooled.buffer;
     }
-    const immediates = this.readImmediates(this.segments[segment], bindings);
+    return buffers;
+  }
+
+  private queue(number: number, bindings: Bindings, blocks: readonly Storage[]): void {
+    const { storages } = bindings;
+    const { context, bound, isWritten } = this;
+    const segment = this.segments[number];
+    const buffers = this.readBuffers(segment, bindings, blocks);
+    clock.now++;
+    this.readImmediates(segment, bindings);
     const firstTicket = context.ticket;
     let submission: number;
     try {
-      submission = this.code.program.run(context.queue, segment, ids, buffers, immediates);
+      submission = this.code.program.run(context.queue, number, segment.words, buffers);
     } catch (error) {
       throw typedError(error);
     } finally {
-      context.ticket = context.queue.ticket();
+      if (segment.ticketHolders.length > 0) context.ticket = context.queue.ticket();
       context.schedule();
     }
-    this.doubts.raise(this.segments[segment].ticketHolders, firstTicket);
+    this.doubts.raise(segment.ticketHolders, firstTicket);
     // The nodes of the prelude are passed where they were recorded.
-    if (segment > 0) this.doubts.passUpTo(this.callbacks[segment], storages);
-    for (const id of bound)
-      (storages[id] as Partial<GpuStorage> | undefined)?.touch?.(submission, plan.slots[id].kind === "value");
-    for (const id of plan.written) (storages[id] as Partial<GpuStorage>).touch?.(submission, true);
-    for (const [at, block] of blocks.entries())
-      (block as GpuStorage).touch(submission, this.blocks[at] >= 0 || segment === 0);
+    if (number > 0) this.doubts.passUpTo(this.callbacks[number], storages);
+    for (let at = 0; at < bound.length; at++) {
+      const storage = storages[bound[at]];
+      if (storage instanceof GpuStorage) storage.touch(submission, isWritten[at]);
+    }
+    for (let at = 0; at < blocks.length; at++)
+      (blocks[at] as GpuStorage).touch(submission, this.blocks[at] >= 0 || number === 0);
   }
 
   protected execute(bindings: Bindings, blocks: Storage[]): boolean {

@@ -40,7 +40,7 @@ async function fetchLater(context: Context, source: GPUBuffer, start: number, le
   let reusable = false;
   try {
     const mapping = context.watched("validation", () => target.mapAsync(BUFFER.MAP_READ));
-    const [mapped] = await Promise.allSettled([mapping, ...context.pending]);
+    const [mapped] = await context.waits.until(Promise.allSettled([mapping, ...context.pending]));
     // A loss may be announced a little after the mapping that it ends.
     if (mapped.status === "rejected")
       await Promise.race([context.device.lost, new Promise((go) => setTimeout(go, 50))]);

@@ -23,14 +23,52 @@ function write(queue: GPUQueue, buffer: GPUBuffer, contents: Uint8Array): void {
   }
 }
 
+/** What an evicted storage has in place of its buffer: see `recompute.ts`. */
+export interface Eviction {
+  /** Queues the ops that fill `target` with the storage's elements. */
+  recompute(target: GpuStorage): void;
+  /** Lets go of the inputs of those ops. */
+  end(): void;
+}
+
+/** A storage's elements between two writes, as the results that were computed from them know them. */
+export class Contents {
+  /** `null` once they have been overwritten or freed. */
+  storage: GpuStorage | null;
+  /** How many evicted results need them. Together these are one of the storage's holders. */
+  private pins = 0;
+  /** Whether anything has read them, and how many ops it would take at most to compute them again. */
+  isRead = false;
+  cost = 0;
+
+  constructor(storage: GpuStorage) {
+    this.storage = storage;
+  }
+
+  get isPinned(): boolean {
+    return this.pins > 0;
+  }
+
+  pin(): void {
+    if (this.pins++ === 0) (this.storage as GpuStorage).holders++;
+  }
+
+  unpin(): void {
+    if (--this.pins === 0) this.storage?.release();
+  }
+}
+
 /** Elements in a `GPUBuffer`, laid out as on the CPU. */
 export class GpuStorage extends Storage implements Owner {
   readonly context: Context;
   readonly lineage: Lineage;
   ballast: ArrayBuffer | null = null;
+  /** Only a storage that eviction concerns has either of these. */
+  contents: Contents | null = null;
+  eviction: Eviction | null = null;
   /** The last submission that wrote it. */
   private written: number;
-  private readonly lease: Lease;
+  private lease: Lease;
 
   /** With `contents` it is a copy of those. */
   constructor(context: Context, length: number, bytes: number, contents?: Uint8Array) {
@@ -50,18 +88,72 @@ export class GpuStorage extends Storage implements Owner {
   protected override allocate(): void {}
 
   protected override free(): void {
+    const { contents, eviction } = this;
+    if (contents !== null) contents.storage = null;
+    this.contents = this.eviction = null;
+    if (eviction === null) this.endLease();
+    else eviction.end();
+  }
+
+  private endLease(): void {
     this.context.pool.release(this.lease, this.context.damageAt(this.written) === undefined);
+    this.ballast = null;
+  }
+
+  /** Gives the buffer back. The next use computes the elements again. */
+  evict(eviction: Eviction): void {
+    this.endLease();
+    this.eviction = eviction;
+  }
+
+  /** Gives an evicted storage its elements back. That plans ops, so it must not come between an op's plan and its run. */
+  restore(): void {
+    const { eviction, context } = this;
+    if (eviction === null) return;
+    this.lease = context.pool.lease(this.bytes, this);
+    this.eviction = null;
+    try {
+      eviction.recompute(this);
+    } catch (error) {
+      this.evict(eviction);
+      throw error;
+    }
+    eviction.end();
+  }
+
+  /** Comes before each write. If evicted results need the present elements, those go on in a copy. */
+  beforeWrite(): void {
+    const { contents, context } = this;
+    if (contents === null) return;
+    this.restore();
+    const heir = contents.isPinned ? new GpuStorage(context, this.length, this.bytes) : null;
+    this.contents = null;
+    contents.storage = heir;
+    if (heir === null) return;
+    const { buffer } = this.lease.pooled;
+    context.encoder().copyBufferToBuffer(buffer, 0, heir.lease.pooled.buffer, 0, roundUp(this.bytes, 4));
+    for (const storage of [this, heir]) storage.touch(context.queue.submission(), false);
+    if (context.damageAt(this.written) !== undefined) heir.written = this.written;
+    heir.contents = contents;
+    heir.holders++;
+    this.holders--;
   }
 
   /** The pool goes on watching this object as the buffer's owner, so the target keeps it alive. */
   override moveInto(target: Storage): void {
+    this.beforeWrite();
+    if (target instanceof GpuStorage) {
+      target.beforeWrite();
+      target.free();
+    }
     const { context, lineage, written, lease } = this;
-    if (target instanceof GpuStorage) target.free();
     Object.assign(Object.setPrototypeOf(target, GpuStorage.prototype), {
       context,
       lineage,
       written,
       lease,
+      contents: null,
+      eviction: null,
       owner: this,
     });
   }
@@ -71,6 +163,10 @@ export class GpuStorage extends Storage implements Owner {
     deferral.current?.settle(this);
     const damage = this.context.damageAt(this.written);
     if (damage !== undefined) throw damage;
+    if (this.contents !== null) {
+      this.restore();
+      this.contents.isRead = true;
+    }
     return this.lease.pooled;
   }
 
@@ -83,7 +179,9 @@ export class GpuStorage extends Storage implements Owner {
   /** Replaces all the bytes. The caller tells `lineage` which of them are new. */
   upload(contents: Uint8Array): void {
     const { context } = this;
-    const { buffer, used } = this.pooled();
+    this.pooled();
+    this.beforeWrite();
+    const { buffer, used } = this.lease.pooled;
     if (used >= context.queue.submission()) context.queue.submit();
     context.watched("validation", () => write(context.device.queue, buffer, contents));
     this.written = context.queue.submission();

@@ -48,5 +48,7 @@ function denseStorageNow(tensor: Tensor): GpuStorage {
     : fillsStorage(tensor)
       ? tensor
       : execute(table.cast, [tensor], [tensor.dtype]);
-  return storageOf(dense) as GpuStorage;
+  const storage = storageOf(dense) as GpuStorage;
+  storage.restore();
+  return storage;
 }
