@@ -2,20 +2,28 @@
 
 import * as m from "../index.js";
 import { keepOutOfProxies } from "../runtime/unproxied.js";
-import { nextTask } from "./files/host.js";
-import { KVCache } from "./kv-cache.js";
-import type { Llama } from "./llama.js";
+import type { DecoderModule } from "./generation/decoder.js";
+import { type GenerationDefaults, STOP } from "./generation/defaults.js";
+import { fingerprint } from "./generation/fingerprint.js";
+import { KVCache } from "./generation/kv-cache.js";
+import { logitsOf, readInto } from "./generation/pass.js";
+import { SAMPLING_OPTIONS, type SamplingOptions } from "./generation/sampling.js";
+import { Scheduler } from "./generation/scheduler.js";
+import { generateTokens } from "./generation/tokens.js";
 import { checkOptions, isRecord, rule, SIGNAL, show, wholeFrom } from "./options.js";
-import { SAMPLING_OPTIONS, type SamplingOptions, sample } from "./sampling.js";
+import { StopStrings } from "./text/stop-strings.js";
 import { type ChatMessage, TextStream, type Tokenizer } from "./text/tokenizer.js";
 
 /** Token ids, in an array or a TypedArray. */
 export type TokenIds = ArrayLike<number> | ArrayLike<bigint>;
 
+/** What is left out comes from the model's `generation_config.json`, if that has it. */
 export interface GenerateOptions extends SamplingOptions {
   /** The most tokens to add; 256. Generation also ends at the model's end token, and when the context is full. */
   maxNewTokens?: number | undefined;
-  /** Stops it before the next token, and the iterator rejects with the signal's reason. */
+  /** Ends the text before the first of these strings. */
+  stop?: string | readonly string[] | undefined;
+  /** Stops the work, in the middle of a prompt too, and the iterator rejects with the signal's reason. */
   signal?: AbortSignal | undefined;
   /** From `createCache`. As much of it as starts the prompt is not read again, so a chat pays only for each new turn. */
   cache?: KVCache | undefined;
@@ -23,36 +31,38 @@ export interface GenerateOptions extends SamplingOptions {
 
 /** What the iterator of `generate` returns when it is done. */
 export interface Generation {
-  /** The new tokens, without the end token. */
+  /** The new tokens, without the end token, but with those of a stop string. */
   ids: number[];
-  /** `"stop"` at an end token, and `"length"` at `maxNewTokens` or a full context. */
+  /** `"stop"` at an end token or a stop string, and `"length"` at `maxNewTokens` or a full context. */
   reason: "stop" | "length";
 }
-
-/** A prompt is read in parts of this many tokens, which bounds the memory, and the wait for an abort. */
-const PART_TOKENS = 128;
 
 export class LanguageModel {
   readonly tokenizer: Tokenizer;
   /** The most tokens that a prompt and its reply can have together. */
   readonly contextLength: number;
-  readonly #model: Llama;
-  readonly #endIds: ReadonlySet<unknown>;
+  readonly #model: DecoderModule;
+  readonly #defaults: GenerationDefaults;
+  readonly #scheduler: Scheduler;
+  readonly #caches = new WeakSet<KVCache>();
 
   /** @internal */
-  constructor(model: Llama, tokenizer: Tokenizer, endIds: readonly unknown[]) {
-    [this.#model, this.tokenizer, this.#endIds] = [model, tokenizer, new Set(endIds)];
-    this.contextLength = model.config.contextLength;
+  constructor(model: DecoderModule, tokenizer: Tokenizer, defaults: GenerationDefaults) {
+    [this.#model, this.tokenizer, this.#defaults] = [model, tokenizer, defaults];
+    this.contextLength = model.contextLength;
+    this.#scheduler = new Scheduler(model, model.parameters());
   }
 
-  /** The network, with frozen parameters. Hooks on its modules act in `forward` and in `generate`. */
+  /** The network, with frozen parameters. Hooks on its layers act in `forward` and in `generate`. */
   get model(): m.nn.Module {
     return this.#model;
   }
 
-  /** An empty cache, for `generate` or `forward`. */
+  /** An empty cache, for `generate` or `forward`. Its tokens are read again if the weights have changed. */
   createCache(): KVCache {
-    return new KVCache(this.#model.config);
+    const cache = new KVCache();
+    this.#caches.add(cache);
+    return cache;
   }
 
   /**
@@ -61,71 +71,63 @@ export class LanguageModel {
    */
   forward(ids: TokenIds, options: { cache?: KVCache | undefined } = {}): m.Tensor {
     checkOptions("forward", options, { cache: this.#ownCache() });
-    const { cache } = options;
-    const list = this.#checked("forward", ids, cache?.length ?? 0);
-    const run = () => this.#model.logits(this.#model.forward(list, cache));
-    return m.tidy(cache === undefined ? run : () => m.noGrad(run));
+    const [{ cache }, model] = [options, this.#model];
+    const before = [...(cache?.ids ?? [])];
+    const list = this.#checked("forward", ids, before.length);
+    const [device, length] = [this.#prepare(cache), before.length + list.length];
+    if (cache === undefined) return logitsOf(model, { ids: list, cache, length }, device);
+    cache.setLong(length > (model.rereadsPast ?? Infinity));
+    return m.noGrad(() => {
+      if (cache.length < before.length) readInto(model, { ids: before, cache, length }, device);
+      return logitsOf(model, { ids: list, cache, length }, device);
+    });
   }
 
   /**
    * Yields the text that follows a prompt, piece by piece. A string or ids are continued as they are; messages go
-   * through the model's chat template, and are answered.
+   * through the model's chat template, and are answered. Calls that run at the same time decode as one batch.
    */
   async *generate(
     prompt: string | readonly ChatMessage[] | TokenIds,
     options: GenerateOptions = {},
   ): AsyncGenerator<string, Generation, void> {
     const tokens = this.#checked("generate", await this.#tokenize(prompt), 0);
-    const rules = { ...SAMPLING_OPTIONS, maxNewTokens: wholeFrom(0), signal: SIGNAL, cache: this.#ownCache() };
-    checkOptions("generate", options, rules);
-    const { cache = this.createCache(), maxNewTokens = 256, signal } = options;
-    const [start, end] = [tokens.length, Math.min(tokens.length + maxNewTokens, this.contextLength)];
-    // The last token is read in any case, for its logits.
-    let shared = 0;
-    while (shared < start - 1 && cache.ids[shared] === tokens[shared]) shared++;
-    cache.ids.length = shared;
+    const rules = { maxNewTokens: wholeFrom(0), stop: STOP, signal: SIGNAL, cache: this.#ownCache() };
+    checkOptions("generate", options, { ...SAMPLING_OPTIONS, ...rules });
+    const defaults = this.#defaults;
+    const { cache, signal, maxNewTokens, stop = defaults.stop ?? [], ...sampling } = options;
+    const stream = generateTokens(this.#scheduler, {
+      prompt: tokens,
+      maxNewTokens: maxNewTokens ?? defaults.maxNewTokens(tokens.length),
+      endIds: defaults.endIds,
+      sampling: defaults.sampling(sampling),
+      adjust: defaults.bans(tokens.length),
+      device: this.#prepare(cache),
+      cache,
+      signal,
+    });
     // A reply starts a text of its own; a continuation keeps the space before its first word.
     const text = new TextStream(this.tokenizer, isChat(prompt) ? [] : this.tokenizer.encode("a"));
-    let reason: Generation["reason"] = "length";
-    cache.isBusy = true;
+    const [stops, ids] = [new StopStrings([stop].flat()), [] as number[]];
     try {
-      while (tokens.length < end) {
-        signal?.throwIfAborted();
-        const id = await this.#advance(tokens, cache, options);
-        // Nothing above waits for the event loop on the CPU, so timers and input would starve.
-        await nextTask();
-        if (id === undefined) continue;
-        signal?.throwIfAborted();
-        if (this.#endIds.has(id)) {
-          reason = "stop";
-          break;
-        }
-        tokens.push(id);
-        const piece = text.push(id);
+      for (;;) {
+        const step = await stream.next();
+        if (!step.done) ids.push(step.value);
+        const piece = step.done ? stops.push(text.pending()) + stops.held : stops.push(text.push(step.value));
         if (piece !== "") yield piece;
+        if (stops.isFound) return { ids, reason: "stop" };
+        if (step.done) return { ids, reason: step.value };
       }
-      if (text.pending() !== "") yield text.pending();
-      return { ids: tokens.slice(start), reason };
     } finally {
-      cache.isBusy = false;
-      if (cache !== options.cache) cache.dispose();
+      await stream.return("stop");
     }
   }
 
-  /** Reads the next part of `tokens` into the cache. After the last part, it draws the token that follows. */
-  async #advance(tokens: readonly number[], cache: KVCache, options: SamplingOptions): Promise<number | undefined> {
-    const part = tokens.slice(cache.length, cache.length + PART_TOKENS);
-    const next = m.tidy(() =>
-      m.noGrad(() => {
-        const states = this.#model.forward(part, cache);
-        return cache.length < tokens.length
-          ? undefined
-          : sample(this.#model.logits(states.narrow(0, -1, 1)).view([-1]), options);
-      }),
-    );
-    if (next === undefined) return m.synchronize().then(() => undefined);
-    const [id] = await next.data().finally(() => next.dispose());
-    return Number(id);
+  /** Empties a cache that was filled with other weights. Gives the weights' device. */
+  #prepare(cache: KVCache | undefined): m.Device {
+    const weights = this.#model.parameters();
+    cache?.setWeights(fingerprint(weights));
+    return weights[0].device;
   }
 
   async #tokenize(prompt: unknown): Promise<unknown> {
@@ -136,7 +138,7 @@ export class LanguageModel {
   }
 
   #ownCache() {
-    const fits = (cache: unknown) => cache instanceof KVCache && cache.config === this.#model.config && !cache.isBusy;
+    const fits = (cache: unknown) => cache instanceof KVCache && this.#caches.has(cache) && !cache.isBusy;
     return rule("from this model's createCache(), and not in use by a generate that has not finished", fits);
   }
 
@@ -146,7 +148,7 @@ export class LanguageModel {
       const wanted = op === "generate" ? "a string, messages or token ids" : "an array of token ids";
       throw new m.ValueError(`expected ${wanted}, not ${ids instanceof m.Tensor ? "a tensor" : show(ids)}`, op);
     }
-    const [list, { vocabulary }] = [ids as ArrayLike<unknown>, this.#model.config];
+    const [list, { vocabulary }] = [ids as ArrayLike<unknown>, this.#model];
     if (list.length === 0) throw new m.ValueError("the prompt has no tokens", op);
     if (before + list.length > this.contextLength) {
       const count = `${op === "generate" ? "at least " : ""}${before + list.length} tokens`;

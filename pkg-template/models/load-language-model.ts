@@ -1,15 +1,17 @@
-// From a source to a `LanguageModel`: a GGUF file holds everything, and safetensors come with JSON files.
+// From a source to a `LanguageModel`: a GGUF file holds everything, and other weights come with JSON files.
 import * as m from "../index.js";
 import { Settings } from "./files/settings.js";
 import { Files, loading, type ModelSource, SOURCE_OPTIONS, type SourceOptions } from "./files/source.js";
+import { partsOf } from "./files/weight-files.js";
+import type { DecoderModule } from "./generation/decoder.js";
+import { GenerationDefaults } from "./generation/defaults.js";
 import { LanguageModel } from "./language-model.js";
-import { Llama } from "./llama.js";
-import { configFromGguf, configFromJson, type LlamaConfig, llamaName } from "./llama-config.js";
-import { checkOptions, rule } from "./options.js";
-import { ggufTokenizer } from "./text/gguf.js";
-import { codecClass } from "./text/peers.js";
+import { checkOptions, rule, show } from "./options.js";
+import { blueprintFromGguf, blueprintFromJson, taskOf } from "./registry.js";
+import { ggufEndIds, ggufTokenizer } from "./text/gguf.js";
+import { type CodecClass, codecClass } from "./text/peers.js";
 import { Tokenizer } from "./text/tokenizer.js";
-import { Weights } from "./weights.js";
+import { type Blueprint, loadNetwork } from "./weights.js";
 
 export interface LanguageModelOptions extends SourceOptions {
   /**
@@ -25,20 +27,42 @@ const BLOCK = 32;
 
 /** All of a model but its weights. */
 interface Description {
-  config: LlamaConfig;
+  blueprint: Blueprint<DecoderModule>;
   tokenizer: Tokenizer;
-  endIds: unknown[];
+  defaults: GenerationDefaults;
 }
 
 async function describeFolder(files: Files): Promise<Description> {
   const json = await files.settings("config.json");
-  const config = configFromJson(json);
+  const blueprint = blueprintFromJson<Blueprint<DecoderModule>>("decoder", json);
+  const task = taskOf(json);
+  if (task !== undefined && task !== "CausalLM" && task !== "ConditionalGeneration") {
+    throw json.fault(`it is a model for ${show(task)}, not a language model`);
+  }
   const tokenizer = await Tokenizer.from(files, true);
-  const generation = await files.settings("generation_config.json", true);
+  const own = await files.settings("generation_config.json", true);
+  // Older models keep these settings in config.json.
+  const generation = Object.keys(own.values).length > 0 ? own : json;
+  const endIds = [json.values.eos_token_id, generation.values.eos_token_id, tokenizer.endId].flat();
+  return { blueprint, tokenizer, defaults: new GenerationDefaults(generation, new Set(endIds)) };
+}
+
+function describeGguf(
+  files: Files,
+  Codec: CodecClass,
+  metadata: Settings,
+  tensors: m.FileHeader["tensors"],
+): Description {
+  const [parts, named] = [Number(metadata.values["split.count"]), partsOf(files.weights as string).length];
+  if (parts > 1 && parts !== named) {
+    throw metadata.fault(
+      `it is one of ${parts} parts of a split model, which must be files side by side with names that end as in -00001-of-${`${parts}`.padStart(5, "0")}.gguf`,
+    );
+  }
   return {
-    config,
-    tokenizer,
-    endIds: [json.values.eos_token_id, generation.values.eos_token_id, tokenizer.endId].flat(),
+    blueprint: blueprintFromGguf<Blueprint<DecoderModule>>("decoder", metadata, tensors),
+    tokenizer: ggufTokenizer(Codec, metadata),
+    defaults: new GenerationDefaults(new Settings(metadata.file), new Set(ggufEndIds(metadata))),
   };
 }
 
@@ -49,46 +73,35 @@ function converted(tensor: m.Tensor, dtype: "q4_0" | "q8_0" | undefined): m.Tens
   throw new m.ValueError(`cannot quantize a matrix [${tensor.shape.join(", ")}]: its rows are not blocks of ${BLOCK}`);
 }
 
+/** The keys of the matrices that give logits: a head, or else the table that is tied to it. */
+const [HEAD, TABLE] = [/^(lm_head|output)\.weight$/, /(embed_tokens|wte|embeddings?)\.weight$/];
+
 /**
- * Loads a language model of the Llama family onto the default device, from safetensors or from GGUF.
+ * Loads a language model onto the default device, from Hugging Face's files or from GGUF.
  *
  * @throws {FileError} If a file is missing, corrupt or cannot be downloaded, or the architecture is unknown.
  */
 export async function languageModel(source: ModelSource, options: LanguageModelOptions = {}): Promise<LanguageModel> {
   checkOptions("languageModel", options, { quantize: QUANTIZE, ...SOURCE_OPTIONS });
   return loading("languageModel", async () => {
-    const [files, Codec] = [new Files(source, options), await codecClass()];
-    const hasJson = files.weights === undefined || /\.(safetensors|json)$/i.test(files.weights);
+    const [files, Codec, { quantize }] = [new Files(source, options), await codecClass(), options];
+    const hasJson = files.weights === undefined || /\.(safetensors|json|bin)$/i.test(files.weights);
     let description = hasJson ? await describeFolder(files) : undefined;
-    let isTied = description?.config.tied;
-    function onHeader({ format, metadata, tensors }: m.FileHeader, label: string): void {
+    let hasHead = hasJson && (await files.settings("config.json")).values.tie_word_embeddings === false;
+    function plan({ format, metadata, tensors }: m.FileHeader, label: string): Blueprint<DecoderModule> {
       const settings = new Settings(label, metadata);
-      if (format !== (hasJson ? "safetensors" : "gguf")) {
+      if (hasJson === (format === "gguf")) {
         throw settings.fault(`it is ${format}; a model is a GGUF file, or a .safetensors file beside its config.json`);
       }
-      if (hasJson) return;
-      const config = configFromGguf(settings, tensors["token_embd.weight"]?.shape[0]);
-      const endIds = ["eos", "eot", "eom"].map((name) => metadata[`tokenizer.ggml.${name}_token_id`]);
-      description = { config, tokenizer: ggufTokenizer(Codec, settings), endIds };
-      isTied = !("output.weight" in tensors);
+      hasHead ||= Object.keys(tensors).some((name) => HEAD.test(name));
+      // The first part of a split model holds the metadata.
+      description ??= describeGguf(files, Codec, settings, tensors);
+      return description.blueprint;
     }
-    const givesLogits = (name: string) => name === "lm_head.weight" || (isTied && name === "model.embed_tokens.weight");
-    const weights = new Weights(files);
-    let model: Llama | undefined;
-    try {
-      await weights.read({
-        onHeader,
-        rename: llamaName,
-        convert: (tensor, name) => converted(tensor, options.quantize && givesLogits(name) ? "q8_0" : options.quantize),
-      });
-      const { config, tokenizer, endIds } = description as Description;
-      model = new Llama(weights, config).eval();
-      weights.requireAllTaken();
-      return new LanguageModel(model, tokenizer, endIds);
-    } catch (error) {
-      model?.dispose();
-      weights.dispose();
-      throw error;
-    }
+    const givesLogits = (key: string) => HEAD.test(key) || (!hasHead && TABLE.test(key));
+    const cast = (tensor: m.Tensor, key: string) => converted(tensor, quantize && givesLogits(key) ? "q8_0" : quantize);
+    const model = await loadNetwork(files, plan, { cast });
+    const { tokenizer, defaults } = description as Description;
+    return new LanguageModel(model, tokenizer, defaults);
   });
 }

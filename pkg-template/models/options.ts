@@ -19,6 +19,9 @@ export const POSITIVE = numberIn("above 0", (value) => value > 0 && value < Infi
 export const TEXT = rule<string>("a string", (value) => typeof value === "string");
 export const SWITCH = rule<boolean>("true or false", (value) => typeof value === "boolean");
 export const RECORD = rule<Record<string, unknown>>("an object", isRecord);
+export const listOf = <T>(wanted: string, [, fits]: Rule<T>): Rule<T[]> =>
+  rule(`a list of ${wanted}`, (value) => Array.isArray(value) && value.findIndex((item) => !fits(item)) < 0);
+export const STRINGS = listOf("strings", TEXT);
 export const CALLBACK = rule("a function", (value) => typeof value === "function");
 export const SIGNAL = rule("an AbortSignal", isSignal);
 

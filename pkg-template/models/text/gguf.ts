@@ -132,3 +132,30 @@ export function ggufTokenizer(Class: CodecClass, metadata: Settings): Tokenizer 
     chat_template: metadata.optional("tokenizer.chat_template", TEXT),
   });
 }
+
+/** The tokens that end a reply whatever the metadata says, as in llama.cpp. */
+const END_TEXTS = new Set([
+  "<|eot_id|>",
+  "<|eom_id|>",
+  "<|im_end|>",
+  "<|end|>",
+  "<|return|>",
+  "<|call|>",
+  "<|endoftext|>",
+  "<|end_of_text|>",
+  "<end_of_turn>",
+  "<end_of_utterance>",
+  "<EOT>",
+  "_<EOT>",
+  "<｜end▁of▁sentence｜>",
+]);
+
+/** The ids that end a reply: those that the metadata names, and those that are known by their text. */
+export function ggufEndIds(metadata: Settings): unknown[] {
+  const named = ["eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"].map(
+    (name) => metadata.values[`tokenizer.ggml.${name}_token_id`],
+  );
+  // SentencePiece's own end token stands where the file gives no id.
+  if (named[0] === undefined && metadata.values["tokenizer.ggml.model"] === "llama") named.push(2);
+  return [...named, ...textsOf(metadata, "tokens").flatMap((text, id) => (END_TEXTS.has(text) ? [id] : []))];
+}

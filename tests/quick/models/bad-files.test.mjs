@@ -81,8 +81,8 @@ test("an unknown architecture or variant is named before any weight is read", as
     /unknown architecture.*"rwkv"/,
   );
   await assertRejects(embedder(writeFolder(llama)), m.FileError, /unknown architecture for an embedder "llama"/);
-  await refusesConfig({ rope_scaling: { rope_type: "yarn" } }, /unknown RoPE scaling "yarn"/);
-  await refusesConfig({ hidden_act: "gelu" }, /unknown activation "gelu"/);
+  await refusesConfig({ rope_scaling: { rope_type: "axial" } }, /unknown RoPE scaling "axial"/);
+  await refusesConfig({ hidden_act: "mish" }, /unknown activation "mish"/);
   await refusesGguf(
     ggufBytes({ ...metadata, "tokenizer.ggml.pre": "tekken" }, tensors),
     /unknown pre-tokenizer "tekken"/,
@@ -100,10 +100,7 @@ test("a configuration that is absurd, or that its weights do not fit, is refused
   const before = m.memory({ collect: false }).live;
   await refusesConfig({ num_hidden_layers: 2 ** 40 }, /no tensor model\.layers\.2\./);
   await refusesConfig({ num_hidden_layers: 1 }, /tensor model\.layers\.1\..*does not use/);
-  await refusesConfig(
-    { intermediate_size: 2 ** 40 },
-    /gate_proj\.weight has shape \[96, 64\], but .* \[1099511627776, 64\]/,
-  );
+  await refusesConfig({ intermediate_size: 2 ** 20 }, /gate_proj\.weight has shape \[96, 64\], but .* \[1048576, 64\]/);
   await refusesConfig({ head_dim: 2 ** 40 }, /head's size/);
   await refusesConfig({ num_key_value_heads: 3 }, /3 key heads do not divide 4/);
   await refusesConfig({ hidden_size: "64" }, /hidden_size must be a whole number from 1 up, not "64"/);
@@ -113,6 +110,7 @@ test("a configuration that is absurd, or that its weights do not fit, is refused
     /llama\.block_count is missing/,
   );
   assert.ok(m.memory({ collect: false }).live <= before);
+  await refusesConfig({ intermediate_size: 2 ** 40 }, /configuration cannot be built.*1099511627776/);
 });
 
 test("a missing peer is named, and only a chat needs the one for templates", () => {

@@ -1,0 +1,143 @@
+// Runs a decoder for every sequence that waits for a token, in batches, and shares the thread with the event loop.
+import * as m from "../../index.js";
+import { nextTask } from "../files/host.js";
+import type { Decoder } from "./decoder.js";
+import type { KVCache } from "./kv-cache.js";
+import { DecoderPass } from "./pass.js";
+
+/** A text that is being generated. */
+export interface Sequence {
+  /** The prompt, and the tokens so far. The cache holds the first ones, but never all. */
+  readonly tokens: readonly number[];
+  readonly cache: KVCache;
+  /** Where the decoder's weights are. */
+  readonly device: m.Device;
+  readonly signal: AbortSignal | undefined;
+  /** The next token as a tensor of one element, given its `[vocabulary]` logits. It runs in a `tidy`. */
+  choose(logits: m.Tensor): m.Tensor;
+}
+
+interface Request {
+  readonly sequence: Sequence;
+  resolve(id: number): void;
+  reject(reason: unknown): void;
+}
+
+/** The most tokens in a pass, which bounds its memory, and the fewest that still share the cost of reading a weight. */
+const [MOST_TOKENS, FEWEST_TOKENS] = [128, 8];
+/** The multiplications that one thread does in about 20 ms. A count, unlike a clock, cuts a prompt alike on each run. */
+const STAGE_WORK = 2.5e8;
+/** The event loop gets a turn after the first stage that ends this long after its last one. */
+const BUSY_MS = 10;
+
+const unread = ({ tokens, cache }: Sequence): number => tokens.length - cache.length;
+
+export class Scheduler {
+  #waiting: Request[] = [];
+  #isRunning = false;
+  #pauseAt = 0;
+  /** The elements of a layer's weights, and of a token's state. The second is known after the first pass. */
+  readonly #layerSize: number;
+  #width = 0;
+
+  /** `parameters` are the decoder's, and tell how much work a token is. */
+  constructor(
+    readonly decoder: Decoder,
+    parameters: readonly m.Tensor[],
+  ) {
+    const inLayers = parameters.filter(({ shape }) => shape[0] !== decoder.vocabulary);
+    this.#layerSize = inLayers.reduce((sum, { numel }) => sum + numel, 0) / decoder.depth;
+  }
+
+  /** Reads what the sequence's cache lacks, and gives the token that follows. */
+  next(sequence: Sequence): Promise<number> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ sequence, resolve, reject });
+      if (!this.#isRunning) void this.#serve();
+    });
+  }
+
+  async #serve(): Promise<void> {
+    this.#isRunning = true;
+    do {
+      // Callers that were just given a token ask for the next during this pause, and so stay in one batch.
+      await this.#pause();
+      const requests = this.#waiting;
+      this.#waiting = [];
+      const steps = requests.filter(({ sequence }) => unread(sequence) === 1);
+      const prompts = requests.filter(({ sequence }) => unread(sequence) > 1);
+      const most = steps.length > 0 ? this.#partSize(steps[0].sequence) : 0;
+      for (let at = 0; at < steps.length; at += most) await this.#run(steps.slice(at, at + most), 1);
+      // Only one part of a prompt goes between two steps, so that a long prompt holds up the others briefly.
+      for (const request of prompts) {
+        const { sequence } = request;
+        await this.#run([request], Math.min(unread(sequence), this.#partSize(sequence)));
+      }
+    } while (this.#waiting.length > 0);
+    this.#isRunning = false;
+  }
+
+  async #pause(): Promise<void> {
+    await nextTask();
+    this.#pauseAt = performance.now() + BUSY_MS;
+  }
+
+  /** How many tokens a pass takes, each of which meets the weights and the tokens in the cache. */
+  #partSize({ device, cache }: Sequence): number {
+    // A GPU works beside the event loop.
+    if (device !== "cpu") return MOST_TOKENS;
+    const tokens = (STAGE_WORK * m.info().threads) / (this.#layerSize + 2 * cache.length * this.#width);
+    return Math.min(Math.max(tokens - (tokens % FEWEST_TOKENS), FEWEST_TOKENS), MOST_TOKENS);
+  }
+
+  /** Reads `count` tokens of each sequence. Then it answers each request, or has it wait for another part. */
+  async #run(given: readonly Request[], count: number): Promise<void> {
+    let requests = given;
+    /** Rejects the requests that were aborted, and tells whether there were any. */
+    const dropAborted = (): boolean => {
+      const aborted = requests.filter(({ sequence }) => sequence.signal?.aborted);
+      for (const { sequence, reject } of aborted) reject(sequence.signal?.reason);
+      requests = requests.filter((request) => !aborted.includes(request));
+      return aborted.length > 0;
+    };
+    dropAborted();
+    if (requests.length === 0) return;
+    let pass: DecoderPass | undefined;
+    try {
+      const rows = requests.map(({ sequence: { tokens, cache } }) => ({
+        ids: tokens.slice(cache.length, cache.length + count),
+        cache,
+        length: tokens.length,
+      }));
+      const started = new DecoderPass(this.decoder, rows, requests[0].sequence.device);
+      pass = started;
+      for (let hasMore = true; hasMore; ) {
+        hasMore = m.noGrad(() => started.advance());
+        if (performance.now() < this.#pauseAt) continue;
+        await this.#pause();
+        // An aborted caller frees its cache, so the others start this pass again without it.
+        if (hasMore && dropAborted()) return void this.#waiting.push(...requests);
+      }
+      this.#width = pass.states.shape[1];
+      if (unread(requests[0].sequence) === 0) return await this.#answer(requests, pass.states, count);
+      await m.synchronize();
+      this.#waiting.push(...requests);
+    } catch (error) {
+      for (const { reject } of requests) reject(error);
+    } finally {
+      pass?.dispose();
+    }
+  }
+
+  async #answer(requests: readonly Request[], states: m.Tensor, count: number): Promise<void> {
+    const chosen = m.tidy(() =>
+      m.noGrad(() => {
+        const logits = this.decoder.logits(count === 1 ? states : states.narrow(0, -1, 1));
+        const ids = requests.map(({ sequence }, at) => sequence.choose(logits.select(0, at)));
+        return ids.length === 1 ? ids[0] : m.cat(ids);
+      }),
+    );
+    const ids = await chosen.data().finally(() => chosen.dispose());
+    for (const [at, { resolve }] of requests.entries()) resolve(Number(ids[at]));
+  }
+}
