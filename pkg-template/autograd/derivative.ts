@@ -12,9 +12,9 @@ import { anyRequiresGrad, attach, edgesOf, Saved } from "./graph.js";
 import { mode } from "./mode.js";
 import { type Grads, Node, type Stored } from "./node.js";
 
-/** What a formula can ask to have saved: the first four inputs, and the first two results. */
-const SAVEABLE = ["a", "b", "c", "d", "out", "out2"];
-const FIRST_RESULT = 4;
+/** What a formula can ask to have saved: the first six inputs, and the first two results. */
+const SAVEABLE = ["a", "b", "c", "d", "e", "f", "out", "out2"];
+const FIRST_RESULT = 6;
 
 /** What a formula sees. Of the tensors, it may read only those that it declared. A number arrives as a 0-d float64. */
 export interface Context<Attributes> {
@@ -22,6 +22,8 @@ export interface Context<Attributes> {
   readonly b: Tensor;
   readonly c: Tensor;
   readonly d: Tensor;
+  readonly e: Tensor;
+  readonly f: Tensor;
   readonly out: Tensor;
   readonly out2: Tensor;
   readonly attributes: Attributes;
@@ -135,12 +137,20 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
     return this.unpack(3);
   }
 
-  get out(): Tensor {
+  get e(): Tensor {
     return this.unpack(4);
   }
 
-  get out2(): Tensor {
+  get f(): Tensor {
     return this.unpack(5);
+  }
+
+  get out(): Tensor {
+    return this.unpack(6);
+  }
+
+  get out2(): Tensor {
+    return this.unpack(7);
   }
 
   shape(input: number): readonly number[] {

@@ -15,7 +15,7 @@ use crate::layout::{MAX_RANK, checked_numel};
 use crate::ops::Op;
 use crate::tensor::Operand;
 
-const INPUT_SLOTS: usize = 8;
+const INPUT_SLOTS: usize = 10;
 const RESULT_SLOTS: usize = 4;
 const MAX_ATTRIBUTES: usize = 256;
 const FAILED: i32 = -1;

@@ -230,12 +230,14 @@ fn scatter_combining<T: Arithmetic>(
     if combine == Combine::Sum {
         return scatter_with(target, source, places, T::plus);
     }
-    scatter_with(target, source, places, |old: T, new| match combine {
-        Combine::Prod => old.times(new),
-        Combine::Amax if new > old => new,
-        Combine::Amin if new < old => new,
-        _ if new.partial_cmp(&new).is_none() => new,
-        _ => old,
+    if combine == Combine::Prod {
+        return scatter_with(target, source, places, T::times);
+    }
+    // Which of the two wins is close to random, so a branch would often be mispredicted. A NaN always wins.
+    let is_max = combine == Combine::Amax;
+    scatter_with(target, source, places, |old: T, new| {
+        let wins = ((new > old) & is_max) | ((new < old) & !is_max) | new.partial_cmp(&new).is_none();
+        [old, new][usize::from(wins)]
     })
 }
 

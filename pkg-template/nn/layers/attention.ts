@@ -12,6 +12,7 @@ import { chunk } from "../../ops/split.js";
 import { sameShape } from "../../tensor/layout.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType } from "../../types.js";
+import { attend } from "../functional/attention.js";
 import { requireShape } from "../functional/shared.js";
 import { xavierNormal_, xavierUniform_, zeros_ } from "../init.js";
 import { Module } from "../module.js";
@@ -102,18 +103,22 @@ export class MultiheadAttention extends Module {
     const batched = inputs[0].ndim === 3;
     const [query, key, value] = this.toHeads(this.project(inputs), batched);
     const [batch, , queries] = query.shape;
-    const { needWeights, isCausal, keyPaddingMask } = options;
-    const fused = isCausal && !needWeights && keyPaddingMask === undefined && this.extraKeys === 0;
-    const mask = fused ? undefined : this.maskOf(options, query, key.shape[2] - this.extraKeys, batched);
+    const { needWeights, isCausal, attnMask } = options;
+    // As in PyTorch, `isCausal` is trusted to describe the mask, unless there is padding too.
+    const isImplied = isCausal && (attnMask === undefined || options.keyPaddingMask === undefined);
+    const causal = isImplied && !needWeights && this.extraKeys === 0;
+    const given = causal ? { ...options, isCausal: false, attnMask: undefined } : options;
+    const [mask, padding] = this.masksOf(given, query, key.shape[2] - this.extraKeys, batched);
     const dropout = this.training ? this.dropout : 0;
     let weights: Tensor | undefined;
     if (needWeights) {
       const scores = matmul(P.mul(query, this.headDim ** -0.5), P.transpose(key, 2, 3));
-      weights = F.dropout(softmax(mask === undefined ? scores : P.add(scores, mask), -1), dropout);
+      const masked = [mask, padding].reduce<Tensor>((sum, term) => (term ? P.add(sum, term) : sum), scores);
+      weights = F.dropout(softmax(masked, -1), dropout);
     }
     const heads = weights
       ? matmul(weights, value)
-      : F.scaledDotProductAttention(query, key, value, mask, dropout, fused);
+      : attend(query, key, value, { mask, padding, dropout, causal: causal ? 0 : undefined });
     const lengthFirst = batched && !this.batchFirst;
     const leading = !batched ? [queries] : lengthFirst ? [queries, batch] : [batch, queries];
     const joined = P.reshape(P.permute(heads, lengthFirst ? [2, 0, 1, 3] : [0, 2, 1, 3]), [...leading, this.embedDim]);
@@ -164,10 +169,17 @@ export class MultiheadAttention extends Module {
     });
   }
 
-  private maskOf(options: Settings<typeof MASKS>, query: Tensor, keys: number, batched: boolean): Tensor | undefined {
+  /** What `attnMask` and `keyPaddingMask` add to the scores. */
+  private masksOf(
+    options: Settings<typeof MASKS>,
+    query: Tensor,
+    keys: number,
+    batched: boolean,
+  ): (Tensor | undefined)[] {
     const [batch, heads, queries] = query.shape;
     const { keyPaddingMask, attnMask = options.isCausal ? laterKeys(queries, keys) : undefined } = options;
     let mask: Tensor | undefined;
+    let padding: Tensor | undefined;
     if (attnMask !== undefined) {
       requireShape("attnMask", attnMask, [queries, keys], [batch * heads, queries, keys]);
       mask = additive("attnMask", attnMask, query.dtype);
@@ -175,9 +187,8 @@ export class MultiheadAttention extends Module {
     }
     if (keyPaddingMask !== undefined) {
       requireShape("keyPaddingMask", keyPaddingMask, batched ? [batch, keys] : [keys]);
-      const padding = P.reshape(additive("keyPaddingMask", keyPaddingMask, query.dtype), [batch, 1, 1, keys]);
-      mask = mask === undefined ? padding : P.add(mask, padding);
+      padding = P.reshape(additive("keyPaddingMask", keyPaddingMask, query.dtype), [batch, 1, 1, keys]);
     }
-    return mask !== undefined && this.extraKeys > 0 ? F.pad(mask, [0, this.extraKeys]) : mask;
+    return [mask, padding].map((term) => (term && this.extraKeys > 0 ? F.pad(term, [0, this.extraKeys]) : term));
   }
 }

@@ -95,9 +95,15 @@ impl Problem<'_> {
                     self.score(weights, &head, packed, &queries, first);
                     weigh(weights, &taken);
                     multiply(changes, rows_from(head.value, first), grads, None);
+                    if let Some(seeds) = head.seeds {
+                        self.drop(changes, seeds, &queries, first);
+                    }
                     for (weight, change) in weights.iter_mut().zip(changes.iter_mut()) {
                         *weight = each([weight, &factor], |[weight, factor]| weight * factor);
                         *change = each([weight, change, &mean], |[weight, change, mean]| weight * (change - mean));
+                    }
+                    if let Some(seeds) = head.seeds {
+                        self.drop(weights, seeds, &queries, first);
                     }
                     values.add(first, weights, queries.len());
                     keys.add(first, changes, queries.len());
@@ -115,7 +121,7 @@ impl Kernel for AttentionGrad {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let saved = [dense::read(&inputs[0])?, dense::read(&inputs[4])?, dense::read(&inputs[5])?];
         let saved = [&*saved[0], &*saved[1], &*saved[2]];
-        with_problem(&inputs[1..], &inputs[6], (self.scale, self.causal), &|problem| {
+        with_problem(&inputs[1..], &inputs[6..], (self.scale, self.causal, self.dropout), &|problem| {
             let Problem { keys, width, value_width, .. } = *problem;
             let mut grads = [dense::write(&results[0])?, dense::write(&results[1])?, dense::write(&results[2])?];
             let tasks = grads[1].len() / (keys * width);

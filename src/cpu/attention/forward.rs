@@ -50,6 +50,9 @@ impl Problem<'_> {
             taken = each([&top], |[top]| shift(top));
             weigh(&mut kept, &taken);
             total = each([&total, &kept[0], &weigh(scores, &taken)], |[total, kept, new]| total * kept + new);
+            if let Some(seeds) = head.seeds {
+                self.drop(scores, seeds, &queries, first);
+            }
             multiply(sums, rows_from(head.value, first).t(), scores, Some(&kept[0]));
         }
         let ([output, statistics], factors) = (results, total.map(inverse));
@@ -57,7 +60,7 @@ impl Problem<'_> {
         unpack(statistics, &[taken, factors], &[1.0; LANES]);
     }
 
-    /// For widths that are whole vectors.
+    /// For widths that are whole vectors, without dropout.
     fn attend_alone(&self, head: &Head, query: usize, [output, statistics]: [&mut [f32]; 2], scratch: &mut Scratch) {
         let keys = self.visible(query);
         if keys == 0 {
@@ -66,7 +69,7 @@ impl Problem<'_> {
         let lanes = take_lanes(scratch, keys.div_ceil(LANES));
         let (scores, row) = (lanes.as_flattened_mut(), head.query.row(query));
         dots(&mut scores[..keys], head.key, row.as_chunks().0, self.scale);
-        if let Some(mask) = head.mask {
+        for mask in head.masks.iter().flatten() {
             scores[..keys].iter_mut().enumerate().for_each(|(key, score)| *score += mask.get(query, key));
         }
         scores[keys..].fill(f32::NEG_INFINITY);
@@ -88,7 +91,8 @@ impl Problem<'_> {
     }
 
     fn attend(&self, output: &mut [f32], statistics: &mut [f32]) -> Result<()> {
-        let alone = self.queries <= FEW_QUERIES && (self.width | self.value_width).is_multiple_of(4);
+        let alone =
+            self.queries <= FEW_QUERIES && self.seeds.is_none() && (self.width | self.value_width).is_multiple_of(4);
         let (step, room) =
             if alone { (1, self.keys.div_ceil(LANES)) } else { (LANES, self.width + self.value_width + KEYS) };
         let job = Job::with_scratch(self.nanos(), room.saturating_mul(size_of::<Lanes>()))?;
@@ -110,7 +114,7 @@ impl Problem<'_> {
 
 impl Kernel for Attention {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
-        with_problem(inputs, &inputs[3], (self.scale, self.causal), &|problem| {
+        with_problem(inputs, &inputs[3..], (self.scale, self.causal, self.dropout), &|problem| {
             problem.attend(&mut dense::write(&results[0])?, &mut dense::write(&results[1])?)
         })
     }

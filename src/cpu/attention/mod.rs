@@ -4,6 +4,7 @@
 //! lanes and the scores stay in L1. A query on its own, as in decoding, spreads its elements over the lanes instead.
 
 mod backward;
+mod dropout;
 mod forward;
 mod rotary;
 #[allow(unsafe_code)]
@@ -22,6 +23,7 @@ use super::{copy_as, dense};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::layout::numel;
+use crate::ops::attention::Dropout;
 use crate::ops::matmul::batch_dims;
 use crate::ops::pointwise::Real;
 use crate::tensor::{Operand, Tensor};
@@ -50,6 +52,7 @@ impl<'a> Heads<'a> {
     }
 
     /// The matrix, broadcast to `shape`, for a row-major index into `batch`. Along a shorter dim, neighbouring indices share one.
+    #[inline(never)]
     fn plane(&self, batch: &[usize], mut index: usize, shape: [usize; 2]) -> Plane<'a> {
         let mut dims = self.shape.iter().zip(self.strides).rev();
         let mut stride = || dims.next().map_or(0, |(&size, &stride)| if size == 1 { 0 } else { stride });
@@ -65,7 +68,10 @@ impl<'a> Heads<'a> {
 /// What the two directions share.
 struct Problem<'a> {
     operands: [Heads<'a>; 3],
-    mask: Option<Heads<'a>>,
+    masks: [Option<Heads<'a>>; 2],
+    /// The seeds are int32, of which only the bits are used.
+    seeds: Option<Heads<'a>>,
+    dropout: Dropout,
     batch: &'a [usize],
     queries: usize,
     keys: usize,
@@ -82,21 +88,24 @@ struct Head<'a> {
     query: Plane<'a>,
     key: Plane<'a>,
     value: Plane<'a>,
-    mask: Option<Plane<'a>>,
+    masks: [Option<Plane<'a>>; 2],
+    seeds: Option<Plane<'a>>,
 }
 
-/// Calls `solve` for a query, a key and a value that have passed the rule.
+/// Calls `solve` for a query, a key and a value that have passed the rule. `optional` has the masks and the seeds.
 fn with_problem(
     inputs: &[Operand],
-    mask: &Operand,
-    (scale, causal): (f64, Option<isize>),
+    optional: &[Operand],
+    (scale, causal, dropout): (f64, Option<isize>, f64),
     solve: &dyn Fn(&Problem) -> Result<()>,
 ) -> Result<()> {
     let copies = [staged(&inputs[0])?, staged(&inputs[1])?, staged(&inputs[2])?];
     let (shape, rank) = (inputs[0].shape(), inputs[0].rank());
     solve(&Problem {
         operands: from_fn(|at| Heads::new(&copies[at].as_ref().map_or(inputs[at], Tensor::operand))),
-        mask: mask.if_present().map(Heads::new),
+        masks: from_fn(|at| optional[at].if_present().map(Heads::new)),
+        seeds: optional[2].if_present().map(|seeds| Heads::new(&seeds.reinterpreted(DType::F32))),
+        dropout: Dropout::new(dropout),
         batch: batch_dims(shape),
         queries: shape[rank - 2],
         keys: inputs[1].size(rank - 2),
@@ -111,7 +120,14 @@ impl Problem<'_> {
     fn head(&self, index: usize) -> Head<'_> {
         let shapes = [[self.queries, self.width], [self.keys, self.width], [self.keys, self.value_width]];
         let [query, key, value] = from_fn(|at| self.operands[at].plane(self.batch, index, shapes[at]));
-        Head { query, key, value, mask: self.mask.map(|mask| mask.plane(self.batch, index, [self.queries, self.keys])) }
+        let masks = self.masks.map(|mask| mask.map(|mask| mask.plane(self.batch, index, [self.queries, self.keys])));
+        Head {
+            query,
+            key,
+            value,
+            masks,
+            seeds: self.seeds.map(|seeds| seeds.plane(self.batch, index, [self.queries, 1])),
+        }
     }
 
     /// How many keys a query sees, but for the mask.
@@ -129,7 +145,7 @@ impl Problem<'_> {
     #[inline(never)]
     fn score(&self, scores: &mut [Lanes], head: &Head, packed: &[Lanes], queries: &Range<usize>, first: usize) {
         multiply(scores, rows_from(head.key, first), packed, None);
-        if let Some(mask) = head.mask {
+        for &mask in head.masks.iter().flatten() {
             for (key, scores) in (first..).zip(scores.iter_mut()) {
                 let bias = if mask.row_stride() == 0 { [mask.get(0, key); LANES] } else { column(mask, queries, key) };
                 *scores = each([scores, &bias], |[score, bias]| score + bias);

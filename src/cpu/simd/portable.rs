@@ -56,7 +56,7 @@ floats!(f64, i64, 2, f64x2_splat f64x2_add f64x2_sub f64x2_mul f64x2_div f64x2_n
 
 lanewise! { i32, 4:
     i32x4_add(a, b) a.wrapping_add(b); i32x4_sub(a, b) a.wrapping_sub(b); f32x4_convert_i32x4(a) a as f32;
-    v128_and(a, b) a & b; v128_or(a, b) a | b; v128_xor(a, b) a ^ b;
+    i32x4_mul(a, b) a.wrapping_mul(b); v128_and(a, b) a & b; v128_or(a, b) a | b; v128_xor(a, b) a ^ b;
     v128_bitselect(a, b, mask) (a & mask) | (b & !mask);
 }
 

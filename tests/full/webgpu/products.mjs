@@ -161,6 +161,15 @@ export default {
     return agree("masked", [random(2, 7, 3, 6), random(2, 3, 10, 6), random(2, 3, 10, 6), mask], body, within(10));
   },
 
+  "attention with dropout and two masks": () => {
+    const layer = (x, attnMask, keyPaddingMask) => {
+      m.manualSeed(3);
+      const attention = new m.nn.MultiheadAttention(8, 2, { dropout: 0.3, batchFirst: true, device: x.device });
+      return withGrads(attention.forward(x, x, x, { attnMask, keyPaddingMask, needWeights: false })[0], x);
+    };
+    return agree("dropout", [learnt(3, 21, 8), random(21, 21), random(3, 21).gt(1)], layer, within(30));
+  },
+
   "rotary positions": () =>
     each([false, true], (interleaved) => {
       const body = (x, cos, sin) => withGrads(F.rotaryEmbedding(x.transpose(0, 1), cos, sin, interleaved), x);

@@ -169,3 +169,65 @@ test("vmap runs the fused kernels, with shared or batched keys and masks", () =>
     assertClose(m.vmap(call)(queries, masks), m.stack(each));
   }
 });
+
+test("dropout drops the same weights in the kernels as in float64, at both orders", () => {
+  m.manualSeed(5);
+  const attnMask = m.randn([21, 140]).gt(-1);
+  for (const options of [{}, { isCausal: true, causalOffset: 100 }, { attnMask }]) {
+    const call = (q, k, v) => {
+      m.manualSeed(9);
+      return attend(q, k, v, { dropoutP: 0.3, enableGqa: true, ...options });
+    };
+    for (const twice of [false, true]) assertAgrees(call, operands(21, 140, 8, 6, 4), twice);
+  }
+});
+
+test("dropout keeps each weight with its probability, whatever its neighbours do", () => {
+  m.manualSeed(6);
+  // With equal scores and the identity as values, the result is the weights.
+  const weights = (dropoutP) => attend(m.zeros([4, 300, 4]), m.zeros([4, 256, 4]), m.eye(256), { dropoutP }).mul(256);
+  const [first, second] = [weights(0.25), weights(0.25)];
+  assertClose(first.unique(), m.tensor([0, 4 / 3]));
+  const centred = first.sub(1);
+  const pairs = [0, 1, 2].map((dim) => centred.mul(centred.roll(1, dim)));
+  for (const terms of [centred, centred.mul(second.sub(1)), ...pairs]) assert.ok(Math.abs(terms.mean().item()) < 0.004);
+  assert.equal(weights(1).abs().amax().item(), 0);
+  assertRefuses(() => weights(1.5), m.ValueError, /probability/);
+});
+
+test("float64 and a learnt mask hold a block of scores at a time, and agree with the kernels", () => {
+  m.manualSeed(7);
+  const inputs = [m.randn([3, 1100, 2]), m.randn([3, 1300, 2]), m.randn([3, 1300, 2])];
+  const call = (q, k, v) => {
+    m.manualSeed(1);
+    return attend(q, k, v, { dropoutP: 0.1, isCausal: true, causalOffset: 200 });
+  };
+  assertAgrees(call, inputs);
+  const bias = m.randn([1300], { requiresGrad: true });
+  const before = m.memory().live;
+  const result = attend(...inputs, bias);
+  assert.ok(m.memory().live - before < 2 ** 20);
+  result.square().sum().backward();
+  const [q, k, v] = inputs;
+  const plain = (b) => q.matmul(k.transpose(1, 2)).div(Math.SQRT2).add(b).softmax(-1).matmul(v).square().sum();
+  assertClose(bias.grad, m.grad(plain)(bias.detach()), { atol: 1e-4 });
+  const blocked = (b) =>
+    attend(...inputs, b)
+      .square()
+      .sum();
+  assertClose(m.vmap(m.grad(blocked))(bias.detach().unsqueeze(0)).squeeze(0), bias.grad, { atol: 1e-4 });
+});
+
+test("a layer with two masks keeps neither its scores nor the masks' sum", () => {
+  m.manualSeed(8);
+  const layer = new m.nn.MultiheadAttention(8, 2, { batchFirst: true });
+  const [x, attnMask] = [m.randn([8, 300, 8]), m.randn([300, 300])];
+  const keyPaddingMask = m.arange(300).ge(m.randint(100, 300, [8, 1]));
+  for (const options of [{ attnMask }, { isCausal: true }]) {
+    const run = (needWeights) => layer.forward(x, x, x, { keyPaddingMask, needWeights, ...options })[0];
+    const before = m.memory().live;
+    const fused = run(false);
+    assert.ok(m.memory().live - before < 4 * 8 * 300 * 300 * 0.5);
+    assertClose(fused, run(true), { atol: 1e-5 });
+  }
+});

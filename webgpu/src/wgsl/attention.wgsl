@@ -1,8 +1,8 @@
 // Attention and rotary positions. A block of scores has a query in each column. The variant is what is computed: the
 // result, or the gradient of the query, the key or the value.
 
-// Where a head's query, key, value, mask and gradient start.
-alias Starts = array<u32, 5>;
+// Where a head's query, key, value, mask, gradient and second mask start.
+alias Starts = array<u32, 6>;
 
 var<workgroup> passed: array<mat4x4f, GROUP>;
 // The invocation's four columns of four lines.
@@ -32,7 +32,22 @@ fn scores(at: Starts, i: u32, j: u32) -> mat4x4f {
   for (var k = 0u; k < p.depth; k += 4) {
     sum += transpose(trimmed(key_block(at[1], j, k), k, p.depth)) * trimmed(query_block(at[0], i, k), k, p.depth);
   }
-  return hide(sum * p.scale + mask_block(at[3], i, j), i, j, -infinity());
+  return hide(sum * p.scale + mask_block(at[3], i, j) + padding_block(at[5], i, j), i, j, -infinity());
+}
+
+fn seed_of(query: u32) -> u32 { return bitcast<u32>(seed(seed_place(query)[0])); }
+
+// Dropout's factors for four keys of one query, by the hash that `Dropout` in `src/ops/attention.rs` describes.
+fn kept_line(own: u32, j: u32) -> vec4f {
+  var x = vec4u(own) ^ (four_from(j) * 0x9e3779b9u);
+  x = (x ^ (x >> vec4u(16))) * 0x7feb352du;
+  x = (x ^ (x >> vec4u(15))) * 0x846ca68bu;
+  return select(vec4f(), vec4f(p.factor), (x >> vec4u(8)) >= vec4u(p.threshold));
+}
+
+fn dropped(b: mat4x4f, seeds: vec4u, j: u32) -> mat4x4f {
+  if !DROPS { return b; }
+  return mat4x4f(b[0] * kept_line(seeds.x, j), b[1] * kept_line(seeds.y, j), b[2] * kept_line(seeds.z, j), b[3] * kept_line(seeds.w, j));
 }
 
 fn weights_result(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
@@ -44,20 +59,26 @@ fn weights_result(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
   tops = raised;
   totals = totals * kept + vec4f(1) * weights;
   blended = scaled(blended, kept);
-  return weights;
+  let query = head * p.queries + i;
+  return dropped(weights, vec4u(seed_of(query), seed_of(query + 1), seed_of(query + 2), seed_of(query + 3)), j);
 }
 
-// For each query: its two statistics, and its result's product with that result's gradient.
+// For each query: its two statistics, its result's product with that result's gradient, and its seed.
 fn list_terms(i: u32) {
   let at = line(i);
   var total = 0.0;
   for (var j = 0u; j < p.length; j++) { total += x0(at[0] + j * p.step0) * x1(at[1] + j * p.step1); }
-  put_terms(i, bitcast<vec4u>(vec4f(x2(at[2]), x2(at[2] + p.step2), total, 0)));
+  put_terms(i, vec4u(bitcast<vec3u>(vec3f(x2(at[2]), x2(at[2] + p.step2), total)), seed_of(i)));
 }
 
 fn four_terms(head: u32, i: u32) -> mat4x4f {
   let at = head * p.queries + four_from(i);
   return transpose(mat4x4f(bitcast<vec4f>(terms(at.x)), bitcast<vec4f>(terms(at.y)), bitcast<vec4f>(terms(at.z)), bitcast<vec4f>(terms(at.w))));
+}
+
+fn four_seeds(head: u32, i: u32) -> vec4u {
+  let at = head * p.queries + four_from(i);
+  return vec4u(terms(at.x).w, terms(at.y).w, terms(at.z).w, terms(at.w).w);
 }
 
 fn shares(at: Starts, own: mat4x4f, i: u32, j: u32) -> mat4x4f { return scaled(exp_block(lowered(scores(at, i, j), own[0])), own[1]); }
@@ -70,12 +91,14 @@ fn weights_query(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
   }
   let own = four_terms(head, i);
   let a = shares(at, own, i, j);
-  let b = lowered(sum, own[2]) * p.scale;
+  let b = lowered(dropped(sum, four_seeds(head, i), j), own[2]) * p.scale;
   return hide(mat4x4f(a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]), i, j, 0);
 }
 
 fn weights_key(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f { return transpose(weights_query(at, head, i, j)); }
-fn weights_value(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f { return transpose(hide(shares(at, four_terms(head, i), i, j), i, j, 0)); }
+fn weights_value(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f {
+  return transpose(hide(dropped(shares(at, four_terms(head, i), i, j), four_seeds(head, i), j), i, j, 0));
+}
 
 // What the sums of four lines are multiplied by. With `first`, the statistics of those that exist are stored.
 fn factors_result(head: u32, i: u32, first: bool) -> vec4f {
