@@ -3,6 +3,7 @@ import { blame, DisposedError, showValue, typedError, ValueError } from "../erro
 import { CORE_OPS, type CoreMethods } from "../generated/core-ops.js";
 import { Call, Tensor as RustTensor } from "../generated/margay.js";
 import { evacuate } from "../runtime/heap.js";
+import { linkOptionalCode } from "../runtime/optional/host.js";
 import { encodeAttributes } from "../runtime/primitive.js";
 import { cutThrough, recover } from "../runtime/wasm.js";
 import { dtypeInfo, dtypeOfArray, requireAttached, type TypedArray } from "../tensor/dtypes.js";
@@ -11,6 +12,8 @@ import "../threads/pool.js";
 declare module "../generated/margay.js" {
   interface Tensor extends CoreMethods {}
 }
+
+linkOptionalCode();
 
 /** Calls into Rust, and gives its errors their class and the op's name. */
 function guarded<T>(op: string, body: () => T): T {

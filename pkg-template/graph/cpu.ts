@@ -4,12 +4,15 @@ import { blame, OutOfMemoryError, typedError } from "../errors.js";
 import { GraphProgram, takeError } from "../generated/margay.js";
 import { clock, spills } from "../runtime/block.js";
 import { evacuate } from "../runtime/heap.js";
+import { linkOptionalCode } from "../runtime/optional/host.js";
 import { Storage } from "../runtime/storage.js";
 import { cutThrough, recover } from "../runtime/wasm.js";
 import { installKernel, removeKernel } from "../threads/kernels.js";
 import { Compiled } from "./compiled.js";
 import type { Node, Slot } from "./nodes.js";
 import type { Bindings, Plan } from "./plan.js";
+
+linkOptionalCode();
 
 /** Cleared once the host has refused to compile a kernel. */
 let canCompile = true;

@@ -1,13 +1,13 @@
 // Pages and workers. The wasm is inline, so that no bundler has a file to lose.
 
-import wasm from "../generated/margay_bg.wasm";
+import wasm from "../generated/margay_main.wasm";
 import type { Invitation, WorkerHandle } from "../threads/board.js";
 import { unpack } from "./unpack.js";
 
 /** The text of `worker.js`. */
 declare const MARGAY_WORKER: string;
 
-/** The compiled core. */
+/** The compiled core, without the part that `optional/host.browser.ts` adds. */
 export function readWasm(): Uint8Array<ArrayBuffer> {
   return unpack(wasm);
 }

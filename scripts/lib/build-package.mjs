@@ -9,7 +9,7 @@ import { LINALG_FILE } from "./build-linalg.mjs";
 import { buildModules } from "./build-modules.mjs";
 import { bundleForNode } from "./build-node.mjs";
 import { bundleWebgpu } from "./build-on-demand.mjs";
-import { FORMATS_FILE, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
+import { FORMATS_FILE, PARTS, WASM_FILE, WEBGPU_FILE } from "./build-wasm.mjs";
 import { buildWorkers } from "./build-workers.mjs";
 import { ADD_ONS, common, ENTRIES } from "./bundling.mjs";
 import { packedWasm } from "./pack-wasm.mjs";
@@ -23,6 +23,10 @@ const browserHost = {
       path: join(resolveDir, path.replace(/js$/, "browser.ts")),
     })),
 };
+
+/** The packed modules, but for some files. */
+const without = (packed, files) =>
+  Object.fromEntries(Object.entries(packed).filter(([name]) => !files.some((file) => basename(file) === name)));
 
 const exportsIn = ({ metafile }, name) => metafile.outputs[`dist/browser/${name}.js`].exports;
 
@@ -42,8 +46,8 @@ async function bundleForBrowsers(worker, packed, sources) {
     lineLimit: 0,
     plugins: [browserHost, inlineWasm],
   };
-  // `dist/modules` imports the wasm from here. The WebGPU backend holds its own.
-  const imported = Object.keys(packed).filter((file) => file !== basename(WEBGPU_FILE));
+  // `dist/modules` imports the wasm from here. The WebGPU backend holds its own, and the whole core is for Node.
+  const imported = Object.keys(without(packed, [WEBGPU_FILE, WASM_FILE]));
   const loadWebgpu = await bundleWebgpu(options);
   const built = await build({
     ...options,
@@ -118,7 +122,7 @@ export async function buildPackage({ quick }) {
   generateOps();
   if (!quick) emitTypes();
   const packed = {};
-  for (const file of [WASM_FILE, WEBGPU_FILE, FORMATS_FILE, LINALG_FILE])
+  for (const file of [WASM_FILE, ...PARTS, WEBGPU_FILE, FORMATS_FILE, LINALG_FILE])
     packed[basename(file)] = await packedWasm(file, { quick });
   const workers = buildWorkers();
   const sources = [];
@@ -126,5 +130,5 @@ export async function buildPackage({ quick }) {
   for (const [name, source] of Object.entries(ADD_ONS)) exportsOf[name] = await bundleAddOn(name, source, sources);
   await buildModules([...new Set(sources)], workers.browser);
   Object.entries({ ...ENTRIES, ...ADD_ONS }).forEach(writeRequired);
-  await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, packed);
+  await bundleForNode({ ...ENTRIES, ...ADD_ONS }, exportsOf, workers.node, without(packed, PARTS));
 }

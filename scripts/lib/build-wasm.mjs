@@ -4,6 +4,9 @@ import { capture, inRoot, runSetUp, step, writeFile } from "./steps.mjs";
 
 const GENERATED = "pkg-template/generated";
 export const WASM_FILE = `${GENERATED}/margay_bg.wasm`;
+/** For browsers the core comes in two parts. The second has the graph compiler and the classes of `margay/core`. */
+export const PARTS = [`${GENERATED}/margay_main.wasm`, `${GENERATED}/margay_optional.wasm`];
+const OPTIONAL_EXPORTS = ["graphprogram_", "tensor_", "call_"];
 export const WEBGPU_FILE = `${GENERATED}/webgpu_bg.wasm`;
 export const FORMATS_FILE = `${GENERATED}/formats_bg.wasm`;
 export const TABLES_FILE = `${GENERATED}/tables.json`;
@@ -63,13 +66,14 @@ function compile(crate, profile, options, flags) {
 /** The core. `quick` leaves out link-time optimisation and wasm-opt. */
 export function buildWasm({ quick }) {
   const profile = quick ? "quick" : "release";
-  const outputs = [WASM_FILE, `${GENERATED}/margay.js`];
+  const outputs = [WASM_FILE, ...PARTS, `${GENERATED}/margay.js`];
   return step("The Rust core", { inputs: CORE_INPUTS, outputs, variant: profile }, () => {
     const flags = [NO_UNROLLING, ...LEVEL, ...LINKER_ARGUMENTS.map((argument) => `-Clink-arg=${argument}`)];
     xtask("bind", compile("margay", profile, [], flags), GENERATED);
     // Inlining is left to the compiler: V8 cannot optimise a function while it runs, so hot loops stay in small ones.
     if (!quick) optimise(WASM_FILE, ["-O2", "--one-caller-inline-max-function-size=0"]);
-    xtask("plain", WASM_FILE);
+    xtask("split", WASM_FILE, ...PARTS, ...OPTIONAL_EXPORTS);
+    for (const file of [WASM_FILE, ...PARTS]) xtask("plain", file);
   });
 }
 

@@ -16,6 +16,7 @@ const MOST_BYTES = 300_000;
 /** The starts of some files and folders that the page below has no use for. */
 const UNUSED = [
   "webgpu",
+  "margay_optional",
   "io/",
   "custom/",
   "graph/jit",

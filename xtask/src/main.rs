@@ -3,6 +3,8 @@
 //! - `xtask bind <module.wasm> <out-dir>` readies the compiled core for threads and relaxed SIMD, and runs wasm-bindgen on it. Linking the
 //!   generator as a library keeps its version equal to the `wasm-bindgen` crate's, through one lock file.
 //! - `xtask bind-as <name> <module.wasm> <out-dir>` only runs wasm-bindgen, for a module that has no threads.
+//! - `xtask split <module.wasm> <main.wasm> <second.wasm> <prefix>...` moves the exports whose names start so, and the
+//!   code that only they reach, to a second module.
 //! - `xtask plain <module.wasm>` hoists its vector constants, and rewrites its relaxed SIMD as plain SIMD that the loader
 //!   can patch back. It comes last, since wasm-opt would undo the one and move the other.
 //! - `xtask pack <module.wasm> <out> <effort>` compresses a module, for the scripts that carry it inline.
@@ -10,6 +12,7 @@
 mod constants;
 mod pack;
 mod relaxed;
+mod split;
 mod threads;
 
 use anyhow::{Context, Result, bail};
@@ -58,12 +61,16 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["bind", input, out_dir] => bind(input, out_dir),
         ["bind-as", name, input, out_dir] => generate_bindings(name, Module::from_file(input)?, out_dir),
+        ["split", file, main, second, ref prefixes @ ..] => {
+            split::main_part(Module::from_file(file)?, prefixes)?.emit_wasm_file(main)?;
+            split::second_part(Module::from_file(file)?, prefixes)?.emit_wasm_file(second)
+        }
         ["plain", file] => finish(file),
         ["pack", file, out, effort] => Ok(std::fs::write(out, pack::pack(&std::fs::read(file)?, effort.parse()?)?)?),
         _ => {
             bail!(
                 "usage: xtask bind <module.wasm> <out-dir> | bind-as <name> <module.wasm> <out-dir> | \
-                 plain <module.wasm> | pack <module.wasm> <out> <effort>"
+                 split <module.wasm> <main.wasm> <second.wasm> <prefix>... | plain <module.wasm> | pack <module.wasm> <out> <effort>"
             )
         }
     }

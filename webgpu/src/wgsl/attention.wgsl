@@ -45,7 +45,7 @@ fn kept_line(own: u32, j: u32) -> vec4f {
   return select(vec4f(), vec4f(p.factor), (x >> vec4u(8)) >= vec4u(p.threshold));
 }
 
-fn dropped(b: mat4x4f, seeds: vec4u, j: u32) -> mat4x4f {
+fn with_dropout(b: mat4x4f, seeds: vec4u, j: u32) -> mat4x4f {
   if !DROPS { return b; }
   return mat4x4f(b[0] * kept_line(seeds.x, j), b[1] * kept_line(seeds.y, j), b[2] * kept_line(seeds.z, j), b[3] * kept_line(seeds.w, j));
 }
@@ -60,7 +60,7 @@ fn weights_result(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
   totals = totals * kept + vec4f(1) * weights;
   blended = scaled(blended, kept);
   let query = head * p.queries + i;
-  return dropped(weights, vec4u(seed_of(query), seed_of(query + 1), seed_of(query + 2), seed_of(query + 3)), j);
+  return with_dropout(weights, vec4u(seed_of(query), seed_of(query + 1), seed_of(query + 2), seed_of(query + 3)), j);
 }
 
 // For each query: its two statistics, its result's product with that result's gradient, and its seed.
@@ -91,13 +91,13 @@ fn weights_query(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
   }
   let own = four_terms(head, i);
   let a = shares(at, own, i, j);
-  let b = lowered(dropped(sum, four_seeds(head, i), j), own[2]) * p.scale;
+  let b = lowered(with_dropout(sum, four_seeds(head, i), j), own[2]) * p.scale;
   return hide(mat4x4f(a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]), i, j, 0);
 }
 
 fn weights_key(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f { return transpose(weights_query(at, head, i, j)); }
 fn weights_value(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f {
-  return transpose(hide(dropped(shares(at, four_terms(head, i), i, j), four_seeds(head, i), j), i, j, 0));
+  return transpose(hide(with_dropout(shares(at, four_terms(head, i), i, j), four_seeds(head, i), j), i, j, 0));
 }
 
 // What the sums of four lines are multiplied by. With `first`, the statistics of those that exist are stored.
