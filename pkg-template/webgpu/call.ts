@@ -2,18 +2,17 @@
 import { typedError } from "../errors.js";
 import type { GpuQueue } from "../generated/webgpu.js";
 import { clock } from "../runtime/block.js";
-import { copyPlannedAttributes, copyPlannedNumber, type Inputs, TENSOR } from "../runtime/frame.js";
+import { copyPlannedAttributes, copyPlannedNumber, INPUT_SLOTS, type Inputs, TENSOR } from "../runtime/frame.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Context } from "./context.js";
 import { IMMEDIATE_WORDS, writeElement } from "./immediates.js";
 import { GpuStorage } from "./storage.js";
 
-const MAX_INPUTS = 8;
-const MAX_OPERANDS = MAX_INPUTS + 4;
+const MAX_OPERANDS = INPUT_SLOTS + 4;
 // The words start with the id of each operand's buffer. Then come the inputs as immediates, and then the call.
 const IMMEDIATES = MAX_OPERANDS;
-const CALL = IMMEDIATES + IMMEDIATE_WORDS * MAX_INPUTS;
+const CALL = IMMEDIATES + IMMEDIATE_WORDS * INPUT_SLOTS;
 /** Stands for the buffer of an operand that is an immediate. */
 const NO_BUFFER = -1;
 
