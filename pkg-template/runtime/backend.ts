@@ -29,6 +29,20 @@ export interface KernelCall {
   readonly explain: (info: number, entry: number) => MargayError;
 }
 
+/** Chooses among the variants of the GPU's hot kernels, such as tiles of different sizes. */
+export interface GpuTuner {
+  /** The names of the variants that this GPU can run. */
+  readonly variants: readonly string[];
+  /** Times the variants for all the large calls so far, at once and without a budget, and puts the winners in force. */
+  finish(): Promise<void>;
+  /** The fastest variant for each class of calls that has been timed, in this run or in an earlier one. */
+  winners(): Record<string, string>;
+  /** Makes one variant do every call that it can, to measure it or to find a driver's bug. `null` ends that. */
+  force(variant: string | null): void;
+  /** The variants that have been chosen for new shapes since this was last called. */
+  takeUsed(): string[];
+}
+
 export interface Backend {
   /** The device that a call runs on. `writes` counts the inputs that it writes. It throws if the devices are mixed. */
   deviceOf(op: Primitive, inputs: Inputs, writes: number): Device;
@@ -57,6 +71,9 @@ export interface Backend {
   /** Gives the memory that is ready for reuse back to the device. */
   emptyCache(): void;
 
+  /** `override` is called when `backend.isDeterministic` has changed. */
+  tuner(): GpuTuner & { override(): void };
+
   info(): GpuInfo;
   /** Marks the start of some work, and returns the function that marks its end; `undefined` if there is no clock. */
   startTimer(): ((receive: TimeReceiver) => void) | undefined;
@@ -74,8 +91,8 @@ export interface Backend {
   draw(levels: Tensor, surface: GPUCanvasContext): Promise<void>;
 }
 
-/** `null` until `init()` has set a device up. */
-export const backend = { current: null as Backend | null };
+/** `current` is `null` until `init()` has set a device up. `useDeterministicAlgorithms` sets `isDeterministic`. */
+export const backend = { current: null as Backend | null, isDeterministic: false };
 
 export function requireBackend(): Backend {
   if (backend.current === null) throw new DeviceError(NO_GPU_YET);

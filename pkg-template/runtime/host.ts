@@ -43,6 +43,12 @@ export function setting(name: string): string | undefined {
   return process.env[name] || undefined;
 }
 
+/** The folder for what margay can make or fetch again. */
+export function cacheFolder(): string {
+  const os: typeof import("node:os") = require("node:os");
+  return setting("MARGAY_CACHE") ?? join(setting("XDG_CACHE_HOME") ?? join(os.homedir(), ".cache"), "margay");
+}
+
 /** Turns relaxed SIMD on in a V8 that has it behind a flag, as in Node 20, and tells whether it tried. */
 export function enableRelaxedSimd(): boolean {
   if ("Bun" in globalThis || !process.versions.v8?.startsWith("11.")) return false;

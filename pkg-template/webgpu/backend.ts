@@ -14,6 +14,7 @@ import { readLater } from "./read.js";
 import { runShader } from "./shader.js";
 import { draw, fromImage } from "./textures.js";
 import { readTimers, startTimer } from "./timestamps.js";
+import { activeTuner } from "./tuner.js";
 
 /** The context in use, even if its device is lost. There is one from before the backend is installed. */
 const latest = (): Context => current.context as Context;
@@ -55,6 +56,7 @@ export const webgpu: Backend = {
     latest().pool.trim();
     latest().queue.release(true);
   },
+  tuner: activeTuner,
   info: () => gpuInfo(latest()),
   startTimer,
   readTimers,

@@ -7,6 +7,7 @@ import { NO_GPU_YET } from "../runtime/placement.js";
 import { Faults, LOG_BYTES } from "./faults.js";
 import { BUFFER } from "./flags.js";
 import { Pool, type Supplier } from "./pool.js";
+import type { Matrices } from "./probe.js";
 import { Waits } from "./wait.js";
 
 /** The status buffer's words before its log of faults: see `webgpu/src/wgsl/storage.wgsl`. */
@@ -47,7 +48,7 @@ export class Context implements Supplier {
   /** Runs after each job that has used the device. */
   private readonly afterJob: (context: Context) => void;
 
-  constructor(device: GPUDevice, flushesHalves: boolean, afterJob: (context: Context) => void) {
+  constructor(device: GPUDevice, flushesHalves: boolean, matrices: Matrices, afterJob: (context: Context) => void) {
     const { limits, features } = device;
     if (limits.maxComputeWorkgroupSizeX < 256 || limits.maxComputeInvocationsPerWorkgroup < 256)
       throw new DeviceError("the device's workgroups need 256 invocations, which compatibility mode has to ask for");
@@ -63,12 +64,14 @@ export class Context implements Supplier {
       features.has("subgroups"),
       features.has("shader-f16") && !flushesHalves,
       flushesHalves,
+      matrices.ofHalves,
     ];
+    const buffers = Math.min(limits.maxStorageBuffersPerShaderStage, 30);
     this.queue = new GpuQueue(
       device,
       this.status,
       traits.reduce((bits, has, at) => bits | (Number(has) << at), 0),
-      Math.min(limits.maxStorageBuffersPerShaderStage, 30),
+      Uint32Array.of(buffers, limits.maxComputeWorkgroupStorageSize, matrices.size, matrices.lanes),
       this.maxBytes,
       (scope: Promise<GPUError | null>) => this.watch(scope),
     );

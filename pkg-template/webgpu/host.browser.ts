@@ -31,3 +31,14 @@ export function attend(waits: Waits): Promise<void> {
     port2.postMessage(null);
   });
 }
+
+// Workers have the Cache API too, unlike `localStorage`. Its keys are addresses, which are never fetched.
+const CACHE = "margay-webgpu";
+const addressOf = (name: string): string => `https://margay.invalid/${name}`;
+
+/** What `storeText` stored under a name, in this visit or an earlier one. */
+export const loadText = async (name: string): Promise<string> =>
+  (await caches.match(addressOf(name), { cacheName: CACHE }))?.text() ?? "";
+
+export const storeText = async (name: string, text: string): Promise<void> =>
+  (await caches.open(CACHE)).put(addressOf(name), new Response(text));

@@ -1,6 +1,9 @@
 // Node, Bun and Deno. The browser build puts `host.browser.ts` in this file's place.
+
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { readBeside } from "../runtime/host.js";
+import { cacheFolder, readBeside } from "../runtime/host.js";
 import type { Waits } from "./wait.js";
 
 /** The compiled `webgpu` crate. */
@@ -27,4 +30,15 @@ export async function attend(waits: Waits): Promise<void> {
     bed ??= new Int32Array(new SharedArrayBuffer(4));
     Atomics.wait(bed, 0, 0, Math.min((now - waits.since) / 20, LONGEST_SLEEP));
   }
+}
+
+/** What `storeText` stored under a name, in this run or an earlier one. It rejects if there is nothing. */
+export const loadText = async (name: string): Promise<string> => readFile(join(cacheFolder(), name), "utf8");
+
+export async function storeText(name: string, text: string): Promise<void> {
+  const file = join(cacheFolder(), name);
+  await mkdir(cacheFolder(), { recursive: true });
+  // Another process never finds half a file.
+  await writeFile(`${file}.${process.pid}`, text);
+  await rename(`${file}.${process.pid}`, file);
 }

@@ -1,10 +1,13 @@
-// WGSL lets a GPU flush subnormal halves to zero. Few do, so the slower kernels that keep them are only for those.
-import { BUFFER } from "./flags.js";
+// What a device can do, where its features do not tell.
+import { BUFFER, SUBGROUP_MATRICES } from "./flags.js";
 
 /** The bits of the least subnormal half. */
 const LEAST = 1;
 
-/** Whether a device keeps a subnormal half as it unpacks it, and as it passes through the type `f16` if it has that. */
+/**
+ * Whether a device keeps a subnormal half as it unpacks it, and as it passes through the type `f16` if it has that. WGSL
+ * lets a GPU flush those to zero. Few do, so the slower kernels that keep them are only for those.
+ */
 export async function keepsSubnormalHalves(device: GPUDevice): Promise<boolean> {
   const hasF16 = device.features.has("shader-f16");
   const code = `${hasF16 ? "enable f16;" : ""}
@@ -42,4 +45,49 @@ var<workgroup> staged: ${hasF16 ? "f16" : "f32"};
     buffer.destroy();
     answer.destroy();
   }
+}
+
+/** The subgroup matrices that products use: see `webgpu/src/dispatch.rs`. The size is 0 if there are none. */
+export interface Matrices {
+  readonly size: number;
+  readonly ofHalves: boolean;
+  readonly lanes: number;
+}
+
+type MatrixConfig = Record<"M" | "N" | "K", number> & Record<"componentType" | "resultComponentType", string>;
+
+/** Subgroup matrices are a draft whose syntax has changed before, so a shader in the one that products use is tried. */
+export async function findMatrices(device: GPUDevice, flushesHalves: boolean): Promise<Matrices> {
+  const info: Partial<GPUAdapterInfo> & { subgroupMatrixConfigs?: Iterable<MatrixConfig> } = device.adapterInfo ?? {};
+  const lanes = info.subgroupMaxSize ?? 0;
+  const isOffered = device.features.has(SUBGROUP_MATRICES) && device.features.has("subgroups");
+  // A workgroup has four subgroups, so their size must be known.
+  const configs =
+    isOffered && lanes === info.subgroupMinSize && lanes <= 64 ? [...(info.subgroupMatrixConfigs ?? [])] : [];
+  for (const type of device.features.has("shader-f16") && !flushesHalves ? ["f16", "f32"] : ["f32"]) {
+    const size = [16, 8].find((size) =>
+      configs.some(
+        ({ M, N, K, componentType, resultComponentType }) =>
+          M === size && N === size && K === size && componentType === type && resultComponentType === "f32",
+      ),
+    );
+    if (size === undefined) continue;
+    const load = (side: string, order: string): string =>
+      `subgroupMatrixLoad<subgroup_matrix_${side}<${type}, ${size}, ${size}>, ${order}_major>(&factors, 0, ${size})`;
+    const code = `${type === "f16" ? "enable f16;" : ""} enable subgroups; enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);
+var<workgroup> factors: array<${type}, 256>;
+var<workgroup> sums: array<f32, 1024>;
+@compute @workgroup_size(${4 * lanes}) fn main(@builtin(subgroup_id) subgroup: u32) {
+  let sum = subgroupMatrixMultiplyAccumulate(${load("left", "row")}, ${load("right", "col")},
+    subgroup_matrix_result<f32, ${size}, ${size}>());
+  subgroupMatrixStore<row_major>(&sums, 256 * subgroup, sum, ${size});
+}`;
+    device.pushErrorScope("validation");
+    const module = device.createShaderModule({ code });
+    device.popErrorScope().catch(() => {});
+    const pipeline = await device.createComputePipelineAsync({ layout: "auto", compute: { module } }).catch(() => null);
+    if (pipeline !== null) return { size, ofHalves: type === "f16", lanes };
+  }
+  return { size: 0, ofHalves: false, lanes: 0 };
 }

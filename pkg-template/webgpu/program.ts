@@ -11,6 +11,7 @@ import { type Context, current, requireContext } from "./context.js";
 import { DoubtFlow } from "./graph-doubts.js";
 import { IMMEDIATE_WORDS, writeElement } from "./immediates.js";
 import { GpuStorage } from "./storage.js";
+import { choices } from "./tuner.js";
 
 /** Whether a view is in a `GPUBuffer`. The elements of float64 tensors stay in the CPU's memory. */
 const isInBuffer = ({ slot, layout }: Use): boolean => slot.device === "webgpu" && layout.info.name !== "float64";
@@ -44,6 +45,8 @@ export class GpuProgram extends Compiled<GpuGraph> {
   /** The variables, and for each whether it was too wide for an int32 when the shaders were written. */
   private readonly widths: readonly (readonly [Slot, boolean])[];
   private readonly doubts: DoubtFlow;
+  /** Which choice of kernels it was compiled with. */
+  private readonly generation = choices.generation;
   /** For each segment, the node of the callback that follows it, or −1. The first segment is the prelude. */
   private readonly callbacks: Int32Array;
   /** For each of the slots in `bound`, whether a run writes it. */
@@ -92,7 +95,8 @@ export class GpuProgram extends Compiled<GpuGraph> {
 
   override isUsable(): boolean {
     const { context, widths } = this;
-    return super.isUsable() && context === current.context && widths.every(([slot, was]) => isWide(slot) === was);
+    const isCurrent = context === current.context && this.generation === choices.generation;
+    return super.isUsable() && isCurrent && widths.every(([slot, was]) => isWide(slot) === was);
   }
 
   protected allocate(bytes: number): Storage {

@@ -10,8 +10,9 @@ import { gpuInterceptor } from "./executor.js";
 import { WANTED_FEATURES } from "./flags.js";
 import { closeGuards } from "./guards.js";
 import { readWebgpu } from "./host.js";
-import { keepsSubnormalHalves } from "./probe.js";
+import { findMatrices, keepsSubnormalHalves } from "./probe.js";
 import { settleIfCrowded } from "./read.js";
+import { activeTuner, startTuner } from "./tuner.js";
 
 /** A device has WebGPU's low defaults unless it asks for its adapter's limits. */
 const WANTED_LIMITS = [
@@ -47,6 +48,7 @@ async function isAlive(context: Context): Promise<boolean> {
 function afterJob(context: Context): void {
   closeGuards();
   settleIfCrowded(context);
+  activeTuner().poll();
 }
 
 /** Whether the device in use still works, and is one that `init` may take. */
@@ -64,9 +66,10 @@ export async function start(device: GPUDevice): Promise<void> {
   hasModule = true;
   // A device that cannot answer is lost, which the next step reports.
   const flushesHalves = !(await keepsSubnormalHalves(device).catch(() => false));
-  const context = new Context(device, flushesHalves, afterJob);
+  const context = new Context(device, flushesHalves, await findMatrices(device, flushesHalves), afterJob);
   if (!(await isAlive(context))) throw new Error(`the device is lost (${context.lost})`);
   current.context = context;
+  startTuner(context);
   placement.varies = true;
   intercept("device", gpuInterceptor);
   backend.current = webgpu;

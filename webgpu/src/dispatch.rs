@@ -1,5 +1,6 @@
 //! A dispatch is one launch of a shader. Here dispatches are plain data, so they can be cached and run on other buffers.
 
+use super::variants::Class;
 use super::{Location, View, kernels, library};
 use margay::dtype::DType;
 use margay::error::Result;
@@ -16,6 +17,20 @@ pub struct Adapter {
     pub flushes_halves: bool,
     /// The storage buffers that one kernel may bind.
     pub buffers: usize,
+    /// The memory that one workgroup may have, which is at least 16,384.
+    pub workgroup_bytes: usize,
+    pub matrices: Option<Matrices>,
+}
+
+/// The square matrices that a subgroup multiplies in one step, on the GPU's matrix units. Their sums are in float32.
+#[derive(Clone, Copy, Debug)]
+pub struct Matrices {
+    /// The length of a side: 8 or 16.
+    pub size: usize,
+    /// Whether the factors are float16, and not float32.
+    pub of_halves: bool,
+    /// The invocations in every subgroup.
+    pub lanes: usize,
 }
 
 impl Adapter {
@@ -76,12 +91,16 @@ pub struct DispatchList {
     /// Cleared by an op that WGSL cannot do. The list must not run then.
     pub supported: bool,
     scratch_taken: usize,
+    /// A class and the variant that it gets, in a list that the tuner times.
+    pub(crate) on_trial: Option<(String, String)>,
+    /// The classes of the call being lowered that have no winner.
+    pub(crate) untuned: Vec<Class>,
 }
 
 impl DispatchList {
     pub fn new(adapter: Adapter) -> Self {
         let (dispatches, scratch) = Default::default();
-        Self { adapter, dispatches, scratch, supported: true, scratch_taken: 0 }
+        Self { adapter, dispatches, scratch, supported: true, scratch_taken: 0, on_trial: None, untuned: Vec::new() }
     }
 
     /// Appends an op whose plan has accepted `inputs` and gave `results`. A pointwise op without results writes its
@@ -92,7 +111,7 @@ impl DispatchList {
             Op::Compute(op) => op.spec().written,
             _ => usize::from(results.is_empty()),
         };
-        let mut inputs = inputs.to_vec();
+        let (given, mut inputs) = (inputs, inputs.to_vec());
         for at in 1..inputs.len() {
             let input = &inputs[at];
             let is_harmless = |target: &View| matches!(op, Op::Pointwise(_)) && target.layout == input.layout;
@@ -100,7 +119,10 @@ impl DispatchList {
                 inputs[at] = self.copy(input, input.dtype);
             }
         }
-        kernels::lower(self, op, &inputs, results)
+        self.untuned.clear();
+        kernels::lower(self, op, &inputs, results)?;
+        self.enter_contests(op, given, results);
+        Ok(())
     }
 
     /// A row-major tensor with arbitrary elements, for the op being lowered.

@@ -28,12 +28,14 @@ pub mod access {
     pub const WORD: u8 = 1;
     /// `quad{n}(i)`: words `4i` to `4i + 3`.
     pub const QUAD: u8 = 2;
+    /// `pair{n}(i)`: words `2i` and `2i + 1`.
+    pub const PAIR: u8 = 4;
     /// `put_word{n}(i, v)`.
-    pub const PUT_WORD: u8 = 4;
+    pub const PUT_WORD: u8 = 8;
     /// `put_quad{n}(i, v)`.
-    pub const PUT_QUAD: u8 = 8;
+    pub const PUT_QUAD: u8 = 16;
     /// `put_bits{n}(i, mask, v)`, and atomic functions on `&b{n}[i]`.
-    pub const ATOMIC: u8 = 16;
+    pub const ATOMIC: u8 = 32;
 }
 
 /// Appends a line to a kernel's WGSL.
@@ -240,7 +242,9 @@ fn status_length() -> u32 {{ return arrayLength(&b{n}); }}"
             return;
         }
         self.uint("groups", count).uint("zero", 0);
-        let (lanes, keep) = if self.enables.contains("subgroups") {
+        let (lanes, keep) = if self.enables.contains("subgroup_matrix") {
+            (", @builtin(subgroup_id) subgroup: u32", "own_subgroup = subgroup; ")
+        } else if self.enables.contains("subgroups") {
             (
                 ", @builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) width: u32",
                 "measure_subgroups(local, lane, width); ",
@@ -274,9 +278,11 @@ struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
         let (ways, mode) = (self.accesses[n], if self.dispatch.bindings[n].written { "read_write" } else { "read" });
         // A store to one word of a vector may rewrite the others.
         let of_quads = ways & (QUAD | PUT_QUAD) != 0 && ways & (PUT_WORD | ATOMIC) == 0;
+        let of_pairs = ways & !WORD == PAIR;
         let (element, word, put_word) = match ways & ATOMIC {
             ATOMIC => ("atomic<u32>", "atomicLoad(&B[insideN(i)])", "atomicStore(&B[i], v);"),
             _ if of_quads => ("vec4u", "B[insideN(i / 4)][i % 4]", ""),
+            _ if of_pairs => ("vec2u", "B[insideN(i / 2)][i % 2]", ""),
             _ => ("u32", "B[insideN(i)]", "B[i] = v;"),
         };
         let (quad, put_quad) = if of_quads {
@@ -287,12 +293,14 @@ struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
                 "for (var j = 0u; j < 4; j++) { put_wordN(4 * i + j, v[j]); }",
             )
         };
+        let pair = if of_pairs { "B[insideN(i)]" } else { "vec2u(wordN(2 * i), wordN(2 * i + 1))" };
         line!(self, "@group(0) @binding({n}) var<storage, {mode}> b{n}: array<{element}>;");
         let (buffer, number) = (format!("b{n}"), format!("{n}"));
         for (way, head, body, end) in [
             // Kernels read past a tensor's edges, and drop what they find. Past a buffer's, WGSL may end the invocation.
-            (WORD | QUAD, "insideN(i: u32) -> u32 { return ", "min(i, arrayLength(&B) - 1)", ";"),
-            (WORD | QUAD, "wordN(i: u32) -> u32 { return ", word, ";"),
+            (WORD | QUAD | PAIR, "insideN(i: u32) -> u32 { return ", "min(i, arrayLength(&B) - 1)", ";"),
+            (WORD | QUAD | PAIR, "wordN(i: u32) -> u32 { return ", word, ";"),
+            (PAIR, "pairN(i: u32) -> vec2u { return ", pair, ";"),
             (QUAD, "quadN(i: u32) -> vec4u { return ", quad, ";"),
             (PUT_WORD | PUT_QUAD, "put_wordN(i: u32, v: u32) { ", put_word, ""),
             (PUT_QUAD, "put_quadN(i: u32, v: vec4u) { ", put_quad, ""),

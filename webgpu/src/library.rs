@@ -24,6 +24,7 @@ const FILES: &str = files![
     "reduce",
     "scan",
     "product",
+    "tiles",
     "conv",
     "quantized",
     "attention"

@@ -2,9 +2,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { constants, statSync } from "node:fs";
 import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { cacheFolder } from "../../runtime/host.js";
 import type { CacheEntry, Draft, Stored } from "./types.js";
 
 export { setImmediate as nextTask } from "node:timers/promises";
@@ -86,8 +86,7 @@ const ABANDONED_MS = 600_000;
 const asName = (text: string, length: number): string => text.replace(/[^\w.-]+/g, "--").slice(-length);
 
 export async function cacheEntryFor(url: URL, cacheDir: string | undefined): Promise<CacheEntry> {
-  const root =
-    cacheDir ?? variable("MARGAY_CACHE") ?? join(variable("XDG_CACHE_HOME") ?? join(homedir(), ".cache"), "margay");
+  const root = cacheDir ?? cacheFolder();
   const [, above, last] = /^(.*)\/(.*)$/.exec(url.pathname) as string[];
   const folder = join(root, `${asName(url.hostname, 60)}--${url.port}${asName(above, 160)}`.replace("----", "--"));
   const name = `${createHash("sha256").update(url.href).digest("hex").slice(0, 12)}-${asName(last, 50)}`;

@@ -11,6 +11,7 @@ use margay::ops::Op;
 use margay::tensor::Role;
 
 use crate::queue::{Arguments, Executable, Queue, hash};
+use crate::variants::with_choices;
 use crate::{DispatchList, Immediate, Location, View, numerical};
 
 const CAPACITY: usize = 2048;
@@ -63,6 +64,7 @@ impl Calls {
         let (key, inputs) = (&mut self.key, words[2] as usize);
         key.clear();
         key.extend(words);
+        key.push(with_choices(|choices| choices.generation));
         for at in (0..inputs).filter(|&at| arguments.ids[at] == 0) {
             key.push(Immediate::read(arguments.immediates, at).fits_int32().into());
         }

@@ -3,3 +3,4 @@
 mod call;
 mod graph;
 mod queue;
+mod tuner;

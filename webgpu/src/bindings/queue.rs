@@ -6,8 +6,8 @@ use wasm_bindgen::prelude::*;
 use web_sys::{GpuBuffer, GpuBufferBinding, GpuCommandEncoder, GpuDevice};
 
 use super::call::Calls;
-use crate::Adapter;
 use crate::queue::{Arguments, Device, Queue};
+use crate::{Adapter, Matrices};
 
 #[wasm_bindgen]
 pub struct GpuQueue {
@@ -17,19 +17,23 @@ pub struct GpuQueue {
 
 #[wasm_bindgen]
 impl GpuQueue {
-    /// `traits` has a bit for each of: a software adapter, subgroups, `shader-f16`, and flushed subnormal halves.
+    /// `traits` has a bit for each of: a software adapter, subgroups, `shader-f16`, flushed subnormal halves, and
+    /// subgroup matrices of halves. `limits` has the storage buffers of a kernel, the bytes of a workgroup, and the size
+    /// and the lanes of subgroup matrices, which are 0 if there are none.
     #[wasm_bindgen(constructor)]
     pub fn new(
         #[wasm_bindgen(unchecked_param_type = "object")] device: GpuDevice,
         #[wasm_bindgen(unchecked_param_type = "object")] status: GpuBuffer,
         traits: u32,
-        buffers: usize,
+        limits: &[usize],
         max_bytes: u32,
         watch: Function,
     ) -> Result<GpuQueue> {
         console_error_panic_hook::set_once();
-        let [software, subgroups, f16, flushes_halves] = [1, 2, 4, 8].map(|bit| traits & bit != 0);
-        let adapter = Adapter { software, subgroups, f16, flushes_halves, buffers };
+        let [software, subgroups, f16, flushes_halves, of_halves] = [1, 2, 4, 8, 16].map(|bit| traits & bit != 0);
+        let [buffers, workgroup_bytes, size, lanes] = [0, 1, 2, 3].map(|at| limits[at]);
+        let matrices = (size > 0).then_some(Matrices { size, of_halves, lanes });
+        let adapter = Adapter { software, subgroups, f16, flushes_halves, buffers, workgroup_bytes, matrices };
         let device = Device { raw: device, max_bytes: max_bytes.into(), watch };
         Ok(Self { queue: Queue::new(device, adapter, status)?, calls: Calls::new() })
     }

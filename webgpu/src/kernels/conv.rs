@@ -1,6 +1,7 @@
 //! Convolution and its gradients, as products whose right factor is gathered from the windows as it is read.
 
 use super::Lower;
+use super::product::Gather;
 use crate::kernel::{Kernel, axes, wgsl};
 use crate::value::Type;
 use crate::{DispatchList, View};
@@ -46,7 +47,36 @@ impl Source<'_> {
             let stride = if dim + view.rank() < 5 { 0 } else { view.stride(dim + view.rank() - 3) };
             kernel.field(format_args!("x_step{dim}"), "u32", stride as u32);
         }
-        wgsl!(kernel, "fn right_block(at: u32, i: u32, k: u32) -> mat4x4f {{ return patch_block(at, i, k); }}");
+    }
+
+    /// The product of a matrix for each group with the windows. `starts` is from [`Self::starts`].
+    fn multiply(
+        &self,
+        list: &mut DispatchList,
+        [left, starts, bias]: [&View; 3],
+        lines_are_taps: bool,
+        span: Option<usize>,
+        result: &View,
+    ) -> Result<()> {
+        let declare = |kernel: &mut Kernel, is_tiled: bool| {
+            self.declare(kernel, lines_are_taps);
+            if !is_tiled {
+                wgsl!(kernel, "fn right_block(at: u32, i: u32, k: u32) -> mat4x4f {{ return patch_block(at, i, k); }}");
+                return;
+            }
+            let [deep, high, wide] = [0, 1, 2].map(|dim| self.geometry.window.slides[dim].kernel);
+            wgsl!(
+                kernel,
+                "const TAPS = vec3u({deep}, {high}, {wide});\nalias right_raw = Samples;
+fn right_fetch(at: u32, i: u32, k: u32) -> Samples {{ return patch_fetch(at, i, k); }}
+fn right_decode(raw: Samples) -> vec4f {{ return unpadded(raw); }}"
+            );
+        };
+        list.product(
+            [left, starts, bias],
+            Some(&Gather { declare: &declare, interleaved: !lines_are_taps, span }),
+            result,
+        )
     }
 }
 
@@ -75,25 +105,25 @@ impl DispatchList {
         let positions = result.numel() / batch / result.size(1);
         let weight = self.reshaped(weight, &[groups, rows, depth])?;
         let bias = if bias.is_present() { self.reshaped(bias, &[groups, rows, 1])? } else { absent(result) };
-        let gather = |kernel: &mut Kernel| source.declare(kernel, false);
+        let is_pointwise = window.slides.iter().all(|slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0));
+        // Tiles are wide, so on hardware the images share them, unless each is a plain matrix that fills its own.
+        let shares_tiles = positions < FEW_POSITIONS || !(self.adapter.software || is_pointwise && positions >= 64);
         if rows < 4 && depth <= DIRECT_DEPTH {
             let walk = axes(&[batch, groups, rows, 1], &[&weight, &source.starts(batch, 1, 1), &bias]).merged();
             let mut kernel = self.kernel();
-            gather(&mut kernel);
+            source.declare(&mut kernel, false);
             kernel.walk("place", &walk, 3).read("weight", &weight, Type::F32).read("bias", &bias, Type::F32);
             kernel.uint("weight_step", weight.stride(2) as usize).uint("channels", source.channels());
             kernel.uint("columns", positions).fours(result, positions);
             kernel.each(walk.count() * positions.div_ceil(4), "convolve_direct");
-        } else if positions < FEW_POSITIONS && batch > 1 {
-            let by_channel = self.scratch(&[groups * rows, batch, positions], result.dtype);
-            self.product([&weight, &source.starts(1, batch * positions, depth), &bias], Some(&gather), &by_channel)?;
-            let target = Layout::contiguous(&[batch, groups * rows, positions]);
-            self.assign(&result.with(target), &by_channel.transposed(0, 1)?);
-        } else if window.slides.iter().all(|slide| (slide.kernel, slide.stride, slide.padding) == (1, 1, 0)) {
+        } else if shares_tiles && batch > 1 {
+            let starts = source.starts(1, batch * positions, depth);
+            source.multiply(self, [&weight, &starts, &bias], false, Some(positions), result)?;
+        } else if is_pointwise {
             let planes = self.reshaped(source.view, &[batch, groups, depth, positions])?.transposed(2, 3)?;
             self.product([&weight, &planes, &bias], None, result)?;
         } else {
-            self.product([&weight, &source.starts(batch, positions, depth), &bias], Some(&gather), result)?;
+            source.multiply(self, [&weight, &source.starts(batch, positions, depth), &bias], false, None, result)?;
         }
         Ok(())
     }
@@ -124,6 +154,6 @@ impl Lower for ConvWeightGrad {
         let by_channel = inputs[0].transposed(0, 1)?;
         let grad = list.reshaped(&by_channel, &[geometry.groups, geometry.outputs, depth])?;
         let patches = source.starts(1, geometry.inputs * window.kernel_size(), depth);
-        list.product([&grad, &patches, &absent(&grad)], Some(&|kernel| source.declare(kernel, true)), &results[0])
+        source.multiply(list, [&grad, &patches, &absent(&grad)], true, None, &results[0])
     }
 }

@@ -3,6 +3,7 @@
 use super::Lower;
 use crate::kernel::{Kernel, access, axes, wgsl};
 use crate::value::Type;
+use crate::variants::with_choices;
 use crate::{DispatchList, Location, View};
 use margay::dtype::DType;
 use margay::error::Result;
@@ -68,7 +69,9 @@ fn scatter(list: &mut DispatchList, target: &View, index: &View, source: &View, 
     let (target, source) = if replaces { as_bits(target, source) } else { (target.clone(), source.clone()) };
     let (of, places, source) = (Type::of(target.dtype), indexed(&target, shape, dim), corner(&source, shape));
     let has_atomics = replaces || target.dtype.bits() == 32 || combine == Combine::Sum;
-    let in_order = length <= IN_ORDER || count / length >= list.adapter.threads() / 4 || !has_atomics;
+    let order_shows = matches!(combine, Combine::Sum | Combine::Prod) && of == Type::F32;
+    let needs_order = !has_atomics || (order_shows && with_choices(|choices| choices.is_deterministic));
+    let in_order = length <= IN_ORDER || count / length >= list.adapter.threads() / 4 || needs_order;
     // Of equal indices the last wins, so in parallel a first pass finds that one.
     let winners = (replaces && !in_order).then(|| list.scratch(&[count / length, target.size(dim)], DType::I32));
     winners.iter().for_each(|winners| list.clear(winners));

@@ -14,8 +14,11 @@ mod product;
 mod quantized;
 mod reduce;
 mod scan;
+mod tiled_product;
+mod tiles;
 
-use super::{DispatchList, View};
+use super::variants::runnable;
+use super::{Adapter, DispatchList, View};
 use margay::error::Result;
 use margay::ops::{Compute, Op};
 
@@ -23,6 +26,11 @@ use margay::ops::{Compute, Op};
 /// input that is written overlaps no other.
 trait Lower {
     fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()>;
+}
+
+/// The names of all the variants that an adapter can run.
+pub fn variants(adapter: &Adapter) -> Vec<&'static str> {
+    [runnable(tiled_product::PRODUCTS, adapter)].concat()
 }
 
 pub fn lower(list: &mut DispatchList, op: &Op, inputs: &[View], results: &[View]) -> Result<()> {

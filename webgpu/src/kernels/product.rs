@@ -1,9 +1,11 @@
-//! Matrix products. An invocation sums a rectangle of the result in registers, from blocks of 4 × 4 that it reads
-//! itself or that its workgroup has staged. A long sum with few results is split among lanes, and into parts.
+//! Matrix products. An invocation sums a rectangle of the result in registers, from blocks of 4 × 4. Here it reads them
+//! itself, and in `tiled_product.rs` its workgroup shares them. A long sum with few results is split into parts.
 
 use super::Lower;
-use crate::kernel::{Kernel, Walk, access, axes, wgsl};
+use super::tiled_product::{Factor, Form, MAX_PARTIAL, PRODUCTS, Sizes};
+use crate::kernel::{Kernel, Walk, axes, wgsl};
 use crate::value::Type;
+use crate::variants::{UNSUITED, rounded};
 use crate::{Adapter, DispatchList, View};
 use margay::dtype::DType;
 use margay::dtype::blocks::GROUP;
@@ -14,79 +16,67 @@ use margay::ops::matmul::{Matmul, batch_dims};
 
 /// The most steps that an invocation sums in a row, for accuracy.
 const LONGEST_SUM: usize = 2048;
-/// The most elements in all the parts of a result.
-const MAX_PARTIAL: usize = 1 << 22;
 
-/// Declares `right_block` for a right factor that is not a matrix in memory.
-pub type Gather<'a> = Option<&'a dyn Fn(&mut Kernel)>;
+/// A right factor that is not a matrix in memory, but the windows of a convolution.
+pub struct Gather<'a> {
+    /// Declares what [`Kernel::blocks`] would: the fetch of a tile if it is given `true`, and else the block.
+    pub declare: &'a dyn Fn(&mut Kernel, bool),
+    /// Whether a fetch gives one element of four lines.
+    pub interleaved: bool,
+    /// If the columns are the positions of several images, how many each has. The result is then `[images, ..., M, span]`.
+    pub span: Option<usize>,
+}
 
-/// How a product is shared among invocations.
-struct Tiling {
+/// How a product is shared among invocations that read their own blocks.
+struct Direct {
     /// The rows and columns that an invocation sums. The columns are whole blocks.
     thread_tile: [usize; 2],
-    /// The invocations down and across a workgroup that stages its blocks, or `[1, 1]`.
-    workgroup_shape: [usize; 2],
     /// How far along the depth one turn of the loop goes.
     step: usize,
     lanes: usize,
-    /// A long sum is split into parts of this length, which a second pass adds up.
-    split_length: usize,
-    /// The rectangles, of an invocation or a workgroup, down and across the result.
-    tiles: [usize; 2],
+    /// A long sum is split into so many parts, which a second pass adds up.
+    parts: usize,
 }
 
-impl Tiling {
-    fn new(adapter: &Adapter, count: usize, left: &View, right: &View) -> Self {
-        let (rows, columns, depth) = (left.lines(), right.lines(), left.depth());
-        let (thread_tile, workgroup_shape, step) = if rows <= 8 {
+impl Direct {
+    /// Whether this form is the best: where barriers are slow, or a tile would be mostly empty.
+    fn suits(adapter: &Adapter, sizes: &Sizes) -> bool {
+        adapter.software || sizes.rows <= 8 || sizes.columns <= 12
+    }
+
+    fn new(adapter: &Adapter, sizes: &Sizes, left: &View, right: &View) -> Self {
+        let Sizes { count, rows, columns, depth } = *sizes;
+        let (thread_tile, step) = if rows <= 8 {
             let takes_groups = right.dtype.is_quantized() && right.runs_along(right.rank() - 1, GROUP);
             let step = if takes_groups && depth.is_multiple_of(GROUP) { GROUP } else { 4 };
-            ([if rows == 1 { 1 } else { rows.next_multiple_of(4) }, 4], [1, 1], step)
-        } else if adapter.software {
-            // On a software adapter a load costs as much as twenty multiplications, and a barrier far more.
-            ([if rows.next_multiple_of(16) - rows < 8 { 16 } else { 8 }, if columns > 4 { 8 } else { 4 }], [1, 1], 4)
-        } else if columns <= 12 {
-            ([4, columns.next_multiple_of(4)], [1, 1], 4)
-        } else if rows.min(columns) > 32 && count * rows * columns / 32 >= adapter.threads() / 2 {
-            ([8, 4], [8, 16], 16)
+            ([if rows == 1 { 1 } else { rows.next_multiple_of(4) }, 4], step)
+        } else if adapter.software || columns > 12 {
+            // On a software adapter a load costs as much as twenty multiplications.
+            ([if rows.next_multiple_of(16) - rows < 8 { 16 } else { 8 }, if columns > 4 { 8 } else { 4 }], 4)
         } else {
-            ([4, 4], [8, 8], 32)
+            ([4, columns.next_multiple_of(4)], 4)
         };
-        let tiles =
-            [rows.div_ceil(thread_tile[0] * workgroup_shape[0]), columns.div_ceil(thread_tile[1] * workgroup_shape[1])];
-        let (threads_per_tile, steps) = (
-            adapter.threads() / (workgroup_shape[0] * workgroup_shape[1]) / (count * tiles[0] * tiles[1]),
-            depth / step,
-        );
+        let tiles = count * rows.div_ceil(thread_tile[0]) * columns.div_ceil(thread_tile[1]);
+        let (threads_per_tile, steps) = (adapter.threads() / tiles, depth / step);
         // Lanes read neighbouring elements of the larger factor.
         let larger = if rows > columns { left } else { right };
-        let has_lanes = !adapter.software && workgroup_shape == [1, 1] && larger.stride(larger.rank() - 1) == 1;
+        let has_lanes = !adapter.software && larger.stride(larger.rank() - 1) == 1;
         let lanes = if has_lanes { threads_per_tile.clamp(8, 64).min(steps / 2).next_power_of_two() } else { 1 };
-        let least_each = if workgroup_shape == [1, 1] { 32 } else { 8 };
-        let parts = (threads_per_tile / lanes).min(steps / lanes / least_each).max(steps / lanes / LONGEST_SUM);
-        let parts = parts.min(MAX_PARTIAL / (count * rows * columns)).max(1);
-        Self {
-            thread_tile,
-            workgroup_shape,
-            step,
-            lanes,
-            split_length: depth.div_ceil(parts).max(1).next_multiple_of(step),
-            tiles,
-        }
+        let parts = (threads_per_tile / lanes).min(steps / lanes / 32).max(steps / lanes / LONGEST_SUM);
+        Self { thread_tile, step, lanes, parts: parts.min(MAX_PARTIAL / (count * rows * columns)).max(1) }
     }
 
     /// Declares `accumulate(task, k)`, written out so that the sums stay in registers; `turn(task, k)`; and `sums()`.
     fn declare_sums(&self, kernel: &mut Kernel) {
-        let ([rows, columns], from) =
-            (self.thread_tile, if self.workgroup_shape == [1, 1] { "direct" } else { "staged" });
+        let [rows, columns] = self.thread_tile;
         let (mut sums, mut body) = (String::new(), String::new());
-        let takes_groups = self.workgroup_shape == [1, 1] && self.step == GROUP;
+        let takes_groups = self.step == GROUP;
         for x in 0..if takes_groups { 0 } else { columns / 4 } {
-            body += &format!("  let r{x} = {from}_right(task, {x}, k);\n");
+            body += &format!("  let r{x} = direct_right(task, {x}, k);\n");
         }
         for y in 0..rows {
             if y % 4 == 0 {
-                body += &format!("  let l{0} = {from}_left(task, {0}, k);\n", y / 4);
+                body += &format!("  let l{0} = direct_left(task, {0}, k);\n", y / 4);
             }
             for x in 0..columns / 4 {
                 wgsl!(kernel, "var<private> s{y}_{x}: vec4f;");
@@ -96,7 +86,7 @@ impl Tiling {
         }
         let (given, turn) = if takes_groups { (", r0: mat4x4f", "accumulate_groups") } else { ("", "accumulate") };
         wgsl!(kernel, "fn accumulate(task: Task, k: u32{given}) {{\n{body}}}");
-        wgsl!(kernel, "fn sums() -> array<vec4f, HEIGHT * WIDTH / 4> {{ return array({sums}); }}");
+        wgsl!(kernel, "fn sums() -> array<vec4f, ROWS * COLUMNS / 4> {{ return array({sums}); }}");
         wgsl!(kernel, "fn turn(task: Task, k: u32) {{ {turn}(task, k); }}");
     }
 }
@@ -114,7 +104,12 @@ fn stacked(view: &View, walk: &Walk, at: usize, inner: [(usize, isize); 2]) -> V
 impl DispatchList {
     /// Writes the row-major `[..., M, N]` sums over `left`, which is `[..., M, K]`, times `right`, which is `[..., N, K]`,
     /// plus a bias. The batch dims and the bias broadcast.
-    pub(super) fn product(&mut self, [left, right, bias]: [&View; 3], gather: Gather, result: &View) -> Result<()> {
+    pub(super) fn product(
+        &mut self,
+        [left, right, bias]: [&View; 3],
+        gather: Option<&Gather>,
+        result: &View,
+    ) -> Result<()> {
         if result.numel() == 0 {
             return Ok(());
         }
@@ -132,44 +127,64 @@ impl DispatchList {
         let left = stacked(left, &walk, 0, [(rows, lines.strides[0]), (depth, left.stride(left.rank() - 1))]);
         let right = stacked(right, &walk, 1, [(columns, right.stride(last - 1)), (depth, right.stride(last))]);
 
-        let tiling = Tiling::new(&self.adapter, count, &left, &right);
-        let parts = depth.div_ceil(tiling.split_length).max(1);
+        let (adapter, sizes) = (self.adapter, Sizes { count, rows, columns, depth });
+        let mut factors = [&left, &right].map(|view| Factor {
+            interleaved: view.is_interleaved(),
+            has_halves: view.dtype == DType::F16 && view.is_aligned_matrix(),
+        });
+        if let Some(gather) = gather {
+            factors[1] = Factor { interleaved: gather.interleaved, has_halves: false };
+        }
+        let class = format_args!(
+            "{} {}x{}x{}x{} {} {} {} {}",
+            if gather.is_some() { "convolution" } else { "product" },
+            rounded(count),
+            rounded(rows),
+            rounded(depth),
+            rounded(columns),
+            left.dtype,
+            if factors[0].interleaved { "by columns" } else { "by rows" },
+            right.dtype,
+            if factors[1].interleaved { "by rows" } else { "by columns" },
+        );
+        let (is_direct, are_halves) = (Direct::suits(&adapter, &sizes), [left.dtype, right.dtype] == [DType::F16; 2]);
+        let work = result.numel() as f64 * depth as f64 / 64.0;
+        let variant = self.choose(PRODUCTS, class, work, &|variant| match variant.form {
+            Form::Direct => Some(if is_direct { 0.0 } else { UNSUITED }),
+            _ if variant.needs_halves(&adapter) && !are_halves => None,
+            _ => Some(if is_direct { UNSUITED } else { variant.cost(&adapter, &sizes) }),
+        });
+        let direct = (variant.form == Form::Direct).then(|| Direct::new(&adapter, &sizes, &left, &right));
+        let ([height, width], step, parts) = match &direct {
+            Some(direct) => (direct.thread_tile, direct.step, direct.parts),
+            None => (variant.size, variant.step, variant.parts(&adapter, &sizes)),
+        };
+        let split_length = depth.div_ceil(parts).max(1).next_multiple_of(step);
+        let parts = depth.div_ceil(split_length).max(1);
         let partial = if parts > 1 { self.scratch(&[parts, result.numel()], DType::F32) } else { result.clone() };
-        let holds_halves = self.adapter.f16 && left.dtype == DType::F16 && right.dtype == DType::F16;
+
         let mut kernel = self.kernel();
         kernel.walk("place", &walk, 3).blocks("left", &left).read("bias", bias, Type::F32);
         match gather {
-            Some(declare) => declare(&mut kernel),
+            Some(gather) => (gather.declare)(&mut kernel, direct.is_none()),
             None => _ = kernel.blocks("right", &right),
         }
         let bias_dim = bias.rank().saturating_sub(1);
         let bias_step = if bias.size(bias_dim) > 1 { bias.stride(bias_dim) } else { 0 };
         kernel.uint("bias_line", lines.strides[2] as usize).uint("bias_step", bias_step as usize);
-        kernel.uint("rows", rows).uint("columns", columns).uint("depth", depth).uint("chunk", tiling.split_length);
-        kernel.uint("down", tiling.tiles[0]).uint("across", tiling.tiles[1]).uint("matrices", count);
-        kernel
-            .constant("HEIGHT", tiling.thread_tile[0])
-            .constant("WIDTH", tiling.thread_tile[1])
-            .constant("STEP", tiling.step);
-        kernel
-            .constant("DOWN", tiling.workgroup_shape[0])
-            .constant("ACROSS", tiling.workgroup_shape[1])
-            .flag("RAGGED", depth % 4 != 0);
-        kernel.fours(&partial, columns);
-        tiling.declare_sums(&mut kernel);
-        let tasks = parts * count * tiling.tiles[0] * tiling.tiles[1];
-        if tiling.workgroup_shape == [1, 1] {
-            kernel.across("sum", "vec4f", "add_fours", tiling.lanes).rows(tasks, tiling.lanes, "product_direct");
+        kernel.uint("rows", rows).uint("columns", columns).uint("depth", depth).uint("chunk", split_length);
+        let (down, across) = (rows.div_ceil(height), columns.div_ceil(width));
+        kernel.uint("down", down).uint("across", across).uint("matrices", count);
+        kernel.constant("ROWS", height).constant("COLUMNS", width).constant("STEP", step);
+        let span = gather.and_then(|gather| gather.span);
+        kernel.uint("span", span.unwrap_or(columns)).flag("SPANS", span.is_some());
+        kernel.flag("RAGGED_SPANS", span.is_some_and(|span| span % 4 != 0)).fours(&partial, span.unwrap_or(columns));
+        let tasks = parts * count * down * across;
+        if let Some(direct) = direct {
+            direct.declare_sums(kernel.flag("RAGGED", depth % 4 != 0));
+            kernel.across("sum", "vec4f", "add_fours", direct.lanes).rows(tasks, direct.lanes, "product_direct");
         } else {
-            kernel.enables = if holds_halves { "enable f16;\n" } else { "" };
-            wgsl!(kernel, "alias Held = vec4<f{}>;", if holds_halves { 16 } else { 32 });
-            kernel.flag("LEFT_INTERLEAVED", left.is_interleaved());
-            kernel.flag("RIGHT_INTERLEAVED", right.is_interleaved() || gather.is_some());
-            kernel.across("sum", "vec4f", "", 1).groups(
-                tasks,
-                tiling.workgroup_shape[0] * tiling.workgroup_shape[1],
-                "product_staged",
-            );
+            variant.launch(&mut kernel, factors, tasks);
         }
         if parts > 1 {
             self.reduce(Pointwise::Add, &partial, 1, result, None);
@@ -192,17 +207,6 @@ impl DispatchList {
         kernel.read("left", left, of).read("right", right, of).read("bias", bias, of);
         kernel.write("y", result, of).each(result.numel(), "product_element");
         Ok(())
-    }
-}
-
-impl Kernel<'_> {
-    /// Declares `put_four(at, v, room)`, which stores the first `room` of four floats in a row of a whole storage.
-    pub(super) fn fours(&mut self, result: &View, row_length: usize) -> &mut Self {
-        if result.dtype != DType::F32 || !row_length.is_multiple_of(4) || result.layout.offset != 0 {
-            return self.write("y", result, Type::F32);
-        }
-        let n = self.bind(result.location, access::PUT_QUAD);
-        wgsl!(self, "fn put_four(at: u32, v: vec4f, room: u32) {{ put_quad{n}(at / 4, bitcast<vec4u>(v)); }}")
     }
 }
 

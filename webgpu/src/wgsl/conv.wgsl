@@ -34,8 +34,13 @@ fn tapped(positions: vec4u, tap: u32, dim: u32) -> vec4u {
   return select(vec4u(0xffffffff), found, (found * stride == spread) & (vec4i(spread) >= vec4i()));
 }
 
-// What one tap of one channel reads at four positions.
-fn sampled(at: u32, positions: Places, channel: u32, tap: vec3u) -> vec4f {
+// What one tap of one channel reads at four positions, and which of those are not in the padding.
+struct Samples { four: vec4f, inside: vec4<bool> }
+
+fn unpadded(samples: Samples) -> vec4f { return select(vec4f(), samples.four, samples.inside); }
+fn sampled(at: u32, positions: Places, channel: u32, tap: vec3u) -> vec4f { return unpadded(samples_at(at, positions, channel, tap)); }
+
+fn samples_at(at: u32, positions: Places, channel: u32, tap: vec3u) -> Samples {
   let sizes = vec3u(select(window_input(), window_output(), BACKWARD));
   let h = tapped(positions.h, tap.y, 1);
   let w = tapped(positions.w, tap.z, 2);
@@ -46,7 +51,7 @@ fn sampled(at: u32, positions: Places, channel: u32, tap: vec3u) -> vec4f {
     inside &= d < vec4u(sizes.x);
     to += d * p.x_step0;
   }
-  return select(vec4f(), vec4f(x(to.x), x(to.y), x(to.z), x(to.w)), inside);
+  return Samples(vec4f(x(to.x), x(to.y), x(to.z), x(to.w)), inside);
 }
 
 fn patch_block(at: u32, i: u32, k: u32) -> mat4x4f {
@@ -57,6 +62,13 @@ fn patch_block(at: u32, i: u32, k: u32) -> mat4x4f {
     sampled(at, positions, t.outer.z, vec3u(t.d.z, t.h.z, t.w.z)), sampled(at, positions, t.outer.w, vec3u(t.d.w, t.h.w, t.w.w)));
   if LINES_ARE_TAPS { return block; }
   return transpose(block);
+}
+
+// One tap at four positions, for a tile. The kernel's size is a constant here, as division by a uniform is slow.
+fn patch_fetch(at: u32, i: u32, k: u32) -> Samples {
+  let tap = select(k, i, LINES_ARE_TAPS);
+  let rows = tap / TAPS.z;
+  return samples_at(at, four_positions(select(i, k, LINES_ARE_TAPS)), rows / TAPS.y / TAPS.x, vec3u(rows / TAPS.y, rows, tap) % TAPS);
 }
 
 fn convolve_direct(n: u32) {
