@@ -68,7 +68,7 @@ pub struct Header<'a> {
 }
 
 /// The name of the format whose file starts with these bytes: the first 512, or all of a shorter file. An `"index"` is
-/// JSON, which may list the shards of a model.
+/// JSON, which may list the shards of a model, and `"npz"` stands for any zip archive.
 pub fn detect(head: &[u8]) -> Result<&'static str> {
     ensure!(!head.is_empty(), Value, "the file is empty");
     let magics: [(&[u8], _); 4] =
@@ -93,10 +93,14 @@ pub fn detect(head: &[u8]) -> Result<&'static str> {
         [b'<', b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z', ..] if !has_length => {
             "an HTML or XML page, not weights; the server may have sent an error or a login page"
         }
-        [0x80, 2..=5, ..] if !has_length => "a Python pickle, which can run code; convert it to safetensors",
+        // A pickle. From protocol 4 on, it starts with the length of a frame.
+        [0x80, 2..=5, next, ..] if !has_length || *next == 0x95 => return Ok("pytorch"),
+        _ if head.get(257..262) == Some(b"ustar") => {
+            "a tar archive; if it is from PyTorch 0.1, load it there and save it again"
+        }
         [0x1f, 0x8b, 8, ..] => "compressed with gzip; unpack it first",
         _ if head.len() < 8 => "truncated: it has fewer than 8 bytes",
-        _ => "not safetensors, GGUF, npy or npz, or its start is corrupt",
+        _ => "not safetensors, GGUF, npy or npz, nor from torch.save, or its start is corrupt",
     };
     Err(error!(Value, "the file is {cause}"))
 }

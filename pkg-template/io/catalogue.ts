@@ -14,6 +14,7 @@ import {
 import { MAX_ARCHIVE_BYTES, MAX_HEADER_BYTES, MAX_NAME_BYTES } from "./limits.js";
 import { takeNotes } from "./notes.js";
 import { parsers } from "./parsers/index.js";
+import { readTorchLegacy } from "./pytorch/containers.js";
 import { readBytes, type Source, type Task } from "./source.js";
 import type { FileFormat, FileHeader, MetadataValue, StoredTensor } from "./types.js";
 
@@ -81,14 +82,24 @@ function* readContents(
   format: FileFormat,
   first: Uint8Array,
   { maxBytes = MAX_ARCHIVE_BYTES }: Visitor,
-): Task<[Contents, state: unknown]> {
-  const contents = yield* format === "npz" ? readArchive(source, maxBytes) : readHeader(source, format, first);
-  requireDistinct(
-    source,
-    "tensors",
-    contents.entries.map(({ name }) => name),
-  );
-  return [contents, format === "safetensors" ? takeNotes(source, contents) : undefined];
+): Task<Contents> {
+  const contents = yield* format === "npz"
+    ? readArchive(source, maxBytes)
+    : format === "pytorch"
+      ? readTorchLegacy(source, first)
+      : readHeader(source, format, first);
+  const requireDistinctNames = (): void =>
+    requireDistinct(
+      source,
+      "tensors",
+      contents.entries.map(({ name }) => name),
+    );
+  requireDistinctNames();
+  if (format !== "safetensors") return contents;
+  const { length } = contents.entries;
+  contents.state = takeNotes(source, contents);
+  if (contents.entries.length > length) requireDistinctNames();
+  return contents;
 }
 
 /** Shows the visitor a file's tensors, and then checks what could not be known of the file before they were read. */
@@ -106,11 +117,14 @@ function* visitFile(source: Source, contents: Contents, entries: Entry[], visito
 function* visitShard(source: Source, names: ReadonlySet<string>, visitor: Visitor): Task<void> {
   visitor.onOpen?.(source);
   const [format, first] = yield* sniff(source);
-  if (format !== "safetensors")
-    throw source.error(`a shard must be safetensors, not ${format === "index" ? "JSON" : format}`);
-  const [contents] = yield* readContents(source, format, first, visitor);
-  // The index decides where a tensor comes from, so a copy in another shard is passed over.
-  const entries = contents.entries.filter(({ name }) => names.has(name));
+  const contents = format === "index" ? undefined : yield* readContents(source, format, first, visitor);
+  if (contents?.format !== "safetensors" && contents?.format !== "pytorch")
+    throw source.error(`a shard must be safetensors or from torch.save, not ${contents?.format ?? "JSON"}`);
+  // The index decides where a tensor comes from, so a copy in another shard is passed over. It does not list the
+  // further names of a tied weight, as other readers would look for their bytes.
+  const isListed = ({ name, view }: Entry): boolean =>
+    names.has(contents.format === "safetensors" ? (view?.whole.name ?? name) : name);
+  const entries = contents.entries.filter(isListed);
   const found = new Set(entries.map(({ name }) => name));
   const missing = [...names].find((name) => !found.has(name));
   if (missing !== undefined) throw source.error(`the index puts tensor ${quoted(missing)} here, but it is missing`);
@@ -121,9 +135,9 @@ function* visitShard(source: Source, names: ReadonlySet<string>, visitor: Visito
 export function* visitFiles(source: Source, visitor: Visitor): Task<unknown> {
   const [format, first] = yield* sniff(source);
   if (format !== "index") {
-    const [contents, state] = yield* readContents(source, format, first, visitor);
+    const contents = yield* readContents(source, format, first, visitor);
     yield* visitFile(source, contents, contents.entries, visitor);
-    return state;
+    return contents.state;
   }
   const { metadata, shards } = yield* readIndex(source, first);
   const openers = source.shards([...shards.keys()]);

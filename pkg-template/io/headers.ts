@@ -16,7 +16,23 @@ export interface Entry extends StoredTensor {
   /** Whether the file has four 6-bit elements in three bytes. `bytes` counts one for each, as in memory. */
   isPacked: boolean;
   /** Opens the bytes that `offset` is in, where they are not the file's own. */
-  open?: () => Source;
+  open?: (() => Source) | undefined;
+  /** Where its bytes come in the file, if the entries are not listed in that order. */
+  position?: number | undefined;
+  /** Checks what comes just before its bytes. */
+  verify?: (() => Task<void>) | undefined;
+  /** Set if it has no bytes of its own. */
+  view?: View | undefined;
+}
+
+/** A tensor whose elements are among those of another entry, with which it shares storage. */
+export interface View {
+  whole: Entry;
+  /** Without them, it is all of `whole`. */
+  strides?: readonly number[];
+  offset?: number;
+  isConjugated?: boolean;
+  isNegated?: boolean;
 }
 
 /** Where an entry's bytes end in the file. */
@@ -25,8 +41,12 @@ export const endOf = ({ offset, bytes, isPacked }: Entry): number => offset + (i
 export interface Contents {
   format: FileFormat;
   metadata: Record<string, MetadataValue>;
-  /** In the order of their bytes. */
+  /** In the order of their bytes, unless they have a `position`. */
   entries: Entry[];
+  /** A checkpoint's nesting and plain values, for `joinState`. */
+  state?: unknown;
+  /** Whether the tensors may be far larger than the file. */
+  isCompressed?: boolean;
 }
 
 type ParsedEntry = [string, string, number[], number, number, number, boolean];

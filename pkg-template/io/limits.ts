@@ -5,10 +5,14 @@ export const MAX_HEADER_BYTES = 100_000_000;
 export const MAX_TENSORS = 500_000;
 /** Of a tensor, a key or a shard. V8 hashes much longer strings by their length alone, which makes a set of them slow. */
 export const MAX_NAME_BYTES = 4096;
-/** The default of `maxBytes` for `.npz`. */
+/** The default of `maxBytes` for a zip archive. */
 export const MAX_ARCHIVE_BYTES = 2 ** 32;
 /** Each becomes a JavaScript value, which may be thirty times as large as its text. */
 export const MAX_JSON_VALUES = 4_000_000;
+/** Of a checkpoint's state. */
+export const MAX_NESTING = 64;
+/** Of a BigInt, which takes more than linear time to parse. */
+export const MAX_DIGITS = 4096;
 
 /** Why `JSON.parse` should not be given a text, or `undefined` if it may be. */
 export function jsonExcess(text: string): string | undefined {

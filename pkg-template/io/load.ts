@@ -77,8 +77,10 @@ function readNow<T>(file: unknown, read: (source: Source) => Task<T>): T {
 }
 
 /**
- * The tensors of a safetensors, GGUF, `.npy` or `.npz` file, or of a sharded model's index, by name. The content tells
- * the format. What `save` wrote comes back with its nesting and its plain values, whose type `State` can give.
+ * The tensors of a safetensors, GGUF, `.npy`, `.npz` or `torch.save` file, or of a sharded model's index, by name. The
+ * content tells the format, and no code in a file is ever run.
+ *
+ * What `save` wrote comes back with its nesting and its plain values, whose type `State` can give.
  *
  * @throws {FileError} If the file cannot be read, is of another kind, or is corrupt.
  */

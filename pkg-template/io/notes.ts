@@ -1,42 +1,66 @@
-// What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, and the nesting and plain
-// values of a checkpoint. `docs/files.md` defines it; every version that was ever written stays readable.
+// What safetensors cannot say, as JSON under one key of its metadata: dtypes that it lacks, the further names of tied
+// weights, and the nesting and plain values of a checkpoint. `docs/files.md` defines it; every version that was
+// ever written stays readable.
 
 import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
+import { Module } from "../nn/module.js";
 import { bounded } from "../ops/checks.js";
 import { unknownVersion } from "../ops/json.js";
 import { synchronous } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
-import { type Contents, parseJson, quoted } from "./headers.js";
-import { MAX_JSON_VALUES, readableJson, requireReadable } from "./limits.js";
+import { type Contents, type Entry, parseJson, quoted } from "./headers.js";
+import { MAX_DIGITS, MAX_JSON_VALUES, MAX_NESTING, MAX_TENSORS, readableJson, requireReadable } from "./limits.js";
 import type { Source } from "./source.js";
 import type { StoredTensor } from "./types.js";
 
 export const NOTES_KEY = "margay";
-const VERSION = 1;
-const MAX_NESTING = 64;
-/** Of a BigInt, which takes more than linear time to parse. */
-const MAX_DIGITS = 4096;
+/** Version 2 added `ties`. A file without any is written as version 1, which earlier releases read. */
+const VERSION = 2;
+
+export type Ties = ReadonlyMap<string, string>;
 
 export interface Notes {
   /** Of the tensors that are stored as bytes. */
   dtypes?: Record<string, Omit<StoredTensor, "bytes">> | undefined;
+  /** For each name that has no bytes of its own, the name of the tensor that it is. */
+  ties?: Ties | undefined;
   state?: unknown;
 }
 
 /** The metadata that holds the notes, if there are any. */
-export function writeNotes({ dtypes = {}, state }: Notes): Record<string, string> {
-  const notes = { version: VERSION, dtypes: Object.keys(dtypes).length > 0 ? dtypes : undefined, state };
-  return notes.dtypes === undefined && state === undefined ? {} : { [NOTES_KEY]: readableJson(notes) };
+export function writeNotes({ dtypes = {}, ties = new Map(), state }: Notes): Record<string, string> {
+  const notes = {
+    dtypes: Object.keys(dtypes).length > 0 ? dtypes : undefined,
+    ties: ties.size > 0 ? Object.fromEntries(ties) : undefined,
+    state,
+  };
+  if (Object.values(notes).every((note) => note === undefined)) return {};
+  return { [NOTES_KEY]: readableJson({ version: ties.size > 0 ? VERSION : 1, ...notes }) };
 }
 
-/** Takes the notes out of a file's metadata, gives its entries their true dtypes, and returns the state. */
-export function takeNotes(source: Source, { metadata, entries }: Omit<Contents, "format">): unknown {
+/** Each entry, followed by a view of it for each name that is tied to it. */
+function withTies(source: Source, entries: readonly Entry[], ties: Record<string, unknown>): Entry[] {
+  const families = new Map(entries.map((entry) => [entry.name as unknown, [entry]]));
+  const names = Object.keys(ties);
+  if (entries.length + names.length > MAX_TENSORS)
+    throw source.error(`the tensors are past the limit of ${MAX_TENSORS}`);
+  for (const name of names) {
+    const family = families.get(ties[name]);
+    if (family === undefined) throw source.error(`tensor ${quoted(name)} is tied to one that is missing`);
+    family.push({ ...family[0], name, view: { whole: family[0] } });
+  }
+  return [...families.values()].flat();
+}
+
+/** Takes the notes out of a file's metadata, gives its entries their true dtypes and further names, and returns the state. */
+export function takeNotes(source: Source, contents: Omit<Contents, "format">): unknown {
+  const { metadata, entries } = contents;
   if (!Object.hasOwn(metadata, NOTES_KEY)) return undefined;
   const what = `the "${NOTES_KEY}" metadata`;
-  const { version, dtypes = {}, state } = parseJson(source, what, metadata[NOTES_KEY]);
-  if (version !== VERSION) throw source.error(unknownVersion(version, VERSION));
-  if (!isPlainObject(dtypes)) throw source.error(`${what} is corrupt`);
+  const { version, dtypes = {}, ties = {}, state } = parseJson(source, what, metadata[NOTES_KEY]);
+  if (version !== 1 && version !== VERSION) throw source.error(unknownVersion(version, VERSION));
+  if (!isPlainObject(dtypes) || !isPlainObject(ties)) throw source.error(`${what} is corrupt`);
   delete metadata[NOTES_KEY];
   for (const entry of entries) {
     if (!Object.hasOwn(dtypes, entry.name)) continue;
@@ -51,15 +75,34 @@ export function takeNotes(source: Source, { metadata, entries }: Omit<Contents, 
     }
     Object.assign(entry, { dtype, shape });
   }
+  contents.entries = withTies(source, entries, ties);
   return state;
 }
 
 const isObject = (value: unknown): value is Record<string, unknown> =>
   Object.prototype.toString.call(value) === "[object Object]";
 
-/** The tensors of a value by their dotted paths, and the state that leads back to it, unless it is just those tensors. */
-export function splitState(root: unknown): [tensors: Map<string, Tensor>, state: unknown] {
+/** For each key of a module's state whose tensor an earlier key has too, that key. */
+function tiesAmong(state: unknown): [key: string, first: string][] {
+  const seen = new Map<unknown, [key: string, tensor: Tensor][]>();
+  return Object.entries(isObject(state) ? state : {}).flatMap(([key, tensor]) => {
+    if (!(tensor instanceof Tensor)) return [];
+    const others = seen.get(tensor._storage) ?? [];
+    const first = others.find(([, other]) => other._layout === tensor._layout && other._offset === tensor._offset);
+    if (first !== undefined) return [[key, first[0]]];
+    others.push([key, tensor]);
+    seen.set(tensor._storage, others);
+    return [];
+  });
+}
+
+/**
+ * The tensors of a value by their dotted paths; the state that leads back to it, unless it is just those tensors; and
+ * which of them are a module's tied weights.
+ */
+export function splitState(root: unknown): [tensors: Map<string, Tensor>, state: unknown, ties: Ties] {
   const tensors = new Map<string, Tensor>();
+  const ties = new Map<string, string>();
   let count = 0;
   const encode = (given: unknown, path: readonly string[]): unknown => {
     requireReadable("values", ++count, MAX_JSON_VALUES);
@@ -74,8 +117,14 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
     }
     const value: unknown =
       isObject(given) && typeof given.stateDict === "function"
-        ? synchronous(given.stateDict(), undefined, "await stateDict(), and save what it gives")
+        ? synchronous(
+            given instanceof Module ? given.stateDict({ spelling: "pytorch" }) : given.stateDict(),
+            undefined,
+            "await stateDict(), and save what it gives",
+          )
         : given;
+    for (const [key, first] of given instanceof Module ? tiesAmong(value) : [])
+      ties.set([...path, key].join("."), [...path, first].join("."));
     if (value === null || typeof value === "string" || typeof value === "boolean") return value;
     if (value === undefined) return ["undefined"];
     if (typeof value === "bigint") {
@@ -101,7 +150,7 @@ export function splitState(root: unknown): [tensors: Map<string, Tensor>, state:
   if (!isObject(state))
     throw new ValueError(`expected a tensor, or an array or object of them, not ${showValue(root)}`);
   const isFlat = Object.values(state).every((node) => Array.isArray(node) && node[0] === "tensor");
-  return [tensors, isFlat ? undefined : state];
+  return [tensors, isFlat ? undefined : state, ties];
 }
 
 /** The inverse of `splitState`. `tensors` has `undefined` for those that were left out. */

@@ -91,11 +91,11 @@ function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
 
 function saveTo(value: unknown, path: string | undefined, options: SaveOptions): Uint8Array<ArrayBuffer> | undefined {
   const format = formatOf(path ?? "", options);
-  const [byName, state] = splitState(value);
-  const tensors = [...byName];
+  const [byName, state, ties] = splitState(value);
+  const tensors = [...byName].filter(([name]) => format !== "safetensors" || !ties.has(name));
   const { metadata = {} } = options;
   const keys = Object.keys(metadata);
-  requireReadable("tensors", tensors.length, MAX_TENSORS);
+  requireReadable("tensors", byName.size, MAX_TENSORS);
   requireReadable("metadata keys", keys.length + 1, MAX_TENSORS);
   for (const name of [...byName.keys(), ...keys]) requireReadable("bytes in a name", utf8(name).length, MAX_NAME_BYTES);
   if (format !== "safetensors" && state !== undefined) {
@@ -107,13 +107,13 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
   const produce = (write: Write): void => {
     if (format === "npy") writeNpy(...tensors[0], write);
     else if (format === "npz") writeNpz(tensors, options.compress === true, write);
-    else writeSafetensors(tensors, metadata, state, write);
+    else writeSafetensors(tensors, metadata, { state, ties }, write);
   };
   if (path === undefined) return gather(produce);
   if (INDEX_ENDING.test(path)) {
     const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
     writeShards(path, stem, tensors, state, options, (shard, write) =>
-      writeSafetensors(shard, metadata, undefined, write),
+      writeSafetensors(shard, metadata, { ties }, write),
     );
   } else {
     writeAtomically(path, produce);
@@ -126,7 +126,7 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
  * A file is replaced in one step, so a crash leaves the old one whole. A path that ends in `.index.json` gets shards.
  *
  * safetensors also takes nested objects and plain values, and saves a model, an optimiser or a scheduler by its
- * `stateDict()`, which runs as in `tidy`.
+ * `stateDict()`, which runs as in `tidy`. A module's keys are spelt as in PyTorch, and its tied weights are stored once.
  *
  * @throws {FileError} If the file cannot be written.
  * @throws {ValueError} If the path ends as files of another format do, such as `.pt` or `.onnx`.

@@ -2,7 +2,7 @@
 import type { Tensor } from "../tensor/tensor.js";
 import type { Device } from "../types.js";
 
-export type FileFormat = "safetensors" | "gguf" | "npy" | "npz";
+export type FileFormat = "safetensors" | "gguf" | "npy" | "npz" | "pytorch";
 
 /** A value of a file's metadata. An integer past 2⁵³ is a BigInt. */
 export type MetadataValue =
@@ -32,7 +32,7 @@ export interface LoadOptions {
   filter?: ((name: string, stored: StoredTensor) => boolean) | undefined;
   /** Gives what to keep in place of a tensor that has just arrived on the CPU. It runs as in `tidy`. */
   transform?: ((tensor: Tensor, name: string) => Tensor) | undefined;
-  /** The most bytes of tensors to load: 4 GiB for `.npz`, which may be compressed, and otherwise no limit. */
+  /** The most bytes of tensors to load: 4 GiB for `.npz` and other compressed archives, and otherwise no limit. */
   maxBytes?: number | undefined;
 }
 
@@ -53,7 +53,7 @@ export interface LoadFromOptions extends LoadOptions {
 
 export interface SaveOptions {
   /** By default the path's ending decides: `.npy`, `.npz`, or else safetensors. Another format's, such as `.pt`, is refused. */
-  format?: Exclude<FileFormat, "gguf"> | undefined;
+  format?: Exclude<FileFormat, "gguf" | "pytorch"> | undefined;
   /** For safetensors. */
   metadata?: Readonly<Record<string, string>> | undefined;
   /** For `.npz`: whether to deflate the arrays. A page cannot. */

@@ -49,7 +49,12 @@ function safetensorsCode({ dtype, shape }: Tensor): string | undefined {
   return code?.startsWith("F6_") || (code === "F4" && (shape.at(-1) ?? 1) % 2 === 1) ? undefined : code;
 }
 
-export function writeSafetensors(tensors: Named, metadata: object, state: unknown, write: Write): void {
+export function writeSafetensors(
+  tensors: Named,
+  metadata: object,
+  { state, ties = new Map() }: Notes,
+  write: Write,
+): void {
   // The widest elements first, so that every tensor is aligned without a gap.
   const width = (tensor: Tensor): number => (safetensorsCode(tensor) ? Math.max(tensor._layout.info.bits, 8) : 8);
   const ordered = tensors.toSorted(([, a], [, b]) => width(b) - width(a));
@@ -62,7 +67,11 @@ export function writeSafetensors(tensors: Named, metadata: object, state: unknow
     end += bytes;
     return [name, { dtype: code ?? "U8", shape: code ? shape : [bytes], data_offsets: [end - bytes, end] }];
   });
-  const all = { ...metadata, ...writeNotes({ dtypes, state }) };
+  const names = new Set(tensors.map(([name]) => name));
+  const all = {
+    ...metadata,
+    ...writeNotes({ dtypes, state, ties: new Map([...ties].filter(([, to]) => names.has(to))) }),
+  };
   if (Object.keys(all).length > 0) entries.unshift(["__metadata__", all]);
   const header = utf8(JSON.stringify(Object.fromEntries(entries)));
   const padding = utf8(" ".repeat(-header.length & 7));

@@ -14,7 +14,7 @@ import { nameLayerInErrors } from "./layer-errors.js";
 import { isParameter, Parameter } from "./parameter.js";
 import { copied } from "./stand-in.js";
 import { convertAll, loadInto, matchKeys, requireStateDict, type SavedValue, showKeys } from "./state.js";
-import { type Found, isCollection, tensorsOf, walk } from "./walk.js";
+import { type Found, isCollection, type Spell, tensorsOf, walk } from "./walk.js";
 
 /** The keys that `loadStateDict` could not pair. */
 export interface IncompatibleKeys {
@@ -41,12 +41,16 @@ const isPersistent = ({ owner, field }: Found<Tensor>): boolean | undefined =>
 const isOptional = ({ owner, field }: Found<Tensor>): boolean => owner instanceof Module && owner._isOptional(field);
 
 /** The parameters and buffers, under every key that leads to one. */
-const ownedBy = (module: Module, prefix = "", skipped?: WeakSet<object>): Found<Tensor>[] =>
-  tensorsOf(module, prefix, skipped, true).filter(
+const ownedBy = (module: Module, prefix = "", skipped?: WeakSet<object>, spell?: Spell): Found<Tensor>[] =>
+  tensorsOf(module, prefix, skipped, true, spell).filter(
     (found) => isPersistent(found) !== undefined || isParameter(found.value),
   );
 
-const savedBy = (module: Module): Found<Tensor>[] => ownedBy(module).filter((found) => isPersistent(found) !== false);
+const savedBy = (module: Module, spell?: Spell): Found<Tensor>[] =>
+  ownedBy(module, "", undefined, spell).filter((found) => isPersistent(found) !== false);
+
+const inPyTorch: Spell = (owner, field) =>
+  owner instanceof Module && owner._isPyTorchs(field) ? field.replace(/[A-Z]+/g, "_$&").toLowerCase() : field;
 
 const LOADING = "strict:boolean=true, assign:boolean=false";
 const LISTING = 'prefix:string="", recurse:boolean=true';
@@ -85,6 +89,11 @@ export class Module {
 
   /** @internal Whether a state may lack this field's key, in which case the field keeps its value. */
   _isOptional(_field: string): boolean {
+    return false;
+  }
+
+  /** @internal Whether a field is a built-in layer's own, which PyTorch spells with underscores. */
+  _isPyTorchs(_field: string): boolean {
     return false;
   }
 
@@ -181,12 +190,14 @@ export class Module {
     return addHook("registerForwardHook", this, "after", hook);
   }
 
-  /** The parameters and persistent buffers by key, detached. They share storage with the model: clone to keep them. */
-  stateDict(options: { prefix?: string } = {}): Record<string, Tensor> {
-    const { prefix } = bind("stateDict", 'prefix:string=""', [options]);
-    return named("stateDict", () =>
-      Object.fromEntries(savedBy(this).map(({ key, value }) => [prefix + key, detach(value)])),
-    );
+  /**
+   * The parameters and persistent buffers by key, detached. They share storage with the model: clone to keep them. With
+   * the `spelling` `"pytorch"`, built-in layers' keys are PyTorch's, such as `running_mean`; other fields keep their names.
+   */
+  stateDict(options: { prefix?: string; spelling?: "margay" | "pytorch" } = {}): Record<string, Tensor> {
+    const { prefix, spelling } = bind("stateDict", 'prefix:string="", spelling?:"margay"|"pytorch"', [options]);
+    const found = savedBy(this, spelling === "pytorch" ? inPyTorch : undefined);
+    return named("stateDict", () => Object.fromEntries(found.map(({ key, value }) => [prefix + key, detach(value)])));
   }
 
   /**

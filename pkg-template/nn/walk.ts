@@ -12,6 +12,9 @@ export interface Found<T> {
   replace(value: unknown): void;
 }
 
+/** @internal A field's name as it stands in a key. */
+export type Spell = (owner: object, field: string) => string;
+
 type Collection = Map<unknown, unknown> | Set<unknown>;
 
 /** @internal Whether an object is a `Map` or a `Set`, from this realm or another. */
@@ -45,6 +48,13 @@ function entriesOf(collection: Collection): Entry[] {
 const isWalkable = (value: unknown): value is object =>
   typeof value === "object" && value !== null && !ArrayBuffer.isView(value);
 
+interface Route {
+  prefix?: string;
+  visited?: WeakSet<object> | undefined;
+  repeats?: boolean;
+  spell?: Spell | undefined;
+}
+
 const MAX_DEPTH = 1000;
 const MAX_PATHS = 2 ** 20;
 
@@ -56,7 +66,7 @@ const MAX_PATHS = 2 ** 20;
 export function walk(
   owner: object,
   visit: (found: Found<object>) => boolean,
-  { prefix = "", visited = new WeakSet<object>(), repeats = false } = {},
+  { prefix = "", visited = new WeakSet(), repeats = false, spell = (_, field) => field }: Route = {},
 ): void {
   let paths = 0;
   const entered = repeats ? new Set<object>() : undefined;
@@ -68,7 +78,7 @@ export function walk(
     entered?.add(owner);
     const meet = (field: string, value: unknown, replace: Found<object>["replace"]): void => {
       if (!isWalkable(value)) return;
-      const key = path === "" ? field : `${path}.${field}`;
+      const key = (path === "" ? "" : `${path}.`) + spell(owner, field);
       if (!(value instanceof Tensor) && isFromAnotherCopy(value))
         throw new ValueError(`the field "${key}" is ${showValue(value)}`, "nn.state");
       if (visit({ key, value, owner, field, replace }) && !(value instanceof Tensor)) enter(value, key, depth + 1);
@@ -84,7 +94,13 @@ export function walk(
 }
 
 /** @internal Every tensor under `model`. A tied one is listed under each of its keys. */
-export function tensorsOf(model: object, prefix = "", visited?: WeakSet<object>, repeats = false): Found<Tensor>[] {
+export function tensorsOf(
+  model: object,
+  prefix = "",
+  visited?: WeakSet<object>,
+  repeats = false,
+  spell?: Spell,
+): Found<Tensor>[] {
   const tensors: Found<Tensor>[] = [];
   if (typeof model !== "object" || model === null) return tensors;
   if (typeof prefix !== "string") throw new ValueError(`prefix must be a string, not ${showValue(prefix)}`, "nn.state");
@@ -95,6 +111,6 @@ export function tensorsOf(model: object, prefix = "", visited?: WeakSet<object>,
     if (found.value instanceof Tensor) tensors.push(found as Found<Tensor>);
     return true;
   };
-  walk(model, visit, { prefix, visited, repeats });
+  walk(model, visit, { prefix, visited, repeats, spell });
   return tensors;
 }

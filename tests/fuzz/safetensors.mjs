@@ -72,7 +72,7 @@ function distinct(object) {
 function readNotes(text) {
   const notes = text === undefined ? { version: 1 } : parsed(text);
   const { version, dtypes = {}, state = {} } = notes ?? {};
-  demand(version === 1 && isRecord(dtypes));
+  demand([1, 2].includes(version) && isRecord(dtypes));
   return { dtypes, state };
 }
 

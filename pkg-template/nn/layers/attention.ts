@@ -99,6 +99,11 @@ export class MultiheadAttention extends Module {
     });
   }
 
+  /** @internal */
+  override _isPyTorchs(field: string): boolean {
+    return /^((in|q|k|v)ProjWeight|inProjBias|bias[KV]|outProj)$/.test(field);
+  }
+
   private attend(inputs: Tensor[], options: Settings<typeof MASKS>): [Tensor, Tensor | undefined] {
     const batched = inputs[0].ndim === 3;
     const [query, key, value] = this.toHeads(this.project(inputs), batched);

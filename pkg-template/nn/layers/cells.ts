@@ -80,6 +80,11 @@ export abstract class Cell extends Module {
   }
 
   /** @internal */
+  override _isPyTorchs(field: string): boolean {
+    return /^(weight|bias)[IH]H$/.test(field);
+  }
+
+  /** @internal */
   protected _advance(step: Step, input: Tensor, given: unknown, parts: number): Tensor[] {
     return asOneOp(this, input, () => {
       requireInput(input, 1, this.inputSize);

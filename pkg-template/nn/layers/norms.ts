@@ -66,6 +66,11 @@ export abstract class ChannelNorm extends Affine {
     return field === "numBatchesTracked";
   }
 
+  /** @internal */
+  override _isPyTorchs(field: string): boolean {
+    return /^(running(Mean|Var)|numBatchesTracked)$/.test(field);
+  }
+
   resetRunningStats(): void {
     if (this.runningMean !== undefined) assign(this.runningMean, 0);
     if (this.runningVar !== undefined) assign(this.runningVar, 1);

@@ -67,6 +67,11 @@ export abstract class Recurrent extends Module {
     }
   }
 
+  /** @internal */
+  override _isPyTorchs(field: string): boolean {
+    return /^(weight|bias)(Ih|Hh|Hr)L\d+(Reverse)?$/.test(field);
+  }
+
   /** One layer in one direction: its outputs, then its final state. */
   private sweep(step: Step, input: Tensor, start: Tensor[], layer: number, direction: number): Tensor[] {
     const suffix = suffixOf(layer, direction);

@@ -64,6 +64,11 @@ export abstract class TransformerBlock extends Module {
   }
 
   /** @internal */
+  override _isPyTorchs(field: string): boolean {
+    return field === "selfAttn" || field === "multiheadAttn";
+  }
+
+  /** @internal */
   protected _residual(input: Tensor, norm: Layer, dropout: Dropout, branch: (input: Tensor) => Tensor): Tensor {
     if (this.normFirst) return add(input, dropout.forward(branch(norm.forward(input))));
     return norm.forward(add(input, dropout.forward(branch(input))));

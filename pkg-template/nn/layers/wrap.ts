@@ -34,6 +34,10 @@ export function wrap<S extends string>(body: Body, signature: S, takesMode = fal
       }
     }
 
+    override _isPyTorchs(field: string): boolean {
+      return declaredIn(signature).some(({ name }) => name === field);
+    }
+
     forward(...inputs: unknown[]): Tensor {
       names ??= [...declaredIn(signature).map(({ name }) => name), ...(takesMode ? ["training"] : [])];
       if (inputs.length !== count) {

@@ -73,7 +73,7 @@ const CORRUPT = [
   [safetensorsFile(`{"x": ${entry.replace("[0]", "[00]")}}`), /JSON is corrupt/],
   ...["1", [], null, { version: 1, dtypes: "x" }].map((notes) => [noted(notes), /"margay" metadata is corrupt/]),
   [noted({ version: 1, dtypes: { x: { dtype: "int32", shape: [1] } } }, f32Entry([1], 0, 4)), /noted dtype/],
-  [noted({ version: 2 }), /version is 2, but this release reads up to 1/],
+  [noted({ version: 3 }), /version is 3, but this release reads up to 2/],
   [noted({ version: 1, state: { y: ["tensor", "y"] } }), /needs tensor "y"/],
   [noted({ version: 1, state: { y: ["code", "1"] } }), /state is corrupt/],
   [noted({ version: 1, dtypes: { x: { dtype: "int4", shape: [9] } } }), /needs 5 bytes, not 4/],
@@ -117,7 +117,7 @@ const CORRUPT = [
   [patched(stored("stored.npz"), END, 10, [3]), /more members than it counts/],
   [renamed(archive, "(4,)", "(3,)"), /checksum|needs 12 bytes, but 16/],
   [renamed(archive, "data.y", "data.x"), /two tensors named "data.x"/],
-  [renamed(archive, "data.y.npy", "a/data.pkl"), /PyTorch pickle/],
+  [renamed(archive, "data.y.npy", "a/data.pkl"), /the pickle is corrupt/],
   [renamed(archive, ".npy", ".txt"), /no .npy file/],
 ];
 

@@ -36,6 +36,8 @@ for (const [number, folder] of folders.entries()) {
     for (const name of ["stored.npz", "deflated.npz"])
       assert.deepEqual(mapValues(m.load(at(name)), shown), { matrix, wide, mask });
     assert.deepEqual(shown(m.load(at("matrix.npy")).arr_0), matrix);
+    if (number >= 2)
+      assert.deepEqual(mapValues(m.load(at("tied.safetensors")), shown), { "0.weight": matrix, "1.weight": matrix });
     for (const name of ["matrix", "packed", "blocks"])
       assert.deepEqual(shown(m.deserialize(readFileSync(at(`${name}.bin`)))), TENSORS[name]);
   });

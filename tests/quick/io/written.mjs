@@ -69,6 +69,9 @@ export function writeAll(folder, runs = train(makeRuns(1), 2)) {
   m.save({ runs, rng: m.getRngState(), ...PLAIN }, at("checkpoint.safetensors"));
   m.save(tensors, at("tensors.safetensors"), { metadata: { note: "é" } });
   m.save({ tensors, ...PLAIN }, at("sharded.index.json"), { maxShardBytes: 40 });
+  const tied = new nn.Sequential(nn.Embedding.fromPretrained(tensors.matrix), new nn.Linear(2, 2, false));
+  tied[1].weight = tied[0].weight;
+  m.save(tied, at("tied.safetensors"));
   m.save(tensors.matrix, at("matrix.npy"));
   m.save(standard, at("stored.npz"));
   m.save(standard, at("deflated.npz"), { compress: true });
