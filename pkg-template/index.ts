@@ -20,6 +20,7 @@ export {
 } from "./errors.js";
 export * as fft from "./generated/namespaces/fft.js";
 export * from "./generated/namespaces/root.js";
+export * as sparse from "./generated/namespaces/sparse.js";
 export * from "./graph/index.js";
 export { type Info, info, setNumThreads, version } from "./info.js";
 export * from "./io/index.js";

@@ -11,7 +11,7 @@ import { checkDevice, placement } from "../runtime/placement.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { closeScope, openScope } from "../runtime/scope.js";
 import { stackPointer, stackTop } from "../runtime/wasm.js";
-import { Tensor } from "../tensor/tensor.js";
+import { Tensor, tensorHooks } from "../tensor/tensor.js";
 import type { CreationOptions, Device } from "../types.js";
 
 type Body = (...values: never[]) => unknown;
@@ -145,7 +145,8 @@ export class Op {
           (this.extra === "creation" ? options?.device : undefined) ?? deviceAmong(values) ?? outer,
         );
       const { watcher } = mode;
-      const value = watcher === null ? this.body.apply(undefined, values) : watcher(this.name, this.body, values);
+      const body = (tensorHooks.overloaded?.(this.name, this.body, values) ?? this.body) as Callable;
+      const value = watcher === null ? body.apply(undefined, values) : watcher(this.name, body, values);
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {

@@ -38,6 +38,8 @@ export interface Derivative<Attributes> {
   /** What to save, as bits in the order of `SAVEABLE`, for the inputs that have a node. */
   saves(next: readonly unknown[]): number;
   backward(grad: Tensor, context: Context<Attributes>, needs: readonly boolean[]): Grads;
+  /** See `Node.addInto`. */
+  addInto?(total: Tensor, grad: Tensor, context: Context<Attributes>): void;
 }
 
 /** The gradient of one input. */
@@ -171,6 +173,11 @@ export class OpNode<Attributes> extends Node implements Context<Attributes> {
     // A formula multiplies by an analytic function's slope, and a complex gradient takes that slope's conjugate.
     const { conj } = complexFormulas;
     return this.derivative.backward(conj(grad), this, needs).map((result) => result && conj(result));
+  }
+
+  override addInto(total: Tensor, grads: Grads): boolean {
+    this.derivative.addInto?.(total, grads[0] as Tensor, this);
+    return this.derivative.addInto !== undefined;
   }
 
   override release(): void {

@@ -1,9 +1,13 @@
 // A tensor's place in the autograd graph.
 import { AutogradError, DTypeError, showShape } from "../errors.js";
+// biome-ignore lint/style/noRestrictedImports: only a type, which loads no code.
+import type { SparseTensor } from "../ops/sparse/tensor.js";
 import { extrasOf, handle, REQUIRES_GRAD, storageOf, Tensor } from "../tensor/tensor.js";
 import { mode } from "./mode.js";
 import { Accumulator, type Edges, type Node } from "./node.js";
 import { StridedViewNode } from "./views.js";
+
+export const isSparse = (tensor: Tensor | undefined): tensor is SparseTensor => tensor?.isSparse === true;
 
 /** The tensor that owns a view's history. A base that has been bound to another storage no longer does. */
 export function baseOf(tensor: Tensor): Tensor | null {
@@ -104,8 +108,18 @@ export function setRequiresGrad(tensor: Tensor, wanted: boolean): void {
   tensor._flags |= REQUIRES_GRAD;
 }
 
+/** Whether a gradient may be changed in place or adopted: nothing else can see its storage, which it fills in order. */
+export function isExclusive(grad: Tensor): boolean {
+  if (grad.isSparse) return false;
+  const storage = storageOf(grad);
+  // Inside `vmap`, several storages may share the same bytes.
+  if (mode.recording || mode.batching !== null) return false;
+  return storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
+}
+
 /** Another holder of a tensor's elements, outside the graph and outside every scope. */
 export function detachedAlias(tensor: Tensor): Tensor {
+  if (tensor._storage === null && isSparse(tensor)) return tensor.shared();
   return handle(storageOf(tensor), tensor._layout, tensor._offset);
 }
 

@@ -57,6 +57,15 @@ export abstract class Node implements GradFn {
    */
   abstract backward(grads: Grads, needs: readonly boolean[]): Grads;
 
+  /**
+   * For a node whose gradient is zero but for a small part of its first input, and that has no other: adds that part to
+   * `total`, which is contiguous. A loop over rows then costs the rows, and not the whole tensor for each. It gives
+   * `false` if `backward` has to run instead.
+   */
+  addInto(_total: Tensor, _grads: Grads): boolean {
+    return false;
+  }
+
   /** Lets go of what was saved for `backward`. */
   release(): void {}
 }

@@ -11,6 +11,7 @@ export interface Geometry {
 /** What these nodes compute. That takes ops, so `derivatives/storage.ts` supplies it. */
 export const storageFormulas = {} as {
   view(grad: Tensor, view: Geometry, input: Geometry): Tensor;
+  addView(total: Tensor, grad: Tensor, view: Geometry, input: Geometry): boolean;
   write(grad: Tensor, base: Geometry, view: Geometry | undefined, needs: readonly boolean[]): Grads;
 };
 
@@ -30,6 +31,10 @@ export class StridedViewNode extends Node {
 
   backward([grad]: Grads): Grads {
     return [storageFormulas.view(grad as Tensor, this.view, this.input)];
+  }
+
+  override addInto(total: Tensor, [grad]: Grads): boolean {
+    return storageFormulas.addView(total, grad as Tensor, this.view, this.input);
   }
 }
 

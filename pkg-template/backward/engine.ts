@@ -2,7 +2,7 @@
 
 import { callInPlace } from "../autograd/call.js";
 import { peekGrad, storeGrad } from "../autograd/grad-field.js";
-import { alias, detachedAlias, edgeOf } from "../autograd/graph.js";
+import { alias, detachedAlias, edgeOf, isExclusive, isSparse } from "../autograd/graph.js";
 import { mode, withRecording } from "../autograd/mode.js";
 import type { Grads, Node } from "../autograd/node.js";
 import { AutogradError, showShape, showValue } from "../errors.js";
@@ -76,14 +76,6 @@ function sortByAge(visits: Visit[]): void {
 
 const isNeeded = (visit: Visit | undefined): boolean => visit !== undefined && (visit.wanted || visit.runs);
 
-/** Whether a gradient may be changed in place or adopted: nothing else can see its storage, which it fills in order. */
-function isExclusive(grad: Tensor): boolean {
-  const storage = storageOf(grad);
-  // Inside `vmap`, several storages may share the same bytes.
-  if (mode.recording || mode.batching !== null) return false;
-  return storage.holders === 1 && grad._layout.contiguous && storage.length === grad.numel;
-}
-
 /** A new tensor over a gradient's storage, which the pass may dispose without affecting the caller's. */
 const hold = (grad: Tensor): Tensor => (mode.recording ? alias(grad) : detachedAlias(grad));
 
@@ -93,22 +85,32 @@ function conform(grad: Tensor, { shape, info }: Layout): Tensor {
   return summed._layout.info === info ? summed : P.cast(summed, info.name);
 }
 
+// Only a leaf's gradient can be sparse. The sum of two is sparse if both are.
+const sum = (a: Tensor, b: Tensor): Tensor => (isSparse(a) ? a.plus(b) : isSparse(b) ? b.plus(a) : P.add(a, b));
+const add_ = (total: Tensor, grad: Tensor): Tensor =>
+  isSparse(grad) ? grad.addTo(total) : callInPlace(P.table.add, [total, grad]);
+
 function addGrad({ node, grads }: Visit, resultIndex: number, raw: Tensor): void {
   const [old, grad] = [grads[resultIndex], conform(raw, node.results[resultIndex])];
   if (old !== undefined && isExclusive(old)) {
-    callInPlace(P.table.add, [old, grad]);
+    add_(old, grad);
   } else {
-    grads[resultIndex] = hold(old === undefined ? grad : P.add(old, grad));
+    grads[resultIndex] = hold(old === undefined ? grad : sum(old, grad));
     old?.dispose();
   }
 }
 
 /** Adds one of the engine's gradients to a tensor's `grad`, without a copy where it can. */
 export function accumulateGrad(tensor: Tensor, given: Tensor): void {
+  const before = peekGrad(tensor);
+  if (isSparse(given) || isSparse(before)) {
+    storeGrad(tensor, before === undefined ? detachedAlias(given) : sum(before, given));
+    return;
+  }
   // A 0-d CPU tensor may be an operand of a GPU op, so its gradient may arrive on the other device.
   const { device } = tensor._storage ?? storageOf(given);
   const near = device === storageOf(given).device ? given : move(given, device);
-  const [old, grad] = [peekGrad(tensor), mode.recording ? near : placement.alike(near, tensor)];
+  const [old, grad] = [before, mode.recording ? near : placement.alike(near, tensor)];
   if (old === undefined) storeGrad(tensor, isExclusive(grad) ? detachedAlias(grad) : P.cast(grad, grad.dtype));
   else if (!mode.recording && old._layout.contiguous) callInPlace(P.table.add, [old, grad]);
   else storeGrad(tensor, P.add(old, grad));
@@ -130,13 +132,20 @@ function runHooks({ node, grads }: Visit): void {
   }
 }
 
+/** Has a node that reads a part of its input add to that input's gradient so far, and tells whether it did. */
+function addsInPlace({ node, grads, targets }: Visit): boolean {
+  const total = (targets[0] as Visit).grads[node.resultIndices[0]];
+  if (total === undefined || mode.watcher !== null || total._layout.info.part !== null) return false;
+  return isExclusive(total) && node.addInto(total, grads);
+}
+
 function step(visit: Visit, pass: Pass): void {
   const { node, grads, targets } = visit;
   if (node.hooks !== null) runHooks(visit);
   if (visit.wanted) pass.receive(node, grads);
   if (!visit.runs) return;
   const needs = targets.map(isNeeded);
-  const results = node.backward(grads, needs);
+  const results = needs[0] && addsInPlace(visit) ? [] : node.backward(grads, needs);
   if (mode.watcher !== null) checkGradients(node, grads, results, needs);
   for (let at = 0; at < needs.length; at++) {
     const result = results[at];

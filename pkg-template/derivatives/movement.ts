@@ -1,7 +1,7 @@
 // Views, copies, gathers and scatters.
 
 import { callInPlace } from "../autograd/call.js";
-import { type Derivative, each, wrt } from "../autograd/derivative.js";
+import { type Context, type Derivative, each, wrt } from "../autograd/derivative.js";
 import * as P from "../generated/primitives.js";
 import { table } from "../generated/table.js";
 import { contiguous } from "../ops/convert.js";
@@ -25,6 +25,13 @@ function spreadBack<A extends readonly unknown[]>(op: Primitive<A>): void {
   );
 }
 
+/** The same for a view that repeats no element, whose gradient can be added where it belongs. */
+function spreadPartBack<A extends readonly unknown[]>(op: Primitive<A>): void {
+  spreadBack(op);
+  (op.derivative as Derivative<A>).addInto = (total, g, { attributes }) =>
+    void callInPlace(table.add, [executeView(op, total, attributes), g]);
+}
+
 table.view.derivative = reshapeBack();
 table.reshape.derivative = reshapeBack();
 table.squeeze.derivative = reshapeBack();
@@ -42,8 +49,9 @@ table.permute.derivative = each(
 table.expand.derivative = each(wrt("", (g) => g));
 table.cast.derivative = each(wrt("", (g) => g));
 table.quantize.derivative = null;
-spreadBack(table.slice);
-spreadBack(table.select);
+table.pickBlocks.derivative = null;
+spreadPartBack(table.slice);
+spreadPartBack(table.select);
 spreadBack(table.unfold);
 spreadBack(table.diagonal);
 // It needs the offsets of its input and its result, so `callView` gives it a `StridedViewNode`.
@@ -77,8 +85,13 @@ function sourceGrad(g: Tensor, index: Tensor, dim: number, shape: readonly numbe
   );
 }
 
-table.gather.derivative = each(
-  wrt("b", (g, context) => addIntoZeros(table.scatter, context.shape(0), context.b, g, [context.attributes[0], "sum"])),
+/** The derivative of an op that picks elements at the indices in its second input. `addInto` adds their gradients back. */
+export function picking<A>(addInto: (total: Tensor, g: Tensor, context: Context<A>) => Tensor): Derivative<A> {
+  return { ...each<A>(wrt("b", (g, context) => addInto(zeros(context.shape(0), g.dtype), g, context))), addInto };
+}
+
+table.gather.derivative = picking((total, g, { b, attributes: [dim] }) =>
+  callInPlace(table.scatter, [total, b, g], [dim, "sum"]),
 );
 // For "replace" and "sum". The ops that scatter a product or an extremum record themselves.
 table.scatter.derivative = each(
@@ -88,8 +101,8 @@ table.scatter.derivative = each(
   null,
   wrt("b", (g, context) => sourceGrad(g, context.b, context.attributes[0], context.shape(2))),
 );
-table.indexSelect.derivative = each(
-  wrt("b", (g, context) => addIntoZeros(table.indexAdd, context.shape(0), context.b, g, context.attributes)),
+table.indexSelect.derivative = picking((total, g, { b, attributes }) =>
+  callInPlace(table.indexAdd, [total, b, g], attributes),
 );
 table.indexAdd.derivative = each(
   wrt("", (g) => g),

@@ -1,12 +1,14 @@
 // The gradients of views and in-place writes, worked out through the storage that the tensors share.
 
-import { assign } from "../autograd/call.js";
+import { assign, callInPlace } from "../autograd/call.js";
+import { isExclusive } from "../autograd/graph.js";
 import type { Grads } from "../autograd/node.js";
 import { type Geometry, storageFormulas } from "../autograd/views.js";
 import { viewAsComplex, viewAsReal } from "../complex/ops.js";
 import * as P from "../generated/primitives.js";
 import { full, zeros } from "../ops/create.js";
 import { isComplexTensor, pairsLayout } from "../tensor/complex.js";
+import { reachOf } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 
 /** A geometry in the units of its storage, which for a complex tensor are its parts. */
@@ -63,10 +65,43 @@ function gradThroughStorage(grad: Tensor, view: Geometry, input: Geometry): Tens
   return span.share(span.spread(grad, view), input);
 }
 
+/** Whether no two of a layout's elements can share a place: each stride steps past all that the shorter ones reach. */
+function repeatsNothing({ layout: { shape, strides } }: Geometry): boolean {
+  const dims = [...shape.keys()].filter((dim) => shape[dim] > 1);
+  let reach = 0;
+  for (const dim of dims.sort((a, b) => Math.abs(strides[a]) - Math.abs(strides[b]))) {
+    if (Math.abs(strides[dim]) <= reach) return false;
+    reach += (shape[dim] - 1) * Math.abs(strides[dim]);
+  }
+  return true;
+}
+
+/** The part of `whole`, which is the contiguous gradient of `base`, that belongs to a view, if that is a plain view too. */
+function partOf(whole: Tensor, base: Geometry, view: Geometry): Tensor | undefined {
+  const { layout, offset } = view;
+  if (!base.layout.contiguous || layout.info !== whole._layout.info || layout.info.part !== null) return undefined;
+  const [first, last] = reachOf(layout, offset - base.offset);
+  if (layout.numel === 0 || first < 0 || last >= whole.numel || !repeatsNothing(view)) return undefined;
+  return P.asStrided(whole, layout.shape, layout.strides, offset - base.offset);
+}
+
+function addGradOfView(total: Tensor, grad: Tensor, view: Geometry, input: Geometry): boolean {
+  const part = partOf(total, input, view);
+  if (part !== undefined) callInPlace(P.table.add, [part, grad]);
+  return part !== undefined;
+}
+
 /** The gradients of a tensor's old value, and of what was written into it or into its `view`. */
 function gradsOfWrite(grad: Tensor, base: Geometry, view: Geometry | undefined, needs: readonly boolean[]): Grads {
   if (view === undefined) return [needs[0] ? P.expand(zeros([], grad.dtype), grad.shape) : undefined, grad];
   if (view.layout.numel === 0) return [grad, zeros(view.layout.shape, grad.dtype)];
+  // A loop that fills a tensor row by row passes one gradient back through all its writes.
+  const part = isExclusive(grad) ? partOf(grad, base, view) : undefined;
+  if (part !== undefined) {
+    const written = needs[1] ? P.cast(part, part.dtype) : undefined;
+    assign(part, 0);
+    return [grad, written];
+  }
   const span = new Span(base, view);
   const flat = span.spread(grad, base);
   const sourceGrad = needs[1] ? P.cast(span.share(flat, view), view.layout.info.name) : undefined;
@@ -76,4 +111,5 @@ function gradsOfWrite(grad: Tensor, base: Geometry, view: Geometry | undefined, 
 }
 
 storageFormulas.view = gradThroughStorage;
+storageFormulas.addView = addGradOfView;
 storageFormulas.write = gradsOfWrite;

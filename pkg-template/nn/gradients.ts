@@ -3,7 +3,7 @@
 import { type Arguments, bind, switchOf } from "../api/arguments.js";
 import { assign, callInPlace } from "../autograd/call.js";
 import { dropGrad, peekGrad } from "../autograd/grad-field.js";
-import { cutHistory } from "../autograd/graph.js";
+import { cutHistory, isSparse } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -43,8 +43,12 @@ export function clearGrads(parameters: readonly Tensor[], setToNone: boolean | {
   }
 }
 
+/** The gradients' elements. For a sparse one they are its values, which can be scaled and clamped in its place. */
 const gradsOf = (op: string, parameters: unknown): Tensor[] =>
-  [...new Set(tensorList(op, parameters))].flatMap((parameter) => peekGrad(parameter) ?? []);
+  [...new Set(tensorList(op, parameters))].flatMap((parameter) => {
+    const grad = peekGrad(parameter);
+    return isSparse(grad) ? grad.mergeInPlace() : (grad ?? []);
+  });
 
 const CLIP_NORM = "maxNorm:number, normType:number=2, errorIfNonfinite:boolean=false";
 

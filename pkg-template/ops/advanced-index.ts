@@ -11,6 +11,7 @@ import type { Operand } from "../types.js";
 import { cast, clone } from "./convert.js";
 import { commonShape, product, requireSameDType, spliced } from "./dims.js";
 import { operandAs } from "./promotion.js";
+import { pickSlices } from "./quantize.js";
 import { item } from "./read.js";
 import { requireAll } from "./require.js";
 
@@ -88,7 +89,7 @@ function select(input: Tensor, list: IndexList): Selection {
 /** A copy of the elements that a list picks. */
 export function readAt(input: Tensor, list: IndexList): Tensor {
   const { view, joined, dim, index, shape } = select(input, list);
-  return P.view(P.indexSelect(P.reshape(view, joined), index, dim), shape);
+  return P.view(pickSlices(P.reshape(view, joined), index, dim), shape);
 }
 
 /** `writeAt` for one mask over leading dims, with no shape that depends on how many elements it picks. */

@@ -8,8 +8,9 @@ import { isfinite } from "./compare.js";
 import { cast, detach } from "./convert.js";
 import { onesLike } from "./create.js";
 import { commonShape, requireFloat, requireRank, requireSameDType, sizeAlong, workingDType } from "./dims.js";
+import { gapNorms } from "./gaps.js";
 import { cat } from "./join.js";
-import { powFlatAtZero, vectorNorm } from "./moments.js";
+import { powFlatAtZero } from "./moments.js";
 import { widestFloat } from "./random.js";
 
 /** Up to this many coordinates, a pass over the result for each one costs little more than a matrix product. */
@@ -43,7 +44,7 @@ function squaresByProduct(a: Tensor, b: Tensor): Tensor {
 
 /**
  * The `p`-norm distance from each row of `x1` to each row of `x2`. Batch dims broadcast. When there are more than 25 rows,
- * or as `computeMode` says, Euclidean distances take a faster way that never holds all the differences.
+ * or as `computeMode` says, Euclidean distances take a faster way. No way holds all the differences.
  *
  * @op
  */
@@ -73,6 +74,6 @@ export function cdist(
       !hasWiderFloat && coordinates > 0 && coordinates <= FEW_COORDINATES ? squaresByCoordinate : squaresByProduct;
     return cast(powFlatAtZero(squares(a, b), 0.5), x1.dtype);
   }
-  const gaps = P.sub(P.unsqueeze(a, -2), P.unsqueeze(b, -3));
-  return cast(vectorNorm(gaps, gaps.numel === 0 ? 1 : p, [-1], false), x1.dtype);
+  const norms = gapNorms(P.unsqueeze(a, -2), P.unsqueeze(b, -3), a.numel * b.numel === 0 ? 1 : p);
+  return cast(P.squeeze(norms, [-1]), x1.dtype);
 }

@@ -124,6 +124,12 @@ function reconciled(terms: readonly Term[]): Term[] {
   });
 }
 
+/** `sum(a * b, dim)` for two tensors of one rank that broadcast in their other dims, as a matrix product. */
+export function dotAlong(a: Tensor, b: Tensor, dim: number): Tensor {
+  const labels = [...a.shape.keys()];
+  return contractAll(reconciled([termOf(a, labels), termOf(b, labels)]), labels.toSpliced(dim, 1));
+}
+
 /** The labels in one part of an equation. `hidden` gives the number of dims under its ellipsis from that of its letters. */
 function labelsIn(text: string, hidden: (letters: number) => number): Label[] {
   if (!/^[a-z ]*(\.\.\.[a-z ]*)?$/i.test(text))

@@ -5,6 +5,7 @@ import type { Indices, Int } from "../types.js";
 import { readAt } from "./advanced-index.js";
 import { cast } from "./convert.js";
 import { commonShape, requireInteger, requireMask, requireRank, wrapDim } from "./dims.js";
+import { pickSlices } from "./quantize.js";
 
 /**
  * The elements at `index` along a dim, in the shape of `index`.
@@ -21,7 +22,7 @@ export function gather(input: Tensor, dim: Int, index: Indices): Tensor {
  * @op
  */
 export function indexSelect(input: Tensor, dim: Int, index: Indices): Tensor {
-  return P.indexSelect(input, index, dim);
+  return pickSlices(input, index, dim);
 }
 
 /**

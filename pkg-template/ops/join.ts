@@ -9,6 +9,7 @@ import { sameShape } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Int } from "../types.js";
 import { promoteAll, wrapDim } from "./dims.js";
+import { quantizedAlike } from "./quantize.js";
 
 /** As in PyTorch, a tensor of shape `[0]` joins any others, and adds nothing. */
 const isFiller = (shape: readonly number[]): boolean => shape.length === 1 && shape[0] === 0;
@@ -27,7 +28,8 @@ function requireSome(tensors: readonly Tensor[]): void {
 }
 
 /**
- * Joins tensors along a dim that they have. Their other sizes must agree, and their dtypes promote.
+ * Joins tensors along a dim that they have. Their other sizes must agree, and their dtypes promote. Float rows
+ * that are joined to `q4_0` or `q8_0` ones are quantised, unless they require a gradient.
  *
  * @op
  * @alias concat concatenate
@@ -49,8 +51,9 @@ export function cat(tensors: readonly Tensor[], dim: Int = 0): Tensor {
     starts.push(starts[at] + (isFiller(shape) ? 0 : shape[along]));
   }
   const shape = (model ?? [0]).map((size, axis) => (axis === along ? starts[tensors.length] : size));
-  const result = uninitialised(shape, promoteAll(tensors.map(({ dtype }) => dtype)));
-  for (const [at, tensor] of tensors.entries()) {
+  const parts = along < shape.length - 1 ? quantizedAlike(tensors) : tensors;
+  const result = uninitialised(shape, promoteAll(parts.map(({ dtype }) => dtype)));
+  for (const [at, tensor] of parts.entries()) {
     if (tensor.numel === 0) continue;
     executeInPlace(
       P.table.assign,

@@ -6,6 +6,7 @@ import type { Tensor } from "../tensor/tensor.js";
 import type { Int, Scalar } from "../types.js";
 import { add, isFloatOperand } from "./arithmetic.js";
 import { cast } from "./convert.js";
+import { zeros } from "./create.js";
 import { isFloat, isInexact, requireSameDType, sizeAlong, workingDType } from "./dims.js";
 import { tensordot } from "./einsum.js";
 import { stack } from "./join.js";
@@ -201,4 +202,17 @@ export function baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, beta: Sca
  */
 export function vdot(input: Tensor, other: Tensor): Tensor {
   return dot(conj(input), other);
+}
+
+/**
+ * The product of two `int8` matrices, summed in `int32`. It is PyTorch's `_int_mm`.
+ *
+ * @op
+ * @nomethod
+ */
+export function intMm(input: Tensor, mat2: Tensor): Tensor {
+  requireRanks(input, 2, mat2, 2);
+  if (input.dtype !== "int8" || mat2.dtype !== "int8")
+    throw new DTypeError(`expected two int8 matrices, not ${input.dtype} and ${mat2.dtype}`);
+  return P.matmul(input, mat2, zeros([], "int32"));
 }

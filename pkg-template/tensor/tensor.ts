@@ -28,14 +28,18 @@ export interface Extras {
   accumulator?: Node;
 }
 
+type Body = (...values: never[]) => unknown;
+
 let lastId = 0;
 
-/** @internal The two jobs that the class leaves to the layers above it. `api/members.ts` supplies them. */
+/** @internal The jobs that the class leaves to the layers above it. `api/members.ts` supplies the first two. */
 export const tensorHooks = {} as {
   /** Makes the tensor whose storage `new Tensor(data, options)` takes over. */
   fromData(data: TensorData, options: TensorOptions | undefined): Tensor;
   /** Releases the gradient of a tensor that is being disposed. */
   dropGrad(tensor: Tensor): void;
+  /** Set once a sparse tensor exists: the function that a public op runs on some arguments. */
+  overloaded?: (name: string, ordinary: Body, values: readonly unknown[]) => Body;
 };
 
 /**
@@ -190,6 +194,11 @@ export class Tensor {
     return this._storage?.device ?? "cpu";
   }
 
+  /** Whether it stores only some entries, with their indices. */
+  get isSparse(): boolean {
+    return false;
+  }
+
   /** A number that no other tensor in the process has. */
   get id(): number {
     const extras = extrasOf(this);
@@ -276,7 +285,8 @@ export function requireTensor(value: unknown, op?: string): Tensor {
   throw new ValueError(`expected a tensor, not ${showValue(value)}`, op);
 }
 
-function refuseDisposed({ name, dtype, shape }: Tensor): never {
+function refuseDisposed({ name, dtype, shape, isSparse }: Tensor): never {
+  if (isSparse) throw new ValueError("not defined for a sparse tensor; call toDense() on it first");
   const label = name === undefined ? "" : ` "${name}"`;
   throw new DisposedError(
     `the ${dtype} tensor${label} of shape [${shape.join(", ")}] has been disposed, by dispose, using or tidy, or by the jit that made it; return it, or pass it to keep`,

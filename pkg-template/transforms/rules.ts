@@ -89,6 +89,7 @@ export const RULES: { readonly [name in keyof typeof P.table]?: BatchingRule } =
   gather: alongDims,
   scatter: alongDims,
   indexSelect: slicing("gather"),
+  pickBlocks: slicing("gather"),
   indexAdd: slicing("scatter", "sum"),
   indexCopy: slicing("scatter", "replace"),
   wrapIndex: leading,

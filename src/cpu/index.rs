@@ -13,6 +13,7 @@ use crate::error::{Error, Result, error};
 use crate::layout::walk::{Axes, Axis};
 use crate::layout::{Layout, numel, wrap_dim};
 use crate::ops::index::{Combine, Gather, IndexAdd, IndexCopy, IndexSelect, Scatter, WrapIndex};
+use crate::ops::quantized::PickBlocks;
 use crate::tensor::Operand;
 
 #[cold]
@@ -332,6 +333,12 @@ impl Kernel for IndexSelect {
         } else {
             with_bits!(index_select(inputs[0], results[0], &indices, dim))
         }
+    }
+}
+
+impl Kernel for PickBlocks {
+    fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
+        IndexSelect { dim: self.dim }.run(inputs, results)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::dtype::{DType, Element};
 use crate::error::Result;
 use crate::layout::walk::{Axes, Axis};
 use crate::layout::{Layout, Shape, broadcast_into};
-use crate::ops::matmul::{Matmul, batch_dims, is_mixed};
+use crate::ops::matmul::{Matmul, batch_dims, is_mixed, sums_bytes};
 use crate::ops::pointwise::{Integer, Real};
 use crate::tensor::{Operand, Tensor};
 
@@ -152,6 +152,9 @@ impl Kernel for Matmul {
         }
         if is_mixed(&inputs[0], &inputs[1]) {
             return quantized::multiply(&inputs[0], &inputs[1], result, bias.is_some());
+        }
+        if sums_bytes(inputs) && inputs[0].rank() == 2 && inputs[1].rank() == 2 {
+            return quantized::multiply_bytes(&inputs[0], &inputs[1], result);
         }
         if !floats && bias.is_none() && multiply_exactly(&inputs[0], &inputs[1], result)? {
             return Ok(());

@@ -49,7 +49,7 @@ fn require_within(index: &Operand, other: &Operand, free: Option<usize>) -> Resu
 }
 
 /// The shape of the slices of `input` that a 1-D index picks.
-fn selected_shape(input: &Operand, index: &Operand, dim: isize) -> Result<Shape> {
+pub(super) fn selected_shape(input: &Operand, index: &Operand, dim: isize) -> Result<Shape> {
     require_indices(index)?;
     let dim = wrap_dim(dim, input.rank())?;
     ensure!(index.rank() <= 1, Shape, "the index must be 1-D, not {:?}", index.shape());

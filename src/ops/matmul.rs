@@ -9,7 +9,7 @@ use crate::tensor::Operand;
 
 op! {
     /// PyTorch's `matmul`, with its ranks and broadcasting, plus a `bias` that broadcasts to the product. A quantised
-    /// operand, or a half-precision one beside a float32 one, gives float32.
+    /// operand, or a half-precision one beside a float32 one, gives float32. Two int8 operands with an int32 bias give int32.
     Core Matmul "matmul" (input, other, bias?) -> 1 {}
 }
 
@@ -29,6 +29,12 @@ pub fn is_mixed(a: &Operand, b: &Operand) -> bool {
     readable && dtypes.iter().any(|&dtype| dtype.is_quantized() || (dtype == DType::F32 && dtypes[0] != dtypes[1]))
 }
 
+/// Whether a product of int8 operands is summed in int32.
+pub fn sums_bytes(inputs: &[Operand]) -> bool {
+    let bias = inputs[2].if_present().map(Operand::dtype);
+    [inputs[0].dtype(), inputs[1].dtype()] == [DType::I8; 2] && bias == Some(DType::I32)
+}
+
 impl Rule for Matmul {
     fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
         let (a, b) = (inputs[0].shape(), inputs[1].shape());
@@ -46,6 +52,8 @@ impl Rule for Matmul {
             let bias = inputs[2].if_present().map_or(DType::F32, Operand::dtype);
             ensure!(is_plain_single(bias), DType, "cannot add a {bias} bias to a float32 product; cast it");
             DType::F32
+        } else if sums_bytes(inputs) {
+            DType::I32
         } else {
             require_same_dtype(inputs)?;
             inputs[0].dtype()

@@ -45,7 +45,7 @@ macro_rules! compute_ops {
             optimize::{AdamStep},
             order::{Argsort, SearchSorted, Nonzero},
             pool::{MaxPool, AvgPool, AvgPoolGrad},
-            quantized::{Quantize},
+            quantized::{Quantize, PickBlocks},
             reduce::{Sum, Mean, Prod, Amax, Amin, Argmax, Argmin},
             scan::{Cumsum, Cumprod, Logcumsumexp, RunningIndex, Recurrence},
         }

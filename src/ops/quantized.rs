@@ -1,15 +1,19 @@
 //! What ops may do with quantised tensors: read any view of them, and move whole blocks.
 
 use super::declare::op;
+use super::index::selected_shape;
 use super::{Compute, Emit, Rule, require_float};
 use crate::dtype::DType;
 use crate::dtype::blocks::encoder;
 use crate::error::{Result, ensure};
+use crate::layout::wrap_dim;
 use crate::tensor::Operand;
 
 op! {
     /// Floats as q4_0 or q8_0, in blocks along the last dim.
     Core Quantize "quantize" (input) -> 1 { dtype: DType }
+    /// `indexSelect` along any dim but the last of a quantised tensor, whose blocks it copies as they are.
+    Internal PickBlocks "pickBlocks" (input, index) -> 1 { dim: isize }
 }
 
 impl Rule for Quantize {
@@ -21,10 +25,20 @@ impl Rule for Quantize {
     }
 }
 
+impl Rule for PickBlocks {
+    fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
+        let (input, shape) = (&inputs[0], selected_shape(&inputs[0], &inputs[1], self.dim)?);
+        let is_row = input.dtype().is_quantized() && wrap_dim(self.dim, input.rank())? + 1 < input.rank();
+        ensure!(is_row, Shape, "expected rows of a quantised tensor");
+        require_copyable(input, input.dtype())?;
+        emit(&shape, input.dtype())
+    }
+}
+
 impl Compute {
     /// Whether the op's own rule decides about quantised inputs and results.
     pub(super) fn knows_blocks(&self) -> bool {
-        matches!(self, Self::Cast(_) | Self::Assign(_) | Self::Quantize(_) | Self::IndexSelect(_) | Self::Matmul(_))
+        matches!(self, Self::Cast(_) | Self::Assign(_) | Self::Quantize(_) | Self::IndexSelect(_) | Self::PickBlocks(_) | Self::Matmul(_))
     }
 }
 

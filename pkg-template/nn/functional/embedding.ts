@@ -1,7 +1,7 @@
 // From indices to vectors.
-import { assign, callInPlace } from "../../autograd/call.js";
-import { each, record, wrt } from "../../autograd/derivative.js";
-import { withRecording } from "../../autograd/mode.js";
+import { callInPlace } from "../../autograd/call.js";
+import { type Context, type Derivative, each, record, wrt } from "../../autograd/derivative.js";
+import { mode, withRecording } from "../../autograd/mode.js";
 import { addIntoZeros } from "../../derivatives/movement.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
@@ -11,21 +11,42 @@ import { requireInteger } from "../../ops/dims.js";
 import { norm } from "../../ops/moments.js";
 import { item } from "../../ops/read.js";
 import { amax } from "../../ops/reduce.js";
+import { publicSparse } from "../../ops/sparse/index.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Indices, Int } from "../../types.js";
 import { widened } from "./shared.js";
 
-const EMBEDDING = each<{ paddingIdx: Int | undefined; scaleGradByFreq: boolean }>(
+interface Lookup {
+  paddingIdx: Int | undefined;
+  scaleGradByFreq: boolean;
+}
+
+/** What each lookup adds to its row's gradient. */
+function rowGrads(g: Tensor, context: Context<Lookup>): Tensor {
+  const [{ paddingIdx, scaleGradByFreq }, [count], index] = [context.attributes, context.shape(0), context.b];
+  let rows = widened(g);
+  if (scaleGradByFreq) {
+    const uses = addIntoZeros(P.table.indexAdd, [count], index, ones(index.shape, rows.dtype), [0]);
+    rows = P.div(rows, P.unsqueeze(P.indexSelect(uses, index, 0), 1));
+  }
+  return paddingIdx === undefined ? rows : P.where(P.unsqueeze(P.eq(index, (paddingIdx + count) % count), 1), 0, rows);
+}
+
+const denseGrad = (g: Tensor, context: Context<Lookup>): Tensor =>
+  addIntoZeros(P.table.indexAdd, context.shape(0), context.b, rowGrads(g, context), [0]);
+
+const EMBEDDING: Derivative<Lookup> = {
+  ...each(wrt("b", denseGrad)),
+  addInto: (total, g, context) =>
+    void callInPlace(P.table.indexAdd, [total, context.b, cast(rowGrads(g, context), total.dtype)], [0]),
+};
+
+/** A gradient that is differentiated, batched or checked for anomalies has to be dense. */
+const SPARSE_EMBEDDING = each<Lookup>(
   wrt("b", (g, context) => {
-    const [{ paddingIdx, scaleGradByFreq }, shape, index] = [context.attributes, context.shape(0), context.b];
-    let rows = widened(g);
-    if (scaleGradByFreq) {
-      const uses = addIntoZeros(P.table.indexAdd, [shape[0]], index, ones(index.shape, rows.dtype), [0]);
-      rows = P.div(rows, P.unsqueeze(P.indexSelect(uses, index, 0), 1));
-    }
-    const grad = addIntoZeros(P.table.indexAdd, shape, index, rows, [0]);
-    if (paddingIdx !== undefined) assign(P.select(grad, 0, paddingIdx), 0);
-    return grad;
+    if (mode.recording || mode.batching !== null || mode.watcher !== null) return denseGrad(g, context);
+    const indices = P.unsqueeze(P.cast(context.b, "int64"), 0);
+    return publicSparse(indices, P.cast(rowGrads(g, context), g.dtype), context.shape(0));
   }),
 );
 
@@ -42,7 +63,8 @@ function renormalize(weight: Tensor, index: Tensor, maxNorm: number, normType: n
  * The rows of a `[count, size]` weight at `input`, as `[...input.shape, size]`.
  *
  * Row `paddingIdx` gets no gradient. `maxNorm` first scales the rows that are used down to that norm, in `weight`
- * itself. `scaleGradByFreq` divides each row's gradient by the number of its uses. Gradients are never `sparse`.
+ * itself. `scaleGradByFreq` divides each row's gradient by the number of its uses. With `sparse`, a weight that is a leaf gets
+ * a sparse gradient, which has only the rows that were used.
  *
  * @op nn.functional
  */
@@ -56,7 +78,6 @@ export function embedding(
   sparse = false,
 ): Tensor {
   if (weight.ndim !== 2) throw new ShapeError(`the weight must be [count, size], not ${showShape(weight.shape)}`);
-  if (sparse) throw new ValueError("sparse gradients are not supported");
   const [rows, size] = weight.shape;
   if (paddingIdx !== undefined && (paddingIdx < -rows || paddingIdx >= rows)) {
     throw new IndexError(`paddingIdx ${paddingIdx} is out of range for ${rows} rows`);
@@ -66,7 +87,8 @@ export function embedding(
     if (maxNorm !== undefined) renormalize(weight, index, maxNorm, normType);
     return P.indexSelect(weight, index, 0);
   });
-  record("embedding", EMBEDDING, [weight, index], { paddingIdx, scaleGradByFreq }, result);
+  const derivative = sparse && weight.isLeaf ? SPARSE_EMBEDDING : EMBEDDING;
+  record("embedding", derivative, [weight, index], { paddingIdx, scaleGradByFreq }, result);
   return input.ndim === 1 ? result : P.view(result, [...input.shape, size]);
 }
 

@@ -4,7 +4,9 @@ import { withRecording } from "../../autograd/mode.js";
 import { ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
-import { commonShape, isInexact, promoteAll, wrapDim } from "../../ops/dims.js";
+import { commonShape, isInexact, product, promoteAll, wrapDim } from "../../ops/dims.js";
+import { dotAlong } from "../../ops/einsum.js";
+import { gapNorms } from "../../ops/gaps.js";
 import { norm } from "../../ops/moments.js";
 import { sum } from "../../ops/reduce.js";
 import { isComplexTensor, realOf } from "../../tensor/complex.js";
@@ -25,6 +27,10 @@ export function normalize(input: Tensor, p = 2, dim: Dims = 1, eps = 1e-12): Ten
   const x = isComplexTensor(input) ? input : widened(input);
   return cast(P.div(x, P.clamp(norm(x, p, dim, true), eps, Infinity)), input.dtype);
 }
+
+/** Whether broadcasting makes more elements than either tensor has. */
+const isAllPairs = (a: Tensor, b: Tensor): boolean =>
+  product(commonShape([a.shape, b.shape])) > Math.max(a.numel, b.numel);
 
 /** As in PyTorch, the floor on the length changes the value and leaves the length's gradient alone. */
 function direction(x: Tensor, dim: Int, eps: number): Tensor {
@@ -47,7 +53,7 @@ export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-
     const own = shape.map((size, at) => (at === along ? size : (x.shape.at(at - shape.length) ?? 1)));
     return direction(P.expand(widened(cast(x, dtype)), own), dim, eps);
   });
-  return cast(sum(P.mul(a, b), dim), dtype);
+  return cast(isAllPairs(a, b) ? dotAlong(a, b, along) : sum(P.mul(a, b), dim), dtype);
 }
 
 /**
@@ -57,6 +63,10 @@ export function cosineSimilarity(x1: Tensor, x2: Tensor, dim: Int = 1, eps = 1e-
  */
 export function pairwiseDistance(x1: Tensor, x2: Tensor, p = 2, eps = 1e-6, keepdim = false): Tensor {
   const dtype = commonFloat(x1, x2);
+  if (realOf(dtype) === dtype && isAllPairs(x1, x2)) {
+    const norms = gapNorms(widened(cast(x1, dtype)), widened(cast(x2, dtype)), p, eps);
+    return cast(keepdim ? norms : P.squeeze(norms, [-1]), dtype);
+  }
   return cast(
     norm(P.add(P.sub(realOf(dtype) === dtype ? widened(cast(x1, dtype)) : x1, x2), eps), p, -1, keepdim),
     realOf(dtype),

@@ -1,6 +1,7 @@
 //! Quantised tensors, and products that read a quantised or half-precision weight where it lies.
 
 mod activations;
+mod bytes;
 mod formats;
 mod lanes;
 mod panels;
@@ -9,6 +10,7 @@ mod portable;
 mod product;
 mod rows;
 
+pub use bytes::multiply_bytes;
 pub use product::multiply;
 
 use super::gemm::Matrix;

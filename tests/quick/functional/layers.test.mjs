@@ -279,7 +279,6 @@ test("bad input gets a typed error with its cause", () => {
     [() => F.fold(m.ones([4, 5]), 3, 2), m.ShapeError, /4 columns/],
     [() => F.embedding([3], m.ones([3, 2])), m.IndexError, /3/],
     [() => F.embedding([-1], m.ones([3, 2])), m.IndexError, /-1/],
-    [() => F.embedding([0], m.ones([3, 2]), { sparse: true }), m.ValueError, /sparse/],
     [() => F.oneHot([-1], 3), m.IndexError, /-1/],
     [() => x.scaledDotProductAttention(x, x, x, { isCausal: true }), m.ValueError, /not both/],
   ];

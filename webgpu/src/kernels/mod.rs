@@ -49,7 +49,7 @@ pub fn lower(list: &mut DispatchList, op: &Op, inputs: &[View], results: &[View]
     dispatch! {
         Cast, Assign, StridedSum,
         Arange, Random,
-        Gather, Scatter, IndexSelect, IndexAdd, IndexCopy, WrapIndex,
+        Gather, Scatter, IndexSelect, PickBlocks, IndexAdd, IndexCopy, WrapIndex,
         Matmul, Conv, ConvInputGrad, ConvWeightGrad,
         Attention, AttentionGrad, Rotary,
         Softmax, SoftmaxGrad, LayerNorm, LayerNormGrad, CrossEntropy, CrossEntropyGrad,

@@ -1,8 +1,12 @@
 //! Quantised tensors: kernels expand their elements as they read them, and copies move their blocks as bits.
 
-use crate::View;
+use super::Lower;
+use crate::{DispatchList, View};
 use crate::kernel::{Kernel, wgsl};
 use margay::dtype::DType;
+use margay::error::Result;
+use margay::ops::index::IndexSelect;
+use margay::ops::quantized::PickBlocks;
 
 impl Kernel<'_> {
     /// Lets the library read the blocks in binding `n`. A kernel reads those of one buffer only.
@@ -25,5 +29,11 @@ impl View {
             (*length, *stride) = (*length / size * halves, 1);
         }
         Self { dtype: DType::U16, layout, capacity: self.capacity / size * halves, ..*self }
+    }
+}
+
+impl Lower for PickBlocks {
+    fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
+        IndexSelect { dim: self.dim }.lower(list, &[inputs[0].block_bits(), inputs[1].clone()], &[results[0].block_bits()])
     }
 }

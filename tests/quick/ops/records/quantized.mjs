@@ -4,6 +4,7 @@ import { notDifferentiable, sample } from "../../../support/records.mjs";
 const F = m.nn.functional;
 
 export default {
+  intMm: [],
   quantize: notDifferentiable,
   // A cast to float32, which is too coarse for a numerical gradient; `quantized/products.test.mjs` covers it.
   dequantize: notDifferentiable,
