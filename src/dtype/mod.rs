@@ -111,6 +111,11 @@ dtypes! {
     Q4K "q4_k", 8, blocks(256, 144);
     Q5K "q5_k", 8, blocks(256, 176);
     Q6K "q6_k", 8, blocks(256, 210);
+    Q2K "q2_k", 8, blocks(256, 84);
+    Q3K "q3_k", 8, blocks(256, 110);
+    Iq4Nl "iq4_nl", 8, blocks(32, 18);
+    Iq4Xs "iq4_xs", 8, blocks(256, 136);
+    Mxfp4 "mxfp4", 8, blocks(32, 17);
 }
 
 impl DType {

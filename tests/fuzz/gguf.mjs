@@ -13,6 +13,7 @@ const { answerOf, demand, FILE_ERRORS, judge, loadEveryWay, outcomeOf, REFUSED, 
 // biome-ignore format: a table
 const TYPES = {
   0: "float32", 1: "float16", 2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0", 12: "q4_k", 13: "q5_k", 14: "q6_k",
+  10: "q2_k", 11: "q3_k", 20: "iq4_nl", 23: "iq4_xs", 39: "mxfp4",
   24: "int8", 25: "int16", 26: "int32", 27: "int64", 28: "float64", 30: "bfloat16",
 };
 const [BOOL, STRING, ARRAY] = [7, 8, 9];

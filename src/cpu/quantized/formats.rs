@@ -15,7 +15,7 @@ pub type Factors = [f32; 16];
 pub struct Group {
     pub levels: [v128; 2],
     pub scales: [f32; 2],
-    pub offset: f32,
+    pub offsets: [f32; 2],
 }
 
 pub trait Format {
@@ -26,8 +26,10 @@ pub trait Format {
     const HAS_OFFSET: bool = false;
     /// Whether the levels are signed bytes, and not at most 7 bits.
     const IS_SIGNED: bool = false;
-    /// Whether the two scales of a group may differ.
+    /// Whether the two halves of a group may differ in scale and offset.
     const SPLITS_SCALE: bool = false;
+    /// Whether a product has registers for three lines at once, and not just two.
+    const IS_SIMPLE: bool = false;
 
     fn levels(block: &[u8], at: usize) -> [v128; 2];
 
@@ -46,7 +48,8 @@ pub trait Format {
     fn group(block: &[u8], factors: &Factors, at: usize) -> Group {
         let scales = if Self::SPLITS_SCALE { [factors[2 * at], factors[2 * at + 1]] } else { [factors[at]; 2] };
         // Adding −0 changes no number, not even −0.
-        Group { levels: Self::levels(block, at), scales, offset: if Self::HAS_OFFSET { factors[8 + at] } else { -0.0 } }
+        let offset = if Self::HAS_OFFSET { factors[8 + at] } else { -0.0 };
+        Group { levels: Self::levels(block, at), scales, offsets: [offset; 2] }
     }
 }
 
@@ -85,6 +88,7 @@ pub struct Q4_0;
 impl Format for Q4_0 {
     const BYTES: usize = 18;
     const ZERO: u8 = 8;
+    const IS_SIMPLE: bool = true;
 
     #[inline(always)]
     fn levels(block: &[u8], _: usize) -> [v128; 2] {
@@ -137,6 +141,7 @@ pub struct Q8_0;
 impl Format for Q8_0 {
     const BYTES: usize = 34;
     const IS_SIGNED: bool = true;
+    const IS_SIMPLE: bool = true;
 
     #[inline(always)]
     fn levels(block: &[u8], _: usize) -> [v128; 2] {
@@ -237,6 +242,136 @@ impl Format for Q6K {
     }
 }
 
+/// The 2-bit levels of a group, of which each 32 bytes hold four groups.
+#[inline(always)]
+fn two_bits(bytes: &[u8], at: usize) -> [v128; 2] {
+    fields(&bytes[at / 4 % 2 * 32..], at % 4 * 2, 3)
+}
+
+/// A byte for each 16 elements, with a multiple for their scale in the low nibble and one for their negated offset in
+/// the high one. Then come 2-bit levels, and the two units.
+pub struct Q2K;
+
+impl Format for Q2K {
+    const BYTES: usize = 84;
+    const GROUPS: usize = 8;
+    const HAS_OFFSET: bool = true;
+    const SPLITS_SCALE: bool = true;
+
+    #[inline(always)]
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        two_bits(&block[16..], at)
+    }
+
+    /// Only the units, as there is no room for 16 scales and 16 offsets.
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        let mut factors = [0.0; 16];
+        (factors[0], factors[1]) = (widen(half(block, 80)), -widen(half(block, 82)));
+        factors
+    }
+
+    #[inline(always)]
+    fn group(block: &[u8], units: &Factors, at: usize) -> Group {
+        let bytes = [block[at % 8 * 2], block[at % 8 * 2 + 1]];
+        let scales = from_fn(|half| units[0] * f32::from(bytes[half] & 15));
+        Group {
+            levels: Self::levels(block, at),
+            scales,
+            offsets: from_fn(|half| units[1] * f32::from(bytes[half] >> 4)),
+        }
+    }
+}
+
+/// 32 bytes of third bits, 64 of the low two, 12 with a 6-bit multiple for each 16 elements, and the scales' unit.
+pub struct Q3K;
+
+impl Format for Q3K {
+    const BYTES: usize = 110;
+    const GROUPS: usize = 8;
+    const ZERO: u8 = 4;
+    const SPLITS_SCALE: bool = true;
+
+    #[inline(always)]
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        let (low, high) = (two_bits(&block[32..], at), fields(block, at, 1));
+        from_fn(|half| v128_or(low[half], i16x8_shl(high[half], 2)))
+    }
+
+    /// The multiples count from −32. Eight bytes hold their low nibbles, and four their top two bits.
+    #[inline(always)]
+    fn factors(block: &[u8], widen: impl Fn(u16) -> f32) -> Factors {
+        let words = load(&block[92..]);
+        let low = i32x4_shuffle::<1, 2, 5, 6>(field(words, 0, 15), field(words, 4, 15));
+        let pair = |shift| i32x4_shuffle::<3, 7, 3, 7>(field(words, shift, 3), field(words, shift + 2, 3));
+        let bytes = with_high_bits(low, i32x4_shuffle::<0, 1, 4, 5>(pair(0), pair(4)));
+        multiples(i8x16_sub(bytes, u8x16_splat(32)), [widen(half(block, 108)); 2])
+    }
+}
+
+/// [`nibbles`] that are places in a table of levels.
+#[inline(always)]
+fn looked_up(table: [i8; 16], bytes: &[u8]) -> [v128; 2] {
+    let (table, places) = (load(&table.map(i8::cast_unsigned)), nibbles(bytes));
+    from_fn(|half| i8x16_swizzle(table, places[half]))
+}
+
+/// A scale, and nibbles that choose among 16 uneven levels.
+pub struct Iq4Nl;
+
+impl Format for Iq4Nl {
+    const BYTES: usize = 18;
+    const IS_SIGNED: bool = true;
+
+    #[inline(always)]
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        looked_up([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], &block[2..])
+    }
+}
+
+/// The scales' unit, a 6-bit multiple for each group, and the nibbles of iq4_nl.
+pub struct Iq4Xs;
+
+impl Format for Iq4Xs {
+    const BYTES: usize = 136;
+    const GROUPS: usize = 8;
+    const IS_SIGNED: bool = true;
+
+    #[inline(always)]
+    fn levels(block: &[u8], at: usize) -> [v128; 2] {
+        Iq4Nl::levels(&block[6 + at % 8 * 16..], 0)
+    }
+
+    /// The multiples count from −32. Two bytes hold their top two bits, and four their low nibbles.
+    #[inline(always)]
+    fn group(block: &[u8], unit: &Factors, at: usize) -> Group {
+        let (low, high) = (block[4 + at / 2 % 4] >> (at % 2 * 4) & 15, half(block, 2) >> (at % 8 * 2) & 3);
+        let scale = unit[0] * (f32::from(u16::from(low) | high << 4) - 32.0);
+        Group { levels: Self::levels(block, at), scales: [scale; 2], offsets: [-0.0; 2] }
+    }
+}
+
+/// A power of two, and nibbles that are 4-bit floats. The levels are twice those floats, which makes them whole.
+pub struct Mxfp4;
+
+impl Format for Mxfp4 {
+    const BYTES: usize = 17;
+    const IS_SIGNED: bool = true;
+
+    #[inline(always)]
+    fn levels(block: &[u8], _: usize) -> [v128; 2] {
+        looked_up([0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12], &block[1..])
+    }
+
+    /// The scale is `2 ** (byte - 128)`, which is subnormal for the first two bytes.
+    #[inline(always)]
+    fn factors(block: &[u8], _: impl Fn(u16) -> f32) -> Factors {
+        let (exponent, mut factors) = (u32::from(block[0]), [0.0; 16]);
+        factors[0] = f32::from_bits(if exponent < 2 { 1 << (21 + exponent) } else { (exponent - 1) << 23 });
+        factors
+    }
+}
+
 /// A function that is generic over a [`Format`], for the one that a quantised dtype has.
 macro_rules! for_format {
     ($dtype:expr, $function:ident) => {{
@@ -249,6 +384,11 @@ macro_rules! for_format {
             DType::Q8_0 => $function::<Q8_0>,
             DType::Q4K => $function::<Q4K>,
             DType::Q5K => $function::<Q5K>,
+            DType::Q2K => $function::<Q2K>,
+            DType::Q3K => $function::<Q3K>,
+            DType::Iq4Nl => $function::<Iq4Nl>,
+            DType::Iq4Xs => $function::<Iq4Xs>,
+            DType::Mxfp4 => $function::<Mxfp4>,
             _ => $function::<Q6K>,
         }
     }};
@@ -274,10 +414,10 @@ fn group_at<F: Format>(bytes: &[u8], at: usize) -> Group {
 pub fn expand(dtype: DType, bytes: &[u8], first: usize, values: &mut [f32]) {
     let read = for_format!(dtype, group_at);
     for (at, values) in values.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
-        let Group { levels, scales, offset } = read(bytes, first + at);
+        let Group { levels, scales, offsets } = read(bytes, first + at);
         for (half, values) in values.chunks_exact_mut(16).enumerate() {
             for (values, levels) in values.chunks_exact_mut(4).zip(widen(levels[half])) {
-                (F32x4(levels) * F32x4::splat(scales[half]) + F32x4::splat(offset)).store(values);
+                (F32x4(levels) * F32x4::splat(scales[half]) + F32x4::splat(offsets[half])).store(values);
             }
         }
     }

@@ -67,7 +67,7 @@ fn unpack<F: Format>(panel: &mut [Unpacked], weight: &Matrix<u8>, first: usize, 
                 (unpacked.levels[lane][side], unpacked.levels[4 + lane][side]) = (group.levels[0], group.levels[1]);
                 unpacked.scales[side][lane] = group.scales[0];
                 if F::HAS_OFFSET {
-                    unpacked.offsets[side][lane] = group.offset + group.scales[0] * f32::from(MIDDLE);
+                    unpacked.offsets[side][lane] = group.offsets[0] + group.scales[0] * f32::from(MIDDLE);
                 }
             }
         }

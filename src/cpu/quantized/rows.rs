@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::slice::from_raw_parts;
 
 use super::activations::{Rounded, round};
-use super::formats::{Format, Group, Q4_0, for_format, widened_halves};
+use super::formats::{Format, Group, for_format, widened_halves};
 use super::lanes::*;
 use super::product::Product;
 use crate::cpu::gemm::Matrix;
@@ -28,7 +28,8 @@ struct Step {
     multiple: v128,
     /// What the integer sums start from, to make up for the weight's zero or for `extra`'s signs.
     start: v128,
-    /// The signs for signed weights; each half's start for split scales; or, for offsets, the group's sum as floats.
+    /// The signs for signed weights; each half's start for split scales; or, for offsets, the sum of the group or of
+    /// each half as floats.
     extra: [v128; 2],
 }
 
@@ -40,7 +41,8 @@ fn step<F: Format>(group: Rounded) -> Step {
     let starts = from_fn(|half| i16x8_mul(pairs[half], i16x8_splat(-i16::from(F::ZERO))));
     let mut step = Step { levels: group.levels, multiple, start: i16x8_add(starts[0], starts[1]), extra: starts };
     if F::HAS_OFFSET {
-        step.extra[0] = f32x4_convert_i32x4(i32x4_dot_i16x8(i16x8_add(pairs[0], pairs[1]), multiple));
+        let sum = |pairs| f32x4_convert_i32x4(i32x4_dot_i16x8(pairs, multiple));
+        step.extra = if F::SPLITS_SCALE { pairs.map(sum) } else { [sum(i16x8_add(pairs[0], pairs[1])); 2] };
     }
     if F::IS_SIGNED {
         // One side of the dot product has 7 bits, so the activations hand their signs to the weight. Flipping a
@@ -63,13 +65,18 @@ fn add_group<F: Format>(sum: v128, group: Group, step: &Step) -> v128 {
         return add(sum, i32x4_add(i32x4_add(dot(0), step.start), dot(1)), 0);
     }
     let dot = |half: usize| dot_i8_i7(step.levels[half], group.levels[half]);
+    let add_offset = |sum, half: usize| mul_add_f32(step.extra[half], f32x4_splat(group.offsets[half]), sum);
+    if F::SPLITS_SCALE && F::HAS_OFFSET {
+        let add_half = |sum, half: usize| add_offset(add(sum, widened(dot(half)), half), half);
+        return add_half(add_half(sum, 0), 1);
+    }
     if F::SPLITS_SCALE {
         let whole = |half: usize| widened(i16x8_add(dot(half), step.extra[half]));
         return add(add(sum, whole(0), 0), whole(1), 1);
     }
     let pairs = i16x8_add(dot(0), dot(1));
     if F::HAS_OFFSET {
-        return mul_add_f32(step.extra[0], f32x4_splat(group.offset), add(sum, widened(pairs), 0));
+        return add_offset(add(sum, widened(pairs), 0), 0);
     }
     add(sum, widened(i16x8_add(pairs, step.start)), 0)
 }
@@ -138,10 +145,9 @@ fn add_streams<F: Format, const N: usize>(
     });
 }
 
-/// Only the simplest formats leave registers for three lines.
 #[inline(never)]
 fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, steps: &[Step], unit: f32) {
-    if F::BYTES == Q4_0::BYTES || F::IS_SIGNED {
+    if F::IS_SIMPLE {
         add_streams::<F, 3>(sums, weight, first, steps, unit);
     } else {
         add_streams::<F, 2>(sums, weight, first, steps, unit);

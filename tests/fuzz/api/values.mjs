@@ -14,7 +14,21 @@ export class Made {
   }
 }
 
-export const BLOCKS = { q4_0: 32, q4_1: 32, q5_0: 32, q5_1: 32, q8_0: 32, q4_k: 256, q5_k: 256, q6_k: 256 };
+export const BLOCKS = {
+  q4_0: 32,
+  q4_1: 32,
+  q5_0: 32,
+  q5_1: 32,
+  q8_0: 32,
+  q4_k: 256,
+  q5_k: 256,
+  q6_k: 256,
+  q2_k: 256,
+  q3_k: 256,
+  iq4_nl: 32,
+  iq4_xs: 256,
+  mxfp4: 32,
+};
 export const countOf = (shape) => shape.reduce((count, size) => count * size, 1);
 
 const EDGES = [0, -0, 1, -1, NaN, Infinity, -Infinity, 1e-40, 3e38, -3e38, 2 ** 31, -(2 ** 31), 2 ** 63, 0.5, 255];

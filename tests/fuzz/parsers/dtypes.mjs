@@ -13,10 +13,12 @@ export const DTYPES = new Map([
   ...sized("float32", 32),
   ...sized("float64 complex64", 64),
   ...sized("complex128", 128),
-  ...Object.entries({ q4_0: 18, q4_1: 20, q5_0: 22, q5_1: 24, q8_0: 34 }).flatMap(([name, n]) =>
+  ...Object.entries({ q4_0: 18, q4_1: 20, q5_0: 22, q5_1: 24, q8_0: 34, iq4_nl: 18, mxfp4: 17 }).flatMap(([name, n]) =>
     sized(name, 8 * n, 32),
   ),
-  ...Object.entries({ q4_k: 144, q5_k: 176, q6_k: 210 }).flatMap(([name, n]) => sized(name, 8 * n, 256)),
+  ...Object.entries({ q2_k: 84, q3_k: 110, q4_k: 144, q5_k: 176, q6_k: 210, iq4_xs: 136 }).flatMap(([name, n]) =>
+    sized(name, 8 * n, 256),
+  ),
 ]);
 
 /** The bytes of a tensor. It refuses one that margay cannot have. */

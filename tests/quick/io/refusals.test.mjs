@@ -152,7 +152,7 @@ test("a dtype that margay lacks is listed, refused by name, and can be left out"
     [npy("'<U5'", "(1,)", zeros(20)), "string (<U5)"],
     [npy("'<M8[ns]'", "(1,)", zeros(8)), "time (<M8[ns])"],
     [npy("[('a', '<f4', (2,)), ('b', '<i4')]", "(1,)", zeros(12)), "record (V)"],
-    [ggufTensors(["x", [32], 20, 0]), "iq4_nl"],
+    [ggufTensors(["x", [256], 16, 0]), "iq2_xxs"],
     [npy("[(u'a', u'<f4', (2L,))]", "(1L,)", zeros(8)), "record (V)"],
     [npy("'<\\i4'", "(1,)", zeros(4)), "other (<#4)"],
     [npyFile(Buffer.from("{'descr': 'é', 'fortran_order': False, 'shape': ()}", "latin1"), zeros(1)), "other (#)"],

@@ -21,6 +21,7 @@ def digest(array):
 
 
 SCALES = {"q4_0": [0], "q4_1": [0, 2], "q5_0": [0], "q5_1": [0, 2], "q8_0": [0], "q4_k": [0, 2], "q5_k": [0, 2], "q6_k": [208]}
+SCALES |= {"q2_k": [80, 82], "q3_k": [108], "iq4_nl": [0], "iq4_xs": [0], "mxfp4": []}
 read, written = {}, {}
 for name, places in SCALES.items():
     kind = gguf.GGMLQuantizationType[name.upper()]
@@ -28,6 +29,8 @@ for name, places in SCALES.items():
     blocks = random_bytes(8192 // size * length, 1).reshape(-1, length)
     for place in places:
         blocks[:, place + 1] &= 0xA7
+    if name == "mxfp4":
+        blocks[:, 0] = 112 + blocks[:, 0] % 8
     read[name] = digest(gguf.quants.dequantize(blocks, kind))
 
 steps = random_bytes(8192, 2).astype(np.float32) - 128

@@ -122,6 +122,7 @@ test("the largest levels against the largest activations overflow nothing", () =
     for (const byte of [0x00, 0x7f, 0x80, 0xff]) {
       const block = new Uint8Array(length).fill(byte);
       for (const at of scales) block.set([0x00, 0x3c], at);
+      if (dtype === "mxfp4") block[0] = 128;
       const weight = m.frombuffer(block, dtype).view(1, size);
       for (const rows of [1, 4])
         for (const x of [1, -1]) assertProduct(F.linear, [m.ones([rows, size]).mul(x), weight]);

@@ -16,13 +16,16 @@ fn evaluate(name: &str, inputs: &[&Tensor], attributes: &[f64]) -> Tensor {
 fn weight(random: &mut Random, shape: &[usize], dtype: DType) -> Tensor {
     let mut weight = Tensor::empty(shape, dtype).unwrap();
     weight.storage_mut::<u16>().fill_with(|| random.below(1 << 16) as u16 & 0xb7ff);
+    if dtype == Mxfp4 {
+        weight.storage_mut::<u8>().iter_mut().step_by(17).for_each(|exponent| *exponent = 120 + *exponent % 8);
+    }
     weight
 }
 
 #[test]
 fn a_narrow_weight_multiplies_as_its_elements_do() {
     let mut random = Random(11);
-    for dtype in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4K, Q5K, Q6K, F16, BF16] {
+    for dtype in [Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4K, Q5K, Q6K, Q2K, Q3K, Iq4Nl, Iq4Xs, Mxfp4, F16, BF16] {
         for rows in [1, 3, 6, 33] {
             let (depth, columns) = (256, random.pick(&[1, 5, 9, 19]));
             let weight = weight(&mut random, &[columns, depth], dtype);
