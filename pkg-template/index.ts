@@ -1,6 +1,7 @@
 // `margay`
 import "./setup.js";
 
+export { autocast, isAutocastEnabled } from "./amp/autocast.js";
 export { Generator, getRngState, setRngState } from "./api/generator.js";
 export { fromHandle } from "./api/share.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
@@ -24,6 +25,7 @@ export * as sparse from "./generated/namespaces/sparse.js";
 export * from "./graph/index.js";
 export { type Info, info, setNumThreads, version } from "./info.js";
 export * from "./io/index.js";
+export * as amp from "./namespaces/amp.js";
 export * as autograd from "./namespaces/autograd.js";
 export * as linalg from "./namespaces/linalg.js";
 export * as special from "./namespaces/special.js";

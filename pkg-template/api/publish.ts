@@ -144,9 +144,14 @@ export class Op {
         placement.device = checkDevice(
           (this.extra === "creation" ? options?.device : undefined) ?? deviceAmong(values) ?? outer,
         );
-      const { watcher } = mode;
+      const { caster, watcher } = mode;
       const body = (tensorHooks.overloaded?.(this.name, this.body, values) ?? this.body) as Callable;
-      const value = watcher === null ? body.apply(undefined, values) : watcher(this.name, body, values);
+      const value =
+        caster !== null && options?.out == null
+          ? caster.run(this.name, body, values)
+          : watcher === null
+            ? body.apply(undefined, values)
+            : watcher(this.name, body, values);
       result = options === undefined ? value : this.finish(value, options);
       return result;
     } catch (error) {

@@ -6,6 +6,14 @@ import type { Node, Stored } from "./node.js";
 /** @internal Runs a public op's body in its place. */
 export type Watcher = (op: string, body: (...values: unknown[]) => unknown, values: unknown[]) => unknown;
 
+/** @internal Casts the arguments of ops under `autocast`. */
+export interface Caster {
+  /** Runs a public op, with the casts that the op's name calls for. */
+  run: Watcher;
+  /** A float tensor in the lower precision; anything else as it is. */
+  lower<T>(value: T): T;
+}
+
 /** @internal Follows what a custom function's `forward` or `backward` does outside the graph. */
 export interface Observer {
   /** A differentiable op made or wrote `result`, and was not recorded. */
@@ -20,6 +28,8 @@ export const mode = {
   recording: true,
   /** Checks each op's results while anomalies are being detected. */
   watcher: null as Watcher | null,
+  /** Set inside `autocast`. */
+  caster: null as Caster | null,
   /** Stands in for what nodes save, inside a checkpoint. */
   saver: null as ((tensor: Tensor) => Stored) | null,
   /** Set while a custom function's own code runs. */
@@ -27,6 +37,9 @@ export const mode = {
   /** Set while tensors may be batched by `vmap`. It sees each tensor that becomes the result of a node. */
   batching: null as ((tensor: Tensor, node: Node) => void) | null,
 };
+
+/** @internal Under `autocast`, an operand of a product that a layer computes without going through a public op. */
+export const lowered = <T>(value: T): T => (mode.caster === null ? value : mode.caster.lower(value));
 
 /** @internal */
 export function withRecording<T>(recording: boolean, body: () => T): T {

@@ -66,6 +66,7 @@ class Region {
   private readonly body: (...args: unknown[]) => unknown;
   /** Where the first run found the random streams that it drew from. */
   readonly streams: Places = new Map();
+  private readonly caster = mode.caster;
   readonly log = new RunLog();
   /** The arguments that are tensors, and the others. */
   private readonly tensors: (Stored | undefined)[];
@@ -108,9 +109,12 @@ class Region {
       return saved;
     };
     const now = moveStreams(this.streams);
+    const { caster } = mode;
+    mode.caster = this.caster;
     try {
       this.log.second(() => unscoped(() => withRecording(true, () => withSaver(saver, () => this.body(...args)))));
     } finally {
+      mode.caster = caster;
       moveStreams(now);
       for (const saved of again) saved.release();
     }

@@ -9,9 +9,9 @@ import { MAX_NAME_BYTES, MAX_TENSORS, requireReadable } from "./limits.js";
 import { localPath } from "./load.js";
 import { NOTES_KEY, splitState } from "./notes.js";
 import type { SaveOptions } from "./types.js";
-import { utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writers.js";
+import { type Named, utf8, type Write, writeNpy, writeNpz, writeSafetensors } from "./writers.js";
 
-const INDEX_ENDING = /(\.safetensors)?\.index\.json$/i;
+export const INDEX_ENDING = /(\.safetensors)?\.index\.json$/i;
 
 /** Endings by which other programs would take a file for a pickle, a model, an archive, a table, a picture or text. */
 const FOREIGN_ENDINGS = `pt pth pt2 ptl pte torchscript ckpt pkl pickle joblib pdparams
@@ -68,8 +68,17 @@ function formatOf(path: string, options: SaveOptions): string {
   return format;
 }
 
-/** Runs a writer twice, first to count, so that the file is held once. */
-function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
+/** A state that has been checked and taken apart. Its writers take its tensors, or copies of them. */
+export interface Prepared {
+  readonly tensors: Named;
+  write(tensors: Named, write: Write): void;
+  /** Writes the file at its path, or the shards beside that. */
+  writeFiles(tensors: Named): void;
+}
+
+/** Runs the writer twice, first to count, so that the file is held once. */
+export function gather(prepared: Prepared, tensors: Named): Uint8Array<ArrayBuffer> {
+  const produce = (write: Write): void => prepared.write(tensors, write);
   let size = 0;
   const count = (length: number): void => {
     size += length;
@@ -89,8 +98,9 @@ function gather(produce: (write: Write) => void): Uint8Array<ArrayBuffer> {
   return file;
 }
 
-function saveTo(value: unknown, path: string | undefined, options: SaveOptions): Uint8Array<ArrayBuffer> | undefined {
-  const format = formatOf(path ?? "", options);
+/** `path` is empty for bytes. */
+export function prepare(value: unknown, path: string, options: SaveOptions): Prepared {
+  const format = formatOf(path, options);
   const [byName, state, ties] = splitState(value);
   const tensors = [...byName].filter(([name]) => format !== "safetensors" || !ties.has(name));
   const { metadata = {} } = options;
@@ -104,21 +114,27 @@ function saveTo(value: unknown, path: string | undefined, options: SaveOptions):
   if (format === "npy" && tensors.length !== 1) {
     throw new ValueError(`npy holds one tensor, not ${tensors.length}; npz and safetensors hold several`);
   }
-  const produce = (write: Write): void => {
-    if (format === "npy") writeNpy(...tensors[0], write);
-    else if (format === "npz") writeNpz(tensors, options.compress === true, write);
-    else writeSafetensors(tensors, metadata, { state, ties }, write);
+  const write = (tensors: Named, out: Write): void => {
+    if (format === "npy") writeNpy(...tensors[0], out);
+    else if (format === "npz") writeNpz(tensors, options.compress === true, out);
+    else writeSafetensors(tensors, metadata, { state, ties }, out);
   };
-  if (path === undefined) return gather(produce);
-  if (INDEX_ENDING.test(path)) {
-    const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
-    writeShards(path, stem, tensors, state, options, (shard, write) =>
-      writeSafetensors(shard, metadata, { ties }, write),
-    );
-  } else {
-    writeAtomically(path, produce);
-  }
-  return undefined;
+  const writeFiles = (tensors: Named): void => {
+    if (INDEX_ENDING.test(path)) {
+      const stem = path.replace(/^.*[\\/]/s, "").replace(INDEX_ENDING, "");
+      writeShards(path, stem, tensors, state, options, (shard, out) =>
+        writeSafetensors(shard, metadata, { ties }, out),
+      );
+    } else {
+      writeAtomically(path, (out) => write(tensors, out));
+    }
+  };
+  return { tensors, write, writeFiles };
+}
+
+export function checkedPath(to: string | URL): string {
+  if (to === "") throw new ValueError("the path is empty");
+  return localPath(to);
 }
 
 /**
@@ -135,14 +151,13 @@ export function save(state: object, path: string | URL, options?: SaveOptions): 
 export function save(state: object, options?: SaveOptions): Uint8Array<ArrayBuffer>;
 export function save(state: object, to?: string | URL | SaveOptions, options?: SaveOptions): unknown {
   try {
-    if (typeof to === "string" || isUrl(to)) {
-      if (to === "") throw new ValueError("the path is empty");
-      return scoped(() => saveTo(state, localPath(to), options ?? {}));
-    }
-    if (options !== undefined || (to !== undefined && !isPlainObject(to))) {
+    const isPath = typeof to === "string" || isUrl(to);
+    if (!isPath && (options !== undefined || (to !== undefined && !isPlainObject(to))))
       throw new ValueError(`expected a path, not ${showValue(to)}`);
-    }
-    return scoped(() => saveTo(state, undefined, to ?? {}));
+    return scoped(() => {
+      const file = isPath ? prepare(state, checkedPath(to), options ?? {}) : prepare(state, "", to ?? {});
+      return isPath ? file.writeFiles(file.tensors) : gather(file, file.tensors);
+    });
   } catch (error) {
     throw blame(error, "save");
   }

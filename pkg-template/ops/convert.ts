@@ -3,10 +3,14 @@
 import { assign } from "../autograd/call.js";
 import { joint, record } from "../autograd/derivative.js";
 import { detachedAlias } from "../autograd/graph.js";
-import { ShapeError, showShape } from "../errors.js";
+import { blame, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { track } from "../runtime/scope.js";
-import { copyTo } from "../tensor/input.js";
+import { undeferred } from "../runtime/deferral.js";
+import { onDevice } from "../runtime/placement.js";
+import { keep, track } from "../runtime/scope.js";
+import { pendingReads } from "../runtime/synchronous.js";
+import { copyTo, uninitialised } from "../tensor/input.js";
+import { copyElementsLater } from "../tensor/output.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Device, DType, Operand } from "../types.js";
 
@@ -74,6 +78,31 @@ export function move(input: Tensor, device: Device): Tensor {
  */
 export function cpu(input: Tensor): Tensor {
   return to(input, "cpu");
+}
+
+/**
+ * As `cpu`, without blocking until the GPU is done, so it works in Node too. Later writes do not reach the copy.
+ *
+ * @op method
+ */
+export function cpuAsync(input: Tensor): Promise<Tensor> {
+  const read = copyToCpu(input, "cpuAsync");
+  pendingReads.add(read);
+  return read;
+}
+
+/** `op` is the name that its errors get. */
+export async function copyToCpu(input: Tensor, op: string): Promise<Tensor> {
+  if (storageOf(input).device === "cpu") return keep(input);
+  const elements = copyElementsLater(input);
+  // The copy joins the graph now, under the modes of the call, and gets its elements later.
+  const copy = keep(undeferred(() => onDevice("cpu", () => uninitialised(input.shape, input.dtype))));
+  record("to", MOVE, [input], "webgpu", copy);
+  const { buffer, byteOffset, byteLength } = await elements.catch((error) => Promise.reject(blame(error, op)));
+  storageOf(copy)
+    .view()
+    .set(new Uint8Array(buffer, byteOffset, byteLength));
+  return copy;
 }
 
 /**

@@ -1,4 +1,5 @@
 // Matrix products.
+import { lowered } from "../autograd/mode.js";
 import { conj } from "../complex/ops.js";
 import { DTypeError, ShapeError, showShape } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -79,7 +80,7 @@ export function linear(input: Tensor, weight: Tensor, bias?: Tensor): Tensor {
       `cannot apply a weight ${showShape(weight.shape)}, which is [out, in], to ${showShape(input.shape)}`,
     );
   }
-  return P.matmul(input, P.transpose(weight, 0, -1), bias);
+  return P.matmul(lowered(input), P.transpose(lowered(weight), 0, -1), lowered(bias));
 }
 
 /**

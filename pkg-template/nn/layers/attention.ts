@@ -1,4 +1,5 @@
 import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
+import { lowered } from "../../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import * as P from "../../generated/primitives.js";
@@ -166,7 +167,7 @@ export class MultiheadAttention extends Module {
       if (at > 0 && this.extraKeys > 0) {
         const extras = [at === 1 ? this.biasK : this.biasV, this.addZeroAttn ? zeros([], tensor.dtype) : undefined];
         steps = cat(
-          [steps, ...extras.flatMap((extra) => (extra ? P.expand(extra, [batch, 1, this.embedDim]) : []))],
+          [steps, ...extras.flatMap((extra) => (extra ? P.expand(lowered(extra), [batch, 1, this.embedDim]) : []))],
           1,
         );
       }

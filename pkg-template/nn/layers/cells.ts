@@ -1,6 +1,7 @@
 // One step of a recurrent network. The gates of a cell share one weight, in PyTorch's order.
 
 import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
+import { lowered } from "../../autograd/mode.js";
 import { ShapeError, showShape, showValue, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { zeros } from "../../ops/create.js";
@@ -41,7 +42,7 @@ export function requireInput(input: Tensor, rank: number, features: number): voi
 
 /** @internal The state that was given, checked against its shapes, or zeros. */
 export function initialState(given: unknown, shapes: readonly (readonly number[])[], input: Tensor): Tensor[] {
-  if (given == null) return shapes.map((shape) => zeros(shape, input.dtype));
+  if (given == null) return shapes.map((shape) => lowered(zeros(shape, input.dtype)));
   const parts = Array.isArray(given) ? given : [given];
   if (parts.length !== shapes.length || !parts.every((part) => part instanceof Tensor)) {
     throw new ValueError(`the state must be ${shapes.length === 1 ? "a tensor" : "two tensors, [hidden, cell]"}`);
@@ -50,7 +51,7 @@ export function initialState(given: unknown, shapes: readonly (readonly number[]
     if (sameShape(shape, shapes[at])) continue;
     throw new ShapeError(`expected a state of shape ${showShape(shapes[at])}, not ${showShape(shape)}`);
   }
-  return parts;
+  return parts.map(lowered);
 }
 
 const SIZES = "inputSize:Int, hiddenSize:Int, bias:boolean=true";

@@ -11,6 +11,8 @@ export default {
   double: [sample([[3]], (x) => x.double().sin())],
   typeAs: [sample([[3]], (x) => x.double().typeAs(x).sin())],
   cpu: [sample([[3]], (x) => x.cpu().sin())],
+  // It gives a promise. `tests/full/webgpu/saving.mjs` checks its gradient.
+  cpuAsync: notDifferentiable,
   sequential: [sample([[3]], (x) => x.sequential([(y) => y.sin(), { forward: (y) => y.mul(x) }]))],
   at: [
     sample([[2, 4, 3]], (x) => x.at(1, "::-2", null, "...")),

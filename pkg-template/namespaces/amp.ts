@@ -1,0 +1,3 @@
+// `margay.amp`
+
+export { autocast } from "../amp/autocast.js";

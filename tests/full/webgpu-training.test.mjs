@@ -1,0 +1,6 @@
+// What training on WebGPU needs beside its kernels.
+import { testInNode } from "../support/dawn.mjs";
+import { testInPage } from "../support/webgpu.mjs";
+
+testInNode("saving from the GPU in Node", "saving");
+testInPage("saving from the GPU in a page", "saving");
