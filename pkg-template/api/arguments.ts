@@ -3,7 +3,7 @@
 
 import { showShape, showValue, ValueError } from "../errors.js";
 import { Tensor } from "../tensor/tensor.js";
-import type { Device, Dims, DType, Generator, Scalar } from "../types.js";
+import type { Device, Dims, DType, Generator, Scalar, TensorLike } from "../types.js";
 import { Op } from "./publish.js";
 
 interface Types {
@@ -14,6 +14,7 @@ interface Types {
   Device: Device;
   Generator: Generator;
   Scalar: Scalar;
+  TensorLike: TensorLike;
   number: number;
   "number[]": readonly number[];
   boolean: boolean;

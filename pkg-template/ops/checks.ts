@@ -126,6 +126,7 @@ const CHECKS: Record<string, Check> = {
     convert: (value, others) => (value instanceof Tensor || isScalar(value) ? value : toTensor(value, others)),
     wanted: "a tensor or a number",
   },
+  TensorLike: when((value) => isTensor(value) || isScalar(value) || isList(value), "a tensor or numbers"),
   Indices: { convert: toIndices, wanted: "a tensor of indices" },
   "Tensor[]": { convert: (value) => toList(value, isTensor), wanted: "an array of tensors" },
   Scalar: when(isScalar, "a number"),

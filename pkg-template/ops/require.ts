@@ -20,9 +20,10 @@ export const CHECK = scripted<[complaint: string]>("check", {
 
 /**
  * Throws a `ValueError` unless every element is set. On the GPU it is thrown by the reads of what is computed from here
- * to the end of the innermost scope, which is that of the calling op.
+ * to the end of the innermost scope, which is that of the calling op. A later scope can depend on the result too.
  */
-export function requireAll(holds: Tensor, complaint: string): void {
+export function requireAll(holds: Tensor, complaint: string): Tensor {
   const checked = execute(CHECK, [all(holds)], [complaint]);
   backend.current?.dependOn(checked);
+  return checked;
 }

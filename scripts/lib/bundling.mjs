@@ -9,6 +9,7 @@ export const ENTRIES = {
   catniff: "catniff/index",
   linalg: "linalg/index",
   distributed: "distributed/index",
+  distributions: "distributions/index",
   media: "media/index",
 };
 /** The entry points that use only those ones' exports. For browsers each is a bundle of its own, and shares no chunk with them. */

@@ -12,7 +12,7 @@ const scaled = (name, ...shapes) =>
 const einsum = (equation, ...shapes) => sample(shapes, (...operands) => m.einsum(equation, operands));
 
 export default {
-  ...each("bitwiseNot bernoulli multinomial", () => notDifferentiable),
+  ...each("bitwiseNot bernoulli multinomial poisson binomial", () => notDifferentiable),
   ...each("deg2rad rad2deg sinc sgn angle real conj nanToNum digamma", method(MATRIX)),
   ...each("clampMin clampMax fmax fmin inner cross", method(MATRIX, [1, 3])),
   ...each("addcmul addcdiv", (name) => [sample([MATRIX, [3], positive([2, 1])], (x, a, b) => x[name](a, b, 0.3))]),
