@@ -5,7 +5,7 @@ import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Bert, bertConfig, bertName } from "./bert.js";
 import { nextTask } from "./files/host.js";
 import { Settings } from "./files/settings.js";
-import { Files, loading, type ModelSource, SOURCE_OPTIONS, type SourceOptions } from "./files/source.js";
+import { type Files, type ModelSource, SOURCE_OPTIONS, type SourceOptions, withFiles } from "./files/source.js";
 import { COUNT, checkOptions, isRecord, SIGNAL, SWITCH, show, TEXT } from "./options.js";
 import { Tokenizer } from "./text/tokenizer.js";
 import { Weights } from "./weights.js";
@@ -159,8 +159,7 @@ async function readRecipe(files: Files, positions: number): Promise<Recipe> {
  */
 export async function embedder(source: ModelSource, options: SourceOptions = {}): Promise<Embedder> {
   checkOptions("embedder", options, SOURCE_OPTIONS);
-  return loading("embedder", async () => {
-    const files = new Files(source, options);
+  return withFiles("embedder", source, options, async (files) => {
     const wrongFormat = (format: string) =>
       new m.FileError(`${files.weights} is ${format}, but an embedder needs safetensors`);
     if (/\.gguf$/i.test(files.weights ?? "")) throw wrongFormat("GGUF");

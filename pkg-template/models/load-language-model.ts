@@ -1,8 +1,14 @@
 // From a source to a `LanguageModel`: a GGUF file holds everything, and other weights come with JSON files.
 import * as m from "../index.js";
 import { Settings } from "./files/settings.js";
-import { Files, loading, type ModelSource, SOURCE_OPTIONS, type SourceOptions } from "./files/source.js";
-import { partsOf } from "./files/weight-files.js";
+import {
+  type Files,
+  type ModelSource,
+  partsOf,
+  SOURCE_OPTIONS,
+  type SourceOptions,
+  withFiles,
+} from "./files/source.js";
 import type { DecoderModule } from "./generation/decoder.js";
 import { GenerationDefaults } from "./generation/defaults.js";
 import { LanguageModel } from "./language-model.js";
@@ -83,8 +89,8 @@ const [HEAD, TABLE] = [/^(lm_head|output)\.weight$/, /(embed_tokens|wte|embeddin
  */
 export async function languageModel(source: ModelSource, options: LanguageModelOptions = {}): Promise<LanguageModel> {
   checkOptions("languageModel", options, { quantize: QUANTIZE, ...SOURCE_OPTIONS });
-  return loading("languageModel", async () => {
-    const [files, Codec, { quantize }] = [new Files(source, options), await codecClass(), options];
+  return withFiles("languageModel", source, options, async (files) => {
+    const [Codec, { quantize }] = [await codecClass(), options];
     const hasJson = files.weights === undefined || /\.(safetensors|json|bin)$/i.test(files.weights);
     let description = hasJson ? await describeFolder(files) : undefined;
     let hasHead = hasJson && (await files.settings("config.json")).values.tie_word_embeddings === false;

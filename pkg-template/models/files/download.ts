@@ -9,29 +9,36 @@ export interface Transfer {
   readonly hub: string;
   readonly token: string | undefined;
   readonly signal: AbortSignal | undefined;
-  /** Whether what the cache has is to be replaced. It goes only once the server has answered with the file. */
-  readonly refresh: boolean | undefined;
+  /** Whether the file stays apart from the cache's, until the caller has seen that it is sound. */
+  readonly isHeld: boolean;
   report(loaded: number, total: number | undefined): void;
   /** Hears which commit the hub would serve, and may give an address to use instead. */
   pin(commit: string): Promise<URL | undefined> | undefined;
 }
 
-/** The server has no such file. `isSure` is false for an HTML page, which some servers give for any path. */
+/**
+ * The server has no such file. It says so with the hub's error `"code"`, with a bare 404 as its `"status"`, or with an
+ * HTML `"page"`, which some servers give for any path.
+ */
 export class Absent extends FileError {
   constructor(
     message: string,
-    readonly isSure: boolean,
+    readonly file: string,
+    readonly sign: "code" | "status" | "page",
   ) {
     super(message);
   }
 }
 
+/** No server answered. */
+export class Unreachable extends FileError {}
+
 /** A failure that another attempt may not meet. */
 class Interrupted extends Error {
   constructor(
     message: string,
-    /** How long the server asks us to wait. */
-    readonly seconds = 0,
+    /** How long the server asks us to wait, if it answered. */
+    readonly seconds?: number,
   ) {
     super(message);
   }
@@ -65,9 +72,17 @@ function refusal(url: URL, { status, header }: Reply, hasToken: boolean): Error 
   const [cause, said] = [CAUSES.get(header("x-error-code") ?? ""), header("x-error-message")];
   const start = `could not download ${showUrl(url)}: the server answered ${status}${said ? ` (${show(said)})` : ""}`;
   // A model that a token cannot see is a 404 too, and must not be remembered as one that lacks the file.
-  if (status === 404 && cause === undefined) return new Absent(`${start}, so there is no such model or file`, true);
+  if (status === 404 && cause === undefined) {
+    return new Absent(
+      `${start}, so there is no such model or file`,
+      showUrl(url),
+      header("x-error-code") ? "code" : "status",
+    );
+  }
   if (status !== 401 && status !== 403) return new FileError(cause === undefined ? start : `${start}: ${cause}`);
-  const remedy = hasToken ? "The token does not give access to it" : "A private or gated model needs HF_TOKEN";
+  const remedy = hasToken
+    ? "The token does not give access to it"
+    : "A private or gated model needs HF_TOKEN, or `hf auth login`";
   return new FileError(`${start}: ${cause ?? "there is no such model, or it is private or gated"}. ${remedy}`);
 }
 
@@ -88,7 +103,6 @@ class Download {
   /** The contents' SHA-256 and size, which the hub tells in its redirect to a large file. */
   private digest: string | undefined;
   private size: number | undefined;
-  private isStale: boolean | undefined;
 
   constructor(
     private readonly url: URL,
@@ -98,8 +112,7 @@ class Download {
 
   async run(): Promise<Stored> {
     try {
-      this.isStale = this.transfer.refresh;
-      this.draft = this.isStale ? undefined : await this.entry.resume();
+      this.draft = this.transfer.isHeld ? undefined : await this.entry.resume();
       for (let failures = 0, best = this.draft?.size ?? 0; ; ) {
         try {
           return await this.attempt();
@@ -107,13 +120,17 @@ class Download {
           this.transfer.signal?.throwIfAborted();
           if (!(error instanceof Interrupted)) throw error;
           if (this.draft?.version !== undefined && this.draft.size > best) [failures, best] = [0, this.draft.size];
-          if (failures === PAUSES.length || error.seconds > LONGEST_WAIT_SECONDS)
-            throw new FileError(`could not download ${showUrl(this.url)}: ${error.message}`);
-          await pause(Math.max(PAUSES[failures++], 1000 * error.seconds), this.transfer.signal);
+          const { message, seconds = 0 } = error;
+          if (failures === PAUSES.length || seconds > LONGEST_WAIT_SECONDS) {
+            throw new (error.seconds === undefined ? Unreachable : FileError)(
+              `could not download ${showUrl(this.url)}: ${message}`,
+            );
+          }
+          await pause(Math.max(PAUSES[failures++], 1000 * seconds), this.transfer.signal);
         }
       }
     } finally {
-      await this.draft?.close(this.draft.version === undefined);
+      await this.draft?.close(this.draft.version === undefined || this.transfer.isHeld);
     }
   }
 
@@ -216,12 +233,10 @@ class Download {
     }
     if (status !== 200) throw refusal(this.url, reply, this.transfer.token !== undefined);
     if (header("content-type")?.startsWith("text/html")) {
-      throw new Absent(`${showUrl(this.url)} gave an HTML page in place of the file`, false);
+      throw new Absent(`${showUrl(this.url)} gave an HTML page in place of the file`, showUrl(this.url), "page");
     }
-    if (this.isStale) await this.entry.clear();
-    this.isStale = false;
     if (tag === undefined || tag !== this.draft?.version) await this.dropDraft();
-    this.draft ??= await this.entry.begin(tag);
+    this.draft ??= await this.entry.begin(tag, this.transfer.isHeld);
     const length = (!isEncoded && Number(header("content-length"))) || undefined;
     return { draft: this.draft, from: 0, total: this.size ?? length };
   }

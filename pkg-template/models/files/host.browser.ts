@@ -7,7 +7,8 @@ import type { Draft } from "./types.js";
 export const variable: typeof Node.variable = () => undefined;
 export const baseUrl: typeof Node.baseUrl = () => globalThis.location?.href;
 export const findLocal: typeof Node.findLocal = () => undefined;
-export const readText: typeof Node.readText = (file) => (file as Blob).text();
+export const homeFolder: typeof Node.homeFolder = () => "";
+export const readBytes: typeof Node.readBytes = (file) => (file as Blob).arrayBuffer();
 export const sizeOf: typeof Node.sizeOf = (file) => (file as Blob).size;
 export const showStatus: typeof Node.showStatus = () => {};
 
@@ -56,11 +57,12 @@ export const cacheEntryFor: typeof Node.cacheEntryFor = async (url, cacheDir) =>
     for (const key of (await cache?.keys()) ?? []) if (key.url.startsWith(prefix)) await cache?.delete(key);
   }
 
-  function draftOf(version: string | undefined, pieces: Blob[]): Draft {
+  function draftOf(version: string | undefined, pieces: Blob[], isHeld = false): Draft {
     let pending: Uint8Array[] = [];
     async function store(state: Listing["state"]): Promise<void> {
       const [key, piece] = [pieceKey(version, pieces.length), new Blob(pending as BlobPart[])];
       pending = [];
+      if (isHeld) return void pieces.push(piece);
       await write(key, piece);
       // The cache's copy is on the disk, which frees this one's memory.
       pieces.push((await read(key)) ?? piece);
@@ -83,7 +85,7 @@ export const cacheEntryFor: typeof Node.cacheEntryFor = async (url, cacheDir) =>
         await store("whole");
         return new Blob(pieces);
       },
-      close: async (discard: boolean) => (discard ? clear() : undefined),
+      close: async (discard: boolean) => (discard && !isHeld ? clear() : undefined),
     };
     return draft;
   }
@@ -97,8 +99,14 @@ export const cacheEntryFor: typeof Node.cacheEntryFor = async (url, cacheDir) =>
       const [listing, pieces = []] = (await load("partial")) ?? [];
       return listing?.version === undefined ? undefined : draftOf(listing.version, pieces);
     },
-    begin: async (version) => draftOf(version, []),
-    markAbsent: () => list({ state: "absent", pieces: 0 }),
+    begin: async (version, isHeld) => draftOf(version, [], isHeld),
+    async replace(held) {
+      await clear();
+      await write(pieceKey(undefined, 0), held);
+      await list({ state: "whole", pieces: 1 });
+    },
+    async discard() {},
+    markAbsent: () => clear().then(() => list({ state: "absent", pieces: 0 })),
     clear,
   };
 };

@@ -1,7 +1,8 @@
 // Node, Bun and Deno: the environment, the disk, and a cache on it. The browser build takes `host.browser.ts`.
 import { createHash, randomUUID } from "node:crypto";
-import { constants, statSync } from "node:fs";
+import { constants, fstatSync, statSync } from "node:fs";
 import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { cacheFolder } from "../../runtime/host.js";
@@ -11,6 +12,8 @@ export { setImmediate as nextTask } from "node:timers/promises";
 export { send } from "./http.js";
 
 export const variable = (name: string): string | undefined => process.env[name] || undefined;
+
+export const homeFolder = (): string => homedir();
 
 /** What relative URLs start from. */
 export const baseUrl = (): string | undefined => undefined;
@@ -25,8 +28,8 @@ export function findLocal(place: string): { path: string; isFolder: boolean } | 
   }
 }
 
-export const readText = (file: Stored): Promise<string> =>
-  typeof file === "string" ? readFile(file, "utf8") : file.text();
+export const readBytes = (file: Stored): Promise<Uint8Array | ArrayBuffer> =>
+  typeof file === "string" ? readFile(file) : file.arrayBuffer();
 
 export const sizeOf = (file: Stored): number => (typeof file === "string" ? statSync(file).size : file.size);
 
@@ -49,22 +52,24 @@ export function showStatus(line: string): void {
  * Each write names its offset, and a draft's name holds its version. So processes that download one file at the same
  * time write the same bytes to the same places, and need no lock.
  */
-async function openDraft(target: string, version: string | undefined): Promise<Draft> {
-  const path = `${target}.${version === undefined ? `${randomUUID()}.tmp` : `${Buffer.from(version).toString("hex")}.part`}`;
+async function openDraft(target: string, version: string | undefined, isHeld = false): Promise<Draft> {
+  const path = `${target}.${version === undefined || isHeld ? `${randomUUID()}.tmp` : `${Buffer.from(version).toString("hex")}.part`}`;
   const file = await open(path, constants.O_RDWR | constants.O_CREAT);
   const draft = {
     version,
     size: (await file.stat()).size,
     async append(chunk: Uint8Array) {
-      for (let done = 0; done < chunk.length; ) {
-        const { bytesWritten } = await file.write(chunk, done, chunk.length - done, draft.size);
-        done += bytesWritten;
-        draft.size += bytesWritten;
+      const start = draft.size;
+      draft.size += chunk.length;
+      // Bytes that another process has written stay untouched, as it may have finished, and be reading the file.
+      for (let at = Math.max(start, fstatSync(file.fd).size); at < draft.size; ) {
+        at += (await file.write(chunk, at - start, draft.size - at, at)).bytesWritten;
       }
     },
     async finish(digest: string | undefined) {
       if (digest !== undefined && (await sha256(file)) !== digest) return undefined;
       await file.close();
+      if (isHeld) return path;
       // Another process may have finished it first. A third may then have begun a new draft under this name.
       if (findLocal(target) === undefined) {
         await rename(path, target).catch((error) => findLocal(target) ?? Promise.reject(error));
@@ -80,8 +85,8 @@ async function openDraft(target: string, version: string | undefined): Promise<D
   return draft;
 }
 
-/** A draft that cannot be resumed, and has not grown for this long, belonged to a process that was killed. */
-const ABANDONED_MS = 600_000;
+/** A draft that cannot be resumed, and has not grown for a day, belonged to a process that was killed. */
+const ABANDONED_MS = 86_400_000;
 
 const asName = (text: string, length: number): string => text.replace(/[^\w.-]+/g, "--").slice(-length);
 
@@ -98,7 +103,7 @@ export async function cacheEntryFor(url: URL, cacheDir: string | undefined): Pro
       const part = (await entries()).find((entry) => entry.endsWith(".part"))?.slice(name.length + 1, -5);
       return part === undefined ? undefined : openDraft(target, Buffer.from(part, "hex").toString());
     },
-    async begin(version) {
+    async begin(version, isHeld) {
       await mkdir(folder, { recursive: true });
       for (const entry of await entries()) {
         const path = join(folder, entry);
@@ -106,11 +111,18 @@ export async function cacheEntryFor(url: URL, cacheDir: string | undefined): Pro
         if (entry.endsWith(".tmp") && written < Date.now() - ABANDONED_MS) await rm(path, { force: true });
       }
       // A name has 255 bytes at most.
-      return openDraft(target, version !== undefined && Buffer.byteLength(version) <= 90 ? version : undefined);
+      return openDraft(target, version !== undefined && Buffer.byteLength(version) <= 90 ? version : undefined, isHeld);
     },
+    async replace(held) {
+      // Another load may have cleared it away as abandoned. The next one then downloads the file again.
+      await (findLocal(held as string) ? rename(held as string, target) : rm(target, { force: true }));
+      await rm(absent, { force: true });
+    },
+    discard: (held) => rm(held as string, { force: true }),
     async markAbsent() {
       await mkdir(folder, { recursive: true });
       await writeFile(absent, "");
+      await rm(target, { force: true });
     },
     async clear() {
       for (const entry of await entries()) await rm(join(folder, entry), { force: true });

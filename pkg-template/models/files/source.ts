@@ -1,12 +1,15 @@
 // A model's files, wherever they are: on the hub, under a URL, in a folder, or in a Blob.
 import { FileError, MargayError, ValueError } from "../../index.js";
 import { isBlob, isError, isUrl } from "../../realms.js";
-import { CALLBACK, isRecord, messageOf, SIGNAL, SWITCH, show, TEXT } from "../options.js";
-import { Absent, download, showUrl } from "./download.js";
-import { baseUrl, cacheEntryFor, findLocal, readText, showStatus, sizeOf, variable } from "./host.js";
+import { CALLBACK, checkOptions, SIGNAL, SWITCH, show, TEXT } from "../options.js";
+import { showUrl } from "./download.js";
+import { baseUrl, findLocal, variable } from "./host.js";
+import { Remote } from "./remote.js";
 import { Settings } from "./settings.js";
-import { Snapshot } from "./snapshot.js";
-import type { Stored } from "./types.js";
+import { fieldsOf, textOf } from "./text.js";
+import type { Found, Stored } from "./types.js";
+
+export type { Found };
 
 /** A Hugging Face name, which may go on to a file in the repository; a folder or a file; a URL of either; a GGUF `Blob`. */
 export type ModelSource = string | URL | Blob;
@@ -29,11 +32,11 @@ export interface SourceOptions {
   revision?: string | undefined;
   /** The hub's address; `HF_ENDPOINT`, or else Hugging Face's. */
   endpoint?: string | undefined;
-  /** For private and gated models; `HF_TOKEN`. Only the hub's origin ever sees it. */
+  /** For private and gated models; `HF_TOKEN`, or else the hub's token file. Only the hub's origin ever sees it. */
   token?: string | undefined;
   /** The cache's folder, or in a page its name; `MARGAY_CACHE`, or else `~/.cache/margay`. */
   cacheDir?: string | undefined;
-  /** Whether to download cached files again; false. */
+  /** Whether to download cached files again; false. They are replaced only if the whole load succeeds. */
   refresh?: boolean | undefined;
 }
 
@@ -49,18 +52,7 @@ export const SOURCE_OPTIONS = {
 
 const HUGGING_FACE = "https://huggingface.co";
 const HUB_NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?:\/(.+))?$/;
-const WEIGHTS_FILE = /\.(gguf|safetensors|safetensors\.index\.json)$/i;
-/** The largest `tokenizer.json` files have a third of these bytes, and a quarter of these values. */
-const [MAX_TEXT_BYTES, MAX_JSON_VALUES] = [100_000_000, 8_000_000];
-
-/** A file that is ready to read. */
-export interface Found {
-  readonly stored: Stored;
-  /** Where it came from, for messages. */
-  readonly label: string;
-  /** Takes a download that proved bad out of the cache, so that it does not fail for ever. */
-  evict(): Promise<void>;
-}
+const WEIGHTS_FILE = /\.(gguf|(safetensors|bin)(\.index\.json)?)$/i;
 
 const inPlace = (stored: Stored, label: string): Found => ({ stored, label, evict: async () => {} });
 const asPath = (name: string): string => name.split("/").map(encodeURIComponent).join("/");
@@ -69,54 +61,34 @@ const asPath = (name: string): string => name.split("/").map(encodeURIComponent)
 const staysInside = (path: string): boolean =>
   path.split(/[\\/]/).every((part) => /^(?![. ]*$)\P{Surrogate}+$/u.test(part));
 
-async function textOf({ stored, label }: Found): Promise<string> {
-  if (sizeOf(stored) > MAX_TEXT_BYTES) throw new FileError(`${label} is past the limit of ${MAX_TEXT_BYTES} bytes`);
-  return readText(stored);
-}
-
-function parseJson(text: string): unknown {
-  const opener = /[[{,]/g;
-  for (let values = 0; opener.test(text); ) {
-    if (++values > MAX_JSON_VALUES) throw new Error(`it has more values than the limit of ${MAX_JSON_VALUES}`);
-  }
-  return JSON.parse(text);
-}
-
 function webAddress(text: string, what: string): URL {
   const url = URL.canParse(text, baseUrl()) ? new URL(text, baseUrl()) : undefined;
   if (url?.protocol === "http:" || url?.protocol === "https:") return url;
   throw new ValueError(`${what} ${show(text)} is not an http or https address`);
 }
 
-function showProgress({ file, loaded, total }: DownloadProgress): void {
-  const megabytes = (bytes: number) => (bytes / 1e6).toFixed(1);
-  showStatus(`Downloading ${file}: ${megabytes(loaded)}${total === undefined ? "" : ` of ${megabytes(total)}`} MB`);
-}
-
+/** The files of one model, by their names in its folder. */
 export class Files {
   /** The name of the weights' file, as its path or URL spells it, if the source is one file and not a folder. */
   readonly weights: string | undefined;
   /** A path or a URL that ends in a slash, or the only file. */
   private readonly folder: string | URL | Blob;
   private readonly hub: URL;
-  private readonly snapshot: Snapshot | undefined;
+  private readonly remote: Remote | undefined;
+  private readonly opened = new Map<string, Found | undefined>();
 
+  /** @internal With `isFile`, a path in a repository or a URL names a file whatever its ending. */
   constructor(
     source: ModelSource,
     readonly options: SourceOptions,
+    { isFile = false } = {},
   ) {
     this.hub = webAddress(options.endpoint ?? variable("HF_ENDPOINT") ?? HUGGING_FACE, "the endpoint");
-    [this.folder, this.weights] = this.locate(isUrl(source) ? source.href : source);
-    const { folder, weights = "" } = this;
-    const root =
-      folder instanceof URL && folder.origin === this.hub.origin && /^.*?\/resolve\/[^/]+\//.exec(folder.href)?.[0];
-    // A GGUF file needs no other.
-    if (root && !/\.gguf$/i.test(weights)) {
-      this.snapshot = new Snapshot(root, new URL(`./${weights}.commit`, folder), options.cacheDir, options.refresh);
-    }
+    [this.folder, this.weights] = this.locate(isUrl(source) ? source.href : source, isFile ? /./ : WEIGHTS_FILE);
+    if (this.folder instanceof URL) this.remote = new Remote(this.folder, this.weights, this.hub.origin, options);
   }
 
-  private locate(source: unknown): [folder: Files["folder"], weights?: string | undefined] {
+  private locate(source: unknown, fileName: RegExp): [folder: Files["folder"], weights?: string | undefined] {
     if (typeof source !== "string" && !isBlob(source)) {
       throw new ValueError(`the source must be a Hugging Face name, a folder, a file or a URL, not ${show(source)}`);
     }
@@ -127,7 +99,7 @@ export class Files {
       const odd = [revision, file?.replace(/\/$/, "")].find((path) => path !== undefined && !staysInside(path));
       if (odd !== undefined) throw new ValueError(`${show(odd)} cannot be a revision, or a file of a model`);
       const root = `${this.hub.href.replace(/\/+$/, "")}/${name}/resolve/${encodeURIComponent(revision ?? "main")}/`;
-      return splitUrl(new URL(asPath(file ?? ""), root));
+      return splitUrl(new URL(asPath(file ?? ""), root), fileName);
     }
     if (revision !== undefined) throw new ValueError("a revision needs a Hugging Face name as the source");
     if (isBlob(source)) return [source, (source as Partial<File>).name ?? "the Blob"];
@@ -143,7 +115,7 @@ export class Files {
     }
     // The address of a model's page on the hub stands for its name.
     const isPage = url.origin === HUGGING_FACE && /^\/[\w.-]+\/[\w.-]+\/?$/.test(url.pathname);
-    return splitUrl(isPage ? new URL(`${url.pathname.replace(/\/?$/, "/")}resolve/main/`, url) : url);
+    return splitUrl(isPage ? new URL(`${url.pathname.replace(/\/?$/, "/")}resolve/main/`, url) : url, fileName);
   }
 
   /** The source, for messages. */
@@ -156,16 +128,23 @@ export class Files {
   async open(name: string): Promise<Found>;
   async open(name: string, isOptional: boolean): Promise<Found | undefined>;
   async open(name: string, isOptional = false): Promise<Found | undefined> {
-    const { folder } = this;
     this.options.signal?.throwIfAborted();
+    if (!this.opened.has(name) || (this.opened.get(name) === undefined && !isOptional)) {
+      this.opened.set(name, await this.find(name, isOptional));
+    }
+    return this.opened.get(name);
+  }
+
+  private async find(name: string, isOptional: boolean): Promise<Found | undefined> {
+    const { folder } = this;
     // Names also come from the model's own files.
     if (!staysInside(name)) {
       throw new FileError(`${this.label} names the file ${show(name)}, which is outside its folder`);
     }
     if (folder instanceof URL) {
-      // A signed URL is valid only as it was spelt.
-      const path = name === this.weights ? name : asPath(name);
-      return this.fetch(name, new URL(`./${path}${folder.search}`, folder), isOptional);
+      // A signed URL is valid only as it was spelt, and the parts of a split model are spelt like the one it names.
+      const isSpelt = this.weights !== undefined && partsOf(this.weights).includes(name);
+      return this.remote?.open(name, new URL(`./${isSpelt ? name : asPath(name)}${folder.search}`, folder), isOptional);
     }
     if (isBlob(folder) && name === this.weights) return inPlace(folder, name);
     if (typeof folder === "string" && findLocal(folder + name)?.isFolder === false)
@@ -174,27 +153,13 @@ export class Files {
     throw new FileError(`${this.label} ${isBlob(folder) ? "is not GGUF, and comes with" : "has"} no ${name}`);
   }
 
-  private async fetch(file: string, url: URL, isOptional: boolean): Promise<Found | undefined> {
-    const { cacheDir, refresh, signal, token = variable("HF_TOKEN"), onProgress = showProgress } = this.options;
-    const entry = await cacheEntryFor(url, cacheDir);
-    const cached = refresh ? undefined : await entry.find();
-    if (cached === null && isOptional) return undefined;
-    const report = (loaded: number, total: number | undefined) => onProgress({ file, loaded, total });
-    const pin = (commit: string) => this.snapshot?.pin(url, commit);
-    try {
-      const transfer = { hub: this.hub.origin, token: token?.trim(), signal, refresh, report, pin };
-      const stored = cached ?? (await download(url, entry, transfer));
-      return { stored, label: showUrl(url), evict: entry.clear };
-    } catch (error) {
-      if (!(error instanceof Absent && isOptional && (error.isSure || !WEIGHTS_FILE.test(file)))) throw error;
-      if (refresh) await entry.clear();
-      if (error.isSure) await entry.markAbsent();
-      return undefined;
-    } finally {
-      if (!cached && onProgress === showProgress) showStatus("");
-    }
+  /** @internal The error for a model that has none of these optional files. */
+  missing(...names: string[]): FileError {
+    const list = names.length === 1 ? `no ${names[0]}` : `neither ${names.join(" nor ")}`;
+    return this.remote?.causeOfLack(names) ?? new FileError(`${this.label} has ${list}`);
   }
 
+  /** A UTF-8 file's text, or `undefined` if there is no such file. */
   async text(name: string): Promise<string | undefined> {
     const found = await this.open(name, true);
     return found && textOf(found);
@@ -203,28 +168,34 @@ export class Files {
   /** A JSON file's fields, or none if it is optional and absent. A list's items are its fields. */
   async settings(name: string, isOptional = false): Promise<Settings> {
     const found = await this.open(name, isOptional);
-    if (found === undefined) return new Settings(name);
-    const text = await textOf(found);
-    try {
-      const values: unknown = parseJson(text);
-      if (isRecord(values) || Array.isArray(values)) return new Settings(found.label, { ...values });
-      throw new Error(`it holds ${show(values)}`);
-    } catch (cause) {
-      await found.evict();
-      const fault = text.startsWith("version https://git-lfs")
-        ? "is a Git LFS pointer in place of the file; run `git lfs pull`"
-        : /^\s*</.test(text)
-          ? "is an HTML page in place of the file"
-          : `is not a JSON object: ${messageOf(cause)}`;
-      throw new FileError(`${found.label} ${fault}`, undefined, { cause });
-    }
+    return found === undefined ? new Settings(name) : new Settings(found.label, await fieldsOf(found));
+  }
+
+  /** @internal Ends a load that succeeded, and caches what it downloaded. */
+  async keep(): Promise<void> {
+    await this.remote?.keep();
+  }
+
+  /** @internal Ends any load. */
+  async close(): Promise<void> {
+    await this.remote?.close();
   }
 }
 
+/** How llama.cpp names each part of a split model. */
+const PART = /^(.*)-\d{5}(-of-(\d{5})\.gguf)$/is;
+
+/** The names of all the parts of a split GGUF model, given that of any one. Any other file is its own only part. */
+export function partsOf(name: string): string[] {
+  const [, stem, ending, count] = PART.exec(name) ?? [];
+  if (!(Number(count) > 0)) return [name];
+  return Array.from({ length: Number(count) }, (_, at) => `${stem}-${String(at + 1).padStart(5, "0")}${ending}`);
+}
+
 /** A URL as its folder, which keeps the query, and the weights' file if it names one. */
-function splitUrl(url: URL): [URL, string?] {
+function splitUrl(url: URL, fileName: RegExp): [URL, string?] {
   const last = url.pathname.slice(url.pathname.lastIndexOf("/") + 1);
-  if (WEIGHTS_FILE.test(last)) return [new URL(`./${url.search}`, url), last];
+  if (fileName.test(last)) return [new URL(`./${url.search}`, url), last];
   return [new URL(`${url.pathname.replace(/\/*$/, "/")}${url.search}`, url)];
 }
 
@@ -238,4 +209,37 @@ export async function loading<T>(op: string, load: () => Promise<T>): Promise<T>
       Object.assign(error, { op, message: `${op}: ${error.message}` });
     throw error;
   }
+}
+
+/** Runs the loader `op` on a source's files. Its downloads of text files, and a refresh, are cached if it succeeds. */
+export function withFiles<T>(
+  op: string,
+  source: ModelSource,
+  options: SourceOptions,
+  load: (files: Files) => Promise<T>,
+): Promise<T> {
+  return loading(op, async () => {
+    const files = new Files(source, options);
+    try {
+      const result = await load(files);
+      await files.keep();
+      return result;
+    } finally {
+      await files.close();
+    }
+  });
+}
+
+/**
+ * Gives `read` the files of a model on the hub, under a URL or in a folder, and returns its result. They can be read
+ * until it ends.
+ */
+export async function readModelFiles<T>(
+  source: ModelSource,
+  read: (files: Files) => Promise<T>,
+  options: SourceOptions = {},
+): Promise<T> {
+  checkOptions("readModelFiles", options, SOURCE_OPTIONS);
+  if (typeof read !== "function") throw new ValueError(`expected a function, not ${show(read)}`, "readModelFiles");
+  return withFiles("readModelFiles", source, options, read);
 }

@@ -3,6 +3,15 @@
 /** A whole file on this machine: a path, or a `Blob` in a page. */
 export type Stored = string | Blob;
 
+/** A file that is ready to read. */
+export interface Found {
+  readonly stored: Stored;
+  /** Where it came from, for messages. */
+  readonly label: string;
+  /** Takes a download that proved bad out of the cache, so that it does not fail for ever. */
+  evict(): Promise<void>;
+}
+
 /** The answer to one request. */
 export interface Reply {
   readonly status: number;
@@ -16,7 +25,7 @@ export interface Draft {
   readonly version: string | undefined;
   readonly size: number;
   append(chunk: Uint8Array): Promise<void>;
-  /** Makes it the cached file. Gives `undefined` instead if its SHA-256 proves not to be `digest`. */
+  /** Makes it the cached file, unless it is held. Gives `undefined` instead if its SHA-256 proves not to be `digest`. */
   finish(digest: string | undefined): Promise<Stored | undefined>;
   /** Lets go of it, and with `discard` deletes it. */
   close(discard: boolean): Promise<void>;
@@ -28,7 +37,11 @@ export interface CacheEntry {
   find(): Promise<Stored | null | undefined>;
   /** What an interrupted download left. */
   resume(): Promise<Draft | undefined>;
-  begin(version: string | undefined): Promise<Draft>;
+  /** A draft that is held stays apart from the cached file, until `replace` or `discard` is given its result. */
+  begin(version: string | undefined, isHeld: boolean): Promise<Draft>;
+  replace(held: Stored): Promise<void>;
+  discard(held: Stored): Promise<void>;
+  /** Notes that the server has no such file, in place of any that was cached. */
   markAbsent(): Promise<void>;
   clear(): Promise<void>;
 }

@@ -1,7 +1,6 @@
 // Which of a model's files hold its weights.
-import { FileError } from "../../index.js";
 import { RECORD, show } from "../options.js";
-import type { Files, Found } from "./source.js";
+import { type Files, type Found, partsOf } from "./source.js";
 
 /** What a folder is searched for, in the order that transformers prefers. */
 const USUAL = [
@@ -10,8 +9,6 @@ const USUAL = [
   "pytorch_model.bin",
   "pytorch_model.bin.index.json",
 ];
-/** How llama.cpp names each part of a split model. */
-const PART = /^(.*)-\d{5}(-of-(\d{5})\.gguf)$/is;
 
 /** A file, and which of the tensors in it count. */
 type WeightFile = [Found, holds: (name: string) => boolean];
@@ -24,13 +21,6 @@ async function* shards(files: Files, folder: string, name: string): AsyncGenerat
     // The index decides where a tensor comes from, so a copy in another shard is passed over.
     yield [await files.open(folder + shard), (tensor) => places[tensor] === shard];
   }
-}
-
-/** The names of all the parts of a split GGUF model, given that of any one. Any other file is its own only part. */
-export function partsOf(name: string): string[] {
-  const [, stem, ending, count] = PART.exec(name) ?? [];
-  if (!(Number(count) > 0)) return [name];
-  return Array.from({ length: Number(count) }, (_, at) => `${stem}-${String(at + 1).padStart(5, "0")}${ending}`);
 }
 
 /** The file that the source names, or else the usual one in `folder`, which is empty or ends in a slash. */
@@ -46,5 +36,5 @@ export async function* weightFiles(files: Files, folder: string): AsyncGenerator
     if (found === undefined) continue;
     return name.endsWith(".json") ? yield* shards(files, folder, name) : yield [found, () => true];
   }
-  throw new FileError(`${files.label}${folder} has neither ${USUAL.join(" nor ")}`);
+  throw files.missing(...USUAL.map((name) => folder + name));
 }

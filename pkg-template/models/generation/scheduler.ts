@@ -87,7 +87,7 @@ export class Scheduler {
     // A GPU works beside the event loop.
     if (device !== "cpu") return MOST_TOKENS;
     const tokens = (STAGE_WORK * m.info().threads) / (this.#layerSize + 2 * cache.length * this.#width);
-    return Math.min(Math.max(tokens - (tokens % FEWEST_TOKENS), FEWEST_TOKENS), MOST_TOKENS);
+    return Math.min(Math.max(Math.floor(tokens / FEWEST_TOKENS), 1) * FEWEST_TOKENS, MOST_TOKENS);
   }
 
   /** Reads `count` tokens of each sequence. Then it answers each request, or has it wait for another part. */

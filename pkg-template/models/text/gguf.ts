@@ -1,12 +1,15 @@
 // A GGUF file's vocabulary, restated as the `tokenizer.json` that it was made from.
 import { Settings } from "../files/settings.js";
-import { type Rule, rule, SWITCH, TEXT, wholeFrom } from "../options.js";
+import { listOf, rule, STRINGS, SWITCH, TEXT, wholeFrom } from "../options.js";
+import { pieceDecoder, replacing, surrounding } from "./definition.js";
 import type { CodecClass } from "./peers.js";
+import { preTokenizerOf } from "./pre-tokenizers.js";
 import { Tokenizer } from "./tokenizer.js";
 
-const listOf = <T>(type: string): Rule<T[]> =>
-  rule(`a list of ${type}s`, (value) => Array.isArray(value) && value.every((item) => typeof item === type));
-const [STRINGS, NUMBERS] = [listOf<string>("string"), listOf<number>("number")];
+const NUMBERS = listOf(
+  "numbers",
+  rule<number>("a number", (value) => typeof value === "number"),
+);
 
 /** The values of `token_type` for tokens that are matched whole, before any splitting. */
 const [UNKNOWN, CONTROL, USER_DEFINED] = [2, 3, 4];
@@ -15,21 +18,6 @@ const [UNKNOWN, CONTROL, USER_DEFINED] = [2, 3, 4];
 const [MAX_TOKENS, MAX_CHARACTERS, MAX_TOKEN_LENGTH] = [2_000_000, 16_000_000, 4096];
 /** Each cut of a SentencePiece token is looked up. Its trainer stops at 16 characters. */
 const MAX_PIECE_LENGTH = 128;
-
-const split = (Regex: string) => ({ type: "Split", pattern: { Regex }, behavior: "Isolated", invert: false });
-const bytes = (splitsWords: boolean) => ({ type: "ByteLevel", add_prefix_space: false, use_regex: splitsWords });
-const words = (digits: string) =>
-  split(
-    String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`,
-  );
-
-/** GGUF names the way that text is cut into words, and does not spell it out. */
-const PRE_TOKENIZERS: Record<string, () => object[]> = {
-  "gpt-2": () => [bytes(true)],
-  smollm: () => [split(String.raw`\p{N}`), bytes(true)],
-  "llama-bpe": () => [words(String.raw`\p{N}{1,3}`), bytes(false)],
-  qwen2: () => [words(String.raw`\p{N}`), bytes(false)],
-};
 
 /** A list of numbers that goes with the tokens, if there is one. */
 function perToken(metadata: Settings, name: string, { length }: string[]): number[] | undefined {
@@ -54,12 +42,11 @@ function textsOf(metadata: Settings, name: string): string[] {
 }
 
 function byteLevel(metadata: Settings, vocab: object): object {
-  const name = metadata.choice("tokenizer.ggml.pre", "pre-tokenizer", Object.keys(PRE_TOKENIZERS), "gpt-2");
-  const merges = textsOf(metadata, "merges");
+  const { steps, isComposed, takesWholeWords = false } = preTokenizerOf(metadata);
   return {
-    normalizer: name === "qwen2" ? { type: "NFC" } : null,
-    pre_tokenizer: { type: "Sequence", pretokenizers: PRE_TOKENIZERS[name]() },
-    model: { type: "BPE", vocab, merges, ignore_merges: name === "llama-bpe" },
+    normalizer: isComposed ? { type: "NFC" } : null,
+    pre_tokenizer: { type: "Sequence", pretokenizers: steps },
+    model: { type: "BPE", vocab, merges: textsOf(metadata, "merges"), ignore_merges: takesWholeWords },
     decoder: { type: "ByteLevel" },
   };
 }
@@ -84,16 +71,14 @@ function sentencePiece(
     }
   }
   const hasPrefix = metadata.optional("tokenizer.ggml.add_space_prefix", SWITCH) ?? true;
-  const replace = (from: string, content: string) => ({ type: "Replace", pattern: { String: from }, content });
-  const strip = { type: "Strip", content: " ", start: Number(hasPrefix), stop: 0 };
   return {
     normalizer: {
       type: "Sequence",
-      normalizers: [...(hasPrefix ? [{ type: "Prepend", prepend: "▁" }] : []), replace(" ", "▁")],
+      normalizers: [...(hasPrefix ? [{ type: "Prepend", prepend: "▁" }] : []), replacing(" ", "▁")],
     },
     pre_tokenizer: null,
     model: { type: "BPE", vocab, merges, byte_fallback: true, unk_token: unknown },
-    decoder: { type: "Sequence", decoders: [replace("▁", " "), { type: "ByteFallback" }, { type: "Fuse" }, strip] },
+    decoder: pieceDecoder(hasPrefix),
   };
 }
 
@@ -107,48 +92,51 @@ export function ggufTokenizer(Class: CodecClass, metadata: Settings): Tokenizer 
     tokens[metadata.optional(`tokenizer.ggml.${name}_token_id`, wholeFrom(0)) ?? usual.indexOf(name)];
   const vocab: Record<string, number> = Object.create(null);
   const [added, pieces]: [object[], number[]] = [[], []];
+  const ends = new Set(endTexts(tokens));
+  // The file does not say that Phi-3's special tokens swallow the white space after them. llama.cpp goes by the name.
+  const swallows = /phi-?3/i.test(metadata.optional("general.name", TEXT) ?? "");
   for (const [id, content] of tokens.entries()) {
     vocab[content] = id;
-    const isSpecial = types[id] === UNKNOWN || types[id] === CONTROL;
+    const isSpecial = types[id] === UNKNOWN || types[id] === CONTROL || ends.has(content);
+    const rstrip = swallows && !["<unk>", "<s>", "<|endoftext|>"].includes(content);
     if (!isSpecial && types[id] !== USER_DEFINED) pieces.push(id);
-    else if (content !== "") added.push({ id, content, special: isSpecial, normalized: false });
+    else if (content !== "") added.push({ id, content, special: isSpecial, normalized: false, rstrip });
   }
-  const usuallyStarts = kind === "llama" || metadata.values["tokenizer.ggml.pre"] === "llama-bpe";
-  const around = (name: string, usually: boolean): object[] => {
-    const id = (metadata.optional(`tokenizer.ggml.add_${name}_token`, SWITCH) ?? usually) ? special(name) : undefined;
-    return id === undefined ? [] : [{ SpecialToken: { id, type_id: 0 } }];
-  };
-  const single = [...around("bos", usuallyStarts), { Sequence: { id: "A", type_id: 0 } }, ...around("eos", false)];
+  const usuallyStarts = kind === "llama" || preTokenizerOf(metadata).addsStart;
+  const around = (name: string, usually = false) =>
+    (metadata.optional(`tokenizer.ggml.add_${name}_token`, SWITCH) ?? usually) ? special(name) : undefined;
   const definition = {
     ...(kind === "gpt2"
       ? byteLevel(metadata, vocab)
       : sentencePiece(metadata, vocab, tokens, pieces, special("unknown"))),
     added_tokens: added,
-    post_processor: single.length === 1 ? null : { type: "TemplateProcessing", single },
+    post_processor: surrounding(around("bos", usuallyStarts), around("eos")),
   };
-  return new Tokenizer(Class, new Settings(metadata.file, definition), {
+  const config = new Settings(metadata.file, {
     bos_token: special("bos"),
     eos_token: special("eos"),
-    chat_template: metadata.optional("tokenizer.chat_template", TEXT),
+    unk_token: special("unknown"),
+    pad_token: special("padding"),
   });
+  const template = metadata.optional("tokenizer.chat_template", TEXT);
+  return new Tokenizer(Class, new Settings(metadata.file, definition), config, template);
 }
 
-/** The tokens that end a reply whatever the metadata says, as in llama.cpp. */
-const END_TEXTS = new Set([
-  "<|eot_id|>",
-  "<|eom_id|>",
-  "<|im_end|>",
-  "<|end|>",
-  "<|return|>",
-  "<|call|>",
-  "<|endoftext|>",
-  "<|end_of_text|>",
-  "<end_of_turn>",
-  "<end_of_utterance>",
-  "<EOT>",
-  "_<EOT>",
-  "<｜end▁of▁sentence｜>",
-]);
+/** The tokens at which llama.cpp ends a reply, whatever the metadata says. */
+const END_TEXTS = `<|eot_id|> <|eom_id|> <|eot|> <|im_end|> <|end|> <|return|> <|call|> <|calls|> <|flush|> <|endoftext|>
+  <|end_of_text|> <end_of_turn> <end_of_utterance> </s> <eos> <turn|> <|tool_response> <EOT> _<EOT> [EOT] [EOS]
+  <｜end▁of▁sentence｜> <|fim_pad|> <fim-pad> <fim_pad> <|fim_repo|> <|repo_name|> <fim-repo> <reponame> <|file_sep|>`;
+
+/** Those of them that a vocabulary has, and uses for that. */
+function endTexts(tokens: readonly string[]): string[] {
+  const known = new Set(END_TEXTS.split(/\s+/));
+  const found = new Set(tokens.filter((token) => known.has(token)));
+  const hasAny = (...texts: string[]) => texts.some((text) => found.has(text));
+  // In a vocabulary for tool calls this token ends only a part of a reply, and in Gemma's the next is plain HTML.
+  if (hasAny("<|call|>", "<|calls|>") && hasAny("<|return|>", "<|flush|>")) found.delete("<|end|>");
+  if (hasAny("<|tool_response>", "<eos>")) found.delete("</s>");
+  return [...found];
+}
 
 /** The ids that end a reply: those that the metadata names, and those that are known by their text. */
 export function ggufEndIds(metadata: Settings): unknown[] {
@@ -157,5 +145,6 @@ export function ggufEndIds(metadata: Settings): unknown[] {
   );
   // SentencePiece's own end token stands where the file gives no id.
   if (named[0] === undefined && metadata.values["tokenizer.ggml.model"] === "llama") named.push(2);
-  return [...named, ...textsOf(metadata, "tokens").flatMap((text, id) => (END_TEXTS.has(text) ? [id] : []))];
+  const tokens = textsOf(metadata, "tokens");
+  return [...named, ...endTexts(tokens).map((text) => tokens.lastIndexOf(text))];
 }

@@ -6,11 +6,51 @@ export interface Codec {
   readonly model: { readonly vocab: readonly unknown[] };
   encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
   decode(ids: number[], options: { skip_special_tokens: boolean; clean_up_tokenization_spaces: boolean }): string;
+  readonly post_processor: ((first: unknown[], second: unknown[] | null, adds: boolean) => Framed) | null;
   token_to_id(token: string): number | undefined;
 }
 
+interface Framed {
+  tokens: (number | string)[];
+  token_type_ids?: number[];
+}
+
 export type CodecClass = new (definition: object, config: object) => Codec;
-export type TemplateClass = new (source: string) => { render(values: Record<string, unknown>): string };
+
+/** A node of a template's syntax tree, with the fields that we read. */
+export interface JinjaNode {
+  type: string;
+  value?: unknown;
+  key?: JinjaNode;
+  operand?: JinjaNode;
+  filter?: JinjaNode;
+  callee?: JinjaNode;
+  args?: JinjaNode[];
+  body?: JinjaNode[];
+  alternate?: JinjaNode[];
+  defaultBlock?: JinjaNode[];
+}
+
+export interface JinjaValue {
+  type: string;
+  value: unknown;
+}
+
+export interface JinjaScope {
+  set(name: string, value: unknown): JinjaValue;
+}
+
+/** What we use of `@huggingface/jinja`. */
+export interface Jinja {
+  Template: new (source: string) => { parsed: JinjaNode };
+  Environment: new () => JinjaScope;
+  Interpreter: new (
+    scope: JinjaScope,
+  ) => {
+    run(program: JinjaNode): JinjaValue;
+    evaluate(node: JinjaNode | undefined, scope: JinjaScope): JinjaValue;
+  };
+}
 
 export async function codecClass(): Promise<CodecClass> {
   try {
@@ -20,10 +60,10 @@ export async function codecClass(): Promise<CodecClass> {
   }
 }
 
-export async function templateClass(): Promise<TemplateClass> {
+export async function jinjaPackage(): Promise<Jinja> {
   try {
-    return (await import("@huggingface/jinja")).Template;
+    return (await import("@huggingface/jinja")) as unknown as Jinja;
   } catch (cause) {
-    return (await importPeer<{ Template: TemplateClass }>("a chat template", "@huggingface/jinja", cause)).Template;
+    return importPeer<Jinja>("a chat template", "@huggingface/jinja", cause);
   }
 }

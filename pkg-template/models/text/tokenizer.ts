@@ -3,9 +3,11 @@
 import { ValueError } from "../../index.js";
 import { keepOutOfProxies } from "../../runtime/unproxied.js";
 import type { Settings } from "../files/settings.js";
-import type { Files } from "../files/source.js";
-import { checkOptions, isRecord, messageOf, SWITCH, show } from "../options.js";
-import { type Codec, type CodecClass, codecClass, type TemplateClass, templateClass } from "./peers.js";
+import { type Files, type ModelSource, SOURCE_OPTIONS, type SourceOptions, withFiles } from "../files/source.js";
+import { checkOptions, isRecord, messageOf, RECORD, SWITCH, show } from "../options.js";
+import { namedTokens, readDefinition } from "./definition.js";
+import { type Codec, type CodecClass, codecClass, jinjaPackage } from "./peers.js";
+import { compileTemplate } from "./template.js";
 
 export interface ChatMessage {
   /** `"system"`, `"user"`, `"assistant"`, or another that the model's template knows. */
@@ -16,38 +18,43 @@ export interface ChatMessage {
 /** Tokens near the cut of a text may differ from those of the whole. No word gives more tokens than this. */
 const CUT_MARGIN = 128;
 
-/** Older files give a special token as an object. */
-const contentOf = (token: unknown): unknown => (isRecord(token) ? token.content : token);
+export interface ChatTemplateOptions {
+  /** Whether the text ends where the assistant's next reply starts; true. */
+  addGenerationPrompt?: boolean | undefined;
+  /** More variables for the template, by its own names, such as `tools` or `enable_thinking`. */
+  variables?: Readonly<Record<string, unknown>> | undefined;
+}
 
 export class Tokenizer {
+  /** @internal What `tokenizer_config.json` says, such as `model_max_length` and `truncation_side`. */
+  readonly settings: Settings;
   readonly #codec: Codec;
   readonly #chatTemplate: unknown;
   /** `bos_token` and its like, as templates name them. */
-  readonly #specials: Record<string, unknown>;
-  #template: InstanceType<TemplateClass> | undefined;
+  readonly #specials: Record<string, string>;
+  #template: ReturnType<typeof compileTemplate> | undefined;
 
   /** @internal From what `tokenizer.json` and `tokenizer_config.json` hold. */
-  constructor(Class: CodecClass, definition: Settings, config: Readonly<Record<string, unknown>>) {
+  constructor(Class: CodecClass, definition: Settings, config: Settings, template?: string) {
+    [this.settings, this.#specials] = [config, namedTokens(config)];
     try {
-      this.#codec = new Class(definition.values, config);
+      // The library would apply some other settings again, although the definition holds them.
+      this.#codec = new Class(definition.values, this.#specials);
     } catch (error) {
       throw definition.fault(`the tokenizer cannot be read: ${messageOf(error)}`);
     }
     // It has built tables of its own from these lists, which would hold as many megabytes again.
     for (const holder of [definition.values.model, this.#codec.model]) Reflect.set(holder as object, "merges", []);
     Reflect.set(definition.values.model as object, "vocab", {});
-    const { chat_template: given } = config;
+    const given = template ?? config.values.chat_template;
     this.#chatTemplate = Array.isArray(given) ? given.find((named) => named?.name === "default")?.template : given;
-    const names = Object.keys(config).filter((name) => name.endsWith("_token"));
-    this.#specials = Object.fromEntries(names.map((name) => [name, contentOf(config[name])]));
   }
 
   /** @internal */
   static async from(files: Files, wantsChat: boolean): Promise<Tokenizer> {
     const Class = await codecClass();
-    const { values } = await files.settings("tokenizer_config.json", true);
-    const template = values.chat_template ?? (wantsChat ? await files.text("chat_template.jinja") : undefined);
-    return new Tokenizer(Class, await files.settings("tokenizer.json"), { ...values, chat_template: template });
+    const [definition, config] = await readDefinition(files);
+    return new Tokenizer(Class, definition, config, wantsChat ? await files.text("chat_template.jinja") : undefined);
   }
 
   /** The ids of a text, with the special tokens that the model expects around it unless told otherwise. */
@@ -57,12 +64,30 @@ export class Tokenizer {
     return this.#codec.encode(text, { add_special_tokens: options.addSpecialTokens ?? true }).ids;
   }
 
-  /** @internal All the ids, or more than `limit` of which the first `limit` are right. A huge text costs no more. */
-  encodeStart(text: string, limit: number, addSpecialTokens: boolean): number[] {
+  /**
+   * @internal All the ids, or more than `limit` of which the first `limit` are right, or with `fromEnd` the last. A
+   * huge text costs no more.
+   */
+  encodeStart(text: string, limit: number, addSpecialTokens: boolean, fromEnd = false): number[] {
     for (let length = 4 * (limit + CUT_MARGIN); ; length *= 2) {
-      const ids = this.encode(text.slice(0, length), { addSpecialTokens });
+      const ids = this.encode(fromEnd ? text.slice(-length) : text.slice(0, length), { addSpecialTokens });
       if (length >= text.length || ids.length > limit + CUT_MARGIN) return ids;
     }
+  }
+
+  /** @internal Puts the special tokens round the ids of a text or of a pair, and tells each token's segment. */
+  frame(first: readonly number[], second?: readonly number[]): { ids: number[]; typeIds: number[] } {
+    const framed = this.#codec.post_processor?.([...first], second ? [...second] : null, true);
+    const tokens = framed?.tokens ?? [...first, ...(second ?? [])];
+    return {
+      ids: tokens.map((token) => (typeof token === "number" ? token : (this.idOf(token) as number))),
+      typeIds: framed?.token_type_ids ?? tokens.map((_, at) => Number(framed === undefined && at >= first.length)),
+    };
+  }
+
+  /** The id of a token of the vocabulary, such as `"<|im_end|>"`. */
+  idOf(token: string): number | undefined {
+    return this.#codec.token_to_id(token);
   }
 
   decode(ids: ArrayLike<number>, options: { skipSpecialTokens?: boolean | undefined } = {}): string {
@@ -84,17 +109,13 @@ export class Tokenizer {
 
   /** @internal The id of the token that ends a reply, if there is one. */
   get endId(): number | undefined {
-    const token = this.#specials.eos_token;
-    return typeof token === "string" ? this.#codec.token_to_id(token) : undefined;
+    return this.idOf(this.#specials.eos_token);
   }
 
   /** A conversation as the text that the model was trained on, ending where the assistant's next reply starts. */
-  async applyChatTemplate(
-    messages: readonly ChatMessage[],
-    options: { addGenerationPrompt?: boolean | undefined } = {},
-  ): Promise<string> {
+  async applyChatTemplate(messages: readonly ChatMessage[], options: ChatTemplateOptions = {}): Promise<string> {
     const op = "applyChatTemplate";
-    checkOptions(op, options, { addGenerationPrompt: SWITCH });
+    checkOptions(op, options, { addGenerationPrompt: SWITCH, variables: RECORD });
     const isMessage = (item: unknown) =>
       isRecord(item) && typeof item.role === "string" && typeof item.content === "string";
     if (!Array.isArray(messages) || messages.length === 0 || messages.findIndex((item) => !isMessage(item)) >= 0) {
@@ -102,15 +123,21 @@ export class Tokenizer {
     }
     if (typeof this.#chatTemplate !== "string")
       throw new ValueError("this model has no chat template; give it a string", op);
-    const Template = await templateClass();
+    const jinja = await jinjaPackage();
     try {
-      this.#template ??= new Template(this.#chatTemplate);
+      this.#template ??= compileTemplate(jinja, this.#chatTemplate);
       const prompts = options.addGenerationPrompt ?? true;
-      return this.#template.render({ ...this.#specials, messages, add_generation_prompt: prompts });
+      return this.#template({ ...this.#specials, ...options.variables, messages, add_generation_prompt: prompts });
     } catch (cause) {
       throw new ValueError(`the model's chat template failed: ${messageOf(cause)}`, op, { cause });
     }
   }
+}
+
+/** Loads the tokenizer and the chat template of a repository or a folder, without the model's weights. */
+export async function tokenizer(source: ModelSource, options: SourceOptions = {}): Promise<Tokenizer> {
+  checkOptions("tokenizer", options, SOURCE_OPTIONS);
+  return withFiles("tokenizer", source, options, (files) => Tokenizer.from(files, true));
 }
 
 /** Turns tokens into text as they come. A character whose bytes span several tokens comes whole, with the last. */

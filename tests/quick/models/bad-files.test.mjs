@@ -84,8 +84,8 @@ test("an unknown architecture or variant is named before any weight is read", as
   await refusesConfig({ rope_scaling: { rope_type: "axial" } }, /unknown RoPE scaling "axial"/);
   await refusesConfig({ hidden_act: "mish" }, /unknown activation "mish"/);
   await refusesGguf(
-    ggufBytes({ ...metadata, "tokenizer.ggml.pre": "tekken" }, tensors),
-    /unknown pre-tokenizer "tekken"/,
+    ggufBytes({ ...metadata, "tokenizer.ggml.pre": "superbpe" }, tensors),
+    /unknown pre-tokenizer "superbpe"/,
   );
   await assertRejects(embedder(writeFolder(bertFiles({}, "max_tokens"))), m.FileError, /unknown pooling "max"/);
   await assertRejects(

@@ -143,10 +143,12 @@ test("all of a model's shards come from one commit, although its branch moves", 
   assertWorks(await load());
   assert.deepEqual(stores[1].requests, []);
 
-  // A refresh moves on, and leaves nothing of the old commit even if it is cut short.
-  refused = "a.safetensors";
+  // A refresh that is cut short changes nothing, and one that ends moves all the files on.
+  refused = "sub/b #2.safetensors";
   await assertRejects(load({ refresh: true }), m.FileError, /403/);
+  assertWorks(await load());
   refused = undefined;
+  await load({ refresh: true });
   const parameters = (await load()).model.parameters();
   assert.ok(parameters.every((parameter) => parameter.abs().max().item() === 0));
 });

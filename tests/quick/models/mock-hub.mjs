@@ -15,7 +15,7 @@ export const bytes = readFileSync(join(llama, WEIGHTS));
 export async function mockHub(t, folder = llama) {
   const hub = await serveFolder(t, folder);
   for (const name of Object.keys(process.env)) if (/^HF_|_proxy$/i.test(name)) delete process.env[name];
-  Object.assign(process.env, { HF_ENDPOINT: hub.url, MARGAY_CACHE: newFolder() });
+  Object.assign(process.env, { HF_ENDPOINT: hub.url, HF_HOME: newFolder(), MARGAY_CACHE: newFolder() });
   return hub;
 }
 
