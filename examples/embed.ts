@@ -28,11 +28,20 @@ function textFiles(place: string): string[] {
   });
 }
 
+function textOf(path: string): string {
+  const bytes = readFileSync(path);
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+  } catch {
+    return fail(`${path} is not UTF-8. Save it in that encoding, or move it out of the folder`);
+  }
+}
+
 /** A file's paragraphs, without bare headings. A long one is cut between words. */
 function passagesOf(path: string): { place: string; text: string }[] {
   const pieces = new RegExp(`\\S.{0,${PASSAGE_LETTERS}}(?= |$)|\\S{1,${PASSAGE_LETTERS}}`, "g");
   let line = 1;
-  return readFileSync(path, "utf8")
+  return textOf(path)
     .split(/(?<=\n\r?\n)/)
     .flatMap((paragraph) => {
       const place = `${relative(folder, path)}:${line}`;

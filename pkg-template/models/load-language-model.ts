@@ -1,5 +1,6 @@
 // From a source to a `LanguageModel`: a GGUF file holds everything, and other weights come with JSON files.
 import * as m from "../index.js";
+import { taskOf } from "./files/configs.js";
 import { Settings } from "./files/settings.js";
 import {
   type Files,
@@ -13,7 +14,7 @@ import type { DecoderModule } from "./generation/decoder.js";
 import { GenerationDefaults } from "./generation/defaults.js";
 import { LanguageModel } from "./language-model.js";
 import { checkOptions, rule, show } from "./options.js";
-import { blueprintFromGguf, blueprintFromJson, taskOf } from "./registry.js";
+import { blueprintFromGguf, blueprintFromJson } from "./registry.js";
 import { ggufEndIds, ggufTokenizer } from "./text/gguf.js";
 import { type CodecClass, codecClass } from "./text/peers.js";
 import { Tokenizer } from "./text/tokenizer.js";

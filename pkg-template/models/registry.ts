@@ -6,8 +6,13 @@ import { gpt2 } from "./decoders/gpt2.js";
 import { llama, mistral } from "./decoders/llama.js";
 import { phi3 } from "./decoders/phi3.js";
 import { qwen2, qwen3 } from "./decoders/qwen.js";
+import { bert, distilbert, mpnet, roberta } from "./encoders/bert.js";
+import { modernBert } from "./encoders/modernbert.js";
 import type { Settings } from "./files/settings.js";
 import { isRecord, STRINGS, show, TEXT } from "./options.js";
+import { whisper } from "./speech/whisper.js";
+import { resnet } from "./vision/resnet.js";
+import { vit } from "./vision/vit.js";
 import type { Blueprint } from "./weights.js";
 
 // biome-ignore format: one line for each architecture
@@ -19,6 +24,14 @@ const architectures: Architecture[] = [
   gemma3,
   phi3,
   gpt2,
+  bert,
+  roberta,
+  distilbert,
+  mpnet,
+  modernBert,
+  resnet,
+  vit,
+  whisper,
 ];
 
 const KINDS: Record<ModelKind, { noun: string; loaders: string }> = {
@@ -74,9 +87,4 @@ export function blueprintFromGguf<Plan extends Blueprint<m.nn.Module>>(
   const tokens = metadata.values["tokenizer.ggml.tokens"];
   const own = metadata.under(name).withDefaults(Array.isArray(tokens) ? { vocab_size: tokens.length } : {});
   return architecture.fromGguf?.(own, tensors) as Plan;
-}
-
-/** The task that a model was saved for, such as `"SequenceClassification"`, if its class in transformers tells. */
-export function taskOf(json: Settings): string | undefined {
-  return /For([A-Z]\w*)$/.exec(json.optional("architectures", STRINGS)?.[0] ?? "")?.[1];
 }

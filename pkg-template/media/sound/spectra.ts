@@ -56,11 +56,20 @@ const SCALES = {
 };
 
 const MEL = 'norm?:"slaney", melScale:"htk"|"slaney"="htk"';
-const BANKS = `nFreqs:Int, fMin:number, fMax:number, nMels:Int, sampleRate:Int, ${MEL}` as const;
+const BANKS = `nFreqs:Int, fMin:number, fMax:number, nMels:Int, sampleRate:Int, ${MEL}, device?:Device` as const;
 
 /** Triangular filters that are evenly spaced in mels, as `[nFreqs, nMels]`. The norm "slaney" gives them equal areas. */
 export function melscaleFbanks(...args: Arguments<typeof BANKS>): Tensor {
-  const { nFreqs, fMin, fMax, nMels, sampleRate, norm, melScale } = bind("melscaleFbanks", BANKS, args);
+  const {
+    nFreqs,
+    fMin,
+    fMax,
+    nMels,
+    sampleRate,
+    norm,
+    melScale,
+    device = placement.device,
+  } = bind("melscaleFbanks", BANKS, args);
   const make = (): Tensor => {
     if (!(fMin >= 0 && fMin < fMax && fMax < Infinity))
       throw new ValueError(`fMin must be from 0 up and below fMax, not ${fMin} and ${fMax}`);
@@ -72,7 +81,7 @@ export function melscaleFbanks(...args: Arguments<typeof BANKS>): Tensor {
     const hertz = m.linspace(0, sampleRate >> 1, nFreqs, exact).unsqueeze(1);
     const [rising, falling] = [hertz.sub(low).div(peak.sub(low)), high.sub(hertz).div(high.sub(peak))];
     const banks = rising.minimum(falling).relu();
-    return (norm === undefined ? banks : banks.mul(2).div(high.sub(low))).float().to(placement.device);
+    return (norm === undefined ? banks : banks.mul(2).div(high.sub(low))).float().to(device);
   };
   return named("melscaleFbanks", () => scoped(make));
 }

@@ -124,6 +124,13 @@ export class Files {
     return isBlob(folder) ? `${this.weights}` : folder instanceof URL ? showUrl(folder) : folder || "./";
   }
 
+  /** @internal The same files, with names that start from a folder among them. `folder` is empty or ends in a slash. */
+  within(folder: string): Files {
+    if (folder === "") return this;
+    const open = (name: string, isOptional: boolean) => this.open(folder + name, isOptional);
+    return Object.create(this, { open: { value: open }, label: { value: this.label + folder } });
+  }
+
   /** A file by its name in the folder. One that is not there is an error, or `undefined` if it is optional. */
   async open(name: string): Promise<Found>;
   async open(name: string, isOptional: boolean): Promise<Found | undefined>;

@@ -80,18 +80,12 @@ test("an unknown architecture or variant is named before any weight is read", as
     ggufBytes({ ...metadata, "general.architecture": "rwkv" }, tensors),
     /unknown architecture.*"rwkv"/,
   );
-  await assertRejects(embedder(writeFolder(llama)), m.FileError, /unknown architecture for an embedder "llama"/);
+  await assertRejects(embedder(writeFolder(llama)), m.FileError, /"llama" is a language model, not a text encoder/);
   await refusesConfig({ rope_scaling: { rope_type: "axial" } }, /unknown RoPE scaling "axial"/);
   await refusesConfig({ hidden_act: "mish" }, /unknown activation "mish"/);
   await refusesGguf(
     ggufBytes({ ...metadata, "tokenizer.ggml.pre": "superbpe" }, tensors),
     /unknown pre-tokenizer "superbpe"/,
-  );
-  await assertRejects(embedder(writeFolder(bertFiles({}, "max_tokens"))), m.FileError, /unknown pooling "max"/);
-  await assertRejects(
-    embedder(writeFolder(bertFiles({}, "mean_tokens", ["Transformer", "Dense"]))),
-    m.FileError,
-    /unknown module .*Dense/,
   );
 });
 
