@@ -1,6 +1,16 @@
 // What the main entry exports for training. The classes that catniff has at its top level are there here too.
 export { type BackwardEvent, events } from "./backward/events.js";
-export { DataLoader, type DataLoaderOptions, type Dataset } from "./nn/data-loader.js";
+export { ConcatDataset, type Dataset, randomSplit, Subset, TensorDataset } from "./nn/data/datasets.js";
+export { DataLoader, type DataLoaderOptions, type DataLoaderState } from "./nn/data/loader.js";
+export {
+  BatchSampler,
+  DistributedSampler,
+  RandomSampler,
+  type Sampler,
+  SequentialSampler,
+  SubsetRandomSampler,
+  WeightedRandomSampler,
+} from "./nn/data/samplers.js";
 export {
   BatchNorm,
   Conv2d,

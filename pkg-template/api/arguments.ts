@@ -23,6 +23,7 @@ interface Types {
   /** The one type that ops check for themselves: sizes, of which `null` keeps the input's. */
   unchecked: number | readonly (number | null)[];
   function: (input: Tensor) => Tensor;
+  "function(number)": (value: number) => number;
 }
 
 type TypeOf<T> = T extends `${infer First}|${infer Rest}`
@@ -92,7 +93,7 @@ function parse(label: string, signature: string): [Declared[], Op] {
   if (entry === undefined) {
     const declared = declaredIn(signature);
     const checks = declared.map(
-      ({ name, optional, type }) => `${name}${optional ? "?" : ""}:${type.replace("|null", "")}`,
+      ({ name, optional, type }) => `${name}${optional ? "?" : ""}:${type.replace(/\|null|\(number\)/, "")}`,
     );
     entry = [declared, new Op(label, (...checked) => checked, checks.join())];
     parsed.set(key, entry);

@@ -1,5 +1,9 @@
 // `margay/distributed`. Importing it also gives tensors `shard` and `sharding`.
 import "../setup.js";
+import { placement } from "../runtime/placement.js";
+import { world } from "./group.js";
+
+placement.world = world;
 
 export { DataParallel, type DataParallelOptions } from "./data-parallel.js";
 export { type Group, type ReduceOp, world } from "./group.js";

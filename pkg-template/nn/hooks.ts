@@ -6,9 +6,10 @@ import { bounded } from "../ops/checks.js";
 import { HOOK_REMEDY, synchronous } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { HookHandle } from "../types.js";
+import { withBackwardHooks } from "./backward-hooks.js";
 
 type Hook = (module: object, inputs: unknown[], output?: unknown) => unknown;
-type Stage = "before" | "after";
+type Stage = "before" | "after" | "beforeBackward" | "afterBackward";
 
 interface Hooks {
   /** It is replaced, never changed, so a hook may remove itself. */
@@ -26,19 +27,22 @@ function install(module: object, forward: (...inputs: unknown[]) => unknown): Ho
   const hooks: Hooks = { entries: [], hidden: Object.getOwnPropertyDescriptor(module, "forward") };
   function value(this: object, ...given: unknown[]): unknown {
     const { entries } = hooks;
+    const hooksAt = (stage: Stage): Hook[] => entries.flatMap((entry) => (entry.stage === stage ? entry.hook : []));
     let inputs = given;
-    for (const { stage, hook } of entries) {
-      const made =
-        stage === "before" ? synchronous(hook(this, inputs), "registerForwardPreHook", HOOK_REMEDY) : undefined;
+    for (const hook of hooksAt("before")) {
+      const made = synchronous(hook(this, inputs), "registerForwardPreHook", HOOK_REMEDY);
       if (isReplacement(made)) inputs = [named("forward", () => bounded(made))].flat();
     }
-    let output = forward.apply(this, inputs);
-    for (const { stage, hook } of entries) {
-      const made =
-        stage === "after" ? synchronous(hook(this, inputs, output), "registerForwardHook", HOOK_REMEDY) : undefined;
-      if (isReplacement(made)) output = made;
-    }
-    return output;
+    const run = (inputs: unknown[]): unknown => {
+      let output = forward.apply(this, inputs);
+      for (const hook of hooksAt("after")) {
+        const made = synchronous(hook(this, inputs, output), "registerForwardHook", HOOK_REMEDY);
+        if (isReplacement(made)) output = made;
+      }
+      return output;
+    };
+    const [before, after] = [hooksAt("beforeBackward"), hooksAt("afterBackward")];
+    return before.length + after.length === 0 ? run(inputs) : withBackwardHooks(this, before, after, inputs, run);
   }
   Object.defineProperty(module, "forward", { value, writable: true, configurable: true });
   hooked.set(module, hooks);

@@ -4,6 +4,7 @@ import { type Arguments, bind, type Settings } from "../api/arguments.js";
 import { assign } from "../autograd/call.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { deferred } from "../ops/deferred.js";
 import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniformFor, wideUniform } from "../ops/random.js";
 import { withGenerator } from "../ops/stream.js";
@@ -141,3 +142,17 @@ export const kaimingUniform_ = randomInitialiser("kaimingUniform_", KAIMING, (te
 export const kaimingNormal_ = randomInitialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
   normalWith(tensor, kaimingStd(tensor, settings)),
 );
+
+/** Orthonormal rows, or columns if there are fewer of those, times `gain`. Dims after the first count as one. */
+export const orthogonal_ = /* @__PURE__ */ randomInitialiser("orthogonal_", "gain:number=1", (tensor, { gain }) => {
+  const [rows, columns] = [tensor.shape[0], fans(tensor).fanIn];
+  requireFloat(tensor);
+  // The GPU has no kernel for a large QR.
+  return onDevice("cpu", () => {
+    const tall = normalStatic([Math.max(rows, columns), Math.min(rows, columns)], 0, 1, workingDType(tensor));
+    const [q, r] = deferred("qr")(tall) as Tensor[];
+    // With these signs, every such matrix is equally likely.
+    const signed = P.mul(q, P.mul(P.sign(P.diagonal(r, 0, 0, 1)), gain));
+    return P.reshape(rows < columns ? P.transpose(signed, 0, 1) : signed, tensor.shape);
+  });
+});

@@ -1,20 +1,21 @@
 import { type Arguments, bind, CHOSEN, requireFunction, type Settings, switchOf } from "../api/arguments.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { named, OURS, showValue, ValueError } from "../errors.js";
-import { clone, detach } from "../ops/convert.js";
+import { detach } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
 import { keep } from "../runtime/scope.js";
 import { synchronous } from "../runtime/synchronous.js";
 import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, DType, HookHandle } from "../types.js";
-import { clearGrads, untracked } from "./gradients.js";
+import type { ModuleGrads } from "./backward-hooks.js";
+import { clearGrads } from "./gradients.js";
 import { addHook } from "./hooks.js";
 import { nameLayerInErrors } from "./layer-errors.js";
-import { isParameter, Parameter } from "./parameter.js";
-import { copied } from "./stand-in.js";
+import { isParameter } from "./parameter.js";
 import { convertAll, loadInto, matchKeys, requireStateDict, type SavedValue, showKeys } from "./state.js";
-import { type Found, isCollection, type Spell, tensorsOf, walk } from "./walk.js";
+import { follow } from "./submodules.js";
+import { type Found, type Spell, tensorsOf, walk } from "./walk.js";
 
 /** The keys that `loadStateDict` could not pair. */
 export interface IncompatibleKeys {
@@ -73,11 +74,27 @@ function modulesUnder(module: Module, deep: boolean): [string, Module][] {
   return distinct(modules);
 }
 
+/** What a module's `forward` takes and gives, as far as its type tells. */
+export type InputsOf<M> = M extends { forward(...inputs: infer Inputs): unknown } ? Inputs : unknown[];
+export type OutputOf<M> = M extends { forward(...inputs: never): infer Output } ? Output : Tensor;
+
+/** With two signatures, TypeScript lets a subclass's `forward` have any parameters and any result. */
+interface AnyForward {
+  forward<Output = Tensor>(...inputs: unknown[]): Output;
+  forward<Output = Tensor>(...inputs: never[]): Output;
+}
+
 /**
  * The base of layers and models. Extend it, assign layers and parameters to fields, and write a `forward` method.
  * Fields are found by walking, also inside arrays, maps, sets and other objects; a key is the dotted path to one.
  */
 export class Module {
+  /**
+   * `forward`, on a module whose class is not known. It gives a tensor, unless it is told otherwise, as in
+   * `forward<Tensor[]>(x)`. It is declared by a pattern, so that a subclass's own `forward` needs no `override`.
+   */
+  [forward: `for${string}ward`]: AnyForward["forward"];
+
   /** @internal */
   [TRAINING] = true;
   /** @internal For each buffer's field, whether it is saved. It is replaced, never changed, so copies may share it. */
@@ -162,6 +179,27 @@ export class Module {
     return [["", this], ...modulesUnder(this, true)];
   }
 
+  /** The module at a dotted path, such as `"encoder.layers.0"`. The empty path gives this one. */
+  getSubmodule<T extends Module = Module>(target: string): T {
+    const found = target === "" ? this : follow("getSubmodule", this, target, false)[1]?.value;
+    if (found instanceof Module) return found as T;
+    throw new ValueError(`${showValue(target)} is not a module`, "getSubmodule");
+  }
+
+  /** Puts a module at a dotted path, in place of the one there. Unless `strict`, the path's last part may be new. */
+  setSubmodule(target: string, module: Module, ...args: Arguments<"strict:boolean=false">): void {
+    const { strict } = bind("setSubmodule", "strict:boolean=false", args);
+    if (!(module instanceof Module))
+      throw new ValueError(`expected a module, not ${showValue(module)}`, "setSubmodule");
+    const [owner, found] = follow("setSubmodule", this, target, !strict);
+    const name = target.slice(target.lastIndexOf(".") + 1);
+    // A list would not count an entry that is put past its end.
+    const isFree = owner instanceof Module && !/^\d*$/.test(name) && Reflect.get(owner, name) === undefined;
+    if (found?.value instanceof Module) found.replace(module);
+    else if (found === undefined && isFree) Reflect.set(owner, name, module);
+    else throw new ValueError(`${showValue(target)} is neither a module nor a free name for one`, "setSubmodule");
+  }
+
   /** Calls `visit` on each module once, children before their parent. */
   apply(visit: (module: Module) => void): this {
     requireFunction("apply", visit);
@@ -184,10 +222,22 @@ export class Module {
   }
 
   /** Calls `hook` after each `forward`. If it returns a tensor or an array, that takes the place of the output. */
-  registerForwardHook<Output = Tensor, Inputs extends unknown[] = Tensor[]>(
+  registerForwardHook<Output = OutputOf<this>, Inputs extends unknown[] = Tensor[]>(
     hook: (module: this, inputs: Inputs, output: Output) => unknown,
   ): HookHandle {
     return addHook("registerForwardHook", this, "after", hook);
+  }
+
+  /** Calls `hook` when a backward pass reaches the outputs. If it returns an array, that takes the place of `gradOutput`. */
+  registerFullBackwardPreHook(hook: (module: this, gradOutput: ModuleGrads) => unknown): HookHandle {
+    return addHook("registerFullBackwardPreHook", this, "beforeBackward", hook);
+  }
+
+  /** Calls `hook` once the inputs have their gradients. If it returns an array, that takes the place of `gradInput`. */
+  registerFullBackwardHook(
+    hook: (module: this, gradInput: ModuleGrads, gradOutput: ModuleGrads) => unknown,
+  ): HookHandle {
+    return addHook("registerFullBackwardHook", this, "afterBackward", hook);
   }
 
   /**
@@ -297,32 +347,3 @@ keepOutOfProxies(Module);
 
 /** The modules whose `train` is running, as a child may hold its parent. */
 const switching = new Set<Module>();
-
-/** @internal A module with its own copy of each tensor and object in its fields. Ties among them are kept. */
-export function deepCopy<T>(value: T, copies = new Map<unknown, unknown>()): T {
-  if (typeof value !== "object" || value === null) return value;
-  if (copies.has(value)) return copies.get(value) as T;
-  if (value instanceof Tensor) {
-    const copy = untracked(() => {
-      const data = copied(value, clone);
-      return isParameter(value) ? new Parameter(data, value.requiresGrad) : data;
-    });
-    copies.set(value, keep(copy));
-    return copy as T;
-  }
-  if (isCollection(value)) {
-    const copy = "get" in value ? new Map() : new Set();
-    copies.set(value, copy);
-    for (const [key, item] of value.entries()) {
-      if (copy instanceof Map) copy.set(key, deepCopy(item, copies));
-      else copy.add(deepCopy(item, copies));
-    }
-    return copy as T;
-  }
-  // TypedArrays, dates and the like have contents that fields do not show, so they are shared.
-  if (!Array.isArray(value) && Object.prototype.toString.call(value) !== "[object Object]") return value;
-  const copy = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
-  copies.set(value, Object.defineProperties(copy, Object.getOwnPropertyDescriptors(value)));
-  for (const [field, child] of Object.entries(value)) Reflect.set(copy, field, deepCopy(child, copies));
-  return copy;
-}

@@ -6,6 +6,7 @@ import { dropGrad, peekGrad } from "../autograd/grad-field.js";
 import { setRequiresGrad } from "../autograd/graph.js";
 import { withRecording } from "../autograd/mode.js";
 import { blame, DTypeError, named, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
 import { to } from "../ops/convert.js";
 import { isInexact } from "../ops/dims.js";
 import { upload } from "../ops/from-data.js";
@@ -55,14 +56,14 @@ const isJSON = (value: SavedValue): value is TensorJSON =>
   typeof value === "object" && value !== null && "format" in value;
 
 /** @internal A saved value as a tensor that fits `target`. */
-export function savedTensor(key: string, value: SavedValue, target: Tensor): Tensor {
+export function savedTensor(key: string, value: SavedValue, target: Tensor, shape = target.shape): Tensor {
   const source =
     value instanceof Tensor ? value : isJSON(value) ? fromJSON(value) : upload(value, { dtype: target.dtype });
   storageOf(source);
   // Nested arrays cannot show the dims that follow an empty one.
-  if (source !== value && source.numel === 0 && target.numel === 0) return target;
-  if (!sameShape(source.shape, target.shape)) {
-    throw new ShapeError(`"${key}" has shape ${showShape(target.shape)}, but ${showShape(source.shape)} was saved`);
+  if (source !== value && source.numel === 0 && shape.includes(0)) return P.reshape(source, shape);
+  if (!sameShape(source.shape, shape)) {
+    throw new ShapeError(`"${key}" has shape ${showShape(shape)}, but ${showShape(source.shape)} was saved`);
   }
   return source;
 }

@@ -1,4 +1,10 @@
 // `margay.Optim`
+export { Adafactor, type AdafactorOptions } from "./adafactor.js";
+export { Adadelta, type AdadeltaOptions, Adagrad, type AdagradOptions } from "./adagrad.js";
+export { Adamax, type AdamaxOptions, NAdam, type NAdamOptions, RAdam, type RAdamOptions } from "./adam-variants.js";
+export * as swaUtils from "./averaging.js";
+export { LBFGS, type LBFGSOptions } from "./lbfgs.js";
+export { Muon, type MuonOptions } from "./muon.js";
 export { BaseOptimizer, type BaseParamGroup, type ParamGroup } from "./optimizer.js";
 export {
   Adam,

@@ -6,17 +6,17 @@ import { withRecording } from "../autograd/mode.js";
 import { blame, named, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { clearGrads, tensorList, untracked } from "../nn/gradients.js";
-import { type SavedValue, savedTensor, spelling } from "../nn/state.js";
+import { type SavedValue, spelling } from "../nn/state.js";
 import { itemsOf } from "../ops/checks.js";
-import { item } from "../ops/read.js";
 import { undoLog } from "../runtime/deferral.js";
-import { closeScope, keep, openScope } from "../runtime/scope.js";
+import { closeScope, openScope } from "../runtime/scope.js";
 import { synchronous } from "../runtime/synchronous.js";
 import { keepOutOfProxies } from "../runtime/unproxied.js";
 import { Tensor } from "../tensor/tensor.js";
 import { CUSTOM, kindOf } from "./kinds.js";
-import { isSameSetting, type OptimizerState, type PyTorchOptimizerState, readState } from "./saved.js";
+import { isSameSetting, type OptimizerState, type PyTorchOptimizerState, readState, type SavedEntry } from "./saved.js";
 import { refuseOtherSpellings } from "./spellings.js";
+import { type Reader, readBuffer, StateMap, type StateValue, tensorsAmong } from "./state.js";
 
 /** Parameters with settings of their own. */
 export interface BaseParamGroup {
@@ -29,25 +29,6 @@ export type ParamGroup<Settings> = Settings & { params: Tensor[]; name?: string;
 
 /** An optimiser's first argument: tensors, or groups of them. */
 export type Params<Settings> = Iterable<Tensor> | Iterable<BaseParamGroup & Partial<Settings>>;
-
-/** Its tensors outlive every `tidy`, and a step that fails inside `jit` leaves its entries as they were. */
-class StateMap<Value> extends Map<Tensor, Value> {
-  override set(parameter: Tensor, value: Value): this {
-    if (value instanceof Tensor) keep(value);
-    undoLog()?.onFailure(this.#restorer(parameter));
-    return super.set(parameter, value);
-  }
-
-  #restorer(parameter: Tensor): () => void {
-    const old = this.get(parameter);
-    return () => {
-      const fresh = this.get(parameter);
-      if (fresh instanceof Tensor && fresh !== old) fresh.dispose();
-      if (old === undefined) this.delete(parameter);
-      else super.set(parameter, old);
-    };
-  }
-}
 
 /** Gives an object a setting of its own, which goes back to its value if an earlier op fails inside `jit`. */
 function defineSetting(owner: object, name: string, first: unknown): void {
@@ -64,17 +45,11 @@ function defineSetting(owner: object, name: string, first: unknown): void {
   });
 }
 
-/** @internal The `update` methods of margay's own optimisers. */
-export const builtInRules = new Set<unknown>();
-
-/** PyTorch saves a count as a tensor. */
-function countIn(value: SavedValue): number {
-  const count = value instanceof Tensor ? item(value) : value;
-  if (typeof count !== "number") throw new ValueError(`step must be a number, not ${showValue(value)}`);
-  return count;
-}
+const UNNEEDED = ["RMSprop.step", "Adadelta.step", "LBFGS.al"];
 
 const copied = <T>(value: T): T => (Array.isArray(value) ? (named("optimiser", () => itemsOf(value)) as T) : value);
+const copyOf = (value: Tensor | number): Tensor | number =>
+  value instanceof Tensor ? P.cast(value, value.dtype) : value;
 const copiedAll = (settings: object): Record<string, unknown> =>
   Object.fromEntries(
     Object.entries(settings).flatMap(([key, value]) => (value === undefined ? [] : [[key, copied(value)]])),
@@ -90,7 +65,9 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   // Private, so that a model that holds its optimiser does not list its parameters a second time.
   readonly #groups: ParamGroup<Settings>[] = [];
-  readonly #state = new Map<string, Map<Tensor, Tensor | number>>();
+  readonly #state = new Map<string, StateMap<StateValue>>();
+  /** The parameters that have been added, of which a user may have removed some since. */
+  readonly #added = new WeakSet<Tensor>();
   readonly #names: string[];
   /** The prototype of the groups. */
   readonly #inherited = {};
@@ -142,22 +119,27 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     const unknown = this.#names.length === 0 ? undefined : Object.keys(group).find((key) => !known.includes(key));
     if (unknown !== undefined) this.#refuse(`there is no option "${unknown}"; there are ${this.#names.join(", ")}`);
     const params = [...new Set(tensorList(this.constructor.name, group.params))];
-    const taken = new Set(this.#parameters());
-    if (params.some((parameter) => taken.has(parameter))) this.#refuse("a parameter is in two groups");
+    if (params.some((parameter) => this.#holds(parameter))) this.#refuse("a parameter is in two groups");
     if (params.some((parameter) => !parameter.isLeaf)) this.#refuse("a parameter must be a leaf; detach() it first");
     const added: ParamGroup<Settings> = Object.assign(Object.create(this.#inherited), copiedAll(group), { params });
     const { lr, initialLr } = this as { lr?: number; initialLr?: number };
     if (initialLr !== undefined && initialLr !== lr && !Object.hasOwn(added, "lr"))
       Object.assign(added, { lr: initialLr });
-    this.#check(added);
+    this._check(added);
     this.#groups.push(added);
+    for (const parameter of params) this.#added.add(parameter);
+  }
+
+  #holds(parameter: Tensor): boolean {
+    return this.#added.has(parameter) && this.#groups.some(({ params }) => params.includes(parameter));
   }
 
   #parameters(): Tensor[] {
     return this.#groups.flatMap(({ params }) => params);
   }
 
-  #check(settings: Settings, op?: string): void {
+  /** @internal */
+  protected _check(settings: Settings, op?: string): void {
     try {
       synchronous(this.checkSettings(settings));
     } catch (error) {
@@ -170,7 +152,15 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
 
   /** A map from parameters to numbers, or to tensors of their shape, that `stateDict` and `dispose` include. */
   protected stateMap<Value extends Tensor | number = Tensor>(name: string): Map<Tensor, Value> {
-    const map = new StateMap<Value>();
+    return this._stateMap(
+      name,
+      (saved, key, parameter) => (typeof saved === "number" ? saved : readBuffer(saved, key, parameter)) as Value,
+    );
+  }
+
+  /** @internal A `stateMap` whose entries are loaded by `read`. */
+  protected _stateMap<Value extends StateValue>(name: string, read: Reader<Value>): Map<Tensor, Value> {
+    const map = new StateMap(read);
     this.#state.set(name, map);
     return map;
   }
@@ -186,7 +176,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   step(closure?: () => unknown): unknown {
     if (closure !== undefined) requireFunction("step", closure);
     const loss = closure === undefined ? undefined : synchronous(withRecording(true, closure), "step");
-    for (const group of this.paramGroups) this.#check(group);
+    for (const group of this.paramGroups) this._check(group);
     withRecording(false, () => {
       for (const group of this.paramGroups) for (const parameter of group.params) this.#update(parameter, group);
     });
@@ -225,7 +215,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
         const value = map.get(parameter);
         if (value === undefined) continue;
         state[at] ??= {};
-        state[at][name] = value instanceof Tensor ? untracked(() => P.cast(value, value.dtype)) : value;
+        state[at][name] = untracked(() => (Array.isArray(value) ? value.map(copyOf) : copyOf(value)) as StateValue);
       }
     }
     let next = 0;
@@ -241,7 +231,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
    * Takes copies of the settings and state of another of its kind, or of PyTorch's. The groups must have as many
    * parameters, of the same shapes.
    */
-  loadStateDict(saved: OptimizerState<SavedValue> | PyTorchOptimizerState): void {
+  loadStateDict(saved: OptimizerState<SavedEntry> | PyTorchOptimizerState): void {
     try {
       untracked(() => this.#load(saved));
     } catch (error) {
@@ -249,25 +239,22 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     }
   }
 
-  #load(saved: OptimizerState<SavedValue> | PyTorchOptimizerState): void {
+  #load(saved: OptimizerState<SavedEntry> | PyTorchOptimizerState): void {
     const { state, groups, defaults } = readState(this, this.#names, saved);
     const [theirs, ours] = [groups, this.#groups].map((list) => list.map(({ params }) => params.length));
     if (theirs.join() !== ours.join()) {
       throw new ValueError(`the groups have [${ours.join(", ")}] parameters, but [${theirs.join(", ")}] were saved`);
     }
     for (const group of [defaults, ...groups])
-      this.#check({ ...this.#settingsOf(this), ...group } as Settings, "loadStateDict");
+      this._check({ ...this.#settingsOf(this), ...group } as Settings, "loadStateDict");
     const numbers = groups.flatMap(({ params }) => params);
     const entries = this.#parameters().flatMap((parameter, at) =>
       Object.entries(state[numbers[at]] ?? {}).flatMap(([key, value]) => {
         const map = [...this.#state].find(([name]) => spelling(name) === spelling(key))?.[1];
-        // PyTorch saves null for a buffer that it has not made, and counts the steps of RMSprop, which needs no count.
-        if (value === null || (map === undefined && key === "step" && kindOf(this) === "RMSprop")) return [];
+        // PyTorch saves null for a buffer that it has not made, and some entries that the rules here do not need.
+        if (value === null || (map === undefined && UNNEEDED.includes(`${kindOf(this)}.${key}`))) return [];
         if (map === undefined) throw new ValueError(`${this.constructor.name} has no state "${key}"`);
-        // The built-in rules keep a number only as their count of steps.
-        const isCount = builtInRules.has(this.update) ? spelling(key) === "step" : typeof value === "number";
-        const loaded = isCount ? countIn(value) : savedTensor(`${numbers[at]}.${key}`, value, parameter);
-        return { map, parameter, loaded: loaded instanceof Tensor ? P.cast(loaded, parameter.dtype) : loaded };
+        return { map, parameter, loaded: map.read(value as SavedValue, `${numbers[at]}.${key}`, parameter) };
       }),
     );
     this.dispose();
@@ -285,7 +272,7 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   /** Frees the state now. The parameters stay, and a further step starts afresh. */
   dispose(): void {
     for (const map of this.#state.values()) {
-      for (const value of map.values()) if (value instanceof Tensor) value.dispose();
+      for (const tensor of [...map.values()].flatMap(tensorsAmong)) tensor.dispose();
       map.clear();
     }
   }

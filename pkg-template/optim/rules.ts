@@ -1,27 +1,21 @@
-// The optimisers. Their update rules and defaults are PyTorch's.
+// SGD, Adam and RMSprop. Their update rules and defaults are PyTorch's.
 
 import { callInPlace } from "../autograd/call.js";
-import { showValue, ValueError } from "../errors.js";
+import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { to } from "../ops/convert.js";
-import { zeros } from "../ops/create.js";
 import { executeInPlace } from "../runtime/dispatch.js";
-import { onDevice, placement } from "../runtime/placement.js";
-import { scoped } from "../runtime/scope.js";
-import { isComplexTensor, pairsOf } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Operand } from "../types.js";
-import { BaseOptimizer, type BaseParamGroup, builtInRules, type Params } from "./optimizer.js";
-
-/** The settings that all of them have. */
-export interface CommonSettings {
-  /** The learning rate. */
-  lr: number;
-  /** Adds this multiple of the parameter to its gradient. `AdamW` shrinks the parameter instead. */
-  weightDecay: number;
-  /** Whether to climb the gradient. */
-  maximize: boolean;
-}
+import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";
+import {
+  type CommonSettings,
+  checkCommon,
+  checkMoments,
+  type MomentSettings,
+  requireRange,
+  withDefaults,
+} from "./settings.js";
+import { readBuffer, readNumber } from "./state.js";
+import { addScaled_, average_, bufferOf, parts, penalised, scale_ } from "./updates.js";
 
 export interface SGDSettings extends CommonSettings {
   momentum: number;
@@ -29,9 +23,7 @@ export interface SGDSettings extends CommonSettings {
   nesterov: boolean;
 }
 
-export interface AdamSettings extends CommonSettings {
-  betas: readonly [number, number];
-  eps: number;
+export interface AdamSettings extends MomentSettings {
   /** Whether to divide by the largest second moment so far. */
   amsgrad: boolean;
 }
@@ -53,79 +45,13 @@ export type AdamParamGroup = BaseParamGroup & AdamOptions;
 export type AdamWParamGroup = AdamParamGroup;
 export type RMSpropParamGroup = BaseParamGroup & RMSpropOptions;
 
-/** `options`, which may be the rate alone, over `defaults`. */
-function withDefaults<S extends CommonSettings>(op: string, defaults: S, options: Partial<S> | number = {}): S {
-  if (typeof options === "number") return { ...defaults, lr: options };
-  if (typeof options !== "object" || options === null) {
-    throw new ValueError(`expected options such as { lr }, not ${showValue(options)}`, op);
-  }
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
-  for (const [name, value] of given) {
-    if (!Object.hasOwn(defaults, name)) {
-      throw new ValueError(`there is no option "${name}"; there are ${Object.keys(defaults).join(", ")}`, op);
-    }
-    if (typeof defaults[name as keyof S] === "boolean" && typeof value !== "boolean") {
-      throw new ValueError(`${name} must be true or false, not ${showValue(value)}`, op);
-    }
-  }
-  return { ...defaults, ...Object.fromEntries(given) };
-}
-
-function requireRange(name: string, value: unknown, limit = Infinity): void {
-  if (typeof value === "number" && value >= 0 && value < limit) return;
-  const range = limit === Infinity ? "from 0 up" : `from 0 to below ${limit}`;
-  throw new ValueError(`${name} must be a number ${range}, not ${showValue(value)}`);
-}
-
-function checkCommon({ lr, weightDecay }: CommonSettings): void {
-  requireRange("lr", lr);
-  requireRange("weightDecay", weightDecay);
-}
-
-/** A parameter's entry in `map`, which starts at zero and follows the parameter's dtype, device and sharding. */
-function bufferOf(map: Map<Tensor, Tensor>, parameter: Tensor): Tensor {
-  const old = map.get(parameter);
-  let buffer = old as Tensor;
-  if (old?.dtype !== parameter.dtype || old.device !== parameter.device) {
-    buffer =
-      old === undefined
-        ? onDevice(parameter.device, () => zeros(parameter.shape, parameter.dtype))
-        : scoped(() => to(old, parameter));
-    old?.dispose();
-    map.set(parameter, buffer);
-  }
-  const split = placement.alike(buffer, parameter);
-  if (split !== buffer) {
-    buffer.dispose();
-    buffer = split;
-    map.set(parameter, buffer);
-  }
-  return buffer;
-}
-
-/** The rules that square a gradient treat a complex number as two real ones, as PyTorch's do. */
-const parts = (tensor: Tensor): Tensor => (isComplexTensor(tensor) ? pairsOf(tensor) : tensor);
-
-const addScaled_ = (target: Tensor, other: Operand, alpha: Operand): Tensor =>
-  callInPlace(P.table.addScaled, [target, other, alpha]);
-const scale_ = (target: Tensor, factor: Operand): Tensor => callInPlace(P.table.mul, [target, factor]);
-/** Moves a running average toward `value`, keeping the share `decay` of it. */
-const average_ = (target: Tensor, value: Tensor, decay: number): Tensor =>
-  addScaled_(scale_(target, decay), value, 1 - decay);
-
-/** The gradient to descend, with the weight's penalty. */
-function penalised(parameter: Tensor, grad: Tensor, maximize: boolean, weightDecay: number): Tensor {
-  const signed = maximize ? P.neg(grad) : grad;
-  return weightDecay === 0 ? signed : P.addScaled(signed, parameter, weightDecay);
-}
-
 export interface SGD extends SGDSettings {}
 
 /** Gradient descent, with optional momentum. `lr` is 0.001, and the other settings are off. */
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class SGD extends BaseOptimizer<SGDSettings> {
   static override readonly kind: string = "SGD";
-  readonly momentumBuffers = this.stateMap("momentumBuffer");
+  readonly momentumBuffers = this._stateMap("momentumBuffer", readBuffer);
 
   constructor(params: Params<SGDSettings>, options?: SGDOptions | number) {
     const defaults = { lr: 1e-3, momentum: 0, dampening: 0, weightDecay: 0, nesterov: false, maximize: false };
@@ -169,11 +95,11 @@ const ADAM: AdamSettings = {
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class Adam extends BaseOptimizer<AdamSettings> {
   static override readonly kind: string = "Adam";
-  readonly stepCounts = this.stateMap<number>("step");
+  readonly stepCounts = this._stateMap("step", readNumber);
   /** The first and second moments, before their bias is corrected. */
-  readonly momentumBuffers = this.stateMap("expAvg");
-  readonly velocityBuffers = this.stateMap("expAvgSq");
-  readonly #peaks = this.stateMap("maxExpAvgSq");
+  readonly momentumBuffers = this._stateMap("expAvg", readBuffer);
+  readonly velocityBuffers = this._stateMap("expAvgSq", readBuffer);
+  readonly #peaks = this._stateMap("maxExpAvgSq", readBuffer);
   /** @internal */
   protected _decoupled = false;
 
@@ -182,10 +108,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
   }
 
   protected override checkSettings(settings: AdamSettings): void {
-    checkCommon(settings);
-    requireRange("eps", settings.eps);
-    requireRange("betas[0]", settings.betas?.[0], 1);
-    requireRange("betas[1]", settings.betas?.[1], 1);
+    checkMoments(settings);
   }
 
   protected override update(key: Tensor, wholeGrad: Tensor, group: AdamSettings): void {
@@ -229,9 +152,9 @@ export interface RMSprop extends RMSpropSettings {}
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class RMSprop extends BaseOptimizer<RMSpropSettings> {
   static override readonly kind: string = "RMSprop";
-  readonly #squares = this.stateMap("squareAvg");
-  readonly #means = this.stateMap("gradAvg");
-  readonly #momenta = this.stateMap("momentumBuffer");
+  readonly #squares = this._stateMap("squareAvg", readBuffer);
+  readonly #means = this._stateMap("gradAvg", readBuffer);
+  readonly #momenta = this._stateMap("momentumBuffer", readBuffer);
 
   constructor(params: Params<RMSpropSettings>, options?: RMSpropOptions | number) {
     const defaults = {
@@ -266,5 +189,3 @@ export class RMSprop extends BaseOptimizer<RMSpropSettings> {
     addScaled_(parts(parameter), change, -group.lr);
   }
 }
-
-for (const { prototype } of [SGD, Adam, RMSprop]) builtInRules.add(Reflect.get(prototype, "update"));

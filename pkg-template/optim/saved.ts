@@ -4,15 +4,16 @@ import { isPlainObject } from "../api/tree.js";
 import { showValue, ValueError } from "../errors.js";
 import { matchKeys, type SavedValue, spelling } from "../nn/state.js";
 import { isListOf, isNumber } from "../ops/checks.js";
-import type { Tensor } from "../tensor/tensor.js";
 import { kindOf, requireKind, requireSameSettings } from "./kinds.js";
 import { otherSpellings } from "./spellings.js";
+import type { StateValue } from "./state.js";
 
 type Settings = Record<string, unknown>;
+export type SavedEntry = SavedValue | readonly SavedValue[];
 export type SavedGroup = { params: number[] } & Settings;
 
 /** A snapshot of an optimiser. Parameters are numbered in order, across the groups. */
-export interface OptimizerState<Value = Tensor | number> {
+export interface OptimizerState<Value = StateValue> {
   /** The `kind` of the optimiser's class. */
   kind?: string;
   state: Record<number, Record<string, Value>>;
@@ -23,7 +24,7 @@ export interface OptimizerState<Value = Tensor | number> {
 
 /** What PyTorch's `state_dict` gives. */
 export interface PyTorchOptimizerState {
-  state: Record<number, Record<string, SavedValue | null>>;
+  state: Record<number, Record<string, SavedEntry | null>>;
   param_groups: SavedGroup[];
 }
 
@@ -31,7 +32,7 @@ export interface PyTorchOptimizerState {
 const PYTORCH_FLAGS = ["foreach", "fused", "capturable", "differentiable", "decoupled_weight_decay"];
 /** The settings of PyTorch's update rules, as `spelling` gives them. Any other key of a group is the user's own. */
 const RULE_SETTINGS =
-  /^(weightdecay|momentum|dampening|nesterov|betas|eps|amsgrad|alpha|centered|rho|lrdecay|lambd|etas|momentumdecay)$/;
+  /^(weightdecay|momentum|dampening|nesterov|betas|eps|amsgrad|alpha|centered|rho|lrdecay|lambd|etas|momentumdecay|beta2decay|nssteps|historysize)$/;
 
 /** A group with its settings under the optimiser's `names`, and the user's own keys as they are. */
 function respelt(group: SavedGroup, names: readonly string[]): SavedGroup {
@@ -75,7 +76,7 @@ export function isSameSetting(a: unknown, b: unknown): boolean {
 export function readState(
   optimizer: object,
   names: readonly string[],
-  saved: OptimizerState<SavedValue> | PyTorchOptimizerState,
+  saved: OptimizerState<SavedEntry> | PyTorchOptimizerState,
 ): { state: PyTorchOptimizerState["state"]; groups: SavedGroup[]; defaults: Settings } {
   const { kind, state, defaults, paramGroups, param_groups } = Object(saved);
   const written: SavedGroup[] = paramGroups ?? param_groups;

@@ -31,7 +31,7 @@ export interface SchedulerState {
   /** Before the schedule, and now: the optimiser's own rate, then each group's. */
   baseLrs: number[];
   lrs: number[];
-  /** The states of the schedulers of a `SequentialLR`. */
+  /** The states of the schedulers of a `SequentialLR` or a `ChainedScheduler`. */
   schedulers?: SchedulerState[];
 }
 
@@ -62,7 +62,7 @@ const begunPartWay = new WeakMap<OptimizerWithLR, string>();
  * The base of schedules. Extend it with `rateAt`, and end the constructor with `start`. Fields that hold plain data are
  * saved and loaded.
  */
-export abstract class BaseScheduler {
+export abstract class BaseScheduler<StepArguments extends unknown[] = []> {
   /** The name of the schedule in a saved state. The state of another kind is refused. */
   static readonly kind: string = CUSTOM;
 
@@ -110,28 +110,55 @@ export abstract class BaseScheduler {
 
   /** Notes the first rate of each group that it has not seen, such as one that was added after the schedule began. */
   #noteBases(rates: readonly number[]): void {
+    const holders = this.holders();
     for (let at = this.bases.length; at < rates.length; at++) {
-      const holder = this.holders()[at];
+      const holder = holders[at];
       holder.initialLr ??= rates[at];
       this.bases.push(holder.initialLr);
     }
   }
 
-  /** @internal Inside `jit`, the epoch goes back if an earlier op fails. The optimiser sees to its rates. */
-  protected _setEpoch(epoch: number): void {
-    const { lastEpoch } = this;
-    undoLog()?.onFailure(() => Object.assign(this, { lastEpoch }));
-    this.lastEpoch = epoch;
+  /** @internal Inside `jit`, the fields go back if an earlier op fails. The optimiser sees to its rates. */
+  protected _setFields(fields: object): void {
+    const before = Object.fromEntries(Object.keys(fields).map((name) => [name, Reflect.get(this, name)]));
+    undoLog()?.onFailure(() => Object.assign(this, before));
+    Object.assign(this, fields);
+  }
+
+  /** @internal For a schedule whose rates do not depend on the optimiser's: sets each group's rate before the schedule. */
+  protected _setBases(baseOf: (group: number) => number): void {
+    this.bases = this.holders().map((holder, at) => {
+      holder.initialLr = baseOf(Math.max(at - 1, 0));
+      return holder.initialLr;
+    });
+  }
+
+  /** @internal Sets what the schedule changes beside the rates. It runs when those have been set. */
+  protected _setOthers(_epoch: number): void {}
+
+  /** @internal Refuses a setting that is not a number, or a list of one for each group. */
+  protected _requirePerGroup(name: string, value: unknown): void {
+    const groups = this.optimizer.paramGroups.length;
+    const isRate = (rate: unknown): boolean => isNumber(rate) && (rate as number) >= 0;
+    if (isRate(value) || (isListOf(value, isRate) && (value as unknown[]).length === groups)) return;
+    this._refuse(`${name} must be a number from 0 up, or ${groups} of them, not ${showValue(value)}`);
+  }
+
+  /** @internal A group's value of such a setting. */
+  protected _ofGroup(value: number | readonly number[], group: number): number {
+    const own = typeof value === "number" ? value : value[group];
+    return own ?? this._refuse("a group has been added, for which the settings that are lists have no value");
   }
 
   /** Goes to an epoch, and gives each group the rate that `rule` makes of its own. If that throws, nothing changes. */
   #goTo(epoch: number, rule: (lr: number, base: number, group: number) => number): void {
     const [rates, before] = [this.rates(), this.lastEpoch];
     this.#noteBases(rates);
-    this._setEpoch(epoch);
+    this._setFields({ lastEpoch: epoch });
     try {
       const next = rates.map((lr, at) => rule(lr, this.bases[at], Math.max(at - 1, 0)));
       this.setRates(next.map((rate) => synchronous(rate, this.constructor.name)));
+      this._setOthers(epoch);
     } catch (error) {
       this.lastEpoch = before;
       throw error;
@@ -159,19 +186,28 @@ export abstract class BaseScheduler {
    * that it has, as in PyTorch. A new one, which PyTorch refuses, gets the rates that the schedule has at that epoch.
    */
   protected start(lastEpoch = -1): void {
-    this._checkSettings(this);
+    named(this.constructor.name, () => this._checkSettings(this));
     refuseOtherSpellings(this, Object.keys(this), this.constructor.name);
     const epoch = lastEpoch + 1;
     const position = (): string => [epoch, ...this.rates()].join();
     if (epoch === 0) {
-      this.step();
+      this._begin();
     } else if (this.#wasScheduled && begunPartWay.get(this.optimizer) !== position()) {
       this.#goTo(epoch, (lr, base, group) => this._resumedRate(epoch, lr, base, group));
     } else {
-      const combines = this.nextRate !== FORMULA_ALONE;
-      this.#goTo(epoch, (lr, base, group) => this.rateAt(epoch, combines ? lr : base, group));
+      this.#goTo(epoch, (lr, base, group) => this._rateOver(epoch, lr, base, group));
       begunPartWay.set(this.optimizer, position());
     }
+  }
+
+  /** @internal Sets the rate of epoch 0. */
+  protected _begin(): void {
+    this.step(...([] as unknown[] as StepArguments));
+  }
+
+  /** @internal The rate at an epoch, on top of the rate `lr` that other schedules give at that epoch. */
+  _rateOver(epoch: number, lr: number, base: number, group: number): number {
+    return this.rateAt(epoch, this.nextRate === formulaAlone() ? base : lr, group);
   }
 
   /** @internal Goes to an epoch, whatever the rates are. */
@@ -180,9 +216,13 @@ export abstract class BaseScheduler {
   }
 
   /** Goes to the next epoch. Call it after the optimiser's `step`. */
-  step(...none: []): void {
+  step(...none: StepArguments): void {
     this._requireNone(none);
-    const epoch = this.lastEpoch + 1;
+    this._advance();
+  }
+
+  /** @internal */
+  protected _advance(epoch = this.lastEpoch + 1): void {
     this.#goTo(epoch, (lr, base, group) => this.nextRate(epoch, lr, base, group));
   }
 
@@ -234,10 +274,11 @@ export abstract class BaseScheduler {
     this.lastEpoch = state.lastEpoch;
     this.bases = [...state.baseLrs];
     this.setRates(state.lrs);
+    this._setOthers(this.lastEpoch);
   }
 }
 
 /** The `nextRate` of a schedule that takes no notice of the rate that is set. */
-const FORMULA_ALONE: unknown = Reflect.get(BaseScheduler.prototype, "nextRate");
+const formulaAlone = (): unknown => Reflect.get(BaseScheduler.prototype, "nextRate");
 
 keepOutOfProxies(BaseScheduler);

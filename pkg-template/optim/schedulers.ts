@@ -1,12 +1,15 @@
 // `margay.LRScheduler`: the learning-rate schedules, with PyTorch's formulas.
 
 import { type Arguments, bind } from "../api/arguments.js";
-import { showValue, ValueError } from "../errors.js";
+import { showValue } from "../errors.js";
 import { isListOf, isNumber } from "../ops/checks.js";
 import { synchronous } from "../runtime/synchronous.js";
 import { BaseScheduler, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
-import { refuseOtherSpellings } from "./spellings.js";
+import { LAST, requireCount, requireMilestones, requireNumbers, requireRange, requireSetting } from "./settings.js";
 
+export { ChainedScheduler, SequentialLR } from "./combined-schedules.js";
+export { CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR } from "./cyclic-schedules.js";
+export { ReduceLROnPlateau } from "./plateau.js";
 export { BaseScheduler, type OptimizerWithLR, type SchedulerState };
 
 /**
@@ -15,19 +18,6 @@ export { BaseScheduler, type OptimizerWithLR, type SchedulerState };
  */
 const isOnSchedule = (lr: number, expected: number): boolean => Math.abs(lr - expected) <= 1e-9 * expected;
 
-/** A constructor's arguments are checked by their declared types. Settings that come from a saved state are not. */
-function requireNumbers(settings: Record<string, unknown>): void {
-  for (const [name, value] of Object.entries(settings)) {
-    if (!isNumber(value)) throw new ValueError(`${name} must be a number, not ${showValue(value)}`);
-  }
-}
-
-function requireMilestones(milestones: unknown): void {
-  if (!isListOf(milestones, isNumber))
-    throw new ValueError(`milestones must be an array of numbers, not ${showValue(milestones)}`);
-}
-
-const LAST = "lastEpoch:Int=-1";
 const STEP = `stepSize:Int, gamma:number=0.1, ${LAST}` as const;
 
 /** Multiplies the rate by `gamma` every `stepSize` epochs. */
@@ -219,6 +209,84 @@ export class CosineAnnealingLR extends BaseScheduler {
   }
 }
 
+const CONSTANT = `factor?:number, totalIters:Int=5, ${LAST}` as const;
+
+/** Scales the rate by `factor`, a third, for the first `totalIters` epochs. */
+export class ConstantLR extends BaseScheduler {
+  static override readonly kind: string = "ConstantLR";
+  factor: number;
+  totalIters: number;
+
+  constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof CONSTANT>) {
+    super(optimizer);
+    const { factor = 1 / 3, totalIters, lastEpoch } = bind("ConstantLR", CONSTANT, args);
+    this.factor = factor;
+    this.totalIters = totalIters;
+    this.start(lastEpoch);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ factor, totalIters }: ConstantLR): void {
+    requireSetting("factor", factor, isNumber(factor) && factor >= 0 && factor <= 1, "a number from 0 to 1");
+    requireCount("totalIters", totalIters, 0);
+  }
+
+  protected rateAt(epoch: number, base: number): number {
+    return epoch < this.totalIters ? base * this.factor : base;
+  }
+
+  protected override nextRate(epoch: number, lr: number, base: number): number {
+    if (epoch === 0) return this.rateAt(0, lr);
+    if (epoch !== this.totalIters) return lr;
+    return this.factor === 0 ? base : lr * (1 / this.factor);
+  }
+
+  /** @internal */
+  protected override _resumedRate(epoch: number, lr: number, base: number): number {
+    return isOnSchedule(lr, this.rateAt(epoch, base)) ? lr : this.nextRate(epoch, lr, base);
+  }
+}
+
+const POLYNOMIAL = `totalIters:Int=5, power:number=1, ${LAST}` as const;
+
+/** Scales the rate by `(1 - epoch / totalIters) ** power`, which is 0 from `totalIters` on. */
+export class PolynomialLR extends BaseScheduler {
+  static override readonly kind: string = "PolynomialLR";
+  totalIters: number;
+  power: number;
+
+  constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof POLYNOMIAL>) {
+    super(optimizer);
+    const { totalIters, power, lastEpoch } = bind("PolynomialLR", POLYNOMIAL, args);
+    this.totalIters = totalIters;
+    this.power = power;
+    this.start(lastEpoch);
+  }
+
+  /** @internal */
+  protected override _checkSettings({ totalIters, power }: PolynomialLR): void {
+    requireCount("totalIters", totalIters);
+    requireRange("power", power);
+  }
+
+  private left(epoch: number): number {
+    return 1 - Math.min(epoch / this.totalIters, 1);
+  }
+
+  protected rateAt(epoch: number, base: number): number {
+    return base * this.left(epoch) ** this.power;
+  }
+
+  protected override nextRate(epoch: number, lr: number): number {
+    return epoch === 0 || epoch > this.totalIters ? lr : lr * (this.left(epoch) / this.left(epoch - 1)) ** this.power;
+  }
+
+  /** @internal */
+  protected override _resumedRate(_epoch: number, lr: number): number {
+    return lr;
+  }
+}
+
 type Factor = (epoch: number) => number;
 
 /** The first rate times a function of the epoch; there may be one function for each group. */
@@ -241,82 +309,5 @@ export class LambdaLR extends BaseScheduler {
     const factor = (typeof this.lrLambda === "function" ? this.lrLambda : this.lrLambda[group])?.(epoch);
     synchronous(factor, "LambdaLR");
     return isNumber(factor) ? base * factor : this._refuse(`lrLambda gave ${showValue(factor)}, not a number`);
-  }
-}
-
-const SEQUENTIAL = `milestones:Dims, ${LAST}` as const;
-
-/** Follows each of `schedulers` in turn. At each of the epochs `milestones` the next begins, from its own epoch 0. */
-export class SequentialLR extends BaseScheduler {
-  static override readonly kind: string = "SequentialLR";
-  readonly schedulers: readonly BaseScheduler[];
-  readonly milestones: readonly number[];
-
-  constructor(optimizer: OptimizerWithLR, schedulers: readonly BaseScheduler[], ...args: Arguments<typeof SEQUENTIAL>) {
-    super(optimizer);
-    const { milestones, lastEpoch } = bind("SequentialLR", SEQUENTIAL, args);
-    this.milestones = [milestones].flat();
-    if (!isListOf(schedulers, (one: unknown) => one instanceof BaseScheduler && one.optimizer === optimizer)) {
-      this._refuse("expected an array of schedulers of the same optimiser");
-    }
-    this.schedulers = [...schedulers];
-    this._checkSettings(this);
-    refuseOtherSpellings(this, ["lastEpoch"], "SequentialLR");
-    this._seek(lastEpoch + 1);
-  }
-
-  /** @internal */
-  protected override _checkSettings({ milestones }: SequentialLR): void {
-    requireMilestones(milestones);
-    if (milestones.length !== this.schedulers.length - 1) {
-      this._refuse(`${this.schedulers.length} schedulers need one milestone fewer, not ${milestones.length}`);
-    }
-  }
-
-  /** The scheduler that has an epoch, and which of its own epochs that is. */
-  private turnOf(epoch: number): [BaseScheduler, number] {
-    const turn = this.milestones.filter((milestone) => milestone <= epoch).length;
-    return [this.schedulers[turn], epoch - (this.milestones[turn - 1] ?? 0)];
-  }
-
-  protected rateAt(epoch: number, base: number, group: number): number {
-    const [scheduler, own] = this.turnOf(epoch);
-    return (scheduler as SequentialLR).rateAt(own, base, group);
-  }
-
-  /** @internal */
-  override _seek(epoch: number): void {
-    const [scheduler, own] = this.turnOf(epoch);
-    this.lastEpoch = epoch;
-    scheduler._seek(own);
-  }
-
-  override step(...none: []): void {
-    this._requireNone(none);
-    const [scheduler, own] = this.turnOf(this.lastEpoch + 1);
-    if (own === 0) scheduler._seek(0);
-    else scheduler.step();
-    this._setEpoch(this.lastEpoch + 1);
-  }
-
-  override stateDict(): SchedulerState {
-    return { ...super.stateDict(), schedulers: this.schedulers.map((scheduler) => scheduler.stateDict()) };
-  }
-
-  override loadStateDict(state: SchedulerState): void {
-    const load = (state: SchedulerState): void => {
-      super.loadStateDict(state);
-      const states = state.schedulers;
-      if (states?.length !== this.schedulers.length)
-        this._refuse(`expected the state of ${this.schedulers.length} schedulers`);
-      for (const [at, scheduler] of this.schedulers.entries()) scheduler.loadStateDict(states[at]);
-    };
-    const before = this.stateDict();
-    try {
-      load(state);
-    } catch (error) {
-      load(before);
-      throw error;
-    }
   }
 }

@@ -14,6 +14,8 @@ export const placement = {
   varies: false,
   /** `tensor`, or a copy of it that is split among ranks as `model` is. `margay/distributed` sets it. */
   alike: (tensor: Tensor, _model: Tensor): Tensor => tensor,
+  /** This process's place among the ranks. `margay/distributed` sets it. */
+  world: undefined as (() => { readonly rank: number; readonly size: number }) | undefined,
 };
 
 /** Runs `body` with new tensors going to a device. */

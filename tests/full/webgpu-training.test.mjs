@@ -4,3 +4,4 @@ import { testInPage } from "../support/webgpu.mjs";
 
 testInNode("saving from the GPU in Node", "saving");
 testInPage("saving from the GPU in a page", "saving");
+testInNode("optimisers, layers and loaders agree with the CPU", "training");

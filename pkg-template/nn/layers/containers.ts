@@ -8,14 +8,14 @@ import { Module } from "../module.js";
 
 const LENGTH = Symbol("length");
 
-/** What `Sequential` and `ModuleList` share. */
+/** What `Sequential`, `ModuleList` and `ParameterList` share. */
 export abstract class List<T> extends Module {
   [index: number]: T;
   /** @internal */
   [LENGTH] = 0;
 
-  /** @internal */
-  protected abstract _check(entry: unknown): void;
+  /** @internal Checks an entry, and gives what is stored for it. */
+  protected abstract _admit(entry: T): T;
 
   get length(): number {
     return this[LENGTH];
@@ -30,15 +30,15 @@ export abstract class List<T> extends Module {
   }
 
   append(entry: T): this {
-    this._check(entry);
-    this[this[LENGTH]++] = entry;
+    this[this[LENGTH]] = this._admit(entry);
+    this[LENGTH]++;
     return this;
   }
 
   extend(entries: Iterable<T>): this {
     const { name } = this.constructor;
     const items = named(name, () => itemsOf(entries));
-    if (items === undefined) throw new ValueError(`expected an array of modules, not ${showValue(entries)}`, name);
+    if (items === undefined) throw new ValueError(`expected an array, not ${showValue(entries)}`, name);
     for (const entry of items) this.append(entry as T);
     return this;
   }
@@ -50,19 +50,20 @@ export abstract class List<T> extends Module {
 
 /** Passes its input through layers or plain functions, given one by one or as an array. */
 export class Sequential extends List<Callable> {
-  constructor(...steps: Callable[] | [readonly Callable[]]) {
+  constructor(...steps: (Callable | Module)[] | [readonly (Callable | Module)[]]) {
     super();
-    for (const step of steps) this.extend(Array.isArray(step) ? step : [step]);
+    for (const step of steps) this.extend((Array.isArray(step) ? step : [step]) as Callable[]);
   }
 
   /** @internal */
-  protected _check(step: unknown): void {
+  protected _admit(step: Callable): Callable {
     if (typeof step === "function" && step.prototype instanceof Module) {
       throw new ValueError(`a step is a class; make a layer of it with new ${step.name}(...)`, "Sequential");
     }
     if (typeof step !== "function" && typeof (step as { forward?: unknown } | null)?.forward !== "function") {
       throw new ValueError(`a step must be a function or have a forward method, not ${showValue(step)}`, "Sequential");
     }
+    return step;
   }
 
   /** The steps, in a new array. */
@@ -82,8 +83,10 @@ export class Sequential extends List<Callable> {
   }
 }
 
-function requireModule(entry: unknown, op: string): void {
-  if (!(entry instanceof Module)) throw new ValueError(`expected a module, not ${showValue(entry)}`, op);
+/** @internal */
+export function requireModule<T>(entry: T, op?: string): T {
+  if (entry instanceof Module) return entry;
+  throw new ValueError(`expected a module, not ${showValue(entry)}`, op);
 }
 
 /** Modules by index. A plain array in a field works as well. */
@@ -94,40 +97,50 @@ export class ModuleList<T extends Module = Module> extends List<T> {
   }
 
   /** @internal */
-  protected _check(entry: unknown): void {
-    requireModule(entry, "ModuleList");
+  protected _admit(entry: T): T {
+    return requireModule(entry, "ModuleList");
   }
 }
 
-/** Modules by name. A plain object in a field works as well. */
-export class ModuleDict<T extends Module = Module> extends Module {
-  constructor(modules: Readonly<Record<string, T>> | Iterable<readonly [string, T]> = {}) {
-    super();
-    const isObject = typeof modules === "object" && modules !== null;
-    const entries = isObject ? (named("ModuleDict", () => itemsOf(modules)) ?? Object.entries(modules)) : undefined;
-    if (!entries?.every(Array.isArray)) {
-      throw new ValueError(`expected modules by name, not ${showValue(modules)}`, "ModuleDict");
-    }
-    for (const [name, module] of entries) this.set(name, module);
+/** Values by name, in an object or as pairs. */
+export type Entries<T> = Readonly<Record<string, T>> | Iterable<readonly [string, T]>;
+
+/** What `ModuleDict` and `ParameterDict` share. */
+export abstract class Dict<T> extends Module {
+  /** @internal Checks an entry, and gives what is stored for it. */
+  protected abstract _admit(entry: T): T;
+  /** @internal */
+  protected abstract _isEntry(value: unknown): boolean;
+
+  update(entries: Entries<T>): this {
+    const { name } = this.constructor;
+    const isObject = typeof entries === "object" && entries !== null;
+    const pairs = isObject ? (named(name, () => itemsOf(entries)) ?? Object.entries(entries)) : undefined;
+    if (!pairs?.every(Array.isArray)) throw new ValueError(`expected entries by name, not ${showValue(entries)}`, name);
+    for (const [key, entry] of pairs) this.set(key, entry);
+    return this;
   }
 
   has(name: string): boolean {
-    return typeof name === "string" && Object.hasOwn(this, name) && Reflect.get(this, name) instanceof Module;
+    return typeof name === "string" && Object.hasOwn(this, name) && this._isEntry(Reflect.get(this, name));
   }
 
   get(name: string): T {
     if (!this.has(name)) {
-      throw new ValueError(`there is no ${showValue(name)}; there are ${this.keys().join(", ")}`, "ModuleDict");
+      throw new ValueError(
+        `there is no ${showValue(name)}; there are ${this.keys().join(", ")}`,
+        this.constructor.name,
+      );
     }
     return Reflect.get(this, name) as T;
   }
 
-  set(name: string, module: T): this {
-    requireModule(module, "ModuleDict");
+  set(name: string, entry: T): this {
+    const admitted = this._admit(entry);
     if (typeof name !== "string" || name === "" || name.includes(".") || (name in this && !this.has(name))) {
-      throw new ValueError(`${showValue(name)} cannot name an entry`, "ModuleDict");
+      throw new ValueError(`${showValue(name)} cannot name an entry`, this.constructor.name);
     }
-    return Object.assign(this, { [name]: module });
+    return Object.assign(this, { [name]: admitted });
   }
 
   delete(name: string): boolean {
@@ -144,5 +157,23 @@ export class ModuleDict<T extends Module = Module> extends Module {
 
   entries(): [string, T][] {
     return this.keys().map((name) => [name, this.get(name)]);
+  }
+}
+
+/** Modules by name. A plain object in a field works as well. */
+export class ModuleDict<T extends Module = Module> extends Dict<T> {
+  constructor(modules: Entries<T> = {}) {
+    super();
+    this.update(modules);
+  }
+
+  /** @internal */
+  protected _admit(entry: T): T {
+    return requireModule(entry, "ModuleDict");
+  }
+
+  /** @internal */
+  protected _isEntry(value: unknown): boolean {
+    return value instanceof Module;
   }
 }

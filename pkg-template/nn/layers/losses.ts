@@ -1,6 +1,6 @@
 // Each is a loss or a distance of `nn.functional`, with its options as settings.
 import * as F from "../../generated/namespaces/nn.functional.js";
-import { wrapAlignment, wrapPair, wrapTriple } from "./wrap.js";
+import { wrapAlignment, wrapPair, wrapTriple, wrapVariance } from "./wrap.js";
 
 const REDUCTION = 'reduction:"none"|"mean"|"sum"="mean"';
 /** PyTorch's older switches hold two positions before `reduction`. */
@@ -29,6 +29,10 @@ export class TripletMarginLoss extends wrapTriple(
   `margin:number=1, p:number=2, eps:number=1e-6, swap:boolean=false, ${REDUCE}`,
 ) {}
 
+export class GaussianNLLLoss extends wrapVariance(
+  F.gaussianNllLoss,
+  `full:boolean=false, eps:number=1e-6, ${REDUCTION}`,
+) {}
 export class CTCLoss extends wrapAlignment(F.ctcLoss, `blank:Int=0, ${REDUCTION}, zeroInfinity:boolean=false`) {}
 export class CosineSimilarity extends wrapPair(F.cosineSimilarity, "dim:Int=1, eps:number=1e-8") {}
 export class PairwiseDistance extends wrapPair(

@@ -3,7 +3,7 @@ import * as F from "../../generated/namespaces/nn.functional.js";
 import { flatten, unflatten } from "../../generated/namespaces/root.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims } from "../../types.js";
-import { wrap } from "./wrap.js";
+import { wrap, wrapMaxPool } from "./wrap.js";
 
 export class Identity extends wrap((input: Tensor) => input, "") {}
 /** Joins dims, by default all but the batch. */
@@ -19,15 +19,24 @@ const MAX_POOL = `${WINDOW}, dilation:Dims=1, returnIndices:boolean=false, ceilM
 const AVG_POOL = `${WINDOW}, ceilMode:boolean=false, countIncludePad:boolean=true` as const;
 const ADAPTIVE_MAX_POOL = "outputSize:unchecked, returnIndices:boolean=false";
 
-export class MaxPool1d extends wrap(F.maxPool1d, MAX_POOL) {}
-export class MaxPool2d extends wrap(F.maxPool2d, MAX_POOL) {}
-export class MaxPool3d extends wrap(F.maxPool3d, MAX_POOL) {}
+export class MaxPool1d<Indices extends boolean = false> extends wrapMaxPool(F.maxPool1d, MAX_POOL)<Indices> {}
+export class MaxPool2d<Indices extends boolean = false> extends wrapMaxPool(F.maxPool2d, MAX_POOL)<Indices> {}
+export class MaxPool3d<Indices extends boolean = false> extends wrapMaxPool(F.maxPool3d, MAX_POOL)<Indices> {}
 export class AvgPool1d extends wrap(F.avgPool1d, AVG_POOL) {}
 export class AvgPool2d extends wrap(F.avgPool2d, `${AVG_POOL}, divisorOverride?:Int`) {}
 export class AvgPool3d extends wrap(F.avgPool3d, `${AVG_POOL}, divisorOverride?:Int`) {}
-export class AdaptiveMaxPool1d extends wrap(F.adaptiveMaxPool1d, ADAPTIVE_MAX_POOL) {}
-export class AdaptiveMaxPool2d extends wrap(F.adaptiveMaxPool2d, ADAPTIVE_MAX_POOL) {}
-export class AdaptiveMaxPool3d extends wrap(F.adaptiveMaxPool3d, ADAPTIVE_MAX_POOL) {}
+export class AdaptiveMaxPool1d<Indices extends boolean = false> extends wrapMaxPool(
+  F.adaptiveMaxPool1d,
+  ADAPTIVE_MAX_POOL,
+)<Indices> {}
+export class AdaptiveMaxPool2d<Indices extends boolean = false> extends wrapMaxPool(
+  F.adaptiveMaxPool2d,
+  ADAPTIVE_MAX_POOL,
+)<Indices> {}
+export class AdaptiveMaxPool3d<Indices extends boolean = false> extends wrapMaxPool(
+  F.adaptiveMaxPool3d,
+  ADAPTIVE_MAX_POOL,
+)<Indices> {}
 export class AdaptiveAvgPool1d extends wrap(F.adaptiveAvgPool1d, "outputSize:unchecked") {}
 export class AdaptiveAvgPool2d extends wrap(F.adaptiveAvgPool2d, "outputSize:unchecked") {}
 export class AdaptiveAvgPool3d extends wrap(F.adaptiveAvgPool3d, "outputSize:unchecked") {}

@@ -4,6 +4,7 @@ import { type Arguments, bind, declaredIn, type Settings } from "../../api/argum
 import { named, ValueError } from "../../errors.js";
 import { detach } from "../../ops/convert.js";
 import { Tensor } from "../../tensor/tensor.js";
+import type { Dims } from "../../types.js";
 import { Module } from "../module.js";
 
 type Constructed<S, Forward> = new (...args: Arguments<S>) => Module & Settings<S> & Forward;
@@ -59,6 +60,21 @@ export const wrapPair = <S extends string>(body: Body, signature: S): LossWrappe
 /** As `wrap`, for a function of three tensors. */
 export const wrapTriple = <S extends string>(body: Body, signature: S): LossWrapper<S, [Tensor, Tensor, Tensor]> =>
   wrap(body, signature, false, 3);
+
+/** As `wrap`, for a function of means, targets and variances. */
+export const wrapVariance = <S extends string>(
+  body: Body,
+  signature: S,
+): LossWrapper<S, [input: Tensor, target: Tensor, variance: Tensor | number]> => wrap(body, signature, false, 3);
+
+type MaxPoolWrapper<S> = new <Indices extends boolean = false>(
+  ...args: Arguments<S> | [...sizes: Dims[], options: Partial<Settings<S>> & { returnIndices: Indices }]
+) => Module &
+  Settings<S> & { forward(input: Tensor): Indices extends true ? [values: Tensor, indices: Tensor] : Tensor };
+
+/** As `wrap`, for a max pool, which gives two tensors if its options have `returnIndices`. */
+export const wrapMaxPool = <S extends string>(body: Body, signature: S): MaxPoolWrapper<S> =>
+  wrap(body, signature) as unknown as MaxPoolWrapper<S>;
 
 type Lengths = Tensor | readonly number[];
 

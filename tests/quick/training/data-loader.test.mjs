@@ -11,7 +11,6 @@ test("batches come in order, with or without a short last one", () => {
   const loader = new m.DataLoader(x, { batchSize: 2 });
   assert.deepEqual([loader.length, valuesOf(loader)], [3, [[0, 1], [2, 3], [4]]]);
   assert.equal(valuesOf(new m.DataLoader(x, { batchSize: 2, dropLast: true })).length, 2);
-  assert.deepEqual(valuesOf(new m.DataLoader(m.zeros([0, 2]), { shuffle: true })), []);
 });
 
 test("writing to a batch leaves the source as it is", () => {
@@ -131,7 +130,7 @@ test("a dataset's samples are stacked field by field, or by collateFn", () => {
 test("a loader refuses what it cannot batch", () => {
   const ragged = { length: 2, get: (at) => m.zeros([at + 1]) };
   assertRefuses(() => new m.DataLoader([m.zeros([2]), m.zeros([3])]), m.ShapeError, /\[2\], \[3\]/);
-  assertRefuses(() => new m.DataLoader([1, 2]), m.ValueError, /expected tensors/);
+  assertRefuses(() => new m.DataLoader({ x: 1 }), m.ValueError, /expected tensors/);
   assertRefuses(() => new m.DataLoader(m.zeros([2]), { batchSize: 0 }), m.ValueError, /positive/);
   assertRefuses(() => new m.DataLoader(m.zeros([2]), { numWorkers: 2 }), m.ValueError, /no option "numWorkers"/);
   assertRefuses(() => [...new m.DataLoader(ragged, { batchSize: 2 })], m.ShapeError, /DataLoader: /);

@@ -2,36 +2,10 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertClose, assertRefuses } from "../../support/assert.mjs";
-import { assertDigests, camelKeys, digest, recorded, wave } from "./reference.mjs";
+import { assertDigests, digest, recorded } from "./reference.mjs";
+import { build, layers } from "./scenarios.mjs";
 
 const { nn } = m;
-
-const KINDS = {
-  float: (values) => values.requiresGrad_(),
-  unit: (values) => values.mul(0.4).add(0.5),
-  labels: (values) => values.mul(1.49).add(1.5).cast("int64"),
-  mask: (values) => values.gt(0.3).logicalAnd(m.arange(values.shape.at(-1)).gt(0)),
-  signs: (values) => values.sign(),
-  causal: (values) => m.onesLike(values).triu(1).gt(0),
-};
-
-function make(value, made) {
-  if (Array.isArray(value)) return value.map((item) => make(item, made));
-  if (typeof value !== "object" || value === null) return value;
-  if (value.layer !== undefined) return build(value);
-  if (value.kind === "first") return made[0];
-  made.push(KINDS[value.kind](wave(value.shape, made.length + 1)));
-  return made.at(-1);
-}
-
-function argumentsOf(args, options, made) {
-  const [values, named] = [make(args, made), camelKeys(options, (value) => make(value, made))];
-  return Object.keys(named).length === 0 ? values : [...values, named];
-}
-
-const build = ({ layer, args, options }) => new nn[layer](...argumentsOf(args, options, []));
-const flat = (value) => [value].flat(2).filter((tensor) => tensor !== undefined);
-const spelling = (key) => key.replaceAll("_", "").toLowerCase();
 
 for (const example of recorded("layers")) {
   const settings = [
@@ -39,24 +13,12 @@ for (const example of recorded("layers")) {
     ...Object.keys(example.options),
   ];
   test(`${example.layer}(${settings.join(", ")}) has PyTorch's state, outputs and gradients`, () => {
-    const module = build(example).to("float64");
+    const state = build(example).stateDict({ spelling: "pytorch" });
     assert.deepEqual(
-      Object.entries(module.stateDict()).map(([key, { shape }]) => [spelling(key), shape]),
-      Object.entries(example.state).map(([key, shape]) => [spelling(key), shape]),
+      Object.entries(state).map(([key, { shape }]) => [key, shape]),
+      Object.entries(example.state),
     );
-    const parameters = module.parameters();
-    for (const [at, parameter] of parameters.entries()) parameter.detach().copy_(wave(parameter.shape, at).mul(0.5));
-    const made = [];
-    const args = argumentsOf(example.inputs, example.keywords, made);
-    const outputs = flat(module.forward(...args));
-    const roots = outputs.filter((output) => output.requiresGrad);
-    m.autograd.backward(
-      roots,
-      roots.map(({ shape }) => wave(shape, 2)),
-    );
-    const grads = [...made, ...parameters].flatMap((tensor) => tensor.grad ?? []);
-    const results = [...outputs, ...grads, ...module.buffers()].map(digest);
-    results.push(...flat(module.eval().forward(...args)).map(digest));
+    const results = layers(example, "float64").map(digest);
     assertDigests(results, example.results);
   });
 }

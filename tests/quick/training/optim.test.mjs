@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
 import { assertClose, assertRefuses } from "../../support/assert.mjs";
-import { assertDigests, camelCase, camelKeys, digest, recorded, wave } from "./reference.mjs";
+import { assertDigests, camelCase, digest, recorded, wave } from "./reference.mjs";
+import { descent } from "./scenarios.mjs";
 
 const { nn, Optim, LRScheduler } = m;
 const leaf = (data) => m.tensor(data, { requiresGrad: true });
@@ -25,40 +26,31 @@ function descend(optimizer, [a, b], from, to) {
 const groupsOf = ([a, b], second = { lr: 0.05 }) => [{ params: [a] }, { params: [b], ...second }];
 const start = (dtype) => [wave([2, 3], 0), wave([5], 1)].map((tensor) => tensor.cast(dtype).requiresGrad_());
 
-for (const { name, options, state, results } of recorded("optimizers")) {
+for (const example of recorded("optimizers")) {
+  const { name, options, state, results } = example;
   const label = `${name} ${JSON.stringify(options)}`;
 
-  test(`${label} steps as in PyTorch`, () => {
-    const parameters = start("float64");
-    const optimizer = new Optim[name](groupsOf(parameters), camelKeys(options));
-    descend(optimizer, parameters, 0, 6);
-    assertDigests(parameters.map(digest), results);
-    const keys = Object.keys(optimizer.stateDict().state[0] ?? {});
-    assert.deepEqual(
-      keys.sort(),
-      state
-        .map(camelCase)
-        .filter((key) => key !== "step" || name !== "RMSprop")
-        .sort(),
-    );
+  test(`${label} steps as in PyTorch, also under jit`, () => {
+    for (const compile of [(step) => step, m.jit]) {
+      const { parameters, optimizer, step } = descent(example, "float64");
+      const compiled = compile(step);
+      for (let at = 0; at < 8; at++) compiled(at);
+      assertDigests(parameters.map(digest), results);
+      const keys = state.map(camelCase).filter((key) => key !== "step" || !/RMSprop|Adadelta/.test(name));
+      assert.deepEqual(Object.keys(optimizer.stateDict().state[0] ?? {}).sort(), keys.sort());
+    }
   });
 
   test(`${label} resumes bit for bit`, () => {
-    const parameters = start("float32");
-    const optimizer = new Optim[name](groupsOf(parameters), camelKeys(options));
-    descend(optimizer, parameters, 0, 3);
-    const [saved, copies] = [
-      optimizer.stateDict(),
-      parameters.map((tensor) => tensor.detach().clone().requiresGrad_()),
-    ];
-    descend(optimizer, parameters, 3, 6);
-    const resumed = new Optim[name](groupsOf(copies, {}));
-    m.tidy(() => resumed.loadStateDict(saved));
-    descend(resumed, copies, 3, 6);
-    assert.deepEqual(
-      copies.map((tensor) => tensor.val()),
-      parameters.map((tensor) => tensor.val()),
-    );
+    for (const store of [(saved) => m.load(m.save(saved)), (saved) => JSON.parse(JSON.stringify(saved))]) {
+      const [first, resumed] = [descent(example, "float32"), descent({ name, options: {} }, "float32", {})];
+      for (let at = 0; at < 4; at++) m.tidy(() => first.step(at));
+      for (const [at, parameter] of first.parameters.entries())
+        resumed.parameters[at].detach().copy_(parameter.detach());
+      m.tidy(() => resumed.optimizer.loadStateDict(store(first.optimizer.stateDict())));
+      for (let at = 4; at < 8; at++) for (const { step } of [first, resumed]) step(at);
+      assert.deepEqual(...[resumed, first].map(({ parameters }) => parameters.map((tensor) => tensor.val())));
+    }
   });
 }
 

@@ -33,6 +33,10 @@ x, unit, labels, mask, signs, causal = map(spec, ["float", "unit", "labels", "ma
 FIRST = {"kind": "first"}
 
 
+def ids(*values):
+    return {"kind": "indices", "values": values}
+
+
 def make(value, made):
     if isinstance(value, list):
         return [make(item, made) for item in value]
@@ -42,6 +46,8 @@ def make(value, made):
         return build(value)
     if value["kind"] == "first":
         return made[0]
+    if value["kind"] == "indices":
+        return torch.tensor(value["values"], dtype=torch.int64)
     values = wave(value["shape"], len(made) + 1)
     made.append({
         "float": lambda: values.requires_grad_(),
@@ -178,14 +184,34 @@ LAYERS = [
     run(layer("MarginRankingLoss", 0.2), x(5), x(5), signs(5)),
     run(layer("CosineEmbeddingLoss"), x(5, 3), x(5, 3), signs(5)),
     run(layer("TripletMarginLoss", swap=True), x(4, 3), x(4, 3), x(4, 3)),
+    run(layer("GaussianNLLLoss"), x(2, 3), x(2, 3), unit(2, 3)),
+    run(layer("GaussianNLLLoss", full=True, eps=0.5, reduction="none"), x(2, 3), x(2, 3), unit(2)),
+    run(layer("GaussianNLLLoss", reduction="sum"), x(2, 3), x(3), 0.5),
+    run(layer("Bilinear", 2, 3, 4), x(2, 5, 2), x(2, 5, 3)),
+    run(layer("Bilinear", 2, 3, 1, False), x(2), x(3)),
+    run(layer("LocalResponseNorm", 2), x(2, 3, 4)),
+    run(layer("LocalResponseNorm", 5, 0.7, 0.5, 2), x(1, 4, 2, 3)),
+    *(
+        case
+        for mode in ["sum", "mean", "max"]
+        for case in [
+            run(layer("EmbeddingBag", 4, 3, mode=mode), labels(3, 2)),
+            run(layer("EmbeddingBag", 4, 3, 0.5, mode=mode, padding_idx=-3), ids(1, 1, 0, 3, 1, 2, 2), ids(0, 2, 2, 5, 7)),
+            run(layer("EmbeddingBag", 4, 3, mode=mode, include_last_offset=True), ids(3, 1, 0, 2), ids(0, 1, 4)),
+        ]
+    ),
+    run(layer("EmbeddingBag", 4, 2, mode="sum"), labels(5), ids(0, 3), per_sample_weights=x(5)),
+    run(layer("MaxUnpool1d", 2), x(2, 2), ids([1, 2], [0, 3])),
+    run(layer("MaxUnpool2d", 2, [2, 3], [0, 1]), x(1, 1, 2, 2), ids([[[0, 2], [9, 19]]]), [1, 1, 5, 4]),
+    run(layer("MaxUnpool3d", 2), x(1, 1, 1, 2), ids([[[5, 10]]]), output_size=[2, 2, 5]),
 ]
 
 
 def descend(name, **options):
-    """Six steps on two groups, of which the second has its own rate and misses a gradient once."""
-    a, b = wave([2, 3], 0).requires_grad_(), wave([5], 1).requires_grad_()
+    """Eight steps on two groups, of which the second has its own rate and misses a gradient once."""
+    a, b = wave([2, 3], 0).requires_grad_(), wave([5, 2] if name == "Muon" else [5], 1).requires_grad_()
     optimizer = getattr(torch.optim, name)([{"params": [a]}, {"params": [b], "lr": 0.05}], **options)
-    for step in range(6):
+    for step in range(8):
         optimizer.zero_grad()
         loss = (a * a * wave(a.shape, step)).sum() / (step + 1) ** 3
         (loss if step == 2 else loss + b.sin().sum()).backward()
@@ -204,6 +230,18 @@ OPTIMIZERS = [
         for amsgrad in [False, True]
     ),
     descend("RMSprop", alpha=0.8, eps=1e-3, weight_decay=0.1, momentum=0.5, centered=True, maximize=True),
+    *(descend(name) for name in ["Adagrad", "Adadelta", "Adamax", "NAdam", "RAdam", "Adafactor", "Muon"]),
+    descend("Adagrad", lr=0.1, lr_decay=0.2, weight_decay=0.1, initial_accumulator_value=0.3, eps=1e-3, maximize=True),
+    descend("Adadelta", lr=0.5, rho=0.5, eps=1e-2, weight_decay=0.1, maximize=True),
+    descend("Adamax", lr=0.1, betas=[0.8, 0.6], eps=1e-3, weight_decay=0.2, maximize=True),
+    *(
+        descend(name, lr=0.1, betas=[0.8, 0.9], eps=1e-3, weight_decay=0.2, decoupled_weight_decay=apart, maximize=apart, **more)
+        for name, more in [("NAdam", {"momentum_decay": 0.5}), ("RAdam", {})]
+        for apart in [False, True]
+    ),
+    descend("Adafactor", lr=0.6, beta2_decay=-0.3, eps=[0.05, 0.8], d=1.2, weight_decay=0.1, maximize=True),
+    descend("Muon", lr=0.1, momentum=0.5, nesterov=False, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
+    descend("Muon", lr=0.1, weight_decay=0, ns_coefficients=[2, -1.5, 0.5], eps=0.1, adjust_lr_fn="spectral_unclamped"),
 ]
 
 

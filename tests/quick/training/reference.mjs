@@ -1,13 +1,15 @@
-// Reads what pytorch.py recorded.
+// Reads what pytorch.py and pytorch-runs.py recorded.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import * as m from "margay";
 import { assertClose } from "../../support/assert.mjs";
 
-const cases = readFileSync(new URL("pytorch.jsonl", import.meta.url), "utf8")
-  .trim()
-  .split("\n")
-  .map(JSON.parse);
+const cases = ["pytorch.jsonl", "pytorch-runs.jsonl"].flatMap((name) =>
+  readFileSync(new URL(name, import.meta.url), "utf8")
+    .trim()
+    .split("\n")
+    .map(JSON.parse),
+);
 
 export const recorded = (name) => cases.filter(({ section }) => section === name);
 
@@ -16,10 +18,12 @@ export const camelCase = (name) => name.replace(/_(.)/g, (_, letter) => letter.t
 export const camelKeys = (options, map = (value) => value) =>
   Object.fromEntries(Object.entries(options).map(([name, value]) => [camelCase(name), map(value)]));
 
-export function wave(shape, phase) {
+export function wave(shape, phase, dtype = "float64") {
   const length = shape.reduce((count, size) => count * size, 1);
   return m.tensor(
-    Float64Array.from({ length }, (_, at) => Math.sin(at * at * 0.37 + at * 1.3 + phase)),
+    (dtype === "float64" ? Float64Array : Float32Array).from({ length }, (_, at) =>
+      Math.sin(at * at * 0.37 + at * 1.3 + phase),
+    ),
     { shape },
   );
 }

@@ -1,15 +1,15 @@
 // Joins a dataset's samples into a batch.
 
-import { flatten, isPlainObject } from "../api/tree.js";
-import { showValue, ValueError } from "../errors.js";
-import { upload } from "../ops/from-data.js";
-import { stack } from "../ops/join.js";
-import { scoped } from "../runtime/scope.js";
-import { isThenable, synchronous } from "../runtime/synchronous.js";
-import { dtypeOfArray } from "../tensor/dtypes.js";
-import { requireDigitsKept } from "../tensor/plain-numbers.js";
-import { Tensor } from "../tensor/tensor.js";
-import type { TensorData } from "../types.js";
+import { flatten, isPlainObject } from "../../api/tree.js";
+import { showValue, ValueError } from "../../errors.js";
+import { upload } from "../../ops/from-data.js";
+import { stack } from "../../ops/join.js";
+import { scoped } from "../../runtime/scope.js";
+import { isThenable, synchronous } from "../../runtime/synchronous.js";
+import { dtypeOfArray } from "../../tensor/dtypes.js";
+import { requireDigitsKept } from "../../tensor/plain-numbers.js";
+import { Tensor } from "../../tensor/tensor.js";
+import type { TensorData } from "../../types.js";
 
 /** @internal The same array or object, with each field mapped. */
 export function mapFields(record: object, map: (key: string) => unknown): unknown {
