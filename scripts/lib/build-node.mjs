@@ -95,7 +95,7 @@ async function sharedModules(options, sources) {
   };
   const inMain = new Set(reach(MAIN, new Set()));
   const reached = sources.flatMap((source) => reach(source, inMain));
-  const holdsState = (file) => !file.startsWith("pkg-template/peers/");
+  const holdsState = (file) => !/^pkg-template\/(peers\/|models\/(files\/|options\.ts))/.test(file);
   const twice = reached.find((file, at) => !inMain.has(file) && holdsState(file) && reached.indexOf(file) !== at);
   if (twice) fail(`${twice} would have two instances in Node, as two entry points import it and the main one does not`);
   const entryPoints = [...new Set([MAIN, ...reached.filter((file) => inMain.has(file))])];

@@ -5,6 +5,7 @@ import { basename, join } from "node:path";
 import { build } from "esbuild";
 import { generateOps } from "../generate/ops.mjs";
 import { generatePrimitives } from "../generate/primitives.mjs";
+import { generateProtobuf } from "../generate/protobuf.mjs";
 import { LINALG_FILE } from "./build-linalg.mjs";
 import { buildModules } from "./build-modules.mjs";
 import { bundleForNode } from "./build-node.mjs";
@@ -120,6 +121,7 @@ export async function buildPackage({ quick }) {
   rmSync(inRoot("dist"), { recursive: true, force: true });
   generatePrimitives();
   generateOps();
+  generateProtobuf();
   if (!quick) emitTypes();
   const packed = {};
   for (const file of [WASM_FILE, ...PARTS, WEBGPU_FILE, FORMATS_FILE, LINALG_FILE])

@@ -13,7 +13,7 @@ export const ENTRIES = {
   media: "media/index",
 };
 /** The entry points that use only those ones' exports. For browsers each is a bundle of its own, and shares no chunk with them. */
-export const ADD_ONS = { models: "models/index" };
+export const ADD_ONS = { models: "models/index", onnx: "onnx/index" };
 
 const { version } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
 

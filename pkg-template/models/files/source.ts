@@ -52,7 +52,7 @@ export const SOURCE_OPTIONS = {
 
 const HUGGING_FACE = "https://huggingface.co";
 const HUB_NAME = /^(\w[\w.-]*\/\w[\w.-]*)(?:\/(.+))?$/;
-const WEIGHTS_FILE = /\.(gguf|(safetensors|bin)(\.index\.json)?)$/i;
+const WEIGHTS_FILE = /\.(gguf|onnx|(safetensors|bin)(\.index\.json)?)$/i;
 
 const inPlace = (stored: Stored, label: string): Found => ({ stored, label, evict: async () => {} });
 const asPath = (name: string): string => name.split("/").map(encodeURIComponent).join("/");
@@ -224,9 +224,10 @@ export function withFiles<T>(
   source: ModelSource,
   options: SourceOptions,
   load: (files: Files) => Promise<T>,
+  { isFile = false } = {},
 ): Promise<T> {
   return loading(op, async () => {
-    const files = new Files(source, options);
+    const files = new Files(source, options, { isFile });
     try {
       const result = await load(files);
       await files.keep();
