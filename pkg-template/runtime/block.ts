@@ -7,6 +7,16 @@ export const clock = { now: 1 };
 /** Counts the blocks that have left wasm memory. While it stands still, every address that was given out holds. */
 export const spills = { count: 0 };
 
+/** Buffers that blocks have come back from, the latest first. A new buffer costs several times as much to fill. */
+const offered: Uint8Array<ArrayBuffer>[] = [];
+const MAX_OFFERED = 2 ** 28;
+
+/** Keeps a buffer that nothing refers to any more for the next spill of its size. */
+export function offerBuffer(buffer: Uint8Array<ArrayBuffer>): void {
+  offered.unshift(buffer);
+  while (offered.length > 64 || offered.reduce((total, { length }) => total + length, 0) > MAX_OFFERED) offered.pop();
+}
+
 /** Some bytes: in wasm memory at `address`, or, once spilled, in `copy`. Only the storages that use it keep it alive. */
 export class Block {
   address: number;
@@ -22,7 +32,12 @@ export class Block {
   /** Copies the bytes out, after which their place in wasm memory is free for the caller to reuse. */
   spill(): void {
     const end = this.address + this.bytes;
-    this.copy = copyOut(bytesUpTo(end).subarray(this.address, end));
+    const [bytes, at] = [
+      bytesUpTo(end).subarray(this.address, end),
+      offered.findIndex(({ length }) => length === this.bytes),
+    ];
+    this.copy = at < 0 ? copyOut(bytes) : offered.splice(at, 1)[0];
+    if (at >= 0) this.copy.set(bytes);
     this.address = 0;
     spills.count++;
   }

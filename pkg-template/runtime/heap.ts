@@ -1,7 +1,7 @@
 // The wasm heap as a cache of large blocks. `docs/memory.md` explains the scheme.
 import { OutOfMemoryError, showValue, ValueError } from "../errors.js";
 import { afterJob } from "./after-job.js";
-import { Block, clock } from "./block.js";
+import { Block, clock, offerBuffer } from "./block.js";
 import { findCollector, setting } from "./host.js";
 import { bytesUpTo, wasm } from "./wasm.js";
 
@@ -13,9 +13,10 @@ const MAX_HEADROOM = 192 * MB;
 export const MAX_BUDGET = Math.min(3072, askedBudget()) * MB;
 /** Allocation between two collections, for each millisecond that one takes. */
 const HEADROOM_PER_MS = 24 * MB;
-const SPILL_MS_PER_BYTE = 0.7 / MB;
 /** The least allocation between two collections of young blocks. It should fit in one core's share of the last cache. */
 const MIN_NURSERY = 6 * MB;
+/** However slow those collections are, this much allocation is enough reason for one. */
+const DUE_NURSERY = 16 * MB;
 /** V8 moves an object to the old generation when it survives this many collections. */
 const OLD = 2;
 /** What a pinned block counts for at least, which bounds their number too. */
@@ -36,24 +37,37 @@ function askedBudget(): number {
 export interface Collector<T extends object> {
   /** Clears, before it returns, every `WeakRef` whose target is unreachable. */
   all(): void;
+  /** The size of the JavaScript heap. A full collection takes about a millisecond for each megabyte of it. */
+  heapBytes(): number;
   /** Collects only recent objects, which is far quicker. Gives the candidates that are left, if it can tell. */
   young?: ((candidates: WeakSet<T>) => T[] | undefined) | undefined;
 }
 
-/** The heap's record of a resident block. It outlives the block, so that a dead block's memory can be freed. */
-interface Entry {
+/**
+ * The heap's record of a resident block. It outlives the block, so that a dead block's memory can be freed.
+ *
+ * It is a class because V8 learns that an object literal's objects live long, and then makes them, and the blocks in
+ * them, in the old generation. No young collection would find those.
+ */
+class Entry {
   readonly address: number;
   readonly bytes: number;
-  pinned: boolean;
+  pinned = false;
   /** Its position in `entries`. */
-  index: number;
+  index = entries.length;
   /** How many collections it has survived, up to `OLD`. */
-  age: number;
+  age = 0;
   /**
    * Strong until a collection is near. A `WeakRef` holds its target, and so the spilled copy, until the job ends, which
    * in a synchronous loop is never.
    */
   block: HeapBlock | WeakRef<HeapBlock>;
+
+  constructor(block: HeapBlock) {
+    this.address = block.address;
+    this.bytes = block.bytes;
+    this.block = block;
+  }
 }
 
 export class HeapBlock extends Block {
@@ -95,8 +109,8 @@ let collector: Collector<HeapBlock> | null | undefined;
 let collectMs = 0;
 /** What collecting the young blocks takes. It rises slowly, so that one pause of a busy machine does not count. */
 let youngMs = 0.1;
-/** Time spent spilling since the last collection, which may have become cheap again. */
-let spillMs = 0;
+/** The resident bytes that the last full collection left. */
+let collectedTo = 0;
 
 /** In a frame of its own, since a register of the caller's would keep the target alive. */
 function referToGarbage(): WeakRef<object> {
@@ -114,8 +128,10 @@ export function canCollect(): boolean {
     try {
       const candidate = findCollector(HeapBlock.prototype);
       const probe = referToGarbage();
-      candidate?.all();
-      if (candidate !== undefined && probe.deref() === undefined) collector = candidate;
+      // A large heap is not worth a pause to find out.
+      const isTrusted = candidate !== undefined && candidate.heapBytes() > MAX_HEADROOM;
+      if (!isTrusted) candidate?.all();
+      if (candidate !== undefined && (isTrusted || probe.deref() === undefined)) collector = candidate;
       const left = collector?.young?.(withGarbage());
       if (left?.length === 1 && left[0] === UNREACHED) nursery = MIN_NURSERY;
     } catch {
@@ -125,6 +141,7 @@ export function canCollect(): boolean {
   return collector !== null;
 }
 
+const heapBytes = (): number => collector?.heapBytes() ?? 0;
 const blockOf = ({ block }: Entry): HeapBlock | undefined => (block instanceof WeakRef ? block.deref() : block);
 const pinCharge = (bytes: number): number => Math.max(bytes, MIN_PIN_CHARGE);
 
@@ -178,9 +195,9 @@ export function collect(): void {
     const start = performance.now();
     collector?.all();
     collectMs = performance.now() - start;
-    spillMs = 0;
   }
   sweep();
+  collectedTo = resident;
   if (canCollect()) pinnedAlive = pinned;
 }
 
@@ -213,18 +230,25 @@ function collectYoung(): void {
   const growth = promoted > looked / 8 ? 2 : survived > looked / 4 ? 1 : 0.5;
   const wanted = Math.min(growth * nursery, budget);
   youngMs = Math.min(performance.now() - start, 1.25 * youngMs + 0.01);
-  nursery = left === undefined ? Infinity : Math.max(wanted, youngMs * HEADROOM_PER_MS, MIN_NURSERY);
+  nursery =
+    left === undefined ? Infinity : Math.max(wanted, Math.min(youngMs * HEADROOM_PER_MS, DUE_NURSERY), MIN_NURSERY);
 }
 
-/** Spills the least recently used blocks until at most `target` bytes are resident, or none can move. */
-function spillDownTo(target: number): void {
-  const start = performance.now();
+/**
+ * Spills the least recently used blocks until at most `target` bytes are resident, or none can move.
+ *
+ * `since` is when the block that needs the room was last used. If every block has been used since then, the program is
+ * going round more data than fits, and will want the oldest next. So among such blocks the newest go first, and each
+ * round copies only the excess.
+ */
+function spillDownTo(target: number, since = Infinity): void {
   const movable: HeapBlock[] = [];
   for (const entry of entries) {
     const block = blockOf(entry);
     if (block?.entry === entry && !entry.pinned && block.loans === 0 && block.used !== clock.now) movable.push(block);
   }
-  for (const block of movable.sort((a, b) => a.used - b.used)) {
+  const rank = ({ used }: HeapBlock): number => (used < since ? used : 2 * clock.now - used);
+  for (const block of movable.sort((a, b) => rank(a) - rank(b))) {
     if (resident <= target) break;
     block.spill();
     remove(block.entry as Entry);
@@ -235,13 +259,18 @@ function spillDownTo(target: number): void {
       countedSpills++;
     }
   }
-  spillMs += performance.now() - start;
 }
 
-/** Makes room for `bytes` more, by whichever of collecting and spilling is cheaper, and sets the next budget. */
-function reclaim(bytes: number): void {
-  const collecting = collectMs < SPILL_MS_PER_BYTE * Math.max(MAX_HEADROOM, resident / 2) || spillMs > 20 * collectMs;
-  if (collecting && canCollect()) {
+/** Makes room for `bytes` more, by collecting where the host allows that and else by spilling, and sets the next budget. */
+function reclaim(bytes: number, since?: number): void {
+  const tolerated = canCollect() ? Math.min(collectedTo + heapBytes(), MAX_BUDGET - retired) : 0;
+  if (resident + bytes + MIN_HEADROOM < tolerated) {
+    // A full collection of a large JavaScript heap is a long pause, so as much as that heap holds may gather first.
+    // The application's own collections may find it sooner.
+    weakenAll();
+    sweep();
+    budget = Math.max(budget, resident + bytes + MIN_HEADROOM);
+  } else if (canCollect()) {
     collect();
     const headroom = Math.min(Math.max(collectMs * HEADROOM_PER_MS, MIN_HEADROOM), MAX_HEADROOM);
     const wanted = resident + bytes + Math.max(headroom, (resident + bytes) / 2);
@@ -256,7 +285,8 @@ function reclaim(bytes: number): void {
   missed = 0;
   // A nursery that outgrew the budget gets another chance.
   nursery = Math.max(0.9 * nursery, MIN_NURSERY);
-  if (resident + bytes > budget * 0.875) spillDownTo(budget * 0.875 - bytes);
+  const most = budget - Math.min(budget / 8, MIN_HEADROOM / 2);
+  if (resident + bytes > most) spillDownTo(most - bytes, since);
 }
 
 /** Frees or spills all that can be, for an allocation that failed. */
@@ -280,12 +310,12 @@ export function allocateRaw(bytes: number): number {
   return address;
 }
 
-function place(block: HeapBlock): void {
+function place(block: HeapBlock, since?: number): void {
   const { bytes } = block;
   if ((fresh + bytes > nursery || resident + bytes > budget) && fresh > nursery / 4) collectYoung();
-  if (resident + bytes > budget) reclaim(bytes);
+  if (resident + bytes > budget) reclaim(bytes, since);
   block.address = allocateRaw(bytes);
-  block.entry = { address: block.address, bytes, pinned: false, index: entries.length, age: 0, block };
+  block.entry = new Entry(block);
   entries.push(block.entry);
   resident += bytes;
   fresh += bytes;
@@ -302,8 +332,9 @@ export function allocateBlock(bytes: number): HeapBlock {
 
 /** Brings a spilled block back into wasm memory. */
 export function reload(block: HeapBlock): void {
-  place(block);
+  place(block, block.used);
   bytesUpTo(block.address + block.bytes).set(block.copy as Uint8Array, block.address);
+  if (budget >= MAX_BUDGET - retired) offerBuffer(block.copy as Uint8Array<ArrayBuffer>);
   dropCopy(block);
 }
 
@@ -327,7 +358,7 @@ export function freeBlock(block: HeapBlock): void {
 export function mayPin(bytes: number): boolean {
   const isWithinBound = (): boolean => retiredCharge + pinned - pinnedAlive < MAX_RETIRED;
   if (retiredCharge >= MAX_RETIRED || retiredCharge + pinned + bytes > MAX_BUDGET / 2) return false;
-  if (!isWithinBound() && canCollect()) collect();
+  if (!isWithinBound() && canCollect() && heapBytes() <= MAX_HEADROOM) collect();
   return isWithinBound();
 }
 

@@ -49,10 +49,12 @@ function findGc(vm: typeof import("node:vm")): unknown {
   return undefined;
 }
 
+const heapBytes = (): number => process.memoryUsage().heapUsed;
+
 /** For objects with this prototype. The heap tests each way before relying on it. */
 export function findCollector<T extends object>(prototype: T): Collector<T> | undefined {
   const bun = (globalThis as { Bun?: { gc(force: boolean): void } }).Bun;
-  if (bun !== undefined) return { all: () => bun.gc(true) };
+  if (bun !== undefined) return { all: () => bun.gc(true), heapBytes };
   // Loaded only now: most scripts never need it, and it would slow every start.
   const vm: typeof import("node:vm") = require("node:vm");
   const gc = findGc(vm);
@@ -63,6 +65,7 @@ export function findCollector<T extends object>(prototype: T): Collector<T> | un
   const endJob = new vm.Script("");
   const list = lister(prototype);
   return {
+    heapBytes,
     all() {
       endJob.runInContext(context);
       gc();

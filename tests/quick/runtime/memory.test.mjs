@@ -184,3 +184,24 @@ test("where memory is spilled, a tidy that holds more than the first budget soon
     console.log(JSON.stringify([rounds[0], rounds[3]]));`);
   assert.deepEqual(JSON.parse(output), [true, false]);
 });
+
+test("a loop over more data than the budget holds copies only the excess in each round", () => {
+  const output = runScript(`
+    process.env.MARGAY_MEMORY_BUDGET = "64";
+    const m = await import("margay");
+    const weights = Array.from({ length: 72 }, (_, at) => m.full([2 ** 18], at));
+    const round = () => weights.every((weight, at) => m.tidy(() => weight.amax().item()) === at);
+    round();
+    // A block goes out and comes back through one of these.
+    let copies = 0;
+    for (const name of ["set", "slice"]) {
+      const original = Uint8Array.prototype[name];
+      Uint8Array.prototype[name] = function (...given) {
+        if (this.length >= 2 ** 20) copies++;
+        return original.apply(this, given);
+      };
+    }
+    console.log(JSON.stringify([round() && round() && round(), copies / 3]));`);
+  const [isRight, copies] = JSON.parse(output);
+  assert.ok(isRight && copies >= 16 && copies <= 48, `${copies} copies in a round over 72 tensors`);
+});

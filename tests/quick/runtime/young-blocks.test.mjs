@@ -69,3 +69,23 @@ test("an operand that only the running op holds survives", () => {
     );
   }
 });
+
+test("beside a large JavaScript heap, a server that frees nothing asks for no full collection", () => {
+  const output = runScript(`
+    import { constants, PerformanceObserver } from "node:perf_hooks";
+    import * as m from "margay";
+    const records = Array.from({ length: 2.5e6 }, (_, id) => ({ id, tags: [id], next: { id } }));
+    let forced = 0;
+    const isForcedAndFull = ({ detail }) =>
+      detail.kind === constants.NODE_PERFORMANCE_GC_MAJOR && detail.flags & constants.NODE_PERFORMANCE_GC_FLAGS_FORCED;
+    new PerformanceObserver((list) => (forced += list.getEntries().filter(isForcedAndFull).length)).observe({ type: "gc" });
+    const x = m.ones([16_384]);
+    for (let request = 0; request < 12_000; request++) {
+      x.add(request).relu();
+      if (request % 100 === 0) await new Promise(setImmediate);
+    }
+    await new Promise((done) => setTimeout(done, 20));
+    const { live, spilled } = m.memory({ collect: false });
+    console.log(JSON.stringify([forced, spilled, live < 2 ** 28, records.length]));`);
+  assert.deepEqual(JSON.parse(output), [0, 0, true, 2.5e6]);
+});
