@@ -4,6 +4,7 @@ import { backend } from "./runtime/backend.js";
 import { canCollect } from "./runtime/heap.js";
 import { placement } from "./runtime/placement.js";
 import { isRelaxed, simdReason } from "./runtime/simd.js";
+import { isWide } from "./runtime/wide-tiles.js";
 import { threadState } from "./threads/pool.js";
 import type { Device, GpuInfo } from "./types.js";
 
@@ -41,7 +42,7 @@ export function info(): Info {
     reclaim: collects ? "collect" : "spill",
     reasons: {
       device: placement.reason,
-      simd: simdReason,
+      simd: isWide ? `${simdReason}, and products use 256-bit tiles` : simdReason,
       threads: threads.reason,
       reclaim: collects ? "the host collects garbage on request" : "the host cannot be asked to collect garbage",
     },

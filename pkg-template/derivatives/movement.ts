@@ -49,6 +49,7 @@ table.permute.derivative = each(
 table.expand.derivative = each(wrt("", (g) => g));
 table.cast.derivative = each(wrt("", (g) => g));
 table.quantize.derivative = null;
+table.pixels.derivative = null;
 table.pickBlocks.derivative = null;
 spreadPartBack(table.slice);
 spreadPartBack(table.select);

@@ -60,25 +60,31 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
   });
 }
 
-/** Runs `use` in a scope on a tensor as `[height, width, 4]` float32 levels from 0 to 255. */
-function withLevels<T>(tensor: Tensor, use: (levels: Tensor) => T): T {
+/** Runs `use` in a scope on a tensor as `[height, width, channels]`, with the factor that brings it to levels up to 255. */
+function withImage<T>(tensor: Tensor, use: (image: Tensor, scale: number) => T): T {
   requireTensor(tensor);
   const [height, width, channels = 1] = tensor.shape;
   if (tensor.ndim > 3 || !(height * width > 0) || ![1, 3, 4].includes(channels))
     throw new ShapeError(`an image is [height, width] or [height, width, 1, 3 or 4], not ${showShape(tensor.shape)}`);
   if (tensor.dtype.startsWith("complex")) throw new DTypeError(`cannot show ${tensor.dtype}`);
-  const convert = (): T => {
-    const isWhole = tensor._layout.info.category === 1;
-    const values = P.mul(P.cast(P.reshape(tensor, [height, width, channels]), "float32"), isWhole ? 1 : 255);
-    const levels = P.round(P.clamp(values, 0, 255));
-    return use(channels === 4 ? levels : cat([P.expand(levels, [height, width, 3]), full([height, width, 1], 255)], 2));
-  };
+  const convert = (): T =>
+    use(P.reshape(tensor, [height, width, channels]), tensor._layout.info.category === 1 ? 1 : 255);
   return onDevice(storageOf(tensor).device, () => withRecording(false, () => scoped(convert)));
 }
 
+/** For the GPU: an image as `[height, width, 4]` float32 levels from 0 to 255. */
+function levelsOf(image: Tensor, scale: number): Tensor {
+  const [height, width, channels] = image.shape;
+  const levels = P.round(P.clamp(P.mul(P.cast(image, "float32"), scale), 0, 255));
+  return channels === 4 ? levels : cat([P.expand(levels, [height, width, 3]), full([height, width, 1], 255)], 2);
+}
+
+const bytesOf = (image: Tensor, scale: number): Tensor =>
+  image.device === "cpu" ? P.pixels(image, scale) : P.cast(levelsOf(image, scale), "uint8");
+
 async function imageDataOf(op: string, tensor: Tensor): Promise<ImageData> {
   try {
-    const bytes = await withLevels(tensor, (levels) => copyElementsLater(P.cast(levels, "uint8")));
+    const bytes = await withImage(tensor, (image, scale) => copyElementsLater(bytesOf(image, scale)));
     const [data, [height, width]] = [new Uint8ClampedArray(bytes.buffer as ArrayBuffer), tensor.shape];
     return typeof ImageData === "function"
       ? new ImageData(data, width, height)
@@ -101,14 +107,16 @@ async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promi
   const flat = tensor?.device === "webgpu" && canvas.getContext("webgpu") !== null ? null : canvas.getContext("2d");
   if (flat !== null) {
     const image = await imageDataOf(op, tensor);
-    Object.assign(canvas, { width: image.width, height: image.height });
+    // Setting a size, even the same one, makes the canvas start afresh.
+    if (canvas.width !== image.width || canvas.height !== image.height)
+      Object.assign(canvas, { width: image.width, height: image.height });
     flat.putImageData(image, 0, 0);
     return;
   }
   const surface = canvas.getContext("webgpu");
   if (surface === null) throw new ValueError("the canvas has a context that is neither 2d nor webgpu", op);
   try {
-    await withLevels(tensor, (levels) => requireBackend().draw(levels, surface));
+    await withImage(tensor, (image, scale) => requireBackend().draw(levelsOf(image, scale), surface));
   } catch (error) {
     throw blame(error, op);
   }

@@ -1,6 +1,7 @@
 // The wasm heap as a cache of large blocks. `docs/memory.md` explains the scheme.
 import { OutOfMemoryError, showValue, ValueError } from "../errors.js";
 import { afterJob } from "./after-job.js";
+import { Ballast } from "./ballast.js";
 import { Block, clock, offerBuffer } from "./block.js";
 import { findCollector, setting } from "./host.js";
 import { bytesUpTo, wasm } from "./wasm.js";
@@ -111,6 +112,8 @@ let collectMs = 0;
 let youngMs = 0.1;
 /** The resident bytes that the last full collection left. */
 let collectedTo = 0;
+/** In a page, the bytes from earlier jobs that a collection is soon to look at. They do not count against the budget. */
+let awaited = 0;
 
 /** In a frame of its own, since a register of the caller's would keep the target alive. */
 function referToGarbage(): WeakRef<object> {
@@ -156,8 +159,23 @@ function weaken(entry: Entry): void {
 }
 
 function weakenAll(): void {
-  weakeningIsDue = false;
   entries.forEach(weaken);
+}
+
+const ballast = new Ballast(() => {
+  sweep();
+  collectedTo = resident;
+  awaited = 0;
+});
+
+/** In a page, once a job has ended: the browser's own collections can now find its dead blocks, which spares copying them. */
+function awaitCollection(): void {
+  weakeningIsDue = false;
+  weakenAll();
+  sweep();
+  collectedTo = Math.min(collectedTo, resident);
+  awaited = Math.min(resident - collectedTo, MAX_HEADROOM, MAX_BUDGET - retired - budget);
+  ballast.weigh((resident - collectedTo) / MIN_HEADROOM);
 }
 
 function remove(entry: Entry): void {
@@ -285,7 +303,8 @@ function reclaim(bytes: number, since?: number): void {
   missed = 0;
   // A nursery that outgrew the budget gets another chance.
   nursery = Math.max(0.9 * nursery, MIN_NURSERY);
-  const most = budget - Math.min(budget / 8, MIN_HEADROOM / 2);
+  awaited = Math.min(awaited, MAX_BUDGET - retired - budget);
+  const most = budget + awaited - Math.min(budget / 8, MIN_HEADROOM / 2);
   if (resident + bytes > most) spillDownTo(most - bytes, since);
 }
 
@@ -313,14 +332,14 @@ export function allocateRaw(bytes: number): number {
 function place(block: HeapBlock, since?: number): void {
   const { bytes } = block;
   if ((fresh + bytes > nursery || resident + bytes > budget) && fresh > nursery / 4) collectYoung();
-  if (resident + bytes > budget) reclaim(bytes, since);
+  if (resident + bytes > budget + awaited) reclaim(bytes, since);
   block.address = allocateRaw(bytes);
   block.entry = new Entry(block);
   entries.push(block.entry);
   resident += bytes;
   fresh += bytes;
   // Once the job has ended, ordinary collections can find dead blocks too. A timer, because a loop of awaits is one job.
-  if (!weakeningIsDue && collector === null) weakeningIsDue = afterJob(weakenAll);
+  if (!weakeningIsDue && collector === null) weakeningIsDue = afterJob(awaitCollection);
 }
 
 export function allocateBlock(bytes: number): HeapBlock {

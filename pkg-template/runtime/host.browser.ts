@@ -27,6 +27,9 @@ export function enableRelaxedSimd(): boolean {
   return false;
 }
 
+/** A page cannot see its engine's flags. */
+export const mayWidenVectors = (): boolean => false;
+
 export function coreCount(): number {
   return globalThis.navigator?.hardwareConcurrency || 1;
 }

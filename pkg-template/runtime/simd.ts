@@ -10,8 +10,8 @@ const ENTRY_BYTES = 6;
 function choose(): [relaxed: boolean, reason: string] {
   const asked = setting("MARGAY_SIMD");
   if (asked === "simd128") return [false, "MARGAY_SIMD asks for it"];
-  if (asked !== undefined && asked !== "relaxed") {
-    throw new ValueError(`MARGAY_SIMD must be "simd128" or "relaxed", not ${showValue(asked)}`);
+  if (asked !== undefined && asked !== "relaxed" && asked !== "wide") {
+    throw new ValueError(`MARGAY_SIMD must be "simd128", "relaxed" or "wide", not ${showValue(asked)}`);
   }
   const probe = probeModule();
   const isThere = WebAssembly.validate(probe) || (enableRelaxedSimd() && WebAssembly.validate(probe));
@@ -19,7 +19,7 @@ function choose(): [relaxed: boolean, reason: string] {
   const reason = isThere
     ? "the engine's relaxed SIMD gives wrong answers on this processor"
     : "the engine has no relaxed SIMD";
-  if (asked === "relaxed") throw new ValueError(`MARGAY_SIMD asks for relaxed SIMD, but ${reason}`);
+  if (asked !== undefined) throw new ValueError(`MARGAY_SIMD asks for relaxed SIMD, but ${reason}`);
   return [false, reason];
 }
 

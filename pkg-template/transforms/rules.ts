@@ -84,6 +84,7 @@ export const RULES: { readonly [name in keyof typeof P.table]?: BatchingRule } =
   cast: leading,
   assign: broadcasting,
   quantize: leading,
+  pixels: leading,
   stridedSum,
   arange,
   gather: alongDims,

@@ -7,6 +7,7 @@
 //
 // A browser's collector is too late for the temporaries of one expression. There, once the budget is spent, an op takes
 // the buffer of a recent result that can be computed again if it is still wanted (`recompute.ts`).
+import { Ballast } from "../runtime/ballast.js";
 import { canCollect, collect } from "../runtime/heap.js";
 import { roundUp } from "./flags.js";
 
@@ -17,8 +18,6 @@ const MIN_BUDGET = 64 * MB;
 const MAX_YOUNG = 256 * MB;
 /** What a buffer counts for at least, which bounds their number too. */
 const MIN_CHARGE = 16 * 1024;
-/** Enough ballast to make a browser start a full collection. */
-const BALLAST = 96 * MB;
 /** How many evictable results are remembered: at least and at most, and in between as many as fit in `MAX_YOUNG`. */
 const MIN_EVICTABLE = 4;
 const MAX_EVICTABLE = 32;
@@ -80,7 +79,6 @@ export class Pool {
   private readonly old = new Set<Lease>();
   private readonly dropped = new FinalizationRegistry<Lease>((lease) => this.release(lease));
   private readonly abandoned = new FinalizationRegistry<number>((bytes) => this.uncount(bytes));
-  private readonly collections = new FinalizationRegistry<null>(() => this.afterCollection());
   /** What the leases count for against the budget: all of them, and the young ones. */
   private charged = 0;
   private youngCharge = 0;
@@ -88,7 +86,7 @@ export class Pool {
   private budget = MIN_BUDGET;
   private lastId = 0;
   /** Held from asking for a collection until one has run. */
-  private ballast: ArrayBuffer[] = [];
+  private readonly ballast = new Ballast(() => this.afterCollection());
   /** The oldest first. They hold their inputs, so between jobs the list is weak, and keeps nothing from the collector. */
   private evictable: Evictable[] | WeakRef<Evictable[]> = [];
 
@@ -216,13 +214,10 @@ export class Pool {
     if (evictable.length > 0) this.evictable = new WeakRef(evictable);
     // Evictable buffers are used again without the collector's help.
     const pressure = this.charged - totalBytes(evictable);
-    if (pressure < this.budget * (1 + this.ballast.length / 4) || this.ballast.length >= 8) return;
-    if (this.ballast.length === 0) this.collections.register({}, null);
-    this.ballast.push(new ArrayBuffer(BALLAST));
+    this.ballast.weigh(pressure / this.budget);
   }
 
   private afterCollection(): void {
-    this.ballast = [];
     const settle = (): void => {
       this.budget = this.charged + Math.max(MIN_BUDGET, this.charged / 2);
     };

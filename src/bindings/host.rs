@@ -44,3 +44,9 @@ pub fn entropy() -> u64 {
         Err(_) => (js_sys::Math::random() * u64::MAX as f64) as u64,
     }
 }
+
+/// Chooses the tile of float32 products, between two ops. See `src/cpu/gemm/wide.rs`.
+#[wasm_bindgen(js_name = useWideTiles)]
+pub fn use_wide_tiles(is_on: bool) {
+    crate::cpu::gemm::wide::set(is_on);
+}

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::simd::arch::{i32x4, i32x4_shuffle, v128};
-use super::simd::slices::copy_bytes;
+use super::simd::slices::{copy_bytes, copy_vector};
 use super::simd::transpose;
 use crate::dtype::DType;
 use crate::dtype::convert::{Block, convert};
@@ -91,9 +91,18 @@ unsafe fn copy_elements<T: Copy>(target: Grid, source: Grid, (rows, columns): Si
 unsafe fn copy_rows(target: Grid, source: Grid, (rows, columns): Size) {
     let width = source.dtype.width();
     let (mut to, mut from) = (target.start(), source.start());
-    for _ in 0..rows {
+    // Short rows into a dense target go as whole vectors, which run on into rows that are copied later.
+    let (bytes, step) = (columns * width, source.row_stride * width as isize);
+    let is_short = bytes < 16 && target.row_stride == columns as isize && step >= bytes as isize;
+    let whole = if is_short { rows.saturating_sub(16usize.div_ceil(bytes)) } else { 0 };
+    for _ in 0..whole {
+        // SAFETY: the rows that are left reach more than a vector further on both sides.
+        unsafe { copy_vector(to, from) };
+        (to, from) = (to.wrapping_add(bytes), from.wrapping_offset(step));
+    }
+    for _ in whole..rows {
         // SAFETY: the row lies in both rectangles.
-        unsafe { copy_bytes(to, from, columns * width) };
+        unsafe { copy_bytes(to, from, bytes) };
         to = to.wrapping_offset(target.row_stride * width as isize);
         from = from.wrapping_offset(source.row_stride * width as isize);
     }

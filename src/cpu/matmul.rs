@@ -140,6 +140,9 @@ fn multiply_integers<I: Integer + Element + Send + Sync>(a: &Operand, b: &Operan
 impl Kernel for Matmul {
     fn run(&self, inputs: &[Operand], results: &[Operand]) -> Result<()> {
         let (bias, result) = (inputs[2].if_present(), &results[0]);
+        if gemm::narrow::multiply([&inputs[0], &inputs[1], &inputs[2]], result)? {
+            return Ok(());
+        }
         let floats = result.dtype().is_float();
         let has_terms = inputs[0].numel() > 0 && inputs[1].numel() > 0;
         match bias {

@@ -15,7 +15,7 @@ mod copy;
 mod create;
 #[allow(unsafe_code)]
 mod dense;
-mod gemm;
+pub(crate) mod gemm;
 #[allow(unsafe_code)]
 pub(crate) mod grid;
 mod index;
@@ -24,6 +24,7 @@ mod lines;
 mod matmul;
 mod optimize;
 mod order;
+mod pixels;
 #[allow(unsafe_code)]
 mod pointwise;
 mod pool;

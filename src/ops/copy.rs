@@ -16,6 +16,8 @@ op! {
     Core Assign "assign" [target] (source) -> 0 {}
     /// The adjoint of `asStrided`: `length` zeros, with each element added where the layout puts it.
     Internal StridedSum "stridedSum" (input) -> 1 { length: isize, stride: Ints, offset: isize }
+    /// `[height, width, 1, 3 or 4]` times `scale`, rounded and clamped to the bytes of opaque or RGBA pixels.
+    Internal Pixels "pixels" (input) -> 1 { scale: f64 }
 }
 
 impl Rule for Cast {
@@ -34,6 +36,14 @@ impl Rule for Assign {
         }
         // One value may go to an element any number of times.
         if source.is_empty() { Ok(()) } else { check_writable(&inputs[0]) }
+    }
+}
+
+impl Rule for Pixels {
+    fn plan(&self, inputs: &[Operand], emit: Emit) -> Result<()> {
+        let shape = inputs[0].shape();
+        ensure!(matches!(shape.last(), Some(1 | 3 | 4)), Shape, "{shape:?} has no 1, 3 or 4 channels");
+        emit(&[&shape[..shape.len() - 1], &[4]].concat(), DType::U8)
     }
 }
 

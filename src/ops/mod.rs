@@ -37,7 +37,7 @@ macro_rules! compute_ops {
         $callback! {
             attention::{Attention, AttentionGrad, Rotary},
             conv::{Conv, ConvInputGrad, ConvWeightGrad},
-            copy::{Cast, Assign, StridedSum},
+            copy::{Cast, Assign, StridedSum, Pixels},
             create::{Arange, Random},
             index::{Gather, Scatter, IndexSelect, IndexAdd, IndexCopy, WrapIndex},
             matmul::{Matmul},

@@ -38,7 +38,15 @@ impl Rule for PickBlocks {
 impl Compute {
     /// Whether the op's own rule decides about quantised inputs and results.
     pub(super) fn knows_blocks(&self) -> bool {
-        matches!(self, Self::Cast(_) | Self::Assign(_) | Self::Quantize(_) | Self::IndexSelect(_) | Self::PickBlocks(_) | Self::Matmul(_))
+        matches!(
+            self,
+            Self::Cast(_)
+                | Self::Assign(_)
+                | Self::Quantize(_)
+                | Self::IndexSelect(_)
+                | Self::PickBlocks(_)
+                | Self::Matmul(_)
+        )
     }
 }
 

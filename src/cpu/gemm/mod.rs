@@ -6,10 +6,14 @@
 mod dots;
 #[allow(unsafe_code)]
 mod matrix;
+#[allow(unsafe_code)]
+pub mod narrow;
 mod outer;
 mod stream;
 #[allow(unsafe_code)]
 mod tiles;
+#[allow(unsafe_code)]
+pub mod wide;
 
 pub use matrix::Matrix;
 use tiles::Panels;

@@ -4,7 +4,7 @@ use std::array::from_fn;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use super::{Matrix, spread};
+use super::{Matrix, spread, wide};
 use crate::cpu::parallel::Block;
 use crate::cpu::simd::slices::{Stepper, copy_vector};
 use crate::cpu::simd::{Float, Vector, relaxed};
@@ -20,21 +20,24 @@ pub const GAP: usize = 4;
 /// on x86. Without fused multiply-add a product needs one too, so tiles are four by two.
 #[inline]
 pub fn panel<V: Vector>() -> usize {
+    if wide::serves::<V>() {
+        return V::LANES * wide::VECTORS;
+    }
     V::LANES * if relaxed::is_on() || cfg!(not(target_arch = "wasm32")) { 3 } else { 2 }
 }
 
 /// A column of tiles: `rows` by `depth` of A, times whole vectors of B, into C.
-struct Column<T> {
-    a: *const T,
-    a_stride: isize,
-    b: *const T,
-    b_stride: isize,
-    c: *mut T,
-    c_stride: usize,
-    rows: usize,
-    depth: usize,
-    accumulate: bool,
-    stepper: Stepper,
+pub(super) struct Column<T> {
+    pub a: *const T,
+    pub a_stride: isize,
+    pub b: *const T,
+    pub b_stride: isize,
+    pub c: *mut T,
+    pub c_stride: usize,
+    pub rows: usize,
+    pub depth: usize,
+    pub accumulate: bool,
+    pub stepper: Stepper,
 }
 
 /// One tile of a column. With `PACKED`, the rows of B follow one another.
@@ -111,6 +114,8 @@ unsafe fn tiles<V: Vector>(column: &Column<V::Lane>, vectors: usize) {
         2 => each!(4, 2, false),
         3 if is_packed => each!(3, 3, true),
         3 => each!(3, 3, false),
+        // SAFETY: the same contract.
+        _ if wide::serves::<V>() => unsafe { wide::tiles::<V>(column) },
         _ if is_packed => each!(2, 4, true),
         _ => unreachable!(),
     }

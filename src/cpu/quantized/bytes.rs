@@ -20,7 +20,9 @@ fn dots<const ROWS: usize>(rows: [&[u8]; ROWS], columns: [&[u8]; 4], depth: usiz
     let mut sums = [[i32x4_splat(0); 4]; ROWS];
     for at in (0..depth / 8).map(|run| 8 * run) {
         // SAFETY: each slice was cut to `depth` bytes, and eight of those start at `at`.
-        let eight = |bytes: &[u8]| i16x8_extend_low_i8x16(u64x2_splat(unsafe { bytes.as_ptr().add(at).cast::<u64>().read_unaligned() }));
+        let eight = |bytes: &[u8]| {
+            i16x8_extend_low_i8x16(u64x2_splat(unsafe { bytes.as_ptr().add(at).cast::<u64>().read_unaligned() }))
+        };
         let across: [_; ROWS] = from_fn(|row| eight(rows[row]));
         for column in 0..4 {
             let down = eight(columns[column]);
@@ -48,7 +50,11 @@ fn add_products(c: &mut [i32], width: usize, a: &[u8], b: &[u8], depth: usize) {
         for (pair, c) in a.chunks(2 * depth).zip(c.chunks_mut(2 * width)) {
             for first in (left..columns.min(left + panel)).step_by(4) {
                 let four = from_fn(|column| &b[(first + column).min(columns - 1) * depth..]);
-                let sums = if pair.len() > depth { dots([pair, &pair[depth..]], four, depth) } else { [dots([pair], four, depth)[0]; 2] };
+                let sums = if pair.len() > depth {
+                    dots([pair, &pair[depth..]], four, depth)
+                } else {
+                    [dots([pair], four, depth)[0]; 2]
+                };
                 for (c, sums) in c.chunks_mut(width).zip(sums) {
                     c[first..columns].iter_mut().zip(sums).for_each(|(c, sum)| *c = c.wrapping_add(sum));
                 }
@@ -71,10 +77,14 @@ pub fn multiply_bytes(a: &Operand, b: &Operand, c: &Operand) -> Result<()> {
     let job = Job::new(0.04 * c.len() as f64 * depth as f64);
     // With one row or one column, the result is the other side's lines against that vector, which threads can share.
     match (a.len() == depth, width == 1) {
-        (false, false) => job.rows(&mut c, width, &|first, c, _| add_products(c, width, &a[first * depth..][..c.len() / width * depth], b, depth)),
+        (false, false) => job.rows(&mut c, width, &|first, c, _| {
+            add_products(c, width, &a[first * depth..][..c.len() / width * depth], b, depth)
+        }),
         (is_row, _) => {
             let (vector, lines) = if is_row { (a, b) } else { (b, a) };
-            job.rows(&mut c, 1, &|first, c, _| add_products(c, c.len(), vector, &lines[first * depth..][..c.len() * depth], depth));
+            job.rows(&mut c, 1, &|first, c, _| {
+                add_products(c, c.len(), vector, &lines[first * depth..][..c.len() * depth], depth)
+            });
         }
     }
     Ok(())

@@ -1,8 +1,8 @@
 //! Quantised tensors: kernels expand their elements as they read them, and copies move their blocks as bits.
 
 use super::Lower;
-use crate::{DispatchList, View};
 use crate::kernel::{Kernel, wgsl};
+use crate::{DispatchList, View};
 use margay::dtype::DType;
 use margay::error::Result;
 use margay::ops::index::IndexSelect;
@@ -34,6 +34,10 @@ impl View {
 
 impl Lower for PickBlocks {
     fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
-        IndexSelect { dim: self.dim }.lower(list, &[inputs[0].block_bits(), inputs[1].clone()], &[results[0].block_bits()])
+        IndexSelect { dim: self.dim }.lower(
+            list,
+            &[inputs[0].block_bits(), inputs[1].clone()],
+            &[results[0].block_bits()],
+        )
     }
 }
