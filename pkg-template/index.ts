@@ -2,7 +2,9 @@
 import "./setup.js";
 
 export { autocast, isAutocastEnabled } from "./amp/autocast.js";
+export { getDefaultDevice, setDefaultDevice, setDefaultDtype } from "./api/defaults.js";
 export { Generator, getRngState, setRngState } from "./api/generator.js";
+export { asTensor, broadcastShapes, isTensor } from "./api/queries.js";
 export { fromHandle } from "./api/share.js";
 export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
 export * from "./custom/index.js";
@@ -44,6 +46,7 @@ export {
   type NamedTensor,
   tidy,
 } from "./runtime/lifetimes.js";
+export { getDefaultDtype } from "./tensor/default-dtype.js";
 export { Tensor } from "./tensor/tensor.js";
 export * from "./training.js";
 export * from "./transforms/index.js";

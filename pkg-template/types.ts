@@ -9,6 +9,9 @@ export type { DType, NumberArray, TypedArray };
 /** Any other name is refused at run time, but by `margay/catniff`, where users register devices. */
 export type Device = "cpu" | "webgpu" | (string & {});
 
+/** The name of a device or a dtype. PyTorch's names for a GPU do not compile, and the error gives `"webgpu"`. */
+export type Destination<Name = Device> = Name extends `${"cuda" | "mps"}${string}` ? "webgpu" : Name;
+
 /** A plain value. A whole number acts as a Python `int`, and any other as a `float`. */
 export type Scalar = number | bigint | boolean;
 /** A tensor, or a plain value that broadcasts like a 0-d one. */

@@ -2,6 +2,7 @@
 // static types and their checks, which are those of ops (`api/checks.ts`). A default is JSON.
 
 import { showShape, showValue, ValueError } from "../errors.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Device, Dims, DType, Generator, Scalar, TensorLike } from "../types.js";
 import { Op } from "./publish.js";
@@ -58,8 +59,8 @@ export type Arguments<S> = S extends ""
       | (Record<never, never> extends Options<S> ? [] : never)
       | (S extends `${infer First}, ${infer Rest}` ? [Only<Given<First>>, ...Arguments<Rest>] : [Only<Given<S>>]);
 
-/** Every layer with tensors of its own ends in these. */
-export const PLACEMENT = 'device?:Device, dtype:DType="float32"';
+/** Every layer with tensors of its own ends in these. `bind` puts the default dtype in place of `"default"`. */
+export const PLACEMENT = 'device?:Device, dtype:DType="default"';
 
 /** The most layers that one constructor makes. */
 export const MAX_LAYERS = 10_000;
@@ -85,6 +86,8 @@ export function declaredIn(signature: string): Declared[] {
   });
 }
 
+const resolved = (usual: unknown): unknown => (usual === "default" ? getDefaultDtype() : usual);
+
 const parsed = new Map<string, [Declared[], Op]>();
 
 function parse(label: string, signature: string): [Declared[], Op] {
@@ -109,11 +112,11 @@ export function bind<S extends string>(owner: string | object, signature: S, arg
   const settings: Record<string, unknown> = {};
   for (const [at, { name, type, usual }] of declared.entries()) {
     const isNull = type.endsWith("|null") && (args[at] === null || options?.[name] === null);
-    settings[name] = isNull ? null : (values[at] ?? usual);
+    settings[name] = isNull ? null : (values[at] ?? resolved(usual));
   }
   if (typeof owner === "object") {
     if (settings.device !== undefined) chosenDevices.set(owner, settings.device);
-    const chosen = declared.filter(({ name, usual }) => settings[name] !== usual);
+    const chosen = declared.filter(({ name, usual }) => settings[name] !== resolved(usual));
     Object.defineProperty(owner, CHOSEN, {
       value: chosen.map(({ name }) => `${name}=${show(settings[name])}`).join(", "),
     });

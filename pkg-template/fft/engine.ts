@@ -1,4 +1,5 @@
 // The one routine behind every Fourier transform, and its three kernels along the last dim.
+
 import { conj, real } from "../complex/ops.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -10,6 +11,7 @@ import { zeros } from "../ops/create.js";
 import { distinctDims, product, spliced } from "../ops/dims.js";
 import { cat } from "../ops/join.js";
 import { complexOf, isComplexTensor } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { FftNorm, Ints } from "../types.js";
 
@@ -79,7 +81,7 @@ export function transform(
   dim?: Ints,
   norm: FftNorm = "backward",
 ): Tensor {
-  let x = input._layout.info.isInexact ? input : cast(input, "float32");
+  let x = input._layout.info.isInexact ? input : cast(input, getDefaultDtype());
   requirePrecise(x);
   if (kind === "r2c" && isComplexTensor(input)) throw new DTypeError(`expected a real tensor, not ${input.dtype}`);
   const count = (dim ?? sizes ?? x.shape).length;

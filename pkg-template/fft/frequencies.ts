@@ -1,9 +1,11 @@
 // The frequencies of a transform's terms, and their order.
+
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { clone } from "../ops/convert.js";
 import { sizeAlong } from "../ops/dims.js";
 import { roll } from "../ops/rearrange.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Ints } from "../types.js";
@@ -21,7 +23,7 @@ export function steps(count: number, length: number, dtype: DType): Tensor {
  * @op fft
  * @factory
  */
-export function fftfreq(n: Int, d = 1, dtype: DType = "float32"): Tensor {
+export function fftfreq(n: Int, d = 1, dtype: DType = getDefaultDtype()): Tensor {
   const k = steps(n, n, dtype);
   return P.cast(P.div(P.where(P.lt(k, n / 2), k, P.sub(k, n)), n * d), dtype);
 }
@@ -32,7 +34,7 @@ export function fftfreq(n: Int, d = 1, dtype: DType = "float32"): Tensor {
  * @op fft
  * @factory
  */
-export function rfftfreq(n: Int, d = 1, dtype: DType = "float32"): Tensor {
+export function rfftfreq(n: Int, d = 1, dtype: DType = getDefaultDtype()): Tensor {
   return P.cast(P.div(steps(Math.floor(n / 2) + 1, n, dtype), n * d), dtype);
 }
 

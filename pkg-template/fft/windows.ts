@@ -1,7 +1,9 @@
 // Windows for `stft`. A periodic one is a symmetric one of the next length without its last point.
+
 import * as P from "../generated/primitives.js";
 import { ones } from "../ops/create.js";
 import { i0e } from "../special/functions.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { DType, Int } from "../types.js";
 import { steps } from "./frequencies.js";
@@ -25,7 +27,7 @@ export function hammingWindow(
   periodic = true,
   alpha = 0.54,
   beta = 0.46,
-  dtype: DType = "float32",
+  dtype: DType = getDefaultDtype(),
 ): Tensor {
   return windowOf(windowLength, periodic, dtype, (x) => P.addScaled(alpha, wave(x, 1), beta));
 }
@@ -36,7 +38,7 @@ export function hammingWindow(
  * @op
  * @factory
  */
-export function hannWindow(windowLength: Int, periodic = true, dtype: DType = "float32"): Tensor {
+export function hannWindow(windowLength: Int, periodic = true, dtype: DType = getDefaultDtype()): Tensor {
   return hammingWindow(windowLength, periodic, 0.5, 0.5, dtype);
 }
 
@@ -46,7 +48,7 @@ export function hannWindow(windowLength: Int, periodic = true, dtype: DType = "f
  * @op
  * @factory
  */
-export function blackmanWindow(windowLength: Int, periodic = true, dtype: DType = "float32"): Tensor {
+export function blackmanWindow(windowLength: Int, periodic = true, dtype: DType = getDefaultDtype()): Tensor {
   return windowOf(windowLength, periodic, dtype, (x) =>
     P.addScaled(P.addScaled(0.42, wave(x, 1), 0.5), wave(x, 2), 0.08),
   );
@@ -58,7 +60,7 @@ export function blackmanWindow(windowLength: Int, periodic = true, dtype: DType 
  * @op
  * @factory
  */
-export function bartlettWindow(windowLength: Int, periodic = true, dtype: DType = "float32"): Tensor {
+export function bartlettWindow(windowLength: Int, periodic = true, dtype: DType = getDefaultDtype()): Tensor {
   return windowOf(windowLength, periodic, dtype, (x) => P.sub(1, P.abs(x)));
 }
 
@@ -68,7 +70,7 @@ export function bartlettWindow(windowLength: Int, periodic = true, dtype: DType 
  * @op
  * @factory
  */
-export function kaiserWindow(windowLength: Int, periodic = true, beta = 12, dtype: DType = "float32"): Tensor {
+export function kaiserWindow(windowLength: Int, periodic = true, beta = 12, dtype: DType = getDefaultDtype()): Tensor {
   return windowOf(windowLength, periodic, dtype, (x) => {
     const [top, y] = [Math.abs(beta), P.mul(P.sqrt(P.sub(1, P.mul(x, x))), Math.abs(beta))];
     return P.div(P.mul(i0e(y), P.exp(P.sub(y, top))), i0e(P.cast(top, "float64")));

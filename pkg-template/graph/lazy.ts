@@ -1,3 +1,4 @@
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { uninitialised } from "../tensor/input.js";
 import { storageOf, type Tensor } from "../tensor/tensor.js";
 import type { DType, Ints } from "../types.js";
@@ -11,7 +12,7 @@ import { startRecording, symbolicTensor } from "./record.js";
  * @op
  * @factory
  */
-export function placeholder(shape: Ints, dtype: DType = "float32"): Tensor {
+export function placeholder(shape: Ints, dtype: DType = getDefaultDtype()): Tensor {
   startRecording();
   const model = uninitialised(shape, dtype);
   const slot = new Slot("input", storageOf(model)).label(model);

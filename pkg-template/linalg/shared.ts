@@ -8,7 +8,6 @@ import { matmul } from "../ops/products.js";
 import { realOf } from "../tensor/complex.js";
 import { finfo } from "../tensor/limits.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { TensorTuple } from "../types.js";
 
 export const rowsOf = ({ shape }: Tensor): number => shape[shape.length - 2];
 export const columnsOf = ({ shape }: Tensor): number => shape[shape.length - 1];
@@ -35,13 +34,7 @@ export function requireSquareMatrices(a: Tensor, name = "A"): void {
   requirePrecise(a);
 }
 
-/** Results by position and by name. */
-export function tuple<const Names extends readonly string[]>(
-  names: Names,
-  tensors: readonly Tensor[],
-): TensorTuple<Names> {
-  return Object.assign([...tensors], Object.fromEntries(names.map((name, at) => [name, tensors[at]]))) as never;
-}
+export { tuple } from "../ops/dims.js";
 
 /** Broadcasts the dims before the last `kept`. */
 export const inBatch = (x: Tensor, batch: readonly number[], kept = 2): Tensor =>

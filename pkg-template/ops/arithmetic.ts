@@ -75,7 +75,7 @@ const division = (roundingMode: "trunc" | "floor" | undefined): Primitive<readon
  * The quotient: a float, unless `roundingMode` cuts it toward zero or rounds it down.
  *
  * @op
- * @alias divide
+ * @alias divide trueDivide
  */
 export function div(input: Operand, other: Operand, roundingMode?: "trunc" | "floor"): Tensor {
   return call(division(roundingMode), [input, other]);
@@ -85,7 +85,7 @@ export function div(input: Operand, other: Operand, roundingMode?: "trunc" | "fl
  * Divides in place.
  *
  * @op method
- * @alias divide_
+ * @alias divide_ trueDivide_
  */
 export function div_(input: Tensor, other: Operand, roundingMode?: "trunc" | "floor"): Tensor {
   return callInPlace(division(roundingMode), [input, other]);

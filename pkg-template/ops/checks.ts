@@ -1,5 +1,7 @@
 // Checks and converts a user's arguments, by the type that the op's parameter is declared with.
+
 import { DTypeError, showValue, ValueError } from "../errors.js";
+import { checkDevice } from "../runtime/placement.js";
 import { type DTypeInfo, dtypeInfo } from "../tensor/dtypes.js";
 import { MAX_NUMBERS } from "../tensor/output.js";
 import { isInteger, rangeOf } from "../tensor/plain-numbers.js";
@@ -79,6 +81,12 @@ function toIndices(value: unknown): Tensor | undefined {
   return upload(value as TensorData);
 }
 
+/** PyTorch's names for a GPU are refused here, so that `to("cuda")` does not go on to try them as a dtype. */
+function toDevice(value: unknown): unknown {
+  if (value === "cpu" || value === "webgpu") return value;
+  return typeof value === "string" && /^(cuda|mps|xpu|gpu)/.test(value) ? checkDevice(value) : undefined;
+}
+
 /** A copy, since a recorded op holds on to it. */
 function toList(value: unknown, test: (item: unknown) => boolean): unknown[] | undefined {
   const list = isList(value) ? value : [value];
@@ -141,7 +149,7 @@ const CHECKS: Record<string, Check> = {
   },
   boolean: when((value) => typeof value === "boolean", "true or false"),
   string: when((value) => typeof value === "string", "a string"),
-  Device: when((value) => value === "cpu" || value === "webgpu", '"cpu" or "webgpu"'),
+  Device: { convert: toDevice, wanted: '"cpu" or "webgpu"' },
   DType: { convert: (value) => (typeof value === "string" ? dtypeInfo(value).name : undefined), wanted: "a dtype" },
   Generator: when((value) => value instanceof Stream, "a Generator"),
   function: when((value) => typeof value === "function", "a function"),

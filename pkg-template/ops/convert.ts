@@ -12,7 +12,7 @@ import { pendingReads } from "../runtime/synchronous.js";
 import { copyTo, uninitialised } from "../tensor/input.js";
 import { copyElementsLater } from "../tensor/output.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
-import type { Device, DType, Operand } from "../types.js";
+import type { Destination, Device, DType, Operand } from "../types.js";
 
 /**
  * A contiguous copy, which stays in the graph.
@@ -47,6 +47,13 @@ export function cast(input: Tensor, dtype: DType): Tensor {
  *
  * @op method
  */
+export function to<Name extends Device | DType = Device>(
+  input: Tensor,
+  device?: Destination<Name> | Tensor,
+  dtype?: DType,
+  nonBlocking?: boolean,
+  copy?: boolean,
+): Tensor;
 export function to(
   input: Tensor,
   device?: Device | DType | Tensor,

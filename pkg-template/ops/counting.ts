@@ -127,16 +127,16 @@ export function bincount(input: Indices, weights?: Tensor, minlength: Int = 0): 
   );
 }
 
-/** The ends of a histogram, as 0-d tensors. A range of one number is widened by 1 on each side. */
-function rangeOfBins(x: Tensor, min: number, max: number): Tensor[] {
+/** The ends of a histogram, as 0-d tensors. A range of one number is widened by `slack` on each side. */
+export function rangeOfBins(x: Tensor, min: number, max: number, slack = 1): Tensor[] {
   if (min !== max || x.numel === 0) {
-    const [low, high] = min === max ? [min - 1, max + 1] : [min, max];
+    const [low, high] = min === max ? [min - slack, max + slack] : [min, max];
     if (!(low < high && Number.isFinite(high - low))) throw new ValueError(`cannot make bins from ${low} to ${high}`);
     return [P.cast(low, x.dtype), P.cast(high, x.dtype)];
   }
   const [least, most] = [amin(x), amax(x)];
   requireAll(P.lt(P.maximum(P.abs(least), P.abs(most)), Infinity), "cannot make bins, as an element is not finite");
-  const margin = cast(P.eq(least, most), x.dtype);
+  const margin = P.mul(cast(P.eq(least, most), x.dtype), slack);
   return [P.sub(least, margin), P.add(most, margin)];
 }
 

@@ -4,6 +4,7 @@ import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { executeInPlace } from "../runtime/dispatch.js";
 import { placement } from "../runtime/placement.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { uninitialised } from "../tensor/input.js";
 import { requireDigitsKept, requireHeld } from "../tensor/plain-numbers.js";
@@ -37,14 +38,16 @@ export function allocate(dtype: DType, length: Int): TypedArray {
  * @op
  * @factory
  */
-export function empty(size: Sizes, dtype: DType = "float32"): Tensor {
+export function empty(size: Sizes, dtype: DType = getDefaultDtype()): Tensor {
   return uninitialised(size, dtype);
 }
 
 /** What PyTorch infers from plain values. */
 function dtypeOfScalars(...values: Scalar[]): DType {
   if (values.every((value) => typeof value === "boolean")) return "bool";
-  return values.every((value) => typeof value !== "number" || Number.isSafeInteger(value)) ? "int64" : "float32";
+  return values.every((value) => typeof value !== "number" || Number.isSafeInteger(value))
+    ? "int64"
+    : getDefaultDtype();
 }
 
 /**
@@ -54,8 +57,12 @@ function dtypeOfScalars(...values: Scalar[]): DType {
  * @factory
  */
 export function full(size: Ints, fillValue: Scalar, dtype?: DType): Tensor {
-  if (dtype === undefined && typeof fillValue === "number") requireDigitsKept(fillValue);
-  const result = uninitialised(size, dtype ?? (typeof fillValue === "number" ? "float32" : dtypeOfScalars(fillValue)));
+  if (dtype === undefined && typeof fillValue === "number" && getDefaultDtype() === "float32")
+    requireDigitsKept(fillValue);
+  const result = uninitialised(
+    size,
+    dtype ?? (typeof fillValue === "number" ? getDefaultDtype() : dtypeOfScalars(fillValue)),
+  );
   executeInPlace(P.table.assign, [result, fillValue], []);
   return result;
 }
@@ -66,7 +73,7 @@ export function full(size: Ints, fillValue: Scalar, dtype?: DType): Tensor {
  * @op root Tensor
  * @factory
  */
-export function zeros(size: Sizes = [], dtype: DType = "float32"): Tensor {
+export function zeros(size: Sizes = [], dtype: DType = getDefaultDtype()): Tensor {
   return full(size, 0, dtype);
 }
 
@@ -76,7 +83,7 @@ export function zeros(size: Sizes = [], dtype: DType = "float32"): Tensor {
  * @op root Tensor
  * @factory
  */
-export function ones(size: Sizes = [], dtype: DType = "float32"): Tensor {
+export function ones(size: Sizes = [], dtype: DType = getDefaultDtype()): Tensor {
   return full(size, 1, dtype);
 }
 
@@ -155,7 +162,7 @@ export function arange(start: Scalar = 0, end?: Scalar, step: Scalar = 1, dtype?
  * @name arange
  * @factory
  */
-export function arangeStatic(start: number, end?: number, step = 1, dtype: DType = "float32"): Tensor {
+export function arangeStatic(start: number, end?: number, step = 1, dtype: DType = getDefaultDtype()): Tensor {
   return arange(start, end, step, dtype);
 }
 
@@ -172,7 +179,12 @@ function endsOf(start: number | Tensor, end: number | Tensor, dtype: DType): [nu
  * @op root Tensor
  * @factory
  */
-export function linspace(start: number | Tensor, end: number | Tensor, steps: Int, dtype: DType = "float32"): Tensor {
+export function linspace(
+  start: number | Tensor,
+  end: number | Tensor,
+  steps: Int,
+  dtype: DType = getDefaultDtype(),
+): Tensor {
   if (steps < 0) throw new ValueError(`steps must not be negative, but is ${steps}`);
   const [first, last] = endsOf(start, end, dtype);
   const step = steps > 1 ? (last - first) / (steps - 1) : 0;
@@ -188,7 +200,7 @@ export function linspace(start: number | Tensor, end: number | Tensor, steps: In
  * @op root Tensor
  * @factory
  */
-export function eye(n: Int, m: Int = n, dtype: DType = "float32"): Tensor {
+export function eye(n: Int, m: Int = n, dtype: DType = getDefaultDtype()): Tensor {
   const result = zeros([n, m], dtype);
   executeInPlace(P.table.assign, [P.diagonal(result, 0, 0, 1), 1], []);
   return result;
@@ -205,7 +217,7 @@ export function logspace(
   end: number | Tensor,
   steps: Int,
   base = 10,
-  dtype: DType = "float32",
+  dtype: DType = getDefaultDtype(),
 ): Tensor {
   const isNarrow = placement.device !== "cpu" && dtypeInfo(dtype).isFloat && dtype !== "float64";
   return P.cast(P.pow(base, linspace(...endsOf(start, end, dtype), steps, isNarrow ? "float32" : "float64")), dtype);

@@ -3,9 +3,10 @@
 import { DTypeError, IndexError, ShapeError, showShape, ValueError } from "../errors.js";
 import { promoteTypes } from "../generated/margay.js";
 import { complexOf } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { DTYPE_INFOS, type DType, dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Dims, ValuesAndIndices } from "../types.js";
+import type { Dims, TensorTuple, ValuesAndIndices } from "../types.js";
 
 /** A dim that may count from the end, as an index. A 0-d tensor accepts 0 and -1. */
 export function wrapDim(dim: number, rank: number): number {
@@ -45,6 +46,14 @@ export const isInexact = (input: Tensor): boolean => input._layout.info.isInexac
 
 export function requireFloat(input: Tensor): void {
   if (!isFloat(input)) throw new DTypeError(`expected a floating-point tensor, not ${input.dtype}`);
+}
+
+/** Results by position and by name. */
+export function tuple<const Names extends readonly string[]>(
+  names: Names,
+  tensors: readonly Tensor[],
+): TensorTuple<Names> {
+  return Object.assign([...tensors], Object.fromEntries(names.map((name, at) => [name, tensors[at]]))) as never;
 }
 
 export function valuesAndIndices(values: Tensor, indices: Tensor): ValuesAndIndices {
@@ -105,7 +114,7 @@ export const workingDType = ({ dtype, _layout }: Tensor): DType =>
   dtype === "float64" || _layout.info.part !== null ? dtype : "float32";
 
 /** The dtype of a floating-point function's result. */
-export const floatDType = (input: Tensor): DType => (isInexact(input) ? input.dtype : "float32");
+export const floatDType = (input: Tensor): DType => (isInexact(input) ? input.dtype : getDefaultDtype());
 
 export function requireInteger(name: string, input: Tensor): void {
   if (input._layout.info.category !== 1) throw new DTypeError(`${name} must have an integer dtype, not ${input.dtype}`);

@@ -9,6 +9,7 @@ import { onDevice, placement } from "../runtime/placement.js";
 import { track } from "../runtime/scope.js";
 import type { Storage } from "../runtime/storage.js";
 import { complexOf, pairsLayout } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import {
   type DType,
   type DTypeInfo,
@@ -79,7 +80,7 @@ export function inspectNesting(data: unknown): [shape: number[], dtype: DType] {
   checkedLayout(dtypeInfo("bool"), shape);
   if (item instanceof Tensor) return [shape.concat(item.shape), item.dtype];
   if (isList(item)) return [shape.concat(item.length), dtypeOfArray(item) as DType];
-  return [shape, typeof item === "boolean" ? "bool" : typeof item === "bigint" ? "int64" : "float32"];
+  return [shape, typeof item === "boolean" ? "bool" : typeof item === "bigint" ? "int64" : getDefaultDtype()];
 }
 
 function fromNested(
@@ -97,7 +98,7 @@ function fromNested(
   const flat = new staging.Array(numel);
   const sawNumber = flatten(data, nesting, flat, wraps ? ANY_NUMBER : admissionTo(target, dtype !== undefined));
   const onlyLooksBool = dtype === undefined && found === "bool" && sawNumber && !(firstItem(data) instanceof Tensor);
-  return convert(fromBytes(flat, layout.shape, staging.name), onlyLooksBool ? "float32" : target.name);
+  return convert(fromBytes(flat, layout.shape, staging.name), onlyLooksBool ? getDefaultDtype() : target.name);
 }
 
 function firstItem(data: unknown): unknown {

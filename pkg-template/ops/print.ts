@@ -5,6 +5,7 @@ import { ValueError } from "../errors.js";
 import { deferral } from "../runtime/deferral.js";
 import type { Storage } from "../runtime/storage.js";
 import { withPairs } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import type { DTypeInfo } from "../tensor/dtypes.js";
 import { Layout } from "../tensor/layout.js";
 import { flatValues } from "../tensor/output.js";
@@ -143,7 +144,7 @@ function notesOn(tensor: Tensor, showsElements: boolean): string[] {
   const device = tensor._storage?.device ?? "cpu";
   if (device !== "cpu") notes.push(`device=${device}`);
   if (tensor._storage?.remark !== undefined) notes.push(tensor._storage.remark);
-  if (dtype !== "float32" && !(showsElements && ["int64", "bool", "complex64"].includes(dtype)))
+  if (dtype !== getDefaultDtype() && !(showsElements && ["int64", "bool", "complex64"].includes(dtype)))
     notes.push(`dtype=${dtype}`);
   const node = gradFnOf(tensor);
   if (node !== undefined) notes.push(`grad_fn=<${node.name}>`);

@@ -79,17 +79,15 @@ function valuesAt(sorted: Tensor, places: Tensor, interpolation: Interpolation):
 
 function quantileOf(
   input: Tensor,
-  q: number | Tensor,
+  given: number | readonly number[] | Tensor,
   dim: number | undefined,
   keepdim: boolean,
   interpolation: Interpolation,
   skipsNan: boolean,
 ): Tensor {
   requireFloat(input);
-  if (q instanceof Tensor) {
-    requireSameDType(input, q);
-    requireRank("q", q, 0, 1);
-  }
+  if (given instanceof Tensor) requireSameDType(input, requireRank("q", given, 0, 1));
+  const q = Array.isArray(given) ? new Tensor(given, { dtype: workingDType(input) }) : (given as number | Tensor);
   if (input.numel === 0) throw new ShapeError(`${showShape(input.shape)} has no element to pick`);
   const along = dim === undefined ? undefined : wrapDim(dim, input.ndim);
   const x = cast(input, workingDType(input));
@@ -117,7 +115,7 @@ function quantileOf(
  */
 export function quantile(
   input: Tensor,
-  q: number | Tensor,
+  q: number | readonly number[] | Tensor,
   dim?: Int,
   keepdim = false,
   interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear",
@@ -132,7 +130,7 @@ export function quantile(
  */
 export function nanquantile(
   input: Tensor,
-  q: number | Tensor,
+  q: number | readonly number[] | Tensor,
   dim?: Int,
   keepdim = false,
   interpolation: "linear" | "lower" | "higher" | "midpoint" | "nearest" = "linear",

@@ -5,6 +5,7 @@ import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { fromPairs, isComplexTensor, pairsOf } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { finfo } from "../tensor/limits.js";
 import { requireHeld } from "../tensor/plain-numbers.js";
@@ -41,7 +42,7 @@ export function wideUniform(shape: Ints): Tensor {
  * @random
  * @factory
  */
-export function rand(size: Sizes = [], dtype: DType = "float32"): Tensor {
+export function rand(size: Sizes = [], dtype: DType = getDefaultDtype()): Tensor {
   return draw(size, "uniform", dtype);
 }
 
@@ -52,7 +53,7 @@ export function rand(size: Sizes = [], dtype: DType = "float32"): Tensor {
  * @random
  * @factory
  */
-export function randn(size: Sizes = [], dtype: DType = "float32"): Tensor {
+export function randn(size: Sizes = [], dtype: DType = getDefaultDtype()): Tensor {
   return draw(size, "normal", dtype);
 }
 
@@ -105,7 +106,7 @@ export function uniformFor(size: Ints, low: number, high: number, drawn: DType, 
  * @random
  * @factory
  */
-export function uniform(size: Ints, low: number, high: number, dtype: DType = "float32"): Tensor {
+export function uniform(size: Ints, low: number, high: number, dtype: DType = getDefaultDtype()): Tensor {
   return uniformFor(size, low, high, dtype, dtype);
 }
 
@@ -117,7 +118,7 @@ export function uniform(size: Ints, low: number, high: number, dtype: DType = "f
  * @name normal
  * @factory
  */
-export function normalStatic(size: Ints, mean: number, std: number, dtype: DType = "float32"): Tensor {
+export function normalStatic(size: Ints, mean: number, std: number, dtype: DType = getDefaultDtype()): Tensor {
   if (!(std >= 0)) throw new ValueError(`std must not be negative, but is ${std}`);
   return spread(randn(size, dtype), mean, std);
 }
@@ -133,7 +134,9 @@ export function normalStatic(size: Ints, mean: number, std: number, dtype: DType
 export function randintStatic(size: Ints, low: Int, high: Int, dtype: DType = "int64"): Tensor {
   if (low >= high) throw new ValueError(`low ${low} must be below high ${high}`);
   for (const value of [BigInt(low), BigInt(high) - 1n]) requireHeld(dtypeInfo(dtype), value);
-  return P.cast(P.add(P.fmod(draw(size, "bits", "int64"), BigInt(high) - BigInt(low)), BigInt(low)), dtype);
+  // The draws are below 2⁶³ already.
+  const [bits, span] = [draw(size, "bits", "int64"), BigInt(high) - BigInt(low)];
+  return P.cast(P.add(span === 2n ** 63n ? bits : P.fmod(bits, span), BigInt(low)), dtype);
 }
 
 /**

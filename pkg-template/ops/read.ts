@@ -92,11 +92,11 @@ export function item(input: Tensor): number {
 
 /**
  * The elements in row-major order, in a TypedArray that the caller owns; raw bits for half and packed types. In
- * TypeScript, 64-bit integers are `data<BigInt64Array>()`.
+ * TypeScript, test its class with `instanceof`, or state it: 64-bit integers are `data<BigInt64Array>()`.
  *
  * @op method
  */
-export function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<T> {
+export function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<NoInfer<T>> {
   const read = copyLater(input);
   pendingReads.add(read);
   return read as Promise<T>;
@@ -142,6 +142,7 @@ export function stride(input: Tensor, dim?: Int): number | number[] {
  * The number of dims.
  *
  * @op method
+ * @alias ndimension
  */
 export function dim(input: Tensor): number {
   return input.ndim;
@@ -163,6 +164,15 @@ export function storageOffset(input: Tensor): number {
  * @nomethod
  */
 export function numel(input: Tensor): number {
+  return input.numel;
+}
+
+/**
+ * The field `numel`, as a method.
+ *
+ * @op method
+ */
+export function nelement(input: Tensor): number {
   return input.numel;
 }
 

@@ -4,14 +4,18 @@ import { dropGrad } from "../autograd/grad-field.js";
 import { baseOf, gradFnOf, requiresGrad } from "../autograd/graph.js";
 import { mode, withRecording } from "../autograd/mode.js";
 import { AutogradError, DTypeError, ShapeError, showShape, showValue, ValueError } from "../errors.js";
+import * as P from "../generated/primitives.js";
 import { undoLog } from "../runtime/deferral.js";
 import { track } from "../runtime/scope.js";
 import { checkedLayout, uninitialised } from "../tensor/input.js";
 import { sameShape } from "../tensor/layout.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
 import { UntypedStorage } from "../tensor/untyped-storage.js";
-import type { Device, Dims, Int, Ints } from "../types.js";
+import type { Device, Dims, Int, Ints, Sizes } from "../types.js";
 import { to } from "./convert.js";
+import { zeros } from "./create.js";
+import { cat } from "./join.js";
+import { storageOffset } from "./read.js";
 import { asStrided, squeeze, t, transpose, unsqueeze } from "./views.js";
 
 /** Gives `target` the storage, layout and offset of `source`. Its place in the graph stays, but it is no longer a view. */
@@ -160,4 +164,30 @@ export function t_(input: Tensor): Tensor {
 export function to_(input: Tensor, device: Device): Tensor {
   const moved = to(input, device);
   return moved === input ? input : rebind(input, moved);
+}
+
+/**
+ * Gives this tensor another shape over its storage, in row-major order. If the storage is too small, the tensor moves to
+ * a larger copy of it, which ends in zeros, and its earlier views keep the old one.
+ *
+ * @op method
+ */
+export function resize_(input: Tensor, size: Sizes): Tensor {
+  if (sameShape(input.shape, size)) return input;
+  if (requiresGrad(input)) throw new AutogradError("cannot resize a tensor that requires a gradient");
+  const { numel, strides } = checkedLayout(input._layout.info, size);
+  const whole = sourceView(input, UntypedStorage.of(input));
+  let elements = P.slice(whole, 0, storageOffset(input), undefined, 1);
+  if (elements.numel < numel) elements = cat([elements, zeros([numel - elements.numel], input.dtype)]);
+  dropGrad(input);
+  return rebind(input, asStrided(elements, size, strides));
+}
+
+/**
+ * `resize_` to another tensor's shape.
+ *
+ * @op method
+ */
+export function resizeAs_(input: Tensor, other: Tensor): Tensor {
+  return resize_(input, other.shape);
 }

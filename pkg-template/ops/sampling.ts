@@ -18,7 +18,7 @@ const shapeOf = (operand: Operand): readonly number[] => (operand instanceof Ten
 /** Bools of a shape, each set with its probability. */
 function coins(shape: readonly number[], p: Operand): Tensor {
   requireAll(P.logicalAnd(P.ge(p, 0), P.le(p, 1)), "probabilities must be from 0 to 1");
-  if (!(p instanceof Tensor)) return P.lt(rand(shape), p);
+  if (!(p instanceof Tensor)) return P.lt(rand(shape, "float32"), p);
   return P.lt(
     rand(shape, workingDType(p)),
     withRecording(false, () => P.expand(p, shape)),

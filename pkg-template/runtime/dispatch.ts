@@ -22,6 +22,7 @@ export type Interceptor = (next: Executor) => Executor;
 /** The order in which interceptors see a call. */
 const STAGES = [
   "skip",
+  "promote",
   "complex",
   "batch",
   "shard",

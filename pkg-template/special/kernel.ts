@@ -1,4 +1,5 @@
 // Runs the special functions of the second wasm module.
+
 import { withRecording } from "../autograd/mode.js";
 import { AutogradError, DTypeError } from "../errors.js";
 import * as P from "../generated/primitives.js";
@@ -8,6 +9,7 @@ import { cast } from "../ops/convert.js";
 import { commonShape } from "../ops/dims.js";
 import { operandAs, resultType } from "../ops/promotion.js";
 import { isComplexTensor } from "../tensor/complex.js";
+import { getDefaultDtype } from "../tensor/default-dtype.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
@@ -30,13 +32,11 @@ const SPECIAL = kernel("special", ([x], name: Name) => ({
 /** Applies a formula to operands that have been promoted to a float and broadcast. Narrow floats work in float32. */
 export function onFloats(operands: readonly Operand[], formula: (...floats: Tensor[]) => Tensor): Tensor {
   if (operands.some(isComplexTensor)) throw new DTypeError("not defined for complex tensors");
-  const common = resultType(operands[0], operands[operands.length - 1]);
+  const met = resultType(operands[0], operands[operands.length - 1]);
+  const common = dtypeInfo(met).isFloat ? met : getDefaultDtype();
   const floats = operands.map((operand) => operandAs(operand, common === "float64" ? common : "float32"));
   const shape = commonShape(floats.map((float) => float.shape));
-  return cast(
-    formula(...floats.map((float) => P.expand(float, shape))),
-    dtypeInfo(common).isFloat ? common : "float32",
-  );
+  return cast(formula(...floats.map((float) => P.expand(float, shape))), common);
 }
 
 /** A function of `x` whose slope follows from `x` and its value. */

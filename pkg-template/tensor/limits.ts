@@ -1,6 +1,8 @@
 // The range and the precision of each dtype.
+
 import { DTypeError } from "../errors.js";
 import type { DType, FloatLimits, IntegerLimits } from "../types.js";
+import { getDefaultDtype } from "./default-dtype.js";
 import { dtypeInfo } from "./dtypes.js";
 
 /** The bits of the fraction, the exponent of the least normal number, and the largest finite number. */
@@ -29,7 +31,7 @@ const bitsOf = (dtype: DType): number => Number(/\d+/.exec(dtype));
  *
  * @op root
  */
-export function finfo(dtype: DType = "float32"): FloatLimits {
+export function finfo(dtype: DType = getDefaultDtype()): FloatLimits {
   const { part } = dtypeInfo(dtype);
   if (part !== null) return finfo(part.name);
   const format = FLOATS[dtype];

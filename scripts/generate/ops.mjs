@@ -63,7 +63,8 @@ function parameterLists(op, form, extra, skip) {
   // The first argument goes by name only where it is optional.
   const named = parameters.slice(form.parameters[0]?.optional && skip === 0 ? 0 : 1 - skip);
   const fields = [
-    ...named.map(({ name, type }) => `${name}?: ${type} | undefined`),
+    // An interface cannot see the op's type parameter, so there a type takes its default.
+    ...named.map(({ name, type }) => `${name}?: ${type.replace("<Name>", "")} | undefined`),
     ...(op.isRandom ? ["generator?: Generator | undefined"] : []),
     ...(extra === "out" && returnsTensor(form) ? ["out?: Tensor"] : []),
   ];

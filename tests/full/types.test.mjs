@@ -13,6 +13,7 @@ test("typical code compiles against the published types, and mistakes do not", (
     "tests/full/types/training.ts",
     "tests/full/types/transforms.ts",
     "tests/full/types/distributed.ts",
+    "tests/full/types/distributions.ts",
   ];
   const { stdout, status } = spawnSync(process.execPath, command, { cwd: inRoot(), encoding: "utf8" });
   assert.deepEqual({ stdout, status }, { stdout: "", status: 0 });

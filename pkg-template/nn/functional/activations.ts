@@ -1,10 +1,12 @@
 // Activations that have options, or that are made of several primitives.
+
 import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
 import { cast } from "../../ops/convert.js";
 import { isFloat, isInexact, requireFloat, requireSameDType, workingDType, wrapDim } from "../../ops/dims.js";
+import { getDefaultDtype } from "../../tensor/default-dtype.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { DType, Int } from "../../types.js";
 import { alongDim, inPlaceIf, widened } from "./shared.js";
@@ -102,7 +104,7 @@ export function softplus(input: Tensor, beta = 1, threshold_ = 20): Tensor {
  * @op nn.functional
  */
 export function softsign(input: Tensor): Tensor {
-  if (!isInexact(input)) return softsign(cast(input, "float32"));
+  if (!isInexact(input)) return softsign(cast(input, getDefaultDtype()));
   const x = cast(input, workingDType(input));
   return cast(P.div(x, P.add(P.abs(x), 1)), input.dtype);
 }
@@ -172,7 +174,7 @@ export function softshrink(input: Tensor, lambd = 0.5): Tensor {
  * @op nn.functional
  */
 export function tanhshrink(input: Tensor): Tensor {
-  if (!isInexact(input)) return tanhshrink(cast(input, "float32"));
+  if (!isInexact(input)) return tanhshrink(cast(input, getDefaultDtype()));
   const x = cast(input, workingDType(input));
   return cast(P.sub(x, P.tanh(x)), input.dtype);
 }

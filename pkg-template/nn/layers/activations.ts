@@ -59,3 +59,6 @@ export class PReLU extends Module {
     return F.prelu(input, this.weight);
   }
 }
+export class AlphaDropout extends wrap(F.alphaDropout, DROPOUT, true) {}
+export class FeatureAlphaDropout extends wrap(F.featureAlphaDropout, DROPOUT, true) {}
+export class RReLU extends wrap(F.rrelu, `lower:number=0.125, upper:number=0.3333333333333333, ${INPLACE}`, true) {}

@@ -80,7 +80,15 @@ w.value.fill(0);
 is<number>()(w.value.map((value) => value * 2)[0] + w.value.reduce((sum, value) => sum + value, 0));
 is<number[]>()([...w.value, ...Array.from(await x.data())]);
 is<number>()(Math.max(...(await x.data())));
-export const floats: Float32Array = await w.data();
+export const floats: Float32Array = await w.data<Float32Array>();
+// @ts-expect-error: the dtype is not known, so the array's class has to be tested or stated.
+export const unchecked: Float32Array = await m.arange(2).data();
+// @ts-expect-error: the GPU is "webgpu".
+w.to("cuda");
+tensor(w.to(w.device).to("float64").to(x).to({ device: "cpu" }).to("webgpu", "float32"));
+tensor(m.quantile(w, [0.25, 0.75]));
+tensor(m.rand(2, 3, { generator: new m.Generator().manualSeed(1) }));
+tensor(m.atleast2d(w).histogram(4).binEdges);
 is<bigint>()((await x.argmax().data<BigInt64Array>())[0]);
 tensor(m.tensor(await x.data(), { shape: x.shape }));
 is<string>()(x.reduce((text, value) => `${text} ${value}`, ""));

@@ -17,7 +17,47 @@ const withoutFallback = (check) => async () => {
 
 const narrow = { dtype: "float32", tolerance: 3e-4 };
 
+const F = m.nn.functional;
+
 export default {
+  "ops give PyTorch's answers": withoutFallback(() => checkCases(casesOf("ops"), narrow)),
+
+  "compiled ops do too": withoutFallback(() =>
+    checkCases(
+      casesOf("ops").filter((_, at) => at % 4 === 0),
+      { ...narrow, compiled: true },
+    ),
+  ),
+
+  "random ops draw what they do on the CPU": () =>
+    each(
+      [
+        (x) => F.gumbelSoftmax(x, 0.5, true),
+        (x) => F.gumbelSoftmax(x),
+        (x) => F.rrelu(x, { training: true }),
+        (x) => F.featureAlphaDropout(x, 0.5, true),
+        (x) => [x.clone().random_(9), x.clone().logNormal_(), x.clone().geometric_(0.3), x.clone().cauchy_().atan()],
+        (x) => x.clone().resize_(40),
+      ].flatMap((body) => [body, m.jit(body)]),
+      (body) => agree(String(body), [m.randn([4, 5], { device: "cpu" })], body, { rtol: 1e-4, atol: 1e-5 }),
+    ),
+
+  "svdLowrank is orthonormal and exact, with more columns than the rank": withoutFallback(async () => {
+    m.manualSeed(0);
+    const lowRank = (rank) => m.randn([2, 40, rank]).matmul(m.randn([rank, 25]));
+    for (const [A, q] of [
+      [lowRank(4), 7],
+      [lowRank(16).mul(1e-9), 16],
+      [m.zeros([5, 4]), 3],
+      [m.ones([5, 4]), 1],
+    ]) {
+      const [U, S, V] = m.svdLowrank(A, q);
+      const errors = [U, V].map((basis) => basis.mT.matmul(basis).sub(m.eye(q)));
+      errors.push(U.mul(S.unsqueeze(-2)).matmul(V.mT).sub(A).div(A.abs().amax().clampMin(1e-30)));
+      for (const error of errors) assert.ok((await error.abs().amax().data())[0] < 1e-4, `q of ${q}`);
+    }
+  }),
+
   "distributions give PyTorch's answers": withoutFallback(() => checkCases(casesOf("distributions"), narrow)),
 
   // Each compiled case needs shaders of its own, which the software adapter is slow to build.

@@ -20,7 +20,7 @@ const complexOnly = (shapes, call) => [
 ];
 
 /** Far from singular, with eigenvalues and singular values well apart. */
-const regular = (a) => a.mul(0.5).add(m.eye(...a.shape.slice(-2)).mul(m.arange(a.shape.at(-1)).mul(2).add(3)));
+const regular = (a) => a.mul(0.5).add(m.eye(...a.shape.slice(-2), "float32").mul(m.arange(a.shape.at(-1)).mul(2).add(3)));
 const hermitian = (a) => regular(a.add(a.mH).mul(0.5));
 const oblong = (call) => [SQUARE, TALL, WIDE].flatMap((shape) => both([shape], (a) => call(regular(a))));
 const square = (call) => both([[2, 2, 2]], (a) => call(regular(a)));
