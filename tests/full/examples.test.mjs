@@ -3,9 +3,11 @@ import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { compileExample } from "../../scripts/lib/compile-example.mjs";
 
+const printedBy = async (name) => execFileSync(process.execPath, [await compileExample(name)], { encoding: "utf8" });
+
 /** Runs an example, checks that its loss fell to a tenth, and gives what it printed. */
 async function learn(name) {
-  const output = execFileSync(process.execPath, [await compileExample(name)], { encoding: "utf8" });
+  const output = await printedBy(name);
   const losses = Array.from(output.matchAll(/loss (\S+)/g), ([, loss]) => Number(loss));
   assert.ok(losses.at(-1) < losses[0] / 10, output);
   return output;
@@ -33,4 +35,17 @@ test("the LSTM adds the marked numbers of new sequences", async () => {
 
 test("the second derivative leads to the sine", async () => {
   assert.ok(figure(await learn("second-derivative"), "from the sine") < 0.01);
+});
+
+const numbersIn = async (name, pattern) =>
+  Array.from((await printedBy(name)).matchAll(pattern), ([, number]) => Number(number));
+
+test("the VAE explains unseen digits far better than independent pixels, which need about 206 nats", async () => {
+  const losses = await numbersIn("vae", /loss (\S+)/g);
+  assert.ok(losses[0] > 500 && losses.at(-1) < 130, String(losses));
+});
+
+test("the policy learns to balance the pole", async () => {
+  const steps = await numbersIn("policy-gradient", /balanced for (\S+)/g);
+  assert.ok(steps[0] < 40 && steps.at(-1) > 170, String(steps));
 });
