@@ -53,7 +53,11 @@ function batchesOf(isHeldOut: boolean, ...crops: m.Callable[]) {
 }
 
 m.manualSeed(1);
-const training = batchesOf(false, new media.RandomResizedCrop(size, { scale: [0.4, 1] }), new media.RandomHorizontalFlip());
+const training = batchesOf(
+  false,
+  new media.RandomResizedCrop(size, { scale: [0.4, 1] }),
+  new media.RandomHorizontalFlip(),
+);
 const heldOut = batchesOf(true, new media.Resize(Math.round(size * 1.15)), new media.CenterCrop(size));
 
 // A new head learns quickly, and the last stage slowly. The model stays in evaluation mode, so that its batch norms keep
@@ -82,6 +86,8 @@ for (let epoch = 1; epoch <= epochs; epoch++) {
     correct += m.noGrad(() => model.forward(image).argmax(1).eq(label).sum().item());
     count += label.numel;
   }
-  console.log(`epoch ${epoch}: loss ${(total / training.length).toFixed(4)}, ${correct} of ${count} held out are right`);
+  console.log(
+    `epoch ${epoch}: loss ${(total / training.length).toFixed(4)}, ${correct} of ${count} held out are right`,
+  );
 }
 if (options.out !== undefined) m.save(model, asTyped(options.out));

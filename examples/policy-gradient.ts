@@ -51,5 +51,6 @@ for (let round = 0; round <= 40; round++) {
   optimizer.zeroGrad();
   policy(states).logProb(actions).mul(advantages).mean().neg().backward();
   optimizer.step();
-  if (round % 5 === 0) console.log(`round ${round}: balanced for ${(rewards.sum().item() / EPISODES).toFixed(1)} steps`);
+  if (round % 5 === 0)
+    console.log(`round ${round}: balanced for ${(rewards.sum().item() / EPISODES).toFixed(1)} steps`);
 }

@@ -51,4 +51,5 @@ console.log("\nDigits that it makes up:");
 const drawn = noGrad(() => model.decode(model.prior.sample([4])).mean).view(4, 1, 28, 28);
 // A character is about twice as tall as it is wide.
 const picture = nn.functional.avgPool2d(drawn, [2, 1]).squeeze(1).transpose(0, 1).flatten(1);
-for (const row of picture.mul(4.99).floor().val() as number[][]) console.log(row.map((level) => " .:*#"[level]).join(""));
+for (const row of picture.mul(4.99).floor().val() as number[][])
+  console.log(row.map((level) => " .:*#"[level]).join(""));

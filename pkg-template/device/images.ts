@@ -76,7 +76,9 @@ function withImage<T>(tensor: Tensor, use: (image: Tensor, scale: number) => T):
 function levelsOf(image: Tensor, scale: number): Tensor {
   const [height, width, channels] = image.shape;
   const levels = P.round(P.clamp(P.mul(P.cast(image, "float32"), scale), 0, 255));
-  return channels === 4 ? levels : cat([P.expand(levels, [height, width, 3]), full([height, width, 1], 255)], 2);
+  return channels === 4
+    ? levels
+    : cat([P.expand(levels, [height, width, 3]), full([height, width, 1], 255, "float32")], 2);
 }
 
 const bytesOf = (image: Tensor, scale: number): Tensor =>

@@ -6,7 +6,7 @@ import { scoped } from "../runtime/scope.js";
 import { isComplexTensor, pairsOf } from "../tensor/complex.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
 import { isInteger } from "../tensor/plain-numbers.js";
-import type { Tensor } from "../tensor/tensor.js";
+import { Tensor } from "../tensor/tensor.js";
 import type { Int, Operand } from "../types.js";
 import { cast } from "./convert.js";
 import { full } from "./create.js";
@@ -18,7 +18,6 @@ import { addmm } from "./products.js";
 import { operandAs, resultType } from "./promotion.js";
 import { flip } from "./rearrange.js";
 import { sort } from "./sort.js";
-import { triuIndices } from "./triangles.js";
 
 /**
  * Reverses dim 1.
@@ -65,9 +64,11 @@ export function dist(input: Tensor, other: Tensor, p = 2): Tensor {
 export function pdist(input: Tensor, p = 2): Tensor {
   if (!(p >= 0)) throw new ValueError(`p must not be negative, but is ${p}`);
   const [rows] = requireRank("input", input, 2).shape;
-  const pairs = triuIndices(rows, rows, 1);
   const distances = cdist(input, input, p, "donot_use_mm_for_euclid_dist");
-  return take(distances, P.addScaled(P.select(pairs, 0, 1), P.select(pairs, 0, 0), rows));
+  const places = new Int32Array((rows * (rows - 1)) / 2);
+  for (let row = 0, at = 0; row < rows; row++)
+    for (let other = row + 1; other < rows; other++) places[at++] = row * rows + other;
+  return take(distances, new Tensor(places));
 }
 
 /**

@@ -33,6 +33,18 @@ export class GaussianNLLLoss extends wrapVariance(
   F.gaussianNllLoss,
   `full:boolean=false, eps:number=1e-6, ${REDUCTION}`,
 ) {}
+export class HingeEmbeddingLoss extends wrapPair(F.hingeEmbeddingLoss, `margin:number=1, ${REDUCE}`) {}
+export class SoftMarginLoss extends wrapPair(F.softMarginLoss, REDUCE) {}
+export class MultiLabelSoftMarginLoss extends wrapPair(F.multilabelSoftMarginLoss, `weight?:Tensor, ${REDUCE}`) {}
+export class MultiMarginLoss extends wrapPair(
+  F.multiMarginLoss,
+  `p:Int=1, margin:number=1, weight?:Tensor, ${REDUCE}`,
+) {}
+export class PoissonNLLLoss extends wrapPair(
+  F.poissonNllLoss,
+  `logInput:boolean=true, full:boolean=false, sizeAverage?:boolean, eps:number=1e-8, reduce?:boolean, ${REDUCTION}`,
+) {}
+
 export class CTCLoss extends wrapAlignment(F.ctcLoss, `blank:Int=0, ${REDUCTION}, zeroInfinity:boolean=false`) {}
 export class CosineSimilarity extends wrapPair(F.cosineSimilarity, "dim:Int=1, eps:number=1e-8") {}
 export class PairwiseDistance extends wrapPair(

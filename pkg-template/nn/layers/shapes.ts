@@ -17,6 +17,7 @@ export class Unflatten extends wrap(
 const WINDOW = "kernelSize:Dims, stride?:Dims, padding:Dims=0";
 const MAX_POOL = `${WINDOW}, dilation:Dims=1, returnIndices:boolean=false, ceilMode:boolean=false` as const;
 const AVG_POOL = `${WINDOW}, ceilMode:boolean=false, countIncludePad:boolean=true` as const;
+const LP_POOL = "normType:number, kernelSize:Dims, stride?:Dims, ceilMode:boolean=false";
 const ADAPTIVE_MAX_POOL = "outputSize:unchecked, returnIndices:boolean=false";
 
 export class MaxPool1d<Indices extends boolean = false> extends wrapMaxPool(F.maxPool1d, MAX_POOL)<Indices> {}
@@ -25,6 +26,9 @@ export class MaxPool3d<Indices extends boolean = false> extends wrapMaxPool(F.ma
 export class AvgPool1d extends wrap(F.avgPool1d, AVG_POOL) {}
 export class AvgPool2d extends wrap(F.avgPool2d, `${AVG_POOL}, divisorOverride?:Int`) {}
 export class AvgPool3d extends wrap(F.avgPool3d, `${AVG_POOL}, divisorOverride?:Int`) {}
+export class LPPool1d extends wrap(F.lpPool1d, LP_POOL) {}
+export class LPPool2d extends wrap(F.lpPool2d, LP_POOL) {}
+export class LPPool3d extends wrap(F.lpPool3d, LP_POOL) {}
 export class AdaptiveMaxPool1d<Indices extends boolean = false> extends wrapMaxPool(
   F.adaptiveMaxPool1d,
   ADAPTIVE_MAX_POOL,
@@ -47,6 +51,7 @@ export class Upsample extends wrap(
   F.interpolate,
   `size?:Dims, scaleFactor?:number|number[], mode:${MODES}="nearest", alignCorners?:boolean, recomputeScaleFactor?:boolean`,
 ) {}
+export class ChannelShuffle extends wrap(F.channelShuffle, "groups:Int") {}
 export class PixelShuffle extends wrap(F.pixelShuffle, "upscaleFactor:Int") {}
 export class PixelUnshuffle extends wrap(F.pixelUnshuffle, "downscaleFactor:Int") {}
 

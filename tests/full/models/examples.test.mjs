@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import * as m from "margay";
@@ -40,4 +41,32 @@ test("LoRA teaches the Q4_0 model its text", async () => {
   assert.doesNotMatch(output.match(/before: .*/)[0], /Marzipan/);
   assert.match(output, /after: .* is called Marzipan\. She has one green eye, sleeps in a brass bucket/);
   assert.deepEqual(m.load(saved)["layers.0.mlp.downProj"]["down.weight"].shape, [4, 1536]);
+});
+
+test("a ResNet is fine-tuned to tell upright stripes from level ones", async () => {
+  const [{ default: sharp }, folder] = [await import("sharp"), newFolder()];
+  m.manualSeed(0);
+  for (const [dim, name] of ["level", "upright"].entries()) {
+    mkdirSync(join(folder, name));
+    for (let at = 0; at < 15; at++) {
+      const wave = m
+        .arange(80)
+        .mul(0.301 + at / 40)
+        .sin()
+        .unsqueeze(1 - dim)
+        .unsqueeze(2);
+      const pixels = wave
+        .mul(m.rand(3).add(1).mul(40))
+        .add(m.rand(80, 80, 3).mul(60))
+        .add(90)
+        .byte();
+      const raw = { width: 80, height: 80, channels: 3 };
+      await sharp(await pixels.data(), { raw }).toFile(join(folder, name, `${at}.${at % 2 ? "png" : "jpg"}`));
+    }
+  }
+  const output = await run("fine-tune", [folder, "--size=64", "--epochs=3"]);
+  const losses = Array.from(output.matchAll(/loss ([\d.]+)/g), ([, loss]) => Number(loss));
+  assert.ok(losses.at(-1) < losses[0] / 4, output);
+  assert.match(output, /6 of 6 held out are right\n$/);
+  await assert.rejects(run("fine-tune", [newFolder()]), /needs two classes/);
 });

@@ -137,6 +137,20 @@ for call in CALLS.strip().split("\n"):
 for reduce in ("prod", "mean", "amax", "amin"):
     recorder.record(f'mat.index_reduce(0, picks, cube.select(0, 1).add(0.0625), "{reduce}")')
     recorder.record(f'mat.clone().index_reduce_(-1, picks, tall.narrow(0, 0, 3), "{reduce}", **{{"include_self": False}})')
+LAYERS = {
+    "HingeEmbeddingLoss(0.25)": "mat, signs",
+    'SoftMarginLoss(**{"reduction": "sum"})': "mat, signs.to(m.float64)",
+    "MultiLabelSoftMarginLoss(vec.detach())": "mat, signs.relu()",
+    "MultiMarginLoss(2, 0.5)": "mat, picks",
+    "PoissonNLLLoss(False, True)": "mat.exp(), signs.add(2).to(m.float64)",
+    "LPPool1d(2, 3, 1)": "cube",
+    "LPPool2d(2, 2)": "images",
+    "LPPool3d(2, 2, 2, True)": "images",
+    "ChannelShuffle(2)": "images",
+    "RReLU().eval()": "mat",
+}
+for layer, inputs in LAYERS.items():
+    recorder.record(f"new m.nn.{layer}.forward({inputs})", using=f"m.nn.{layer}({inputs})")
 recorder.record("mat.quantile([0.1, 0.75], 1)", using="mat.quantile(m.tensor([0.1, 0.75]), 1)")
 recorder.record("mat.nanquantile([0.5])", using="mat.nanquantile(m.tensor([0.5]))")
 

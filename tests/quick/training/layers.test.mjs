@@ -25,7 +25,10 @@ for (const example of recorded("layers")) {
 
 test("every layer is compared with PyTorch, or is tested by name", () => {
   const byName = /^(Module|Parameter|Dropout|BatchNorm$|InstanceNorm$|BCELoss|CTCLoss)/;
+  // `tests/quick/ops` covers these with their functions.
+  const withOps = /AlphaDropout|RReLU|LPPool|ChannelShuffle|(HingeEmbedding|SoftMargin|MultiMargin|PoissonNLL)Loss/;
   const compared = new Set(recorded("layers").map(({ layer }) => layer));
+  for (const name of Object.keys(nn)) if (withOps.test(name)) compared.add(name);
   assert.deepEqual(
     Object.keys(nn).filter((name) => /^[A-Z]/.test(name) && !compared.has(name) && !byName.test(name)),
     [],

@@ -20,14 +20,15 @@ const complexOnly = (shapes, call) => [
 ];
 
 /** Far from singular, with eigenvalues and singular values well apart. */
-const regular = (a) => a.mul(0.5).add(m.eye(...a.shape.slice(-2), "float32").mul(m.arange(a.shape.at(-1)).mul(2).add(3)));
+const regular = (a) =>
+  a.mul(0.5).add(m.eye(...a.shape.slice(-2), "float32").mul(m.arange(a.shape.at(-1)).mul(2).add(3)));
 const hermitian = (a) => regular(a.add(a.mH).mul(0.5));
 const oblong = (call) => [SQUARE, TALL, WIDE].flatMap((shape) => both([shape], (a) => call(regular(a))));
 const square = (call) => both([[2, 2, 2]], (a) => call(regular(a)));
 /** What does not depend on the signs or phases of vectors. */
 const projector = (v) => v.select(-1, 0).unsqueeze(-1).mul(v.select(-1, 0).conj().unsqueeze(-2));
 const pivots = () => m.tensor([3, 3, 3], { dtype: "int32" });
-const taper = () => m.hammingWindow(4);
+const taper = () => m.hammingWindow(4, { dtype: "float32" });
 
 export default {
   ...each("viewAsReal viewAsComplex", () => [sample([TALL], (x) => x.clone().viewAsComplex().exp().viewAsReal())]),
