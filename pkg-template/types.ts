@@ -12,6 +12,9 @@ export type Device = "cpu" | "webgpu" | (string & {});
 /** The name of a device or a dtype. PyTorch's names for a GPU do not compile, and the error gives `"webgpu"`. */
 export type Destination<Name = Device> = Name extends `${"cuda" | "mps"}${string}` ? "webgpu" : Name;
 
+/** A type argument that the caller has to write out: it is not inferred from where the result goes. */
+export type Stated<T> = [T][T extends unknown ? 0 : never];
+
 /** A plain value. A whole number acts as a Python `int`, and any other as a `float`. */
 export type Scalar = number | bigint | boolean;
 /** A tensor, or a plain value that broadcasts like a 0-d one. */

@@ -17,7 +17,7 @@ import {
   withElements,
 } from "../tensor/output.js";
 import { handle, storageOf, type Tensor } from "../tensor/tensor.js";
-import type { Int, NestedNumbers, NumberArray, TypedArray } from "../types.js";
+import type { Int, NestedNumbers, NumberArray, Stated, TypedArray } from "../types.js";
 import { requireRank, wrapDim } from "./dims.js";
 
 /**
@@ -96,7 +96,7 @@ export function item(input: Tensor): number {
  *
  * @op method
  */
-export function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<NoInfer<T>> {
+export function data<T extends TypedArray = NumberArray>(input: Tensor): Promise<Stated<T>> {
   const read = copyLater(input);
   pendingReads.add(read);
   return read as Promise<T>;

@@ -40,7 +40,7 @@ test("the second derivative leads to the sine", async () => {
 const numbersIn = async (name, pattern) =>
   Array.from((await printedBy(name)).matchAll(pattern), ([, number]) => Number(number));
 
-test("the VAE explains unseen digits far better than independent pixels, which need about 206 nats", async () => {
+test("the VAE learns to explain digits that it has not seen", async () => {
   const losses = await numbersIn("vae", /loss (\S+)/g);
   assert.ok(losses[0] > 500 && losses.at(-1) < 130, String(losses));
 });
