@@ -18,10 +18,9 @@ const PANEL_RUN: usize = 1024;
 /// A panel's other side is a multiple of this, which whole register tiles fill.
 const PANEL_UNIT: usize = 24;
 
-/// The most rows of activations that each read a half-precision weight for themselves.
-const FEW_ROWS: usize = 6;
-/// The same for a quantised weight whose levels are too wide for `panels`.
-const FEW_ROWS_OF_BLOCKS: usize = 32;
+/// The most rows of activations that read a weight where it lies, if it is half-precision or its levels are too wide
+/// for `panels`.
+const FEW_ROWS: usize = 32;
 
 /// The dot product of each row of activations with each line of a weight, which is a row of bytes.
 pub struct Product<'a> {
@@ -58,8 +57,8 @@ fn multiply_expanded(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate:
 
 fn multiply_matrix(c: &mut [f32], activations: Matrix<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
     let (dtype, rows) = (weight.operand.dtype(), activations.rows());
-    let (kernels, few) = (Kernels::of(dtype), if dtype.is_quantized() { FEW_ROWS_OF_BLOCKS } else { FEW_ROWS });
-    let Some(weight) = weight.lines().filter(|_| kernels.is_some() || rows <= few) else {
+    let kernels = Kernels::of(dtype);
+    let Some(weight) = weight.lines().filter(|_| kernels.is_some() || rows <= FEW_ROWS) else {
         return multiply_expanded(c, activations, weight, accumulate);
     };
     let product = Product { c, accumulate, activations, weight, dtype };

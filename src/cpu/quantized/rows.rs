@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::slice::from_raw_parts;
 
 use super::activations::{Rounded, round};
@@ -81,13 +82,22 @@ fn add_group<F: Format>(sum: v128, group: Group, step: &Step) -> v128 {
     add(sum, widened(i16x8_add(pairs, step.start)), 0)
 }
 
-/// Adds `dots` of the lines from `first` on to `sums`, `N` lines at a time. They lie far apart, so that each is part of
+/// Which of a block's lines a call multiplies.
+#[derive(Clone)]
+struct Lines {
+    /// The weight's line that gives the block's first column.
+    first: usize,
+    /// How far through the block the call starts and ends, in lines. A start is a multiple of 12.
+    part: Range<usize>,
+}
+
+/// Adds `dots` of some lines to a block's row of `sums`, `N` lines at a time. They lie far apart, so that each is part of
 /// a long run for the prefetcher. `dots` gets where the first starts, and how far each is from it.
 #[inline(always)]
 fn add_dots<const N: usize>(
     sums: &mut [f32],
     weight: &Matrix<u8>,
-    first: usize,
+    Lines { first, part }: Lines,
     dots: impl Fn(*const u8, [isize; N]) -> [f32; N],
 ) {
     assert!(first.saturating_add(sums.len()) <= weight.rows() && weight.has_dense_rows());
@@ -95,7 +105,7 @@ fn add_dots<const N: usize>(
     // The last streams may overlap the ones before them.
     let firsts: [_; N] = from_fn(|stream| (stream * share).min(sums.len() - share));
     let distances = from_fn(|stream| if stream == 0 { 0 } else { firsts[stream] as isize * weight.row_stride() });
-    for at in 0..share {
+    for at in part.start / N..part.end.div_ceil(N).min(share) {
         for (stream, dot) in
             dots(start.wrapping_offset(at as isize * weight.row_stride()), distances).into_iter().enumerate()
         {
@@ -110,14 +120,14 @@ fn add_dots<const N: usize>(
 fn add_streams<F: Format, const N: usize>(
     sums: &mut [f32],
     weight: &Matrix<u8>,
-    first: usize,
+    lines: Lines,
     steps: &[Step],
     unit: f32,
 ) {
     let (halves, stepper) = (widened_halves(), Stepper::default());
     assert!(!steps.is_empty() && steps.len() * F::BYTES == weight.columns() * F::GROUPS);
     assert!(steps.len().is_multiple_of(F::GROUPS));
-    add_dots::<N>(sums, weight, first, |mut blocks, distances| {
+    add_dots::<N>(sums, weight, lines, |mut blocks, distances| {
         let (mut sums, mut steps) = ([f32x4_splat(0.0); N], steps.as_ptr_range());
         loop {
             // SAFETY: each line has a block for each `F::GROUPS` steps, by the check above.
@@ -146,11 +156,11 @@ fn add_streams<F: Format, const N: usize>(
 }
 
 #[inline(never)]
-fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, steps: &[Step], unit: f32) {
+fn add_block_dots<F: Format>(sums: &mut [f32], weight: &Matrix<u8>, lines: Lines, steps: &[Step], unit: f32) {
     if F::IS_SIMPLE {
-        add_streams::<F, 3>(sums, weight, first, steps, unit);
+        add_streams::<F, 3>(sums, weight, lines, steps, unit);
     } else {
-        add_streams::<F, 2>(sums, weight, first, steps, unit);
+        add_streams::<F, 2>(sums, weight, lines, steps, unit);
     }
 }
 
@@ -167,10 +177,10 @@ fn widen_halves<const BRAIN: bool>(bits: v128) -> [v128; 2] {
 }
 
 #[inline(never)]
-fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Matrix<u8>, first: usize, row: &[f32]) {
+fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Matrix<u8>, lines: Lines, row: &[f32]) {
     let (eights, rest) = row.as_chunks::<8>();
     assert_eq!(2 * row.len(), weight.columns());
-    add_dots::<4>(sums, weight, first, |start, distances| {
+    add_dots::<4>(sums, weight, lines.clone(), |start, distances| {
         let line = |stream: usize| start.wrapping_offset(distances[stream]);
         let mut sums = [f32x4_splat(0.0); 4];
         for (at, eight) in eights.iter().enumerate() {
@@ -185,15 +195,65 @@ fn add_half_dots<const BRAIN: bool>(sums: &mut [f32], weight: &Matrix<u8>, first
         from_fn(|stream| total(sums[stream]))
     });
     for (at, x) in (8 * eights.len()..).zip(rest) {
-        for (line, sum) in (first..).zip(sums.iter_mut()) {
+        for (line, sum) in (lines.first + lines.part.start..).zip(&mut sums[lines.part.clone()]) {
             let bits = u16::from_le_bytes(weight.row(line).as_chunks().0[at]);
             *sum += x * if BRAIN { f32::from_bits(u32::from(bits) << 16) } else { widen_half(bits) };
         }
     }
 }
 
-/// Adds the products of one row of activations with the weight's lines from an index on.
-type AddRow<'a> = &'a (dyn Fn(usize, &mut [f32], usize) + Sync);
+/// The dot products of four rows of whole eights with two lines of half-precision numbers, which are widened once.
+#[inline(never)]
+fn half_tile<const BRAIN: bool>(rows: [&[f32]; 4], lines: [&[u8]; 2]) -> [[f32; 2]; 4] {
+    let eights = lines[0].len() / 16;
+    assert!(lines[1].len() >= 16 * eights && rows.iter().all(|row| row.len() >= 8 * eights));
+    let (mut sums, stepper) = ([[f32x4_splat(0.0); 2]; 4], Stepper::default());
+    let mut weights = lines.map(|line| line.as_ptr().cast::<v128>());
+    let mut rows = rows.map(|row| row.as_ptr().cast::<v128>());
+    for _ in 0..eights {
+        // SAFETY: the lines and the rows are long enough, by the check above.
+        let wide: [_; 2] = from_fn(|line| widen_halves::<BRAIN>(unsafe { weights[line].read_unaligned() }));
+        for (sums, row) in sums.iter_mut().zip(&mut rows) {
+            for half in 0..2 {
+                // SAFETY: as above.
+                let x = unsafe { row.add(half).read_unaligned() };
+                *sums = from_fn(|line| mul_add_f32(wide[line][half], x, sums[line]));
+            }
+            *row = stepper.step(*row, 2);
+        }
+        weights = from_fn(|line| stepper.step(weights[line], 1));
+    }
+    from_fn(|row| from_fn(|line| total(sums[row][line])))
+}
+
+/// For several rows of whole eights, as in a batch of decoding steps. The lines of a tile lie far apart, as in
+/// [`add_dots`], and the last row and line stand in for those past the end.
+fn multiply_half_tiles(Product { c, activations, weight, accumulate, dtype }: Product) {
+    let (rows, columns) = (activations.rows(), weight.rows());
+    let tile = if dtype == DType::BF16 { half_tile::<true> } else { half_tile::<false> };
+    let job = Job::new(0.02 * rows.next_multiple_of(4) as f64 * columns as f64 * weight.columns() as f64);
+    job.blocks(c, columns, [rows, columns], [rows, job.share(columns, 48)], &|mut block, _| {
+        let (first, count) = (block.columns.start, block.columns.len());
+        for at in 0..count.div_ceil(2) {
+            let places = [at, at + count.div_ceil(2)];
+            let lines = from_fn(|line| weight.row(first + places[line].min(count - 1)));
+            for top in (0..rows).step_by(4) {
+                let dots = tile(from_fn(|row| activations.row((top + row).min(rows - 1))), lines);
+                for (row, dots) in (top..rows).zip(dots) {
+                    let sums = block.row(row);
+                    for (&place, dot) in places.iter().zip(dots) {
+                        if let Some(sum) = sums.get_mut(place) {
+                            *sum = if accumulate { *sum + dot } else { dot };
+                        }
+                    }
+                }
+            }
+        }
+    });
+}
+
+/// Adds the products of one row of activations with some of the weight's lines.
+type AddRow<'a> = &'a (dyn Fn(usize, &mut [f32], Lines) + Sync);
 
 fn for_each_run(product: Product, add: AddRow) {
     let Product { c, activations, weight, accumulate, .. } = product;
@@ -205,11 +265,11 @@ fn for_each_run(product: Product, add: AddRow) {
         let (first, count) = (block.columns.start, block.columns.len());
         for start in (0..count).step_by(run) {
             for row in block.rows.clone() {
-                let sums = &mut block.row(row)[start..count.min(start + run)];
-                if !accumulate {
+                let sums = block.row(row);
+                if !accumulate && start == 0 {
                     sums.fill(0.0);
                 }
-                add(row, sums, first + start);
+                add(row, sums, Lines { first, part: start..count.min(start + run) });
             }
         }
     });
@@ -217,8 +277,11 @@ fn for_each_run(product: Product, add: AddRow) {
 
 pub fn multiply_halves(product: Product) {
     let Product { activations, weight, dtype, .. } = product;
+    if activations.rows() > 1 && activations.columns().is_multiple_of(8) {
+        return multiply_half_tiles(product);
+    }
     let add = if dtype == DType::BF16 { add_half_dots::<true> } else { add_half_dots::<false> };
-    for_each_run(product, &|row, sums, first| add(sums, &weight, first, activations.row(row)));
+    for_each_run(product, &|row, sums, lines| add(sums, &weight, lines, activations.row(row)));
 }
 
 pub fn multiply_blocks(product: Product) -> Result<()> {
@@ -233,6 +296,6 @@ pub fn multiply_blocks(product: Product) -> Result<()> {
     }
     let add = for_format!(dtype, add_block_dots);
     widened_halves();
-    for_each_run(product, &|row, sums, first| add(sums, &weight, first, &steps[row * groups..][..groups], units[row]));
+    for_each_run(product, &|row, sums, lines| add(sums, &weight, lines, &steps[row * groups..][..groups], units[row]));
     Ok(())
 }
