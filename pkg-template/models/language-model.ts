@@ -1,21 +1,17 @@
 // A language model as callers use it: logits for ids, and text for a prompt.
 
-import * as m from "../index.js";
+import type * as m from "../index.js";
 import { keepOutOfProxies } from "../runtime/unproxied.js";
 import type { DecoderModule } from "./generation/decoder.js";
 import { type GenerationDefaults, STOP } from "./generation/defaults.js";
-import { fingerprint } from "./generation/fingerprint.js";
 import { KVCache } from "./generation/kv-cache.js";
-import { logitsOf, readInto } from "./generation/pass.js";
+import { checkedIds, logitsAfter, prepare, type TokenIds } from "./generation/next-logits.js";
 import { SAMPLING_OPTIONS, type SamplingOptions } from "./generation/sampling.js";
 import { Scheduler } from "./generation/scheduler.js";
 import { generateTokens } from "./generation/tokens.js";
-import { checkOptions, isRecord, rule, SIGNAL, show, wholeFrom } from "./options.js";
+import { checkOptions, isRecord, rule, SIGNAL, wholeFrom } from "./options.js";
 import { StopStrings } from "./text/stop-strings.js";
 import { type ChatMessage, TextStream, type Tokenizer } from "./text/tokenizer.js";
-
-/** Token ids, in an array or a TypedArray. */
-export type TokenIds = ArrayLike<number> | ArrayLike<bigint>;
 
 /** What is left out comes from the model's `generation_config.json`, if that has it. */
 export interface GenerateOptions extends SamplingOptions {
@@ -71,16 +67,7 @@ export class LanguageModel {
    */
   forward(ids: TokenIds, options: { cache?: KVCache | undefined } = {}): m.Tensor {
     checkOptions("forward", options, { cache: this.#ownCache() });
-    const [{ cache }, model] = [options, this.#model];
-    const before = [...(cache?.ids ?? [])];
-    const list = this.#checked("forward", ids, before.length);
-    const [device, length] = [this.#prepare(cache), before.length + list.length];
-    if (cache === undefined) return logitsOf(model, { ids: list, cache, length }, device);
-    cache.setLong(length > (model.rereadsPast ?? Infinity));
-    return m.noGrad(() => {
-      if (cache.length < before.length) readInto(model, { ids: before, cache, length }, device);
-      return logitsOf(model, { ids: list, cache, length }, device);
-    });
+    return logitsAfter("forward", this.#model, ids, options.cache);
   }
 
   /**
@@ -91,7 +78,7 @@ export class LanguageModel {
     prompt: string | readonly ChatMessage[] | TokenIds,
     options: GenerateOptions = {},
   ): AsyncGenerator<string, Generation, void> {
-    const tokens = this.#checked("generate", await this.#tokenize(prompt), 0);
+    const tokens = checkedIds("generate", this.#model, await this.#tokenize(prompt), 0);
     const rules = { maxNewTokens: wholeFrom(0), stop: STOP, signal: SIGNAL, cache: this.#ownCache() };
     checkOptions("generate", options, { ...SAMPLING_OPTIONS, ...rules });
     const defaults = this.#defaults;
@@ -99,10 +86,11 @@ export class LanguageModel {
     const stream = generateTokens(this.#scheduler, {
       prompt: tokens,
       maxNewTokens: maxNewTokens ?? defaults.maxNewTokens(tokens.length),
-      endIds: defaults.endIds,
+      // A model that was tuned for chat may have told only its tokenizer of the token that ends a turn.
+      endIds: isChat(prompt) ? new Set([...defaults.endIds, this.tokenizer.endId]) : defaults.endIds,
       sampling: defaults.sampling(sampling),
       adjust: defaults.bans(tokens.length),
-      device: this.#prepare(cache),
+      device: prepare(this.#model, cache),
       cache,
       signal,
     });
@@ -123,13 +111,6 @@ export class LanguageModel {
     }
   }
 
-  /** Empties a cache that was filled with other weights. Gives the weights' device. */
-  #prepare(cache: KVCache | undefined): m.Device {
-    const weights = this.#model.parameters();
-    cache?.setWeights(fingerprint(weights));
-    return weights[0].device;
-  }
-
   async #tokenize(prompt: unknown): Promise<unknown> {
     // A template writes the special tokens itself.
     if (isChat(prompt))
@@ -140,25 +121,6 @@ export class LanguageModel {
   #ownCache() {
     const fits = (cache: unknown) => cache instanceof KVCache && this.#caches.has(cache) && !cache.isBusy;
     return rule("from this model's createCache(), and not in use by a generate that has not finished", fits);
-  }
-
-  /** A copy of `ids`, if the model can read them after `before` others. */
-  #checked(op: string, ids: unknown, before: number): number[] {
-    if (!Array.isArray(ids) && !(ArrayBuffer.isView(ids) && "length" in ids)) {
-      const wanted = op === "generate" ? "a string, messages or token ids" : "an array of token ids";
-      throw new m.ValueError(`expected ${wanted}, not ${ids instanceof m.Tensor ? "a tensor" : show(ids)}`, op);
-    }
-    const [list, { vocabulary }] = [ids as ArrayLike<unknown>, this.#model];
-    if (list.length === 0) throw new m.ValueError("the prompt has no tokens", op);
-    if (before + list.length > this.contextLength) {
-      const count = `${op === "generate" ? "at least " : ""}${before + list.length} tokens`;
-      throw new m.ValueError(`the prompt has ${count}, which is past the context length of ${this.contextLength}`, op);
-    }
-    return Array.from(list, (item, at) => {
-      const id = typeof item === "bigint" ? Number(item) : (item as number);
-      if (Number.isInteger(id) && id >= 0 && id < vocabulary) return id;
-      throw new m.IndexError(`token ${at} is ${show(item)}, but ids are whole numbers from 0 to ${vocabulary - 1}`, op);
-    });
   }
 
   /** Frees the weights now. */

@@ -50,7 +50,7 @@ async function describeFolder(files: Files): Promise<Description> {
   const own = await files.settings("generation_config.json", true);
   // Older models keep these settings in config.json.
   const generation = Object.keys(own.values).length > 0 ? own : json;
-  const endIds = [json.values.eos_token_id, generation.values.eos_token_id, tokenizer.endId].flat();
+  const endIds = [generation.values.eos_token_id ?? json.values.eos_token_id ?? tokenizer.endId].flat();
   return { blueprint, tokenizer, defaults: new GenerationDefaults(generation, new Set(endIds)) };
 }
 

@@ -45,3 +45,6 @@ export function checkOptions(op: string, options: unknown, rules: Readonly<Recor
     if (value !== undefined && !fits(value)) throw new ValueError(`${name} must be ${wanted}, not ${show(value)}`, op);
   }
 }
+
+/** The rules that an architecture of your own can read its settings by. */
+export const RULES = { count: COUNT, positive: POSITIVE, text: TEXT, boolean: SWITCH };

@@ -16,10 +16,12 @@ function seeded(name, shape, spread, centre = 0) {
   return m.tensor(Float32Array.from({ length: shape.reduce((a, b) => a * b) }, next), { shape });
 }
 
-const matrix = (name, rows, columns) => ({ [`${name}.weight`]: seeded(name, [rows, columns], 2 / Math.sqrt(columns)) });
-const bias = (name, size) => ({ [`${name}.bias`]: seeded(`${name} bias`, [size], 0.3) });
-const gain = (name, size) => ({ [`${name}.weight`]: seeded(name, [size], 0.3, 1) });
-const special = (content, id) => ({
+export const matrix = (name, rows, columns) => ({
+  [`${name}.weight`]: seeded(name, [rows, columns], 2 / Math.sqrt(columns)),
+});
+export const bias = (name, size) => ({ [`${name}.bias`]: seeded(`${name} bias`, [size], 0.3) });
+export const gain = (name, size) => ({ [`${name}.weight`]: seeded(name, [size], 0.3, 1) });
+export const special = (content, id) => ({
   id,
   content,
   special: true,
@@ -28,7 +30,7 @@ const special = (content, id) => ({
   rstrip: false,
   single_word: false,
 });
-const numbered = (tokens) => Object.fromEntries(tokens.map((token, id) => [token, id]));
+export const numbered = (tokens) => Object.fromEntries(tokens.map((token, id) => [token, id]));
 
 /** The letter that stands for each byte in a byte-level vocabulary. */
 function byteLetters() {
@@ -38,7 +40,7 @@ function byteLetters() {
 }
 
 const SPECIALS = ["<|pad|>", "<|start|>", "<|end|>"];
-const MERGES = ["Ġ t", "h e", "Ġt he", "a t", "Ġ c", "Ġc at", "i n", "Ġ s", "1 2", "Ġ Ġ"];
+export const MERGES = ["Ġ t", "h e", "Ġt he", "a t", "Ġ c", "Ġc at", "i n", "Ġ s", "1 2", "Ġ Ġ"];
 export const TOKENS = [...SPECIALS, ...byteLetters(), ...MERGES.map((pair) => pair.replace(" ", ""))];
 const TEMPLATE =
   "{% for m in messages %}{% if m.role == 'robot' %}{{ raise_exception('no robots') }}{% endif %}" +
