@@ -6,12 +6,14 @@ import { alias, attach, detachedAlias, edgesOf, requiresGrad } from "../autograd
 import { mode } from "../autograd/mode.js";
 import { type Grads, Node } from "../autograd/node.js";
 import { AutogradError } from "../errors.js";
+import { zeros } from "../ops/create.js";
+import { onDevice } from "../runtime/placement.js";
 import { track, unscoped } from "../runtime/scope.js";
 import { HOOK_REMEDY, synchronous } from "../runtime/synchronous.js";
 import { sameShape } from "../tensor/layout.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 
-/** A gradient for each input or output of a module. It is `undefined` for one that has none, or is no tensor. */
+/** A gradient for each input or output of a module. It is `undefined` for one that is no tensor, and may be for one that has none. */
 export type ModuleGrads = (Tensor | undefined)[];
 
 type Watch = (grads: ModuleGrads) => ModuleGrads;
@@ -52,6 +54,13 @@ function tapped(values: readonly unknown[], watch: Watch): unknown[] {
   });
 }
 
+/** A function that makes zeros like a tensor. It does not keep the tensor alive. */
+function zerosFor(value: unknown): (() => Tensor) | undefined {
+  if (!(value instanceof Tensor) || value._layout.info.blockSize > 1) return undefined;
+  const { shape, dtype, device } = value;
+  return () => onDevice(device, () => zeros(shape, dtype));
+}
+
 /** Passes gradients through hooks, each of which may give an array to take their place. */
 function through(hooks: readonly Hook[], module: object, grads: ModuleGrads, ...others: ModuleGrads[]): ModuleGrads {
   return hooks.reduce((current, hook) => {
@@ -75,11 +84,15 @@ export function withBackwardHooks(
   forward: (inputs: unknown[]) => unknown,
 ): unknown {
   let gradOutput: ModuleGrads | undefined;
+  const blanks = inputs.map(zerosFor);
   const watchInputs: Watch = (grads) => {
     const shown = gradOutput;
     gradOutput = undefined;
     // A pass for a second derivative can reach the inputs without going through the outputs.
-    return shown === undefined ? grads : through(after, module, grads, shown);
+    if (shown === undefined) return grads;
+    // As in PyTorch, once one input has a gradient, each other tensor among them is shown zeros.
+    const filled = versions.length === 0 ? grads : grads.map((grad, at) => grad ?? blanks[at]?.());
+    return through(after, module, filled, shown);
   };
   const watched = after.length > 0 && shouldRecord(inputs) ? inputs.filter(isTapped).map(storageOf) : [];
   const versions = watched.map(({ version }) => version);

@@ -89,3 +89,38 @@ tensors(
 // @ts-expect-error the factor is a number
 Scale.apply(x, "2");
 m.events.addEventListener("afterBackward", ({ root }) => tensors(root));
+
+// A module of no known class can be called, and a hook's output has its module's type.
+export const run = (module: nn.Module): Tensor => new nn.Sequential(module).forward(module.forward(x));
+tensors(...model.getSubmodule("0").forward<Tensor[]>(x, 1), model.getSubmodule<nn.Linear>("7").weight);
+new nn.LSTM(1, 1).registerForwardHook((_module, _inputs, [steps, [last]]) => void tensors(steps, last));
+// @ts-expect-error the output is a pair
+new nn.GRU(1, 1).registerForwardHook((_module, _inputs, pair) => void pair.sum());
+model.modules()[0].registerForwardHook((_module, _inputs, result) => void result.sum());
+model.registerFullBackwardHook((_module, gradInput) => gradInput.map((grad) => grad?.neg()));
+// @ts-expect-error a known class keeps its own parameters
+new nn.Linear(1, 1).forward(x, x);
+// @ts-expect-error there is no such method
+model.modules()[0].foward(x);
+const [pooled, places] = new nn.MaxPool2d(2, { returnIndices: true }).forward(x);
+tensors(new nn.MaxUnpool2d(2).forward(pooled, places, x.shape), new nn.MaxPool1d(2, { ceilMode: true }).forward(x));
+tensors(nn.utils.weightNorm(new nn.Linear(1, 1)).weightG, nn.utils.skipInit(nn.Linear, 1, 2).weight);
+tensors(nn.utils.parametrizations.spectralNorm(new nn.Linear(1, 1)).parametrizations.get("weight").original);
+const [packed] = new nn.LSTM(3, 4).forward(nn.utils.rnn.packSequence([x]));
+tensors(...nn.utils.rnn.padPackedSequence(packed), new m.Optim.swaUtils.AveragedModel(model).forward(x));
+
+tensors(new m.Optim.LBFGS([x], { lineSearchFn: "strong_wolfe" }).step(() => x.sum()));
+new m.LRScheduler.ReduceLROnPlateau(optimizer, "max", { patience: 2 }).step(x.sum());
+// @ts-expect-error it needs the metric
+new m.LRScheduler.ReduceLROnPlateau(optimizer).step();
+new m.LRScheduler.CyclicLR(optimizer, 0, [1], { scaleFn: (cycle) => 1 / cycle }).step();
+
+const [part] = m.randomSplit(new m.TensorDataset(x, x), [0.5, 0.5], { generator: new m.Generator() });
+for (const [a, b] of new m.DataLoader(part, { sampler: new m.RandomSampler(part) })) tensors(a, b);
+for (const batch of new m.DataLoader(new m.ConcatDataset([dataset, dataset]))) tensors(batch.label);
+for (const batch of new m.DataLoader([{ x, label: 1 }], { batchSampler: [[0]] })) tensors(batch.x, batch.label);
+for (const batch of new m.DataLoader([x, x], { collateFn: (samples) => nn.utils.rnn.padSequence(samples) }))
+  tensors(batch);
+export async function overStream(stream: AsyncIterable<{ id: bigint }>): Promise<void> {
+  for await (const { id } of new m.DataLoader(stream, { prefetchFactor: 4 })) tensors(id);
+}
