@@ -85,7 +85,7 @@ export class Generator extends Stream {
 
   /** A second generator that will make the same draws as this one. */
   cloneState(): Generator {
-    const copy = new Generator(this.device);
+    const copy = new (this.constructor as typeof Generator)(this.device);
     copy._state = this._state;
     return copy;
   }

@@ -9,6 +9,7 @@ export { ModuleDict, ModuleList, Sequential } from "./layers/containers.js";
 export { Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d } from "./layers/conv.js";
 export { Embedding } from "./layers/embedding.js";
 export { EmbeddingBag } from "./layers/embedding-bag.js";
+export { GaussianNLLLoss } from "./layers/gaussian-loss.js";
 export { Linear } from "./layers/linear.js";
 export * from "./layers/losses.js";
 export {

@@ -32,6 +32,9 @@ function distinct<T>(found: readonly Found<T>[]): [string, T][] {
 
 const valuesOf = <T>(entries: [string, T][]): T[] => entries.map(([, value]) => value);
 
+/** A bundler renames a class that names itself in its own body. */
+const isModule = (value: unknown): value is Module => value instanceof Module;
+
 const BUFFERS = Symbol("buffers");
 const TRAINING = Symbol("training");
 
@@ -182,20 +185,19 @@ export class Module {
   /** The module at a dotted path, such as `"encoder.layers.0"`. The empty path gives this one. */
   getSubmodule<T extends Module = Module>(target: string): T {
     const found = target === "" ? this : follow("getSubmodule", this, target, false)[1]?.value;
-    if (found instanceof Module) return found as T;
+    if (isModule(found)) return found as T;
     throw new ValueError(`${showValue(target)} is not a module`, "getSubmodule");
   }
 
   /** Puts a module at a dotted path, in place of the one there. Unless `strict`, the path's last part may be new. */
   setSubmodule(target: string, module: Module, ...args: Arguments<"strict:boolean=false">): void {
     const { strict } = bind("setSubmodule", "strict:boolean=false", args);
-    if (!(module instanceof Module))
-      throw new ValueError(`expected a module, not ${showValue(module)}`, "setSubmodule");
+    if (!isModule(module)) throw new ValueError(`expected a module, not ${showValue(module)}`, "setSubmodule");
     const [owner, found] = follow("setSubmodule", this, target, !strict);
     const name = target.slice(target.lastIndexOf(".") + 1);
     // A list would not count an entry that is put past its end.
-    const isFree = owner instanceof Module && !/^\d*$/.test(name) && Reflect.get(owner, name) === undefined;
-    if (found?.value instanceof Module) found.replace(module);
+    const isFree = isModule(owner) && !/^\d*$/.test(name) && Reflect.get(owner, name) === undefined;
+    if (found !== undefined && isModule(found.value)) found.replace(module);
     else if (found === undefined && isFree) Reflect.set(owner, name, module);
     else throw new ValueError(`${showValue(target)} is neither a module nor a free name for one`, "setSubmodule");
   }

@@ -53,6 +53,12 @@ function plainCopy(value: unknown, depth = 0): unknown {
 }
 
 /**
+ * @internal Whether a rate is the one that a schedule's formula gives, but for rounding. A rate that was saved just after a drop
+ * is, and must not drop again when the run resumes, as it does in PyTorch.
+ */
+export const isOnSchedule = (lr: number, expected: number): boolean => Math.abs(lr - expected) <= 1e-9 * expected;
+
+/**
  * For an optimiser that had no schedule before one began part-way: that epoch and its rates. A second schedule that
  * begins there has not yet left its mark on those rates either.
  */

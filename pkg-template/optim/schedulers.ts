@@ -4,19 +4,14 @@ import { type Arguments, bind } from "../api/arguments.js";
 import { showValue } from "../errors.js";
 import { isListOf, isNumber } from "../ops/checks.js";
 import { synchronous } from "../runtime/synchronous.js";
-import { BaseScheduler, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
-import { LAST, requireCount, requireMilestones, requireNumbers, requireRange, requireSetting } from "./settings.js";
+import { BaseScheduler, isOnSchedule, type OptimizerWithLR, type SchedulerState } from "./schedule.js";
+import { LAST, requireMilestones, requireNumbers } from "./settings.js";
 
 export { ChainedScheduler, SequentialLR } from "./combined-schedules.js";
 export { CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR } from "./cyclic-schedules.js";
+export { ConstantLR, PolynomialLR } from "./finite-schedules.js";
 export { ReduceLROnPlateau } from "./plateau.js";
 export { BaseScheduler, type OptimizerWithLR, type SchedulerState };
-
-/**
- * Whether a rate is the one that a schedule's formula gives, but for rounding. A rate that was saved just after a drop
- * is, and must not drop again when the run resumes, as it does in PyTorch.
- */
-const isOnSchedule = (lr: number, expected: number): boolean => Math.abs(lr - expected) <= 1e-9 * expected;
 
 const STEP = `stepSize:Int, gamma:number=0.1, ${LAST}` as const;
 
@@ -201,84 +196,6 @@ export class CosineAnnealingLR extends BaseScheduler {
     // At the foot of the curve no ratio leads on.
     if (before === 0) return lr + (base - this.etaMin) * this.height(epoch);
     return this.etaMin + ((lr - this.etaMin) * this.height(epoch)) / before;
-  }
-
-  /** @internal */
-  protected override _resumedRate(_epoch: number, lr: number): number {
-    return lr;
-  }
-}
-
-const CONSTANT = `factor?:number, totalIters:Int=5, ${LAST}` as const;
-
-/** Scales the rate by `factor`, a third, for the first `totalIters` epochs. */
-export class ConstantLR extends BaseScheduler {
-  static override readonly kind: string = "ConstantLR";
-  factor: number;
-  totalIters: number;
-
-  constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof CONSTANT>) {
-    super(optimizer);
-    const { factor = 1 / 3, totalIters, lastEpoch } = bind("ConstantLR", CONSTANT, args);
-    this.factor = factor;
-    this.totalIters = totalIters;
-    this.start(lastEpoch);
-  }
-
-  /** @internal */
-  protected override _checkSettings({ factor, totalIters }: ConstantLR): void {
-    requireSetting("factor", factor, isNumber(factor) && factor >= 0 && factor <= 1, "a number from 0 to 1");
-    requireCount("totalIters", totalIters, 0);
-  }
-
-  protected rateAt(epoch: number, base: number): number {
-    return epoch < this.totalIters ? base * this.factor : base;
-  }
-
-  protected override nextRate(epoch: number, lr: number, base: number): number {
-    if (epoch === 0) return this.rateAt(0, lr);
-    if (epoch !== this.totalIters) return lr;
-    return this.factor === 0 ? base : lr * (1 / this.factor);
-  }
-
-  /** @internal */
-  protected override _resumedRate(epoch: number, lr: number, base: number): number {
-    return isOnSchedule(lr, this.rateAt(epoch, base)) ? lr : this.nextRate(epoch, lr, base);
-  }
-}
-
-const POLYNOMIAL = `totalIters:Int=5, power:number=1, ${LAST}` as const;
-
-/** Scales the rate by `(1 - epoch / totalIters) ** power`, which is 0 from `totalIters` on. */
-export class PolynomialLR extends BaseScheduler {
-  static override readonly kind: string = "PolynomialLR";
-  totalIters: number;
-  power: number;
-
-  constructor(optimizer: OptimizerWithLR, ...args: Arguments<typeof POLYNOMIAL>) {
-    super(optimizer);
-    const { totalIters, power, lastEpoch } = bind("PolynomialLR", POLYNOMIAL, args);
-    this.totalIters = totalIters;
-    this.power = power;
-    this.start(lastEpoch);
-  }
-
-  /** @internal */
-  protected override _checkSettings({ totalIters, power }: PolynomialLR): void {
-    requireCount("totalIters", totalIters);
-    requireRange("power", power);
-  }
-
-  private left(epoch: number): number {
-    return 1 - Math.min(epoch / this.totalIters, 1);
-  }
-
-  protected rateAt(epoch: number, base: number): number {
-    return base * this.left(epoch) ** this.power;
-  }
-
-  protected override nextRate(epoch: number, lr: number): number {
-    return epoch === 0 || epoch > this.totalIters ? lr : lr * (this.left(epoch) / this.left(epoch - 1)) ** this.power;
   }
 
   /** @internal */

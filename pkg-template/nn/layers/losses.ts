@@ -1,6 +1,6 @@
 // Each is a loss or a distance of `nn.functional`, with its options as settings.
 import * as F from "../../generated/namespaces/nn.functional.js";
-import { wrapAlignment, wrapPair, wrapTriple, wrapVariance } from "./wrap.js";
+import { wrapAlignment, wrapPair, wrapTriple } from "./wrap.js";
 
 const REDUCTION = 'reduction:"none"|"mean"|"sum"="mean"';
 /** PyTorch's older switches hold two positions before `reduction`. */
@@ -29,10 +29,6 @@ export class TripletMarginLoss extends wrapTriple(
   `margin:number=1, p:number=2, eps:number=1e-6, swap:boolean=false, ${REDUCE}`,
 ) {}
 
-export class GaussianNLLLoss extends wrapVariance(
-  F.gaussianNllLoss,
-  `full:boolean=false, eps:number=1e-6, ${REDUCTION}`,
-) {}
 export class HingeEmbeddingLoss extends wrapPair(F.hingeEmbeddingLoss, `margin:number=1, ${REDUCE}`) {}
 export class SoftMarginLoss extends wrapPair(F.softMarginLoss, REDUCE) {}
 export class MultiLabelSoftMarginLoss extends wrapPair(F.multilabelSoftMarginLoss, `weight?:Tensor, ${REDUCE}`) {}

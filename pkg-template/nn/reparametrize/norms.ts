@@ -17,9 +17,7 @@ import { untracked } from "../gradients.js";
 import { ConvTranspose } from "../layers/conv.js";
 import type { Module } from "../module.js";
 
-/** @internal */
 export const WEIGHT_NORM = 'name:string="weight", dim:Int|null=0';
-/** @internal */
 export const SPECTRAL_NORM = 'name:string="weight", nPowerIterations:Int=1, eps:number=1e-12, dim?:Int';
 
 /** @internal The norm of each slice along `dim`. As in PyTorch, both `null` and -1 mean one norm for the whole. */
