@@ -12,6 +12,7 @@ test("typical code compiles against the published types, and mistakes do not", (
     "tests/full/types/catniff.ts",
     "tests/full/types/training.ts",
     "tests/full/types/transforms.ts",
+    "tests/full/types/media.ts",
     "tests/full/types/distributed.ts",
     "tests/full/types/distributions.ts",
   ];

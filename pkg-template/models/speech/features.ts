@@ -51,7 +51,8 @@ export class FeatureExtractor {
         .arange(size, exact)
         .outer(m.arange(bins, exact))
         .mul((2 * Math.PI) / size);
-      const waves = m.cat([angles.cos(), angles.sin()], 1).mul(m.hannWindow(size, exact).unsqueeze(1));
+      const hann = m.sub(1, angles.narrow(1, 1, 1).cos()).div(2);
+      const waves = m.cat([angles.cos(), angles.sin()], 1).mul(hann);
       return [
         waves.float(),
         melscaleFbanks(bins, 0, 8000, mels, this.sampleRate, "slaney", "slaney", { device: "cpu" }),

@@ -24,6 +24,8 @@ test("embed finds passages by meaning", async () => {
   const firsts = Array.from(output.matchAll(/^\w.*\n {2}0\.\d\d {2}(\S+)/gm), ([, place]) => place);
   assert.deepEqual(firsts, ["notes/town.txt:11", "notes/town.txt:5", "other.md:3"], output);
   await assert.rejects(run("embed", [newFolder()]), /There is no text/);
+  const latin = writeFolder({ "menu.txt": Buffer.from("café", "latin1") });
+  await assert.rejects(run("embed", [latin]), /menu\.txt is not UTF-8/);
 });
 
 test("chat answers, and remembers the turn before", async () => {
