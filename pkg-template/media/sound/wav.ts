@@ -16,7 +16,7 @@ export interface Wav {
 
 /** By format tag, the bits that a sample may have: integers, Microsoft's ADPCM, floats, A-law, µ-law and IMA's ADPCM. */
 const BITS: Partial<Record<number, number[]>> = { 1: [8, 16, 24, 32], 2: [4], 3: [32, 64], 6: [8], 7: [8], 17: [4] };
-const [INTEGERS, EXTENSIBLE] = [1, 0xfffe];
+const [INTEGERS, MICROSOFT_ADPCM, EXTENSIBLE] = [1, 2, 0xfffe];
 
 /** A program that writes to a pipe cannot go back to fill in the size, and leaves 0 or a number near 2 or 4 GiB. */
 const isUnknownSize = (size: number): boolean => size === 0 || size >= 0x7f000000;
@@ -78,7 +78,7 @@ export async function openWav(file: Contents): Promise<Wav> {
   }
   const perBlock = bits === 4 ? word(18) : 1;
   const fits = bits === 4 ? perBlock > 0 && channels * perBlock <= 2 * blockBytes : channels * bits === 8 * blockBytes;
-  if (channels === 0 || sampleRate === 0 || !fits)
+  if (channels === 0 || sampleRate === 0 || !fits || (tag === MICROSOFT_ADPCM && channels > 2))
     throw file.fault(
       `the WAV file is corrupt: ${channels} channels at ${sampleRate} Hz in blocks of ${blockBytes} bytes`,
     );

@@ -183,6 +183,8 @@ export const distilbert: Architecture<EncoderBlueprint> = {
   kind: "encoder",
   modelTypes: ["distilbert"],
   fromJson(json) {
+    // Some files have this key, but transformers does not read it.
+    json.ignore("layer_norm_eps");
     // Sinusoidal positions are in the file like any others, so `sinusoidal_pos_embds` changes nothing.
     const config = {
       vocabulary: json.required("vocab_size", COUNT),

@@ -84,7 +84,7 @@ function textSettings(own: Settings, saved: Settings, body: EncoderBlueprint): T
   const [modelArguments, configArguments] = ["model", "config"].map((of) =>
     argumentsOf(own, `${of}_args`, `${of}_kwargs`),
   );
-  modelArguments.ignore("trust_remote_code", "attn_implementation", "torch_dtype", "dtype");
+  modelArguments.ignore("trust_remote_code", "attn_implementation", "add_pooling_layer", "torch_dtype", "dtype");
   configArguments.ignore("trust_remote_code");
   [loading, calls, calling, modelArguments, configArguments].forEach(refuseOthers);
   // Of transformers' tokenizers for these models, only BERT's hands the segments on.

@@ -16,6 +16,13 @@ test("PNG and JPEG files give Pillow's pixels, upright", async () => {
   for (const [name, pixels] of answersLike(/\.(png|jpg)$/)) assertSame(await readImage(pathOf(name)), pixels, name);
 });
 
+test("stray bytes between a JPEG's segments, or after its end, change nothing", async () => {
+  const jpeg = readFileSync(pathOf("baseline.jpg"));
+  const at = jpeg.indexOf(Buffer.of(0xff, 0xda));
+  const odd = Buffer.concat([jpeg.subarray(0, at), Buffer.of(1, 2, 3), jpeg.subarray(at), Buffer.from("trailer")]);
+  assertSame(await readImage(odd), answers["baseline.jpg"]);
+});
+
 test("a mode converts as Pillow does", async () => {
   const [rgba, gray] = [answers["rgba.png"], answers["gray-alpha.png"]];
   assertSame(await readImage(pathOf("rgba.png"), { mode: "rgb" }), answers["rgb.png"]);
@@ -48,6 +55,7 @@ test("a bad image gets an error that names the cause", async () => {
     [png.subarray(0, png.length - 60), /^readImage: the bytes: the image is truncated or corrupt/],
     [jpeg.subarray(0, jpeg.length - 30), /truncated or corrupt/],
     [Buffer.from(png).fill(0, 60, 90), /truncated or corrupt/],
+    [Buffer.concat([jpeg.subarray(0, -60), jpeg.subarray(-2)]), /corrupt: .*premature end/],
     [huge, /30000 by 30000 is past the limit of 178956970 pixels/],
     [new Uint8Array(), /it is empty/],
     [Buffer.from("<!DOCTYPE html><title>404</title>"), /an HTML page, not a PNG or JPEG image/],
