@@ -19,7 +19,9 @@ export default {
   resolve: { alias },
   worker: { format: "es" },
   // The dev server does not look inside workers, and would reload the page on meeting these.
-  optimizeDeps: { include: ["sucrase", "@huggingface/tokenizers", "@huggingface/jinja"] },
+  optimizeDeps: {
+    include: ["sucrase", "acorn", "d3-scale", "@dagrejs/dagre", "@huggingface/tokenizers", "@huggingface/jinja"],
+  },
   server: { headers, fs: { allow: ["www", "dist", "node_modules"].map((folder) => inRoot(folder)) } },
   preview: { headers },
   build: {

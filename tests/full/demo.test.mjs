@@ -6,9 +6,11 @@ import { prepareDemo } from "../../scripts/lib/demo.mjs";
 import { inRoot } from "../../scripts/lib/steps.mjs";
 import { withDevServer, withPage } from "../support/browser.mjs";
 import benchmark, { runBenchmark } from "./demo/benchmark.mjs";
+import connection from "./demo/connection.mjs";
 import models from "./demo/models.mjs";
+import phone from "./demo/phone.mjs";
 import playground from "./demo/playground.mjs";
-import { chooseDevice, NAMES, openTab, PATIENCE, press, waitForText } from "./demo/support.mjs";
+import { chooseDevice, NAMES, PATIENCE, press, waitForText } from "./demo/support.mjs";
 import train from "./demo/train.mjs";
 
 const config = { root: inRoot("www"), logLevel: "error", build: { outDir: inRoot("target/www"), emptyOutDir: true } };
@@ -44,7 +46,9 @@ test("the demo with no WebGPU, no isolation and a strict content security policy
     await t.test("choosing WebGPU gives the reason, and stays on one thread of the CPU", async () => {
       await waitForText(page, "#device-detail", /^1 thread/);
       await page.getByRole("radio", { name: "WebGPU" }).click();
-      await waitForText(page, "#device-problem", /^DeviceError/);
+      await waitForText(page, "#device-problem", /^WebGPU is not available in this browser/);
+      await press(page, "Dismiss");
+      assert.equal(await page.textContent("#device-problem"), "");
       assert.ok(await page.getByRole("radio", { name: "CPU" }).isChecked());
     });
     await t.test("the benchmark pauses training, and charts the CPU alone", async () => {
@@ -54,6 +58,9 @@ test("the demo with no WebGPU, no isolation and a strict content security policy
       assert.equal(await page.textContent("#train-status"), "Paused.");
     });
   }));
+
+test("the demo on a bad connection", (t) => withBuild({}, false, (page) => connection(t, page)));
+test("the demo on a phone", (t) => withBuild({}, false, (page) => phone(t, page)));
 
 test("the demo under the dev server", (t) =>
   withDevServer("www", (url) =>
@@ -74,7 +81,7 @@ test("the demo under the dev server", (t) =>
         assert.equal(await focused(), "output");
       });
 
-      await t.test("follows the system's colours, until the button is pressed", async () => {
+      await t.test("follows the system's colours, until the button is pressed, and remembers that", async () => {
         const background = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
         const light = await background();
         await page.emulateMedia({ colorScheme: "dark" });
@@ -82,16 +89,9 @@ test("the demo under the dev server", (t) =>
         assert.notEqual(await background(), light);
         await press(page, "Dark colours");
         assert.equal(await background(), light);
-      });
-
-      await t.test("fits a small phone, with the device always in view", async () => {
-        await page.setViewportSize({ width: 320, height: 568 });
-        for (const name of ["Train", "Playground", "Models", "Benchmark"]) {
-          await openTab(page, name);
-          await page.locator("footer").scrollIntoViewIfNeeded();
-          assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, name);
-          assert.ok((await page.locator("#device").boundingBox()).y >= 0, name);
-        }
+        await page.reload();
+        await page.getByRole("button", { name: "Dark colours", pressed: false }).waitFor();
+        await page.locator('html[data-theme="light"]').waitFor();
       });
     }),
   ));

@@ -12,6 +12,8 @@ const TOLERANCE = 1e-3;
 const client = new Client("benchmark");
 const [start, stop] = ["benchmark-run", "benchmark-stop"].map(byId<HTMLButtonElement>);
 const [status, menu] = [byId("benchmark-status"), byId<HTMLSelectElement>("benchmark-size")];
+/** Those that work, as far as is known. */
+let devices = DEVICES;
 let controller = new AbortController();
 
 type Row = Partial<Record<Device, Timing>>;
@@ -29,29 +31,42 @@ function verdict({ cpu, webgpu }: Row): HTMLElement {
   );
 }
 
+/** What a case gets through in a second. */
+function rate({ cpu }: Row, [count, unit]: [number, string]): HTMLElement {
+  const compact = { notation: "compact", compactDisplay: "long", maximumSignificantDigits: 2 } as const;
+  const text = cpu === undefined ? "" : `${((1000 * count) / cpu.ms).toLocaleString("en", compact)} ${unit}/s`;
+  return html("p", { class: "verdict cpu" }, text);
+}
+
+/** Two devices are compared case by case. With one there is nothing to compare but the cases, by their times. */
 function draw(rows: Row[], size: Size): void {
-  const items = CASES.map(({ title, sizes, describe }, at) => {
+  const compares = devices.length > 1;
+  const longest = Math.max(...rows.map(({ cpu }) => cpu?.ms ?? 0));
+  const items = CASES.map(({ title, sizes, describe, work }, at) => {
     const row = rows[at] ?? {};
-    const best = Math.min(...DEVICES.map((device) => row[device]?.ms ?? Infinity));
-    const bars = DEVICES.flatMap((device) => {
+    const best = Math.min(...devices.map((device) => row[device]?.ms ?? Infinity));
+    const bars = devices.flatMap((device) => {
       const ms = row[device]?.ms;
       return [
         html("span", {}, DEVICE_NAMES[device]),
-        bar(ms === undefined ? 0 : best / ms, device),
+        bar(ms === undefined ? 0 : compares ? best / ms : ms / longest, device),
         html("span", { class: `value ${device}` }, ms === undefined ? "–" : duration(ms)),
       ];
     });
     const name = html("div", {}, html("h3", {}, title), html("small", {}, describe(sizes[size])));
-    return html("li", { class: "case" }, name, html("div", { class: "bars" }, ...bars), verdict(row));
+    const summary = compares ? verdict(row) : rate(row, work(sizes[size]));
+    return html("li", { class: "case" }, name, html("div", { class: "bars" }, ...bars), summary);
   });
   byId("chart").replaceChildren(...items);
+  byId("benchmark-title").textContent = compares ? "Your CPU against your GPU" : "What your CPU gets through";
+  byId("benchmark-key").textContent = compares ? "A longer bar is faster." : "A longer bar took longer.";
 }
 
 /** The devices that work, each described under the chart. */
 async function findDevices(): Promise<Device[]> {
   const found = await Promise.allSettled(DEVICES.map(probe));
   const lines = found.map((result, at) => {
-    const text = result.status === "fulfilled" ? describe(result.value) : `unavailable (${result.reason.message})`;
+    const text = result.status === "fulfilled" ? describe(result.value) : "not available in this browser";
     return html("li", {}, html("b", {}, DEVICE_NAMES[DEVICES[at]]), `: ${text}`);
   });
   byId("benchmark-devices").replaceChildren(...lines);
@@ -62,7 +77,7 @@ async function run(signal: AbortSignal): Promise<void> {
   const [rows, size] = [CASES.map((): Row => ({})), menu.value as Size];
   draw(rows, size);
   say(status, "Starting…");
-  const devices = await findDevices();
+  devices = await findDevices();
   for (const [at, { title }] of CASES.entries()) {
     for (const device of devices) {
       say(status, `${title} on ${DEVICE_NAMES[device]}…`);

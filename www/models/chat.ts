@@ -1,7 +1,7 @@
 // A conversation with a language model.
 import type { ChatMessage } from "margay/models";
 import { DEVICE_NAMES, deviceInUse } from "../shell/device.js";
-import { byId, html, rounded } from "../shell/dom.js";
+import { byId, html, rounded, whole } from "../shell/dom.js";
 import { Client } from "../work/client.js";
 import { onSubmit } from "./form.js";
 import type { News } from "./jobs.js";
@@ -29,8 +29,15 @@ onSubmit("chat", async ({ source, signal, onEvent: showNews }) => {
   const messages = [...earlier, { role: "user", content }];
   const turn = { source, messages, temperature: setting("chat-temperature"), maxNewTokens: setting("chat-length") };
   try {
-    const { device, tokensPerSecond } = await client.call("chat", await deviceInUse(), turn, { signal, onEvent });
-    return `Replied${tokensPerSecond > 0 ? ` at ${rounded(tokensPerSecond)} tokens/s` : ""} on ${DEVICE_NAMES[device]}.`;
+    const { device, tokensPerSecond, reason, tokens } = await client.call("chat", await deviceInUse(), turn, {
+      signal,
+      onEvent,
+    });
+    const speed = tokensPerSecond > 0 ? ` at ${rounded(tokensPerSecond)} tokens/s` : "";
+    const limit = tokens < turn.maxNewTokens ? "the model's context is full" : "that is Most tokens, under Settings";
+    answer.classList.toggle("cut", reason === "length");
+    const cut = reason === "length" ? ` The reply was cut off after ${whole(tokens)} tokens: ${limit}.` : "";
+    return `Replied${speed} on ${DEVICE_NAMES[device]}.${cut}`;
   } finally {
     if (answer.textContent) earlier.push({ role: "user", content }, { role: "assistant", content: answer.textContent });
     else {

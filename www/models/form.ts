@@ -1,5 +1,5 @@
 // What search and chat share: a form with a model, a stop button, a progress bar and a status line.
-import { attempt, byId, say, whileBusy } from "../shell/dom.js";
+import { attempt, byId, say, whileBusy, whole } from "../shell/dom.js";
 import type { News } from "./jobs.js";
 
 interface Task {
@@ -33,6 +33,16 @@ export function onSubmit(name: string, work: (task: Task) => Promise<string>): v
   }
 
   stop.addEventListener("click", () => controller.abort());
+  // A browser cannot point at a field inside closed Settings, and would say nothing.
+  const onInvalid = ({ target }: Event): void => {
+    const field = target as HTMLInputElement;
+    const settings = field.closest("details");
+    if (settings === null) return;
+    settings.open = true;
+    const [kind, label] = [field.step === "any" ? "number" : "whole number", field.labels?.[0].textContent?.trim()];
+    say(status, `${label} must be a ${kind} from ${field.min} to ${whole(Number(field.max))}.`, true);
+  };
+  byId(`${name}-form`).addEventListener("invalid", onInvalid, { capture: true });
   byId(`${name}-form`).addEventListener("submit", (event) => {
     event.preventDefault();
     whileBusy(start, stop, async () => {

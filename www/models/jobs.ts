@@ -52,6 +52,8 @@ class Index {
       emit({ working: `Reading ${passages.length} sentences…`, share: at / passages.length });
       parts.push(await this.model.embed(passages.slice(at, at + PASSAGES_A_BATCH), { signal }));
       await m.synchronize();
+      // On the CPU nothing above leaves the task, and the page's request to stop comes in a task of its own.
+      await new Promise((resolve) => setTimeout(resolve));
     }
     this.known = { key, vectors: m.cat(parts) };
     return this.known.vectors;
@@ -105,11 +107,13 @@ export async function chat({ source, messages, temperature, maxNewTokens }: Turn
 
   const sampling = temperature > 0 ? { temperature, topK: 40, topP: 0.9 } : {};
   let first: { time: number; tokens: number } | undefined;
-  for await (const text of model.generate(messages, { ...sampling, maxNewTokens, cache, signal })) {
+  const pieces = model.generate(messages, { ...sampling, maxNewTokens, cache, signal });
+  let next = await pieces.next();
+  for (; !next.done; next = await pieces.next()) {
     if (first === undefined) emit({ working: "Writing…" });
     first ??= { time: performance.now(), tokens: cache.length };
-    emit({ text });
+    emit({ text: next.value });
   }
   const tokensPerSecond = first ? (1000 * (cache.length - first.tokens)) / (performance.now() - first.time) : 0;
-  return { device: m.info().device, tokensPerSecond };
+  return { device: m.info().device, tokensPerSecond, reason: next.value.reason, tokens: next.value.ids.length };
 }

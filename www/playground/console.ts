@@ -1,10 +1,11 @@
 // A script's output, on its way to the page. A worker runs one script, so the state here is that script's.
+import type { Drawing } from "./layout.js";
 
 export type Output =
   | { kind: "text" | "warning"; text: string }
-  | { kind: "heatmap"; title: string; rows: number; columns: number; values: Float32Array }
+  | { kind: "heatmap"; title: string; image: ImageData; extent: [low: number, high: number] }
   | { kind: "plot"; title: string; values: number[] }
-  | { kind: "graph"; title: string; svg: string; text: string };
+  | { kind: "graph"; title: string; drawing: Drawing; text: string };
 
 /** A loop that prints for ever must not bury the page. A picture counts as many lines. */
 const MAX_WEIGHT = 1000;
@@ -21,10 +22,13 @@ export function sendOutputTo(receiver: typeof send): void {
   send = receiver;
 }
 
+/** Whether all further output is left out. */
+export const isFull = (): boolean => weight > MAX_WEIGHT;
+
 export function print(output: Output): void {
-  if (weight > MAX_WEIGHT) return;
+  if (isFull()) return;
   weight += "title" in output ? PICTURE_WEIGHT : 1 + Math.floor(output.text.length / 500);
-  send(weight > MAX_WEIGHT ? { kind: "warning", text: "There is too much output, so the rest is left out." } : output);
+  send(isFull() ? { kind: "warning", text: "There is too much output, so the rest is left out." } : output);
 }
 
 function listed<Item>(items: Iterable<Item>, count: number, show: (item: Item) => string): string {
@@ -56,7 +60,7 @@ export function inspect(value: unknown, parents: readonly unknown[] = []): strin
 const printer =
   (kind: "text" | "warning") =>
   (...values: unknown[]): void => {
-    if (weight > MAX_WEIGHT) return;
+    if (isFull()) return;
     const text = values.map((value) => inspect(value)).join(" ");
     print({ kind, text: text.length > MAX_CHARACTERS ? `${text.slice(0, MAX_CHARACTERS)}…` : text });
   };

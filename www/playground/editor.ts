@@ -3,7 +3,7 @@ import type { CompletionContext, CompletionResult } from "@codemirror/autocomple
 import { javascript, typescriptLanguage } from "@codemirror/lang-javascript";
 import { HighlightStyle, syntaxHighlighting } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
-import { Prec } from "@codemirror/state";
+import { EditorState, type Extension, Prec } from "@codemirror/state";
 import { keymap } from "@codemirror/view";
 import { tags } from "@lezer/highlight";
 import { basicSetup, EditorView } from "codemirror";
@@ -33,14 +33,16 @@ const theme = EditorView.theme({
 
 interface Hooks {
   onRun(): void;
+  onEdit(text: string): void;
   /** The names that may follow a dot, by the name before it. Those under "" follow any other. */
   members(): Promise<Record<string, string[]>>;
 }
 
 export class Editor {
   private readonly view: EditorView;
+  private readonly extensions: Extension;
 
-  constructor(parent: HTMLElement, { onRun, members }: Hooks) {
+  constructor(parent: HTMLElement, { onRun, onEdit, members }: Hooks) {
     async function autocomplete(context: CompletionContext): Promise<CompletionResult | null> {
       const match = context.matchBefore(/(?:\b[A-Za-z_]\w*|[)\]])\.\w*/);
       if (match === null) return null;
@@ -53,7 +55,7 @@ export class Editor {
       onRun();
       return true;
     };
-    const extensions = [
+    this.extensions = [
       basicSetup,
       javascript({ typescript: true }),
       typescriptLanguage.data.of({ autocomplete }),
@@ -61,12 +63,19 @@ export class Editor {
       theme,
       Prec.highest(keymap.of([{ key: "Mod-Enter", run }])),
       EditorView.contentAttributes.of({ "aria-label": "Script" }),
+      EditorView.updateListener.of(({ docChanged }) => docChanged && onEdit(this.text)),
     ];
-    this.view = new EditorView({ parent, extensions });
+    this.view = new EditorView({ parent });
   }
 
   get text(): string {
     return this.view.state.doc.toString();
+  }
+
+  /** Shows another script, with a history of its own. */
+  open(doc: string): void {
+    this.view.setState(EditorState.create({ doc, extensions: this.extensions }));
+    this.view.scrollDOM.scrollTo(0, 0);
   }
 
   /** Undo brings the old text back. */

@@ -14,7 +14,9 @@ export interface Outcome {
 const IMPORTS: Record<string, () => Promise<object> | object> = {
   margay: () => m,
   "margay/catniff": () => import("margay/catniff"),
+  "margay/distributions": () => import("margay/distributions"),
   "margay/linalg": () => import("margay/linalg"),
+  "margay/media": () => import("margay/media"),
   "margay/models": () => import("margay/models"),
   playground: () => pictures,
 };
@@ -72,6 +74,13 @@ function lineOf(error: unknown, url: string | undefined): number | undefined {
   return Number.parseInt(error.stack?.split(`${url}:`)[1] ?? "", 10) || undefined;
 }
 
+/** The browser does not say on which line it has refused a script, so a parser is asked. */
+async function explainRefusal(code: string, error: unknown): Promise<never> {
+  const { parse } = await import("acorn");
+  parse(code, { ecmaVersion: "latest", sourceType: "module", allowReturnOutsideFunction: true });
+  throw error;
+}
+
 export async function run(source: string, { emit }: Context<Output>): Promise<Outcome> {
   sendOutputTo(emit);
   Object.assign(Error, { stackTraceLimit: 100 });
@@ -90,8 +99,10 @@ export async function run(source: string, { emit }: Context<Output>): Promise<Ou
     const timers = watchedTimers();
     const given = { require: await requireFor(source), exports: {}, console: scriptConsole, ...timers.globals };
     const module = `export default ({ ${Object.keys(given)} }) => async () => {${code}\n};`;
-    url = URL.createObjectURL(new Blob([module], { type: "text/javascript" }));
-    const script = (await import(/* @vite-ignore */ url)).default(given);
+    const address = URL.createObjectURL(new Blob([module], { type: "text/javascript" }));
+    const compiled = await import(/* @vite-ignore */ address).catch((error) => explainRefusal(code, error));
+    url = address;
+    const script = compiled.default(given);
     began = performance.now();
     await Promise.race([uncaught, script().then(m.synchronize).then(timers.finished)]);
     return outcome();

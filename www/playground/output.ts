@@ -1,50 +1,50 @@
 // A script's output as elements.
-import { html, rounded } from "../shell/dom.js";
-import { linearScale, linePlot } from "../shell/plot.js";
+import { html, svg } from "../shell/dom.js";
+import { linePlot } from "../shell/plot.js";
+import { formatFor, linearScale } from "../shell/scale.js";
+import { RAMP } from "./colours.js";
 import type { Output } from "./console.js";
 
-/** From the least value to the greatest, ever lighter. */
-const RAMP = [
-  [22, 14, 48],
-  [96, 28, 110],
-  [190, 58, 84],
-  [244, 140, 36],
-  [252, 240, 170],
-];
-
-function colour(share: number): number[] {
-  const place = Math.min(Math.max(share, 0), 1) * (RAMP.length - 1);
-  const below = Math.min(Math.floor(place), RAMP.length - 2);
-  return RAMP[below].map((from, channel) => from + (RAMP[below + 1][channel] - from) * (place - below));
-}
-
-function heatmap({ rows, columns, values }: Extract<Output, { kind: "heatmap" }>): HTMLElement[] {
-  const [{ ticks, height }, image] = [linearScale([...values]), new ImageData(columns, rows)];
-  // NaN stays transparent.
-  for (const [at, value] of values.entries())
-    if (!Number.isNaN(value)) image.data.set([...colour(height(value)), 255], 4 * at);
-  const label = `A heat map of ${rows} by ${columns} values`;
-  const canvas = html("canvas", { class: "heatmap", width: columns, height: rows, role: "img", "aria-label": label });
+function heatmap({ image, extent: [low, high] }: Extract<Output, { kind: "heatmap" }>): HTMLElement[] {
+  const { width, height } = image;
+  const label = `A heat map of ${height} by ${width} values`;
+  const canvas = html("canvas", { class: "heatmap", width, height, role: "img", "aria-label": label });
   canvas.getContext("2d")?.putImageData(image, 0, 0);
-  canvas.style.aspectRatio = String(Math.min(Math.max(columns / rows, 0.5), 12));
-  canvas.style.width = `${Math.min(Math.max(columns / rows, 0.5), 1.6) * 16}rem`;
+  canvas.style.aspectRatio = String(Math.min(Math.max(width / height, 0.5), 12));
+  canvas.style.width = `${Math.min(Math.max(width / height, 0.5), 1.6) * 16}rem`;
   const ramp = html("span", { class: "ramp" });
   ramp.style.background = `linear-gradient(to right, ${RAMP.map((rgb) => `rgb(${rgb})`)})`;
-  return [canvas, html("div", { class: "legend" }, rounded(ticks[0]), ramp, rounded(ticks[2]))];
+  const format = formatFor(low, high, 100);
+  return [canvas, html("div", { class: "legend" }, format(low), ramp, format(high))];
 }
 
-/** As an image, in which nothing can run. */
-function graph({ svg, text }: Extract<Output, { kind: "graph" }>): HTMLElement[] {
-  return [html("img", { class: "graph", alt: text, src: `data:image/svg+xml,${encodeURIComponent(svg)}` })];
+/** At its own size, in a box that scrolls, so that its text stays readable. */
+function graph({ drawing, text }: Extract<Output, { kind: "graph" }>): HTMLElement[] {
+  const arrows = drawing.arrows.map((points) => {
+    const [from, to] = points.slice(-2);
+    const turn = (Math.atan2(to.y - from.y, to.x - from.x) * 180) / Math.PI;
+    const head = svg("path", { d: "M-6 -3L0 0-6 3", transform: `translate(${to.x} ${to.y}) rotate(${turn})` });
+    return svg("g", {}, svg("polyline", { points: points.map(({ x, y }) => `${x},${y}`).join(" ") }), head);
+  });
+  const boxes = drawing.boxes.map(({ x, y, width, height, lines, kind }) =>
+    svg(
+      "g",
+      { class: kind },
+      svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: 6 }),
+      ...lines.map((line, at) => svg("text", { x, y: y - 3 + 15 * at }, line)),
+    ),
+  );
+  const { width, height } = drawing;
+  const picture = svg("svg", { class: "graph", width, height, role: "img", "aria-label": text }, ...arrows, ...boxes);
+  return [html("div", { class: "scrolls", tabindex: 0 }, picture)];
+}
+
+function plot({ values }: Extract<Output, { kind: "plot" }>): HTMLElement[] {
+  return [linePlot({ line: values }, linearScale(values), values.length, `A plot of ${values.length} values`)];
 }
 
 export function render(output: Output): HTMLElement {
   if (!("title" in output)) return html("pre", { class: output.kind === "warning" ? "warning" : "" }, output.text);
-  const parts =
-    output.kind === "plot"
-      ? [linePlot({ line: output.values }, linearScale(output.values), `A plot of ${output.values.length} values`)]
-      : output.kind === "heatmap"
-        ? heatmap(output)
-        : graph(output);
+  const parts = output.kind === "plot" ? plot(output) : output.kind === "heatmap" ? heatmap(output) : graph(output);
   return html("figure", {}, html("figcaption", {}, output.title), ...parts);
 }

@@ -1,6 +1,7 @@
 // The Playground panel. Each run gets a new worker, so it starts clean and can always be stopped.
 import { DEVICE_NAMES, deviceInUse } from "../shell/device.js";
 import { attempt, byId, duration, html, say, whileBusy } from "../shell/dom.js";
+import { recall, remember } from "../shell/memory.js";
 import { Client } from "../work/client.js";
 import { Editor } from "./editor.js";
 import { render } from "./output.js";
@@ -18,14 +19,20 @@ const TITLES = {
 const sources = import.meta.glob<string>("./examples/*.ts", { query: "?raw", import: "default", eager: true });
 
 const [output, status, menu] = [byId("output"), byId("playground-status"), byId<HTMLSelectElement>("example")];
-const [start, stop] = ["playground-run", "playground-stop"].map(byId<HTMLButtonElement>);
+const [start, stop, restore] = ["run", "stop", "restore"].map((name) => byId<HTMLButtonElement>(`playground-${name}`));
+const original = (): string => sources[`./examples/${menu.value}.ts`];
 const client = new Client("playground");
 let members: Promise<Record<string, string[]>> | undefined;
 let running = Promise.resolve();
 let stopping = new AbortController();
 
 const editor = new Editor(byId("editor"), {
-  onRun: run,
+  onRun: runInView,
+  onEdit(text) {
+    restore.hidden = text === original();
+    if (remember(`script ${menu.value}`, restore.hidden ? undefined : text)) return;
+    say(status, "This browser will not store the script, so it will be lost when the page closes.", true);
+  },
   members() {
     const asked = new Client("playground");
     members ??= asked.call("members", "cpu", undefined).finally(() => asked.close());
@@ -63,13 +70,37 @@ function run(): void {
   running = running.then(() => whileBusy(start, stop, () => attempt(status, () => runScript(signal))));
 }
 
-function openExample(): void {
-  editor.text = sources[`./examples/${menu.value}.ts`];
+/** Where the output lies below the editor, it is brought on to the screen, along with Stop. */
+function runInView(): void {
   run();
+  if (output.getBoundingClientRect().top > innerHeight - 100) byId("playground-panel").scrollIntoView();
+}
+
+/** Each example keeps the visitor's edits. Only one without any runs by itself. */
+function openExample(runs: boolean): void {
+  const edited = recall(`script ${menu.value}`);
+  remember("example", menu.value);
+  editor.open(edited ?? original());
+  restore.hidden = edited === undefined;
+  if (runs && edited === undefined) {
+    run();
+    return;
+  }
+  halt();
+  running = running.then(() => {
+    output.replaceChildren();
+    say(status, edited === undefined ? "Press Run." : "This is your edited script. Press Run.");
+  });
 }
 
 menu.append(...Object.entries(TITLES).map(([value, title]) => html("option", { value }, title)));
-menu.addEventListener("change", openExample);
-start.addEventListener("click", run);
+const last = recall("example");
+if (last !== undefined && Object.hasOwn(TITLES, last)) menu.value = last;
+menu.addEventListener("change", () => openExample(true));
+start.addEventListener("click", runInView);
 stop.addEventListener("click", halt);
-openExample();
+restore.addEventListener("click", () => {
+  editor.text = original();
+  start.focus();
+});
+openExample(menu.value !== "endless");

@@ -1,6 +1,9 @@
 // The module that scripts import as "playground". Like `console.log`, each function adds to the output.
 import * as m from "margay";
-import { print } from "./console.js";
+import { extentOf } from "../shell/scale.js";
+import { coloured } from "./colours.js";
+import { isFull, print } from "./console.js";
+import { drawingOf } from "./layout.js";
 
 const MAX_SIDE = 1024;
 const MAX_POINTS = 100_000;
@@ -12,8 +15,10 @@ export function heatmap(matrix: m.Tensor, title = ""): void {
   const { shape } = matrix;
   if (shape.length !== 2 || shape.some((side) => side < 1 || side > MAX_SIDE))
     throw new m.ShapeError(`expected a matrix with sides of 1 to ${MAX_SIDE}, not [${shape.join(", ")}]`, "heatmap");
-  const values = Float32Array.from(matrix.toFlatArray(), Number);
-  print({ kind: "heatmap", title: String(title), rows: shape[0], columns: shape[1], values });
+  if (isFull()) return;
+  const values = matrix.toFlatArray().map(Number);
+  const extent = extentOf(values);
+  print({ kind: "heatmap", title: String(title), image: coloured(values, shape[1], extent), extent });
 }
 
 /** Shows numbers as a line. */
@@ -32,5 +37,5 @@ export function graph(of: m.Tensor | m.Graph, title = ""): void {
   const count = found?.instructions?.length;
   if (count === undefined) throw new m.ValueError("expected a tensor or a Graph", "graph");
   if (count > MAX_NODES) throw new m.ValueError(`expected at most ${MAX_NODES} nodes, not ${count}`, "graph");
-  print({ kind: "graph", title: String(title), svg: found.toSvg(), text: found.toString() });
+  if (!isFull()) print({ kind: "graph", title: String(title), drawing: drawingOf(found), text: found.toString() });
 }

@@ -1,9 +1,12 @@
 // The device switch in the header.
 import type { Device, Info } from "margay";
 import { Client } from "../work/client.js";
+import { Problem } from "../work/protocol.js";
 import { attempt, byId, say } from "./dom.js";
 
 export const DEVICE_NAMES: Record<Device, string> = { cpu: "CPU", webgpu: "WebGPU" };
+
+const NO_WEBGPU = "WebGPU is not available in this browser, so the page stays on the CPU.";
 
 const [group, detail, problem] = [byId("device"), byId("device-detail"), byId("device-problem")];
 let current: Info | undefined;
@@ -23,7 +26,9 @@ async function choose(device: Device | undefined): Promise<void> {
   say(problem, "");
   say(detail, "starting…");
   await attempt(problem, async () => {
-    current = await probe(device);
+    current = await probe(device).catch((error: Error) => {
+      throw device === "webgpu" && error.name === "DeviceError" ? new Problem(NO_WEBGPU) : error;
+    });
   });
   for (const input of group.querySelectorAll("input")) input.checked = input.value === current?.device;
   say(detail, current === undefined ? "unavailable" : describe(current));

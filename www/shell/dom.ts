@@ -30,9 +30,14 @@ export const rounded = (value: number): string => value.toLocaleString("en", { m
 export const duration = (ms: number): string =>
   ms < 1 ? `${rounded(1000 * ms)} µs` : ms < 1000 ? `${rounded(ms)} ms` : `${rounded(ms / 1000)} s`;
 
+/** Puts text on a status line. An error gets a button that dismisses it. */
 export function say(line: HTMLElement, text: string, isError = false): void {
   line.textContent = text;
   line.classList.toggle("error", isError);
+  if (!isError) return;
+  const dismiss = html("button", { type: "button", class: "dismiss", "aria-label": "Dismiss" });
+  dismiss.addEventListener("click", () => say(line, ""));
+  line.append(dismiss);
 }
 
 /** Runs some work, and puts its failure on a status line. */
@@ -41,7 +46,7 @@ export async function attempt(line: HTMLElement, work: () => Promise<void>): Pro
     await work();
   } catch (error) {
     if (wasStopped(error)) say(line, "Stopped.");
-    else say(line, String(error), true);
+    else say(line, error instanceof Error && error.name === "Problem" ? error.message : String(error), true);
   }
 }
 

@@ -1,8 +1,9 @@
 // The Train panel's worker. The page asks for a short stretch of training at a time, so other jobs get in between.
 import * as m from "margay";
-import { PIECES, piece } from "./mnist.js";
-import { BATCH, GALLERY, SIDE, STEPS } from "./plan.js";
-import { Session } from "./session.js";
+import { Problem } from "../work/protocol.js";
+import { pieceIn } from "./mnist.js";
+import { BATCH, GALLERY, SIDE, STEPS, STEPS_A_PIECE } from "./plan.js";
+import { NO_CHECKPOINT, Session } from "./session.js";
 
 const STRETCH_MS = 80;
 /** Testing waits until training has had this many times as long as the last test took. */
@@ -34,53 +35,56 @@ function current(): Session {
   return session.device === m.info().device ? session : adopt(Session.restore(session.save()));
 }
 
-async function report(folder: string, tests: boolean): Promise<Report> {
-  const now = current();
-  const { images } = await piece(folder, "t10k", 0);
-  const probabilities = await now.classify(images.narrow(0, 0, GALLERY));
+/** `tests` are pieces of the test set, from its first on. Without any, it gives only the losses. */
+async function report(now: Session, tests: readonly File[], scores: boolean): Promise<Report> {
+  const { device, losses } = now;
+  if (tests.length === 0) return { device, losses, guesses: [] };
+  const pieces = await Promise.all(tests.map(pieceIn));
+  const probabilities = await now.classify(pieces[0].images.narrow(0, 0, GALLERY));
   const guesses = Array.from({ length: GALLERY }, (_, at) => {
     const row = probabilities.slice(10 * at, 10 * at + 10);
     return row.indexOf(Math.max(...row));
   });
   const began = performance.now();
-  const score = tests ? await now.test(folder, now.losses.length < STEPS ? 1 : PIECES) : undefined;
-  if (tests) msUntilTest = TRAINING_PER_TEST * Math.min(performance.now() - began, 1000);
-  return { device: now.device, losses: now.losses, guesses, score };
+  const score = scores ? await now.test(pieces) : undefined;
+  if (scores) msUntilTest = TRAINING_PER_TEST * Math.min(performance.now() - began, 1000);
+  return { device, losses, guesses, score };
 }
 
 /** The first test images and their digits. */
-export async function samples(folder: string): Promise<{ pixels: Uint8Array; labels: Uint8Array }> {
-  const { images, labels } = await piece(folder, "t10k", 0);
+export async function samples(file: File): Promise<{ pixels: Uint8Array; labels: Uint8Array }> {
+  const { images, labels } = await pieceIn(file);
   return { pixels: (await images.data()) as Uint8Array, labels: (await labels.data()) as Uint8Array };
 }
 
-export function reset(folder: string): Promise<Report> {
-  adopt(new Session());
-  return report(folder, false);
-}
+export const look = (tests: File[]): Promise<Report> => report(current(), tests, false);
+export const test = (tests: File[]): Promise<Report> => report(current(), tests, true);
+export const reset = (tests: File[]): Promise<Report> => report(adopt(new Session()), tests, false);
 
-export async function train(folder: string): Promise<Report> {
+/** Trains on piece number `at`, unless an earlier request has taken the run to another. */
+export async function train({ at, file, tests }: { at: number; file: File; tests: File[] }): Promise<Report> {
   const now = current();
   const before = now.losses.length;
-  const ms = await now.train(folder, stepsPerStretch);
+  if (Math.floor(before / STEPS_A_PIECE) !== at) return report(now, tests, false);
+  const ms = await now.train(await pieceIn(file), stepsPerStretch);
   const steps = now.losses.length - before;
-  stepsPerStretch = Math.max(1, Math.min(2 * steps, Math.round((steps * STRETCH_MS) / ms) || 1));
+  stepsPerStretch = Math.max(1, Math.min(2 * stepsPerStretch, Math.round((steps * STRETCH_MS) / ms) || 1));
   msUntilTest -= ms;
   const isMilestone = MILESTONES.some((step) => before < step && step <= now.losses.length);
-  const state = await report(folder, msUntilTest <= 0 || isMilestone);
-  return { ...state, imagesPerSecond: steps > 0 ? (1000 * steps * BATCH) / ms : undefined };
+  const state = await report(now, tests, msUntilTest <= 0 || isMilestone);
+  return { ...state, imagesPerSecond: (1000 * steps * BATCH) / ms };
 }
-
-export const test = (folder: string): Promise<Report> => report(folder, true);
 
 export const classify = (pixels: Uint8Array): Promise<number[]> =>
   current().classify(m.tensor(pixels, { shape: [1, 1, SIDE, SIDE] }));
 
 export const save = (): Uint8Array => current().save();
 
-/** A file that is refused leaves the network as it was. */
-export async function load({ folder, file }: { folder: string; file: Blob }): Promise<Report> {
-  if (file.size > 2 ** 24) throw new m.FileError("the file is far larger than a checkpoint that this page saves");
-  adopt(Session.restore(new Uint8Array(await file.arrayBuffer())));
-  return report(folder, true);
+/** The network is replaced only once the file's has been read and tested. */
+export async function load({ file, tests }: { file: Blob; tests: File[] }): Promise<Report> {
+  if (file.size > 2 ** 24) throw new Problem(NO_CHECKPOINT);
+  const loaded = Session.restore(new Uint8Array(await file.arrayBuffer()));
+  const state = await report(loaded, tests, true);
+  adopt(loaded);
+  return state;
 }

@@ -44,14 +44,20 @@ export class Pad {
     this.context = Object.assign(contextOf(canvas), { lineWidth: PEN, lineCap: "round", strokeStyle: "#fff" });
     const place = ({ offsetX, offsetY }: PointerEvent) =>
       [offsetX, offsetY].map((offset) => (offset * this.size) / canvas.clientWidth);
+    // One pointer draws at a time, or lines would join two fingers.
+    let pen: number | undefined;
     canvas.addEventListener("pointerdown", (event) => {
-      canvas.setPointerCapture(event.pointerId);
+      if (pen !== undefined && canvas.hasPointerCapture(pen)) return;
+      pen = event.pointerId;
+      canvas.setPointerCapture(pen);
       this.move(place(event), false);
       this.move(place(event), true);
     });
     canvas.addEventListener("pointermove", (event) => {
-      if (canvas.hasPointerCapture(event.pointerId)) this.move(place(event), true);
+      if (event.pointerId === pen && canvas.hasPointerCapture(pen)) this.move(place(event), true);
     });
+    // Otherwise a browser takes a quick stroke for a fling, and the next tap only ends that.
+    canvas.addEventListener("touchstart", (event) => event.preventDefault(), { passive: false });
     canvas.addEventListener("keydown", (event) => {
       const way = ARROWS[event.key];
       if (way === undefined) return;

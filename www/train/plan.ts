@@ -7,3 +7,8 @@ export const STEPS = 1000;
 export const GALLERY = 24;
 export const SIDE = 28;
 export const PIXELS = SIDE * SIDE;
+/** The training images come in so many pieces, and so do the test images. */
+export const PIECES = 10;
+export const STEPS_A_PIECE = STEPS / PIECES;
+
+export const NO_DIGITS = "The digits could not be downloaded. Check the connection, and try again.";

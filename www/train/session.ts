@@ -1,10 +1,12 @@
 // One network in training, on the device that was the default when it was made.
 import * as m from "margay";
-import { batchOf, piece } from "./mnist.js";
+import { Problem } from "../work/protocol.js";
+import type { Piece } from "./mnist.js";
 import { createTrainer } from "./network.js";
-import { BATCH, STEPS } from "./plan.js";
+import { BATCH, STEPS, STEPS_A_PIECE } from "./plan.js";
 
 const KIND = "margay demo: MNIST";
+export const NO_CHECKPOINT = "That file is not a checkpoint that this page saved, so the network is as it was.";
 
 interface Checkpoint {
   kind: string;
@@ -12,6 +14,12 @@ interface Checkpoint {
   optimizer: m.Optim.OptimizerState;
   schedule: m.LRScheduler.SchedulerState;
   losses: m.Tensor;
+}
+
+function isAllFinite(value: unknown): boolean {
+  if (value instanceof m.Tensor) return Boolean(value.isfinite().all().item());
+  if (typeof value === "number") return Number.isFinite(value);
+  return typeof value !== "object" || value === null || Object.values(value).every(isAllFinite);
 }
 
 export class Session {
@@ -26,15 +34,20 @@ export class Session {
   }
 
   static restore(file: Uint8Array): Session {
-    const saved = m.load<Checkpoint>(file, { device: "cpu" });
-    if (saved.kind !== KIND || !(saved.losses instanceof m.Tensor) || saved.losses.numel > STEPS)
-      throw new m.FileError("the file holds tensors, but it is not a checkpoint that this page saved");
-    const session = new Session();
-    session.trainer.model.loadStateDict(saved.model);
-    session.trainer.optimizer.loadStateDict(saved.optimizer);
-    session.trainer.schedule.loadStateDict(saved.schedule);
-    session.losses = saved.losses.toFlatArray().map(Number);
-    return session;
+    try {
+      const saved = m.load<Checkpoint>(file, { device: "cpu" });
+      if (saved.kind !== KIND || saved.losses.numel > STEPS) throw new Problem(NO_CHECKPOINT);
+      if (!isAllFinite(saved))
+        throw new Problem("The checkpoint holds NaN or infinite numbers, so the network is as it was.");
+      const session = new Session();
+      session.trainer.model.loadStateDict(saved.model);
+      session.trainer.optimizer.loadStateDict(saved.optimizer);
+      session.trainer.schedule.loadStateDict(saved.schedule);
+      session.losses = saved.losses.toFlatArray().map(Number);
+      return session;
+    } catch (error) {
+      throw error instanceof Problem || error instanceof m.DeviceError ? error : new Problem(NO_CHECKPOINT);
+    }
   }
 
   save(): Uint8Array {
@@ -42,20 +55,14 @@ export class Session {
     return m.save({ kind: KIND, model, optimizer, schedule, losses: m.tensor(this.losses, { device: "cpu" }) });
   }
 
-  /** Takes up to `count` steps. Gives the milliseconds that they took, without downloads. */
-  async train(folder: string, count: number): Promise<number> {
-    const steps = Array.from(
-      { length: Math.min(count, STEPS - this.losses.length) },
-      (_, at) => this.losses.length + at,
-    );
-    const batches = await Promise.all(steps.map((step) => batchOf(folder, step)));
-    if (batches.length === 0) return 0;
-    const began = performance.now();
+  /** Takes up to `count` steps, as far as the piece that they are in goes. Gives the milliseconds that they took. */
+  async train({ images, labels }: Piece, count: number): Promise<number> {
+    const [first, began] = [this.losses.length % STEPS_A_PIECE, performance.now()];
     // The losses are read together, so that a GPU is waited for once.
     const losses = m.tidy(() =>
       m.stack(
-        batches.map(([{ images, labels }, start]) => {
-          const [x, y] = [images, labels].map((all) => all.narrow(0, start, BATCH).to(this.device));
+        Array.from({ length: Math.min(count, STEPS_A_PIECE - first) }, (_, at) => {
+          const [x, y] = [images, labels].map((all) => all.narrow(0, (first + at) * BATCH, BATCH).to(this.device));
           const loss = this.trainer.step(x, y);
           this.trainer.schedule.step();
           return loss;
@@ -71,12 +78,10 @@ export class Session {
     return take(m.tidy(() => m.noGrad(() => this.trainer.logits(images.to(this.device)).softmax(1))));
   }
 
-  /** The accuracy on the first pieces of the test set. */
-  async test(folder: string, pieces: number): Promise<{ correct: number; count: number }> {
+  /** The accuracy on some pieces of the test set. */
+  async test(pieces: readonly Piece[]): Promise<{ correct: number; count: number }> {
     const score = { correct: 0, count: 0 };
-    for (const { images, labels } of await Promise.all(
-      Array.from({ length: pieces }, (_, at) => piece(folder, "t10k", at)),
-    )) {
+    for (const { images, labels } of pieces) {
       const hits = () => this.trainer.logits(images.to(this.device)).argmax(1).eq(labels.to(this.device)).sum();
       score.correct += (await take(m.tidy(() => m.noGrad(hits))))[0];
       score.count += labels.numel;

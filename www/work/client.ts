@@ -9,7 +9,7 @@ type Signature<Job> = Job extends (input: infer Input, context: Context<infer Ev
 
 interface Listeners<Event> {
   onEvent?: (event: Event) => void;
-  /** Asks the job to stop. `close` ends one that does not listen. */
+  /** Rejects the call at once, and asks the job to stop. `close` ends one that does not listen. */
   signal?: AbortSignal;
 }
 
@@ -39,7 +39,11 @@ export class Client<Name extends keyof Modules> {
     const send = (request: Request): void => worker.postMessage(request);
     return new Promise((resolve, reject) => {
       listeners.signal?.throwIfAborted();
-      listeners.signal?.addEventListener("abort", () => send({ id, abort: true }));
+      listeners.signal?.addEventListener("abort", () => {
+        send({ id, abort: true });
+        this.pending.delete(id);
+        reject(listeners.signal?.reason);
+      });
       this.pending.set(id, { ...listeners, resolve, reject });
       send({ id, module: this.module, job, input, device });
     });

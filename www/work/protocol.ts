@@ -17,3 +17,8 @@ export type Reply = { id: number } & (
   | { result: unknown }
   | { error: { name: string; message: string } }
 );
+
+/** An error whose message is a plain sentence for the visitor. Only its name and its message leave a worker. */
+export class Problem extends Error {
+  override name = "Problem";
+}

@@ -10,17 +10,19 @@ export async function runBenchmark(page, hasGpu) {
   const [time, all] = [/^[\d.,]+ [µm]?s$/, (selector) => page.locator(selector).allTextContents()];
   const columns = {
     ".value.cpu": time,
-    ".value.webgpu": hasGpu ? time : /^–$/,
+    ...(hasGpu && { ".value.webgpu": time }),
     // In place of this, the page says so if the devices' results differ.
-    ".verdict": hasGpu ? /^(CPU|WebGPU) [\d.]+× faster$/ : /^$/,
+    ".verdict": hasGpu ? /^(CPU|WebGPU) [\d.]+× faster$/ : /^[\d.]+ (\w+ )?(operations|elements|samples)\/s$/,
   };
   for (const [selector, pattern] of Object.entries(columns)) {
     const texts = await all(selector);
     assert.equal(texts.length, 6);
     for (const text of texts) assert.match(text, pattern);
   }
-  assert.equal(await page.locator('.case .fill[style="width: 100%;"]').count(), 6);
-  assert.match(await page.textContent("#benchmark-devices"), hasGpu ? /WebGPU: .*software/ : /WebGPU: unavailable/);
+  // With one device the bars share a scale, which only the slowest case fills.
+  const full = await page.locator('.case .fill[style="width: 100%;"]').count();
+  assert.ok(hasGpu ? full >= 6 : full >= 1 && full < 6, `${full} bars are full`);
+  assert.match(await page.textContent("#benchmark-devices"), hasGpu ? /WebGPU: .*software/ : /WebGPU: not available/);
 }
 
 export default async function (t, page, device) {

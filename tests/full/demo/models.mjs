@@ -56,6 +56,35 @@ export default async function (t, page, device) {
       await waitForText(page, "#search-status", /^Searched 8 sentences/);
       assert.match(await page.textContent("#matches li"), /^The margay/);
     });
+
+    await t.test("Stop ends the reading of many sentences, and the next search does not wait for it", async () => {
+      const long = (_, at) => `Sentence ${at} goes on ${"and on ".repeat(10)}to its end.`;
+      await page.fill("#search-text", Array.from({ length: 500 }, long).join(" "));
+      await page.click("#search-start");
+      await waitForText(page, "#search-status", /^Reading/);
+      await page.click("#search-stop");
+      assert.equal(await page.textContent("#search-status"), "Stopped.");
+      await page.fill("#search-text", "One.");
+      await page.click("#search-start");
+      await waitForText(page, "#search-status", /^Searched 1 sentence/);
+    });
+
+    await t.test("titles and wrapped lines do not cut a sentence, and a list keeps its items", async () => {
+      const sentences = [
+        "On Friday Dr. Chen will give flu shots in the room next to the canteen on the third floor of the old Harbour Building.",
+        "Bring your card.",
+        "- milk",
+        "- two eggs",
+        "Mrs. J. Smith",
+      ];
+      const mail = `> On Friday Dr. Chen will give flu shots in the room next
+> to the canteen on the third floor of the old Harbour
+> Building. Bring your card.`;
+      await page.fill("#search-text", `${mail}\n- milk\n- two eggs\n\nMrs. J. Smith`);
+      await submit("#search-query", "Who is the doctor?");
+      await waitForText(page, "#search-status", /^Searched 5 sentences/);
+      assert.deepEqual((await page.locator("#matches p").allTextContents()).sort(), sentences.toSorted());
+    });
   }
 
   await t.test("search ranks pasted sentences as Node does, and shows markup as text", async () => {
@@ -86,6 +115,7 @@ export default async function (t, page, device) {
     assertClose(await page.locator("#search-progress").evaluate(({ position }) => position), 0.25, { atol: 0.01 });
     await page.click("#search-stop");
     await waitForText(page, "#search-status", /^Stopped/);
+    assert.equal(await page.locator("#matches li").count(), 0);
 
     const plain = MARKUP.replaceAll('"', "'").slice(0, 23);
     await use("search", writeFolder({ ...bertFiles({ model_type: plain }), "tokenizer_config.json": {} }));
@@ -116,6 +146,21 @@ export default async function (t, page, device) {
     await page.click("#chat-clear");
     assert.equal(await page.textContent("#conversation"), "");
   });
+
+  await t.test(
+    "a setting past its limit is named, though Settings is closed, and a reply that it cuts says so",
+    async () => {
+      await use("chat", markupWriter());
+      await page.fill("#chat-length", "5000");
+      await page.locator("#chat-form summary").click();
+      await submit("#chat-message", "go on");
+      await waitForText(page, "#chat-status", /^Most tokens must be a whole number from 1 to 2,048/);
+      await page.fill("#chat-length", "3");
+      await submit("#chat-message", "go on");
+      await waitForText(page, "#chat-status", /cut off after 3 tokens: that is Most tokens/);
+      await page.click("#chat-clear");
+    },
+  );
 
   await t.test("a reply streams until it is stopped, and markup from either side shows as text", async () => {
     await use("chat", markupWriter());

@@ -65,8 +65,8 @@ export default async function (t, page, device) {
         await page.locator(".heatmap").evaluate(read),
         [22, 14, 48, 255, 252, 240, 170, 255, 0, 0, 0, 0],
       );
-      assert.ok(await page.locator(".graph").evaluate((image) => image.decode().then(() => image.naturalHeight > 100)));
-      assert.match(await page.getAttribute(".graph", "alt"), /parsed.*exp.*sum/is);
+      assert.match((await page.locator(".graph text").allTextContents()).join(), /<b id="parsed">.*exp.*sum/is);
+      assert.match(await page.getAttribute(".graph", "aria-label"), /parsed.*exp.*sum/is);
     },
   );
 
@@ -89,6 +89,11 @@ export default async function (t, page, device) {
   await t.test("mistakes are named, with their lines", async () => {
     const mistakes = [
       ["const a = 1;\nconst b = ;", /^SyntaxError.*\nLine 2: const b = ;$/],
+      ["const a = 1;\n\nconst a = 2;", /^SyntaxError.*already been declared.*\nLine 3/],
+      ["function f() {\n  await 1;\n}", /^SyntaxError.*\nLine 2/],
+      ["let a: number;\n# a comment", /^SyntaxError.*\nLine 2/],
+      ["\nconsole.log(“a”);", /^SyntaxError.*\nLine 2/],
+      ["\n\n/(/.test('');", /^SyntaxError.*\nLine 3/],
       ['import { tensr } from "margay";\n\ntensr(1);', /"margay" has no export "tensr"\nLine 3/],
       ['import fs from "node:fs";\nfs.x;', /no module "node:fs".*margay\/catniff/],
       ['import { heatmap } from "playground";\nheatmap([1]);', /^ValueError: heatmap: expected a tensor\nLine 2/],
@@ -96,6 +101,55 @@ export default async function (t, page, device) {
       ['Promise.reject("no");', /^no$/],
     ];
     for (const [source, pattern] of mistakes) assert.match(await run(page, source), pattern);
+  });
+
+  await t.test("a plot's ticks differ, one value shows as a dot, and a deep graph is drawn at full size", async () => {
+    await run(
+      page,
+      `import * as m from "margay";
+      import { graph, plot } from "playground";
+      for (const values of [[1000, 1001, 1002], [5], [1e-9, 3e-9], [NaN]]) plot(values);
+      const layers = [0, 1, 2, 3].flatMap(() => [new m.nn.Linear(8, 8), new m.nn.ReLU()]);
+      graph(new m.nn.Sequential(...layers).forward(m.ones([2, 8])).sum());`,
+    );
+    const ticks = await page
+      .locator("#output .y")
+      .evaluateAll((axes) => axes.map((axis) => [...axis.children].map((tick) => tick.textContent)));
+    assert.deepEqual(ticks[0], ["1,002", "1,001.5", "1,001", "1,000.5", "1,000"]);
+    for (const labels of ticks) assert.ok(labels.length > 1 && new Set(labels).size === labels.length, String(labels));
+    assert.equal(await page.locator("#output .dots").nth(1).getAttribute("d"), "M0.5000,0.5000h0");
+    const boxes = await page
+      .locator(".graph text")
+      .evaluateAll((texts) => texts.map((text) => text.getBoundingClientRect().height));
+    assert.ok(boxes.length > 40 && Math.min(...boxes) >= 12);
+  });
+
+  await t.test("Stop ends an endless loop of large heat maps", async () => {
+    await start(
+      page,
+      'import { rand } from "margay";\nimport { heatmap } from "playground";\nfor (;;) heatmap(rand([1024, 1024]));',
+    );
+    await page.locator(".heatmap").nth(1).waitFor();
+    await press(page, "Stop");
+    await waitForText(page, "#playground-status", /^Stopped/);
+    // A page that was busy drawing would have got through all 40 before it saw the click.
+    assert.ok((await page.locator(".heatmap").count()) < 40);
+  });
+
+  await t.test("an edited script outlasts a change of example and a reload, until it is restored", async () => {
+    const [editor, menu] = [page.getByRole("textbox", { name: "Script" }), page.getByLabel("Example", { exact: true })];
+    await menu.selectOption({ label: "Tensors" });
+    await editor.fill("console.log(42);");
+    await menu.selectOption({ label: "Autograd" });
+    assert.match(await outcome(page), /dy\/dx/);
+    await menu.selectOption({ label: "Tensors" });
+    await page.reload();
+    await waitForText(page, "#playground-status", /^This is your edited script/);
+    assert.deepEqual([await menu.inputValue(), await editor.textContent()], ["tensors", "console.log(42);"]);
+    await press(page, "Restore");
+    assert.match(await editor.textContent(), /^import/);
+    await editor.press("ControlOrMeta+z");
+    assert.equal(await editor.textContent(), "console.log(42);");
   });
 
   await t.test("a script can import margay/linalg, and the editor completes margay's names", async () => {

@@ -7,7 +7,7 @@ import { inRoot } from "../../../scripts/lib/steps.mjs";
 import { assertClose } from "../../support/assert.mjs";
 import { assertShownAsText, chooseDevice, MARKUP, NAMES, openTab, press, waitForText } from "./support.mjs";
 
-const number = async (page, selector) => Number.parseFloat((await page.textContent(selector)).replace(",", ""));
+export const number = async (page, selector) => Number.parseFloat((await page.textContent(selector)).replace(",", ""));
 
 async function trainPast(page, steps) {
   await page.locator("#train-toggle").click();
@@ -16,13 +16,13 @@ async function trainPast(page, steps) {
   await waitForText(page, "#train-status", /^Paused/);
 }
 
-async function save(page) {
+export async function save(page) {
   const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Save")]);
   assert.equal(download.suggestedFilename(), "mnist.safetensors");
   return readFileSync(await download.path());
 }
 
-async function load(page, name, bytes) {
+export async function load(page, name, bytes) {
   const [chooser] = await Promise.all([page.waitForEvent("filechooser"), press(page, "Load")]);
   await chooser.setFiles({ name, mimeType: "application/octet-stream", buffer: Buffer.from(bytes) });
 }
@@ -38,7 +38,7 @@ async function clearPad(page) {
 }
 
 /** Drags the mouse through points of the pad, given as shares of its side. */
-async function draw(page, points) {
+export async function draw(page, points) {
   await clearPad(page);
   const { x, y, width } = await page.locator("#pad").boundingBox();
   for (const [at, [across, down]] of points.entries()) {
@@ -57,14 +57,20 @@ async function trainInNode() {
   await build({ entryPoints: [inRoot("www/train/session.ts")], ...options });
   const { Session } = await import(pathToFileURL(outfile)).finally(() => rmSync(outfile));
   const session = new Session();
-  await session.train(inRoot("www/public/mnist/"), 150);
+  for (const [at, steps] of [100, 50].entries())
+    await session.train(m.load(inRoot(`www/public/mnist/train-${at}.npz`)), steps);
   return session.save();
 }
 
-let trained;
+let training;
+
+export function trainedInNode() {
+  training ??= trainInNode();
+  return training;
+}
 
 export default async function (t, page, device) {
-  trained ??= await trainInNode();
+  const trained = await trainedInNode();
   await openTab(page, "Train");
   await waitForText(page, "#train-status", /untrained/);
   assert.ok((await page.locator("#gallery .wrong").count()) > 12);
@@ -126,19 +132,24 @@ export default async function (t, page, device) {
 
   await t.test("a file that is no checkpoint is refused, and the network stays", async () => {
     const whole = m.load(trained);
+    const [key, foreign] = [Object.keys(whole.model)[0], /^That file is not a checkpoint that this page saved/];
     const files = [
-      [Buffer.from("<!doctype html><html></html>"), /^FileError.*HTML/],
-      [m.save({ weight: m.ones([2]) }), /not a checkpoint/],
-      [trained.subarray(0, 20_000), /^FileError(?!.*checkpoint that)/],
-      [m.save({ ...whole, model: { ...whole.model, [MARKUP]: m.ones([1]) } }), /parsed/],
+      [readFileSync(inRoot("docs/demo.png")), foreign],
+      [m.save({ weight: m.ones([2]) }), foreign],
+      [trained.subarray(0, 20_000), foreign],
+      [m.save({ ...whole, model: { ...whole.model, extra: m.ones([1]) } }), foreign],
+      [
+        m.save({ ...whole, model: { ...whole.model, [key]: whole.model[key].mul(Number.NaN) } }),
+        /^The checkpoint holds NaN/,
+      ],
     ];
     for (const [bytes, pattern] of files) {
-      await page.locator("#train-status").evaluate((line) => line.classList.remove("error"));
       await load(page, "bad.safetensors", bytes);
-      await page.locator("#train-status.error").waitFor();
-      assert.match(await page.textContent("#train-status"), pattern);
+      await waitForText(page, "#train-status", pattern);
+      await press(page, "Dismiss");
+      assert.equal(await page.textContent("#train-status"), "");
     }
-    assert.equal(await page.locator("#parsed").count(), 0);
+    assert.ok((await number(page, "#accuracy")) > 93);
     assert.deepEqual(lossesOf(await save(page)), lossesOf(trained));
   });
 
@@ -151,7 +162,7 @@ export default async function (t, page, device) {
     await waitForText(page, "#train-status", /^Done/);
     assert.deepEqual(
       [await number(page, "#step"), await page.textContent("#accuracy-note")],
-      [1000, "of 10,000 test images"],
+      [1000, "accuracy on 10,000 test images"],
     );
     assert.ok((await number(page, "#accuracy")) > 93);
     await press(page, "Train again");
