@@ -43,8 +43,8 @@ export function clearGrads(parameters: readonly Tensor[], setToNone: boolean | {
   }
 }
 
-/** The gradients' elements. For a sparse one they are its values, which can be scaled and clamped in its place. */
-const gradsOf = (op: string, parameters: unknown): Tensor[] =>
+/** @internal The gradients' elements. For a sparse one they are its values, which can be scaled and clamped in its place. */
+export const gradsOf = (op: string, parameters: unknown): Tensor[] =>
   [...new Set(tensorList(op, parameters))].flatMap((parameter) => {
     const grad = peekGrad(parameter);
     return isSparse(grad) ? grad.mergeInPlace() : (grad ?? []);

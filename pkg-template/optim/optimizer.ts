@@ -45,6 +45,14 @@ function defineSetting(owner: object, name: string, first: unknown): void {
   });
 }
 
+/** @internal An optimiser's state, by name and then by parameter. */
+export type StateMaps = ReadonlyMap<string, Map<Tensor, StateValue>>;
+
+/** @internal While a `GradScaler` steps an optimiser on the GPU, `around` runs each parameter's update. */
+export const stepping = {
+  around: null as ((parameter: Tensor, group: object, maps: StateMaps, update: () => void) => void) | null,
+};
+
 const UNNEEDED = ["RMSprop.step", "Adadelta.step", "LBFGS.al"];
 
 const copied = <T>(value: T): T => (Array.isArray(value) ? (named("optimiser", () => itemsOf(value)) as T) : value);
@@ -188,7 +196,8 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
     if (grad === undefined || !parameter.requiresGrad) return;
     const mark = openScope();
     try {
-      synchronous(this.update(parameter, grad, group));
+      if (stepping.around === null) synchronous(this.update(parameter, grad, group));
+      else stepping.around(parameter, group, this.#state, this.update.bind(this, parameter, grad, group));
     } catch (error) {
       throw blame(error, this.constructor.name);
     } finally {

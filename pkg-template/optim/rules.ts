@@ -4,7 +4,9 @@ import { callInPlace } from "../autograd/call.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import { executeInPlace } from "../runtime/dispatch.js";
-import type { Tensor } from "../tensor/tensor.js";
+import type { SavedValue } from "../nn/state.js";
+import { storageOf, Tensor } from "../tensor/tensor.js";
+import type { Operand } from "../types.js";
 import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";
 import {
   type CommonSettings,
@@ -80,6 +82,27 @@ export class SGD extends BaseOptimizer<SGDSettings> {
   }
 }
 
+// Only the GPU knows which steps a `GradScaler` has skipped there, so Adam's count of steps may be a tensor on it.
+
+/** A saved count stays on the GPU if it cannot be read. */
+const readCount = (saved: SavedValue, key: string): number =>
+  saved instanceof Tensor && !storageOf(saved).canReadNow()
+    ? (P.cast(P.reshape(saved, []), "float32") as never)
+    : readNumber(saved, key);
+
+/** The number of a parameter's next step. A count on the GPU goes up in place. */
+function nextCount(counts: Map<Tensor, number>, parameter: Tensor): number | Tensor {
+  const count = (counts.get(parameter) ?? 0) as number | Tensor;
+  if (typeof count === "number" || parameter.device === "cpu") return readNumber(count, "step") + 1;
+  return callInPlace(P.table.add, [count, 1]);
+}
+
+/** `factor` times a power of the bias correction `1 - beta ** step`. */
+const corrected = (factor: number, beta: number, step: number | Tensor, power: number): Operand =>
+  typeof step === "number"
+    ? factor * (1 - beta ** step) ** power
+    : P.mul(P.pow(P.neg(P.expm1(P.mul(step, Math.log(beta)))), power), factor);
+
 export interface Adam extends AdamSettings {}
 
 const ADAM: AdamSettings = {
@@ -95,7 +118,8 @@ const ADAM: AdamSettings = {
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class Adam extends BaseOptimizer<AdamSettings> {
   static override readonly kind: string = "Adam";
-  readonly stepCounts = this._stateMap("step", readNumber);
+  /** Once a `GradScaler` has stepped it on the GPU, each is a 0-d tensor there. */
+  readonly stepCounts = this._stateMap("step", readCount);
   /** The first and second moments, before their bias is corrected. */
   readonly momentumBuffers = this._stateMap("expAvg", readBuffer);
   readonly velocityBuffers = this._stateMap("expAvgSq", readBuffer);
@@ -115,15 +139,15 @@ export class Adam extends BaseOptimizer<AdamSettings> {
     const [parameter, grad] = [parts(key), parts(wholeGrad)];
     const { betas, eps, weightDecay, maximize } = group;
     const [mean, square] = [parts(bufferOf(this.momentumBuffers, key)), parts(bufferOf(this.velocityBuffers, key))];
-    const step = (this.stepCounts.get(key) ?? 0) + 1;
+    const step = nextCount(this.stepCounts, key);
     if (group.amsgrad) {
       const direction = penalised(parameter, grad, maximize, this._decoupled ? 0 : weightDecay);
       if (this._decoupled) scale_(parameter, 1 - group.lr * weightDecay);
       average_(mean, direction, betas[0]);
       average_(square, P.mul(direction, direction), betas[1]);
       const peak = callInPlace(P.table.maximum, [parts(bufferOf(this.#peaks, key)), square]);
-      const divisor = P.addScaled(eps, P.sqrt(peak), (1 - betas[1] ** step) ** -0.5);
-      addScaled_(parameter, P.div(mean, divisor), -group.lr / (1 - betas[0] ** step));
+      const divisor = P.addScaled(eps, P.sqrt(peak), corrected(1, betas[1], step, -0.5));
+      addScaled_(parameter, P.div(mean, divisor), corrected(-group.lr, betas[0], step, -1));
     } else {
       executeInPlace(
         P.table.adamStep,
@@ -131,7 +155,7 @@ export class Adam extends BaseOptimizer<AdamSettings> {
         [betas[0], betas[1], eps, weightDecay, this._decoupled],
       );
     }
-    this.stepCounts.set(key, step);
+    if (typeof step === "number") this.stepCounts.set(key, step);
   }
 }
 

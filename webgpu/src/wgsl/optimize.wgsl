@@ -1,6 +1,8 @@
 // Fused optimiser steps.
 
+// A step whose number is 0 is one that a `GradScaler` skips.
 fn adam_step(first: u32) {
+  if step_number(0) == 0 { return; }
   let lr = learning_rate(0);
   let rate = lr / -expm1_f(step_number(0) * p.log1);
   let correction = inverseSqrt(-expm1_f(step_number(0) * p.log2));
