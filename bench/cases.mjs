@@ -1,10 +1,10 @@
 // The workloads. `op` names what an adapter implements; inputs are seeded, row-major float32.
 
 const M4 = 4 * 1024 * 1024;
-const rand = (shape, scale = 1) => ({ shape, scale });
+export const rand = (shape, scale = 1) => ({ shape, scale });
 const fixed = (shape, values) => ({ shape, values });
 const labels = (count, classes) => ({ shape: [count], classes });
-const weight = (shape, fanIn) => rand(shape, 1 / Math.sqrt(fanIn));
+export const weight = (shape, fanIn) => rand(shape, 1 / Math.sqrt(fanIn));
 const indices = (shape, bound) => ({ shape, classes: bound });
 /** A norm's gain and bias; the query, key, value and output weights; another norm; the two feed-forward layers. */
 const transformerLayer = (width) => [
@@ -27,8 +27,17 @@ export const CHAIN = 100;
 /** Training cases are checked on the losses of this many first steps. */
 export const CHECK_STEPS = 4;
 
-/** The transformer's sequences, their length, and its attention heads. */
-export const SEQUENCES = { batch: 8, length: 64, heads: 4 };
+/** Two pre-norm layers (attention; ReLU feed-forward) on embedded tokens, then dense to 10, mean cross-entropy. */
+export function transformerStep(width, sequences) {
+  const tokens = sequences.batch * sequences.length;
+  const parameters = [
+    ...transformerLayer(width),
+    ...transformerLayer(width),
+    weight([width, 10], width),
+    weight([10], width),
+  ];
+  return { op: "transformer", lr: 1e-3, sequences, inputs: [rand([tokens, width]), labels(tokens, 10), ...parameters] };
+}
 
 // Training inputs are [x, target, ...parameters]; dense weights are [in, out]; Adam with defaults.
 export const CASES = {
@@ -96,19 +105,7 @@ export const CASES = {
       weight([10], 784),
     ],
   },
-  // Two pre-norm layers (attention; ReLU feed-forward) on embedded tokens, then dense 128 -> 10, mean cross-entropy.
-  transformerStep: {
-    op: "transformer",
-    lr: 1e-3,
-    inputs: [
-      rand([512, 128]),
-      labels(512, 10),
-      ...transformerLayer(128),
-      ...transformerLayer(128),
-      weight([128, 10], 128),
-      weight([10], 128),
-    ],
-  },
+  transformerStep: transformerStep(128, { batch: 8, length: 64, heads: 4 }),
   // Rows picked by a list of indices.
   index: { op: "index", inputs: [rand([4096, 256]), indices([4096], 4096)] },
   // One index for each element, along dim 1.

@@ -17,6 +17,7 @@ const TYPES = {
 const HARDWARE_WEBGPU = [
   "--enable-gpu",
   "--enable-unsafe-webgpu",
+  "--enable-dawn-features=vulkan_enable_f16_on_nvidia",
   ...(process.platform === "linux" ? ["--enable-features=Vulkan", "--use-angle=vulkan"] : []),
 ];
 
@@ -47,16 +48,27 @@ async function launch(url, flags) {
 async function launchWithGpu(url) {
   for (const flags of [HARDWARE_WEBGPU, SOFTWARE_WEBGPU]) {
     const opened = await launch(url, flags);
-    const gpu = await opened.page.evaluate(() => globalThis.describeAdapter());
+    const gpu = await opened.page.evaluate(describeAdapter);
     if (gpu) return { ...opened, gpu };
     await opened.browser.close();
   }
   throw new Error("Chromium offers no WebGPU adapter");
 }
 
+/** Runs in the page. */
+async function describeAdapter() {
+  const info = (await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" }))?.info;
+  if (!info) return null;
+  const name = [info.vendor, info.architecture, info.device, info.description].filter(Boolean).join(" ");
+  return { name, software: info.isFallbackAdapter || /swiftshader|llvmpipe|lavapipe|basic render/i.test(name) };
+}
+
+/** A browser that shows a page, and has WebGPU only if that is the device. */
+export const launchFor = (device, url) => (device === "webgpu" ? launchWithGpu(url) : launch(url, ["--disable-gpu"]));
+
 export async function openPage(device) {
   const url = await serve();
-  const { browser, page, gpu } = await (device === "webgpu" ? launchWithGpu(url) : launch(url, ["--disable-gpu"]));
+  const { browser, page, gpu } = await launchFor(device, url);
   const [whole, own] = [await browser.newBrowserCDPSession(), await page.context().newCDPSession(page)];
   await own.send("Performance.enable", { timeDomain: "threadTicks" });
 

@@ -4,20 +4,21 @@ import { checksum, lossTrace, moments } from "./checksum.mjs";
 
 /** `require` gives a peer's package, or a promise of it. */
 export function handlersFor(require) {
-  let library, job, batch;
+  let library, job, batch, inFlight;
 
-  /** Milliseconds per call over `count` calls. A synchronous library never pays for an await. */
+  /** Milliseconds per call over `count` calls, or groups of calls in flight. A synchronous library never pays for an await. */
   async function timeCalls(count) {
     const start = performance.now();
     for (let i = 0; i < count; i++) {
-      const value = job.run();
+      const value = inFlight === 1 ? job.run() : Promise.all(Array.from({ length: inFlight }, job.run));
       if (value instanceof Promise) await value;
     }
-    return (performance.now() - start) / count;
+    return (performance.now() - start) / count / inFlight;
   }
 
   return {
     async open({ adapter, versions, ...settings }) {
+      ({ inFlight = 1 } = settings);
       library = await (await import(adapter)).open({ require, versionOf: (name) => versions[name], ...settings });
       return { version: library.version };
     },
@@ -48,7 +49,7 @@ export function handlersFor(require) {
         start = performance.now();
       do samples.push(await timeCalls(batch));
       while (performance.now() - start < ms);
-      return { samples, calls: samples.length * batch, wallMs: performance.now() - start };
+      return { samples, calls: samples.length * batch * inFlight, wallMs: performance.now() - start };
     },
     async close() {
       await job?.close?.();

@@ -37,13 +37,6 @@ for (const name of pass ? ["dispatchWorkgroups", "dispatchWorkgroupsIndirect"] :
 const requestAdapter = navigator.gpu?.requestAdapter.bind(navigator.gpu, { powerPreference: "high-performance" });
 if (requestAdapter) navigator.gpu.requestAdapter = () => requestAdapter();
 
-globalThis.describeAdapter = async () => {
-  const info = (await requestAdapter?.())?.info;
-  if (!info) return null;
-  const name = [info.vendor, info.architecture, info.device, info.description].filter(Boolean).join(" ");
-  return { name, software: info.isFallbackAdapter || /swiftshader|llvmpipe|lavapipe|basic render/i.test(name) };
-};
-
 globalThis.answer = async (request) => {
   device ??= request.device;
   dispatches = 0;

@@ -2,14 +2,25 @@
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CHAIN, CHECK_STEPS, makeInputs, SEQUENCES } from "./cases.mjs";
+import { CHAIN, CHECK_STEPS, makeInputs } from "./cases.mjs";
 import { checksum, lossTrace } from "./checksum.mjs";
 import { NUMERICAL } from "./numerical.mjs";
 
 const zeros = (n) => new Float64Array(n);
 const total = (x) => x.reduce((a, b) => a + b, 0);
 
+/** margay, while a case that is sized for a GPU is computed. Its products would take JavaScript a quarter of an hour. */
+let margay;
+
 function matmul(a, b, m, k, n) {
+  if (margay && m * k * n >= 2 ** 24) {
+    const matrix = (data, shape) => margay.tensor(data, { shape, dtype: "float64" });
+    return margay.tidy(() =>
+      matrix(a, [m, k])
+        .matmul(matrix(b, [k, n]))
+        .borrow((elements) => elements.slice()),
+    );
+  }
   const out = zeros(m * n);
   for (let i = 0; i < m; i++)
     for (let p = 0; p < k; p++) {
@@ -196,10 +207,9 @@ function attend(q, k, v, length, size) {
 }
 const project = (w) => dense(w, { data: zeros(w.shape[1]) });
 const selfAttention =
-  (...weights) =>
+  ({ batch, length, heads }, ...weights) =>
   (x) => {
-    const { batch, length, heads } = SEQUENCES,
-      [width] = weights[0].shape,
+    const [width] = weights[0].shape,
       size = width / heads;
     const places = Array.from({ length: batch * heads }, (_, h) =>
       new Int32Array(length * size).map(
@@ -222,9 +232,9 @@ const selfAttention =
       },
     ];
   };
-const transformerLayer = ([g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2]) =>
+const transformerLayer = ([g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2], sequences) =>
   chain(
-    residual(chain(layerNorm(g1, b1), selfAttention(q, k, v), project(o))),
+    residual(chain(layerNorm(g1, b1), selfAttention(sequences, q, k, v), project(o))),
     residual(chain(layerNorm(g2, b2), dense(w1, c1), relu, dense(w2, c2))),
   );
 
@@ -294,7 +304,10 @@ const OPS = {
     maxPool(14),
     dense(w, b),
   ]),
-  transformer: train(crossEntropy, (...p) => [transformerLayer(p), transformerLayer(p.slice(12)), dense(p[24], p[25])]),
+  transformer(inputs, spec) {
+    const layer = (parameters) => transformerLayer(parameters, spec.sequences);
+    return train(crossEntropy, (...p) => [layer(p), layer(p.slice(12)), dense(p[24], p[25])])(inputs, spec);
+  },
   index: pickRows,
   embedding: pickRows,
   gather: ([x, index]) => index.data.map((column, i) => x.data[i - (i % x.shape[1]) + column]),
@@ -335,7 +348,7 @@ const OPS = {
 };
 
 /** The answers take half a minute in all, so they are kept in `cacheDir` under a hash of the code that makes them. */
-export function referenceChecksum(spec, cacheDir) {
+export async function referenceChecksum(spec, cacheDir) {
   const hash = createHash("sha256").update(JSON.stringify(spec));
   for (const source of ["cases.mjs", "checksum.mjs", "numerical.mjs", "reference.mjs"])
     hash.update(readFileSync(new URL(source, import.meta.url)));
@@ -343,6 +356,7 @@ export function referenceChecksum(spec, cacheDir) {
   try {
     return JSON.parse(readFileSync(file));
   } catch {
+    margay = spec.isLarge ? await import("../dist/node/index.mjs") : undefined;
     const inputs = makeInputs(spec).map(({ shape, data }) => ({ shape, data: new Float64Array(data) }));
     const answer = checksum(OPS[spec.op](inputs, spec));
     mkdirSync(cacheDir, { recursive: true });

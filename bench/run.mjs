@@ -7,16 +7,21 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { parseArgs } from "node:util";
 import { CASES } from "./cases.mjs";
 import { checksum, relativeError, TOLERANCE } from "./checksum.mjs";
+import { largeCases } from "./large-cases.mjs";
 import { floorOf, Limits, trafficOf } from "./limits.mjs";
-import { MODEL_CASES, measurePeak } from "./models/cases.mjs";
+import { gpuModelCases, MODEL_CASES, measurePeak } from "./models/cases.mjs";
 import { referenceChecksum } from "./reference.mjs";
 import { measureStartup } from "./startup.mjs";
 import { formatReport, formatScaling, median } from "./table.mjs";
 
 /** What WebGPU runs unless others are asked for. */
-const GPU_CASES =
-  "matmul128,matmul1024,matvec4096,add4M,geluChain4M,sumAll,softmax,layerNorm,conv2d,attention," +
-  "opOverhead,xorStep,mlpStep,cnnStep,transformerStep";
+const GPU_CASES = [
+  ..."matmul128,matmul1024,matvec4096,opOverhead,xorStep,mlpStep,cnnStep,transformerStep".split(","),
+  ...Object.keys(largeCases(1)),
+  "q4Decode",
+];
+/** By how much a software adapter's large rows shrink. */
+const SOFTWARE_SHRINK = 8;
 /** name: [adapter file, variant] */
 const LIBS = {
   tfjs: ["tfjs", "wasm"],
@@ -42,7 +47,9 @@ const { values: args } = parseArgs({
     device: text("cpu"),
     host: text(),
     libs: text(),
-    "model-libs": text(Object.keys(MODEL_LIBS).join()),
+    "model-libs": text(),
+    shrink: text(),
+    "in-flight": text("1"),
     cases: text(),
     threads: text(),
     rounds: text("5"),
@@ -64,14 +71,19 @@ const hostChoices = onGpu ? ["chromium"] : ["node", "chromium"];
 args.host ??= hostChoices[0];
 if (!hostChoices.includes(args.host)) refuse(`unknown host ${args.host}; choose from ${hostChoices.join(", ")}`);
 const inPage = args.host === "chromium";
-const knownCases = onGpu ? Object.keys(CASES) : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed"])];
+const knownCases = onGpu
+  ? Object.keys({ ...CASES, ...largeCases(1), ...gpuModelCases(1) })
+  : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed"])];
 args.libs ??= `margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit${onGpu ? "" : ",numpy-ts"}`;
-args.cases ??= onGpu ? GPU_CASES : knownCases.join();
+args["model-libs"] ??= onGpu ? "margay,wllama" : Object.keys(MODEL_LIBS).join();
+args.cases ??= (onGpu ? GPU_CASES : knownCases).join();
 args.threads ??= onGpu ? "1" : "1,2";
 if (onGpu && /\b(numpy-ts|tfjs-cpu)\b/.test(args.libs)) refuse("numpy-ts and tfjs-cpu have no WebGPU");
 const positive = (key, value = args[key]) =>
   /^[1-9]\d*$/.test(value) ? Number(value) : refuse(`--${key} must be a positive integer`);
 const [rounds, roundMs, warmMs, timeoutS] = ["rounds", "round-ms", "warm-ms", "timeout-s"].map((key) => positive(key));
+const inFlight = positive("in-flight");
+if (!onGpu && (inFlight > 1 || args.shrink)) refuse("--in-flight and --shrink need --device webgpu");
 const threadCounts = [...new Set(args.threads.split(",").map((count) => positive("threads", count)))];
 const caseNames = args.cases.split(",");
 for (const name of caseNames)
@@ -92,13 +104,15 @@ class Host {
     this.adapter = pathToFileURL(libs[lib] ? resolve(here, folder, `${libs[lib][0]}.mjs`) : resolve(lib)).href;
     this.variant = libs[lib]?.[1];
     this.threads = threads;
+    // A model's calls follow from each other.
+    this.inFlight = folder === "adapters" ? inFlight : 1;
     this.inPage = inPage && !OUTSIDE_PAGES.includes(lib);
   }
   async start() {
     if (this.child) return {};
     this.child = fork(resolve(here, "child.mjs"), { stdio: ["ignore", 2, 2, "ipc"], serialization: "advanced" });
-    const { adapter, variant, threads, inPage } = this;
-    const reply = await this.ask({ type: "open", adapter, variant, threads, device, inPage });
+    const { adapter, variant, threads, inPage, inFlight } = this;
+    const reply = await this.ask({ type: "open", adapter, variant, threads, device, inPage, inFlight });
     if (reply.error) this.stop();
     else this.version = reply.version;
     if (reply.engine) Object.assign(setting, { engine: reply.engine, gpu: reply.gpu });
@@ -134,7 +148,7 @@ async function runCase(name, { fetch, ...spec }, hosts) {
   const files = await fetch?.();
   const want = spec.expected
       ? checksum(spec.expected)
-      : referenceChecksum(spec, resolve(here, "../target/bench-answers")),
+      : await referenceChecksum(spec, resolve(here, "../target/bench-answers")),
     rows = Object.fromEntries(threadCounts.map((threads) => [threads, {}])),
     live = new Map(),
     measured = threadCounts.map(() => []);
@@ -156,8 +170,9 @@ async function runCase(name, { fetch, ...spec }, hosts) {
     }
     resultLength ??= reply.resultLength;
     const relError = relativeError(reply.checksum, want);
-    rows[host.threads][host.name] = { status: relError <= TOLERANCE ? "ok" : "wrong", relError };
-    if (relError <= TOLERANCE && !failed(host, await host.ask({ type: "warm", ms: warmMs }))) live.set(host, []);
+    const isRight = relError <= (spec.tolerance ?? TOLERANCE);
+    rows[host.threads][host.name] = { status: isRight ? "ok" : "wrong", relError };
+    if (isRight && !failed(host, await host.ask({ type: "warm", ms: warmMs }))) live.set(host, []);
   }
   for (let round = 0; round < rounds; round++) {
     // A library that needs seconds for one call gets a single round.
@@ -220,9 +235,16 @@ const hostsOf = (names, libs, folder) =>
     );
 const [hosts, modelHosts] = [hostsOf(args.libs, LIBS, "adapters"), hostsOf(args["model-libs"], MODEL_LIBS, "models")];
 const limits = (onGpu ? [] : threadCounts).map((threads) => new Limits(threads));
-const kernels = await runTables(CASES, hosts);
+if (onGpu) {
+  // The sizes depend on the adapter, which the first library finds.
+  await hosts[0].start();
+  const shrink = args.shrink ? positive("shrink") : setting.gpu?.software ? SOFTWARE_SHRINK : 1;
+  if (64 % shrink !== 0) refuse("--shrink must be a power of two up to 64");
+  Object.assign(setting, { shrink, inFlight });
+}
+const kernels = await runTables(onGpu ? { ...CASES, ...largeCases(setting.shrink) } : CASES, hosts);
 await Promise.all(limits.map((limit) => limit.close()));
-const models = await runTables(MODEL_CASES, modelHosts);
+const models = await runTables(onGpu ? gpuModelCases(setting.shrink) : MODEL_CASES, modelHosts);
 const reports = [];
 for (const [at, threads] of threadCounts.entries()) {
   reports.push({

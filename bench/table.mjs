@@ -1,6 +1,8 @@
 // Turns a report into a Markdown table.
 import { CASES } from "./cases.mjs";
+import { largeCases } from "./large-cases.mjs";
 
+const ROWS = { ...CASES, ...largeCases(1) };
 const round3 = (value) => Number(value.toPrecision(3));
 export const duration = (ms) =>
   ms < 0.01 ? `${round3(ms * 1e6)} ns` : ms < 1 ? `${round3(ms * 1e3)} us` : `${round3(ms)} ms`;
@@ -9,15 +11,15 @@ export const median = (values) => values.toSorted((a, b) => a - b)[values.length
 export const speedUp = (peer, ours) => median(ours.roundsMs.map((ms, i) => (peer.roundsMs[i] ?? peer.ms) / ms));
 const isOurs = (lib) => lib.startsWith("margay");
 
-/** The name of a row's fastest peer. */
+/** The name of a row's fastest peer. On WebGPU, one that dispatched nothing does not count. */
 export function bestPeer(row) {
-  const peers = Object.keys(row).filter((lib) => !isOurs(lib) && row[lib].status === "ok");
+  const peers = Object.keys(row).filter((lib) => !isOurs(lib) && row[lib].status === "ok" && row[lib].dispatches !== 0);
   return peers.sort((a, b) => row[a].ms - row[b].ms)[0];
 }
 
 /** What the targets are set on: a kernel's result is freed as the peers free theirs, and no other row frees anything. */
 export function standing(name, row) {
-  const isKernel = name in CASES && CASES[name].lr === undefined;
+  const isKernel = name in ROWS && ROWS[name].lr === undefined;
   const [ours, peer] = [row[isKernel ? "margay-tidy" : "margay"], bestPeer(row)];
   if (!ours?.ms || peer === undefined) return undefined;
   const unfreed = isKernel && row.margay?.ms ? speedUp(row.margay, ours) : undefined;
@@ -70,10 +72,12 @@ function hostTable({ libs, results }) {
   return table(["dispatches and host time, a step or an op", ...names], rows);
 }
 
-function titleOf({ cpu, engine, threads, gpu }) {
+function titleOf({ cpu, engine, threads, gpu, shrink, inFlight }) {
   if (!gpu) return `${cpu}, ${engine}, ${threads} thread(s)${threads > 1 ? "; in brackets: CPU time / wall time" : ""}`;
   const caveat = gpu.software ? `. This is a SOFTWARE adapter on ${cpu}: its times are not a GPU's` : "";
-  return `WebGPU on ${gpu.name}, ${engine}${caveat}`;
+  const calls = inFlight > 1 ? `${inFlight} calls in flight` : "one call at a time";
+  const sizes = shrink > 1 ? `, the large rows' dims divided by ${shrink}` : "";
+  return `WebGPU on ${gpu.name}, ${engine}, ${calls}${sizes}${caveat}`;
 }
 
 export function formatReport(report) {
@@ -83,7 +87,8 @@ export function formatReport(report) {
     titleOf(report),
     "",
     ...resultsTable({ libs, results }, threads, gpu?.software ? "case, on a software adapter" : "case"),
-    ...(gpu ? hostTable(report) : summary(results)),
+    ...summary(results),
+    ...(gpu ? hostTable(report) : []),
     ...resultsTable(models, threads, "a text, or a token"),
     ...(peak
       ? [`The Q4_0 model peaks at ${megabytes(peak.bytes)} resident; its file has ${megabytes(peak.fileBytes)}.`, ""]

@@ -1,6 +1,6 @@
 // jax-js on its wasm or WebGPU device, eager or under jit. An op consumes its arguments; `.ref` keeps one alive.
 // It has no thread setting: it uses workers only where a global `Worker` exists, so never in Node.
-import { CHAIN, oneHot, SEQUENCES } from "../cases.mjs";
+import { CHAIN, oneHot } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
 export async function open({ require, versionOf, variant, device }) {
@@ -50,8 +50,10 @@ export async function open({ require, versionOf, variant, device }) {
       .mul(hot)
       .sum()
       .mul(-1 / hot.shape[0]);
+  /** Those of the case that was prepared last. */
+  let sequences;
   function layer(x, [g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2]) {
-    const { batch, length, heads } = SEQUENCES,
+    const { batch, length, heads } = sequences,
       { shape } = x,
       normal = ops.layerNorm(x.ref, g1, b1);
     const split = (h, w) => np.matmul(h, w).reshape([batch, length, heads, -1]).transpose([0, 2, 1, 3]);
@@ -110,7 +112,10 @@ export async function open({ require, versionOf, variant, device }) {
     };
   }
 
-  function prepare({ op, lr }, inputs) {
+  function prepare(spec, inputs) {
+    const { op, lr } = spec;
+    ({ sequences } = spec);
+    if (spec.dtype || spec.autocast) return null;
     if (op === "svd")
       return several((a) => np.linalg.svd(a), [np.array(inputs[0].data, { shape: inputs[0].shape })], svdEvidence);
     if (op === "fft") {

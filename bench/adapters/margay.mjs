@@ -1,7 +1,7 @@
 // margay: eager with nothing freed; with kernel results freed as the peers free theirs ("tidy"); or that and "jit".
 import * as m from "../../dist/node/index.mjs";
 import "../../dist/node/linalg.mjs";
-import { CHAIN, SEQUENCES } from "../cases.mjs";
+import { CHAIN } from "../cases.mjs";
 import { svdEvidence } from "../numerical.mjs";
 
 export async function open({ variant, threads, device }) {
@@ -41,8 +41,10 @@ export async function open({ variant, threads, device }) {
   };
   const dense = (x, w, b) => x.matmul(w).add(b);
   const block = (x, k, b) => F.maxPool2d(ops.conv2d(x, k, b).relu(), 2);
+  /** Those of the case that was prepared last. */
+  let sequences;
   function layer(x, [g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2]) {
-    const { batch, length, heads } = SEQUENCES,
+    const { batch, length, heads } = sequences,
       normal = ops.layerNorm(x, g1, b1);
     const split = (w) => normal.matmul(w).view(batch, length, heads, -1).transpose(1, 2);
     const mixed = x.add(ops.attention(split(q), split(k), split(v)).transpose(1, 2).reshape(x.shape).matmul(o));
@@ -70,16 +72,29 @@ export async function open({ variant, threads, device }) {
     return element.data().finally(() => element.dispose());
   }
 
-  function prepare({ op, lr }, inputs) {
-    const ts = inputs.map(({ data, shape }, i) => m.tensor(data, { shape, requiresGrad: Boolean(lr) && i >= 2 }));
+  function prepare(spec, inputs) {
+    const { op, lr, dtype, autocast } = spec;
+    ({ sequences } = spec);
+    const ts = inputs.map(({ data, shape }, i) =>
+      m.tensor(data, { shape, dtype, requiresGrad: Boolean(lr) && i >= 2 }),
+    );
     if (lr) {
       const params = ts.slice(2),
         adam = new m.Optim.Adam(params, { lr });
+      // The scale starts where no step is skipped, so that the losses can be checked.
+      const scaler = autocast && new m.amp.GradScaler({ initScale: 1024 });
       const step = compile((x, y) => {
         adam.zeroGrad();
-        const loss = losses[op](x, y, ...params);
-        loss.backward();
-        adam.step();
+        const forward = () => losses[op](x, y, ...params);
+        const loss = autocast ? m.autocast(forward, { dtype: autocast }) : forward();
+        if (autocast) {
+          scaler.scale(loss).backward();
+          scaler.step(adam);
+          scaler.update();
+        } else {
+          loss.backward();
+          adam.step();
+        }
         return loss;
       });
       if (device === "webgpu") return { run: async () => (await step(ts[0], ts[1]).data())[0] };
@@ -95,7 +110,8 @@ export async function open({ variant, threads, device }) {
       const result = () => svdEvidence(compute().map((factor) => factor.toFlatArray()));
       return { run: () => scoped(() => first(compute()[0])), result };
     }
-    return { run: () => read(compute), result: () => compute().data() };
+    const result = () => (dtype ? compute().float() : compute()).data();
+    return { run: () => read(compute), result, close: () => device === "webgpu" && ts.map((t) => t.dispose()) };
   }
   return { version: m.version, prepare };
 }

@@ -24,9 +24,13 @@ const OPS = {
   layerNorm: (g, ...inputs) => g.op("LayerNormalization", inputs),
   transpose: (g, x) => g.op("Transpose", [x]),
   conv2d: (g, x, w) => g.op("Conv", [x, w], { pads: [1, 1, 1, 1] }),
+  attention(g, q, k, v, scale) {
+    const scores = g.op("MatMul", [q, g.op("Transpose", [k], { perm: [0, 1, 3, 2] })]);
+    return g.op("MatMul", [g.op("Softmax", [g.op("Mul", [scores, scale])]), v]);
+  },
 };
 
-export async function open({ require, versionOf, variant, threads, device }) {
+export async function open({ require, versionOf, variant, threads, device, inFlight = 1 }) {
   const ort = await require("onnxruntime-web");
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
@@ -34,26 +38,36 @@ export async function open({ require, versionOf, variant, threads, device }) {
   async function build(op, inputs, resident, firstOnly) {
     const g = new Graph(),
       names = inputs.map((input) => g.input(input, resident));
+    if (op === "attention") names.push(g.scalar(inputs[0].shape[3] ** -0.5));
     let out = OPS[op](g, ...names);
     if (firstOnly) out = g.op("Gather", [g.op("Reshape", [out, g.ints([-1])]), g.ints([0])]);
+    const overlaps = inFlight > 1 && firstOnly;
     const session = await ort.InferenceSession.create(g.model(out), {
       executionProviders: [device === "webgpu" ? "webgpu" : "wasm"],
       logSeverityLevel: 3,
+      ...(overlaps && { preferredOutputLocation: "gpu-buffer" }),
     });
     const feeds = resident
       ? {}
       : Object.fromEntries(inputs.map(({ data, shape }, i) => [names[i], new ort.Tensor(data, shape)]));
-    async function compute() {
+    async function run() {
       let y = (await session.run(feeds))[out];
       // One session run per add: that is this runtime's cost of an op called from JavaScript.
       if (op === "addChain") for (let i = 1; i < CHAIN; i++) y = (await session.run({ ...feeds, [names[0]]: y }))[out];
-      return y.data;
+      return y;
+    }
+    // A session takes one run at a time. With its result left on the GPU, the next may start before that is read.
+    let last = Promise.resolve();
+    async function compute() {
+      if (inFlight === 1) return (await run()).data;
+      last = last.then(run);
+      return (await last).getData(true);
     }
     return { compute, close: () => session.release() };
   }
 
-  async function prepare({ op }, inputs) {
-    if (!OPS[op]) return null;
+  async function prepare({ op, dtype }, inputs) {
+    if (!OPS[op] || dtype) return null;
     const resident = variant === "resident" && op !== "addChain";
     const timed = await build(op, inputs, resident, resident);
     return {

@@ -1,5 +1,5 @@
 // TensorFlow.js on its wasm or WebGPU back end (variant "cpu": its plain JavaScript back end).
-import { CHAIN, oneHot, SEQUENCES } from "../cases.mjs";
+import { CHAIN, oneHot } from "../cases.mjs";
 
 export async function open({ require, versionOf, variant, threads, device }) {
   const tf = await require("@tensorflow/tfjs");
@@ -46,8 +46,10 @@ export async function open({ require, versionOf, variant, threads, device }) {
   const dense = (x, w, b) => x.matMul(w).add(b);
   const block = (x, k, b) => tf.maxPool(tf.conv2d(x, k, 1, "same").add(b).relu(), 2, 2, "valid");
   const crossEntropy = (logits, hot) => tf.losses.softmaxCrossEntropy(hot, logits);
+  /** Those of the case that was prepared last. */
+  let sequences;
   function layer(x, [g1, b1, q, k, v, o, g2, b2, w1, c1, w2, c2]) {
-    const { batch, length, heads } = SEQUENCES,
+    const { batch, length, heads } = sequences,
       normal = ops.layerNorm(x, g1, b1);
     const split = (w) => normal.matMul(w).reshape([batch, length, heads, -1]).transpose([0, 2, 1, 3]);
     const mixed = x.add(ops.attention(split(q), split(k), split(v)).transpose([0, 2, 1, 3]).reshape(x.shape).matMul(o));
@@ -98,7 +100,10 @@ export async function open({ require, versionOf, variant, threads, device }) {
     return { run: () => compute((y) => y.size), result: () => compute((y) => y.dataSync()), close: () => x.dispose() };
   }
 
-  function prepare({ op, lr }, inputs) {
+  function prepare(spec, inputs) {
+    const { op, lr } = spec;
+    ({ sequences } = spec);
+    if (spec.dtype || spec.autocast) return null;
     if (op === "fft" && variant === "cpu") return prepareFft(inputs[0]);
     if (!lr && !ops[op]) return null;
     const ts = inputs.map((input, index) => upload({ op, lr }, input, index));

@@ -48,6 +48,12 @@ export const MODEL_CASES = {
   q4Prompt: counting("prompt", 128, 1, 128),
 };
 
+/** WebGPU's model rows. A software adapter is given fewer tokens. */
+export function gpuModelCases(shrink) {
+  const tokens = Math.ceil(32 / shrink);
+  return { q4Decode: counting("decode", 48, tokens, tokens) };
+}
+
 /** The peak resident bytes of a new process that loads the Q4_0 file, reads 128 tokens and writes 64. */
 export async function measurePeak(threads) {
   const file = await q4File();

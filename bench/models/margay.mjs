@@ -3,9 +3,9 @@ import * as m from "../../dist/node/index.mjs";
 import { embedder, languageModel } from "../../dist/node/models.mjs";
 import { codes } from "../checksum.mjs";
 
-export async function open({ threads }) {
+export async function open({ threads, device }) {
   m.setNumThreads(threads);
-  await m.init();
+  await m.init({ device });
   async function prepare({ op, text, prompt, newTokens, files }) {
     const model = await (op === "embed" ? embedder : languageModel)(files.model);
     const cache = op === "decode" ? model.createCache() : undefined;

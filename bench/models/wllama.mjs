@@ -1,9 +1,9 @@
-// wllama, which is llama.cpp on wasm. It needs a browser, so it runs in Chromium, on an isolated page that allows threads.
+// wllama, which is llama.cpp on wasm or WebGPU. It needs a browser, so it runs in Chromium, on an isolated page that allows threads.
 import { once } from "node:events";
 import { createReadStream } from "node:fs";
 import { createServer } from "node:http";
-import { withPage } from "../../tests/support/browser.mjs";
 import { codes } from "../checksum.mjs";
+import { launchFor } from "../chromium.mjs";
 import { CONTEXT } from "./cases.mjs";
 
 const inPackage = (path) => new URL(`../node_modules/@wllama/wllama/esm/${path}`, import.meta.url);
@@ -28,41 +28,41 @@ async function serve(model) {
   return server;
 }
 
-async function loadInPage({ threads, context }) {
+/** Tells whether any weights went to the GPU. */
+async function loadInPage({ threads, context, gpuLayers }) {
   const { Wllama } = await import("/wllama.js");
-  const logger = { debug() {}, log() {}, warn() {}, error() {} };
-  const wllama = new Wllama({ default: "/wllama.wasm" }, { logger, suppressNativeLog: true });
+  const lines = [];
+  const note = (...words) => lines.push(words.join(" "));
+  const logger = { debug: note, log: note, warn: note, error: note };
+  const wllama = new Wllama({ default: "/wllama.wasm" }, { logger, suppressNativeLog: gpuLayers === 0 });
   // Its fallback for older browsers comes from a CDN.
   wllama.setCompat(null);
   const model = await (await fetch("/model.gguf")).blob();
-  await wllama.loadModel([model], { n_threads: threads, n_ctx: context, n_gpu_layers: 0, n_parallel: 1 });
+  await wllama.loadModel([model], { n_threads: threads, n_ctx: context, n_gpu_layers: gpuLayers, n_parallel: 1 });
   if (wllama.getNumThreads() !== threads) throw new Error(`wllama runs on ${wllama.getNumThreads()} threads`);
   globalThis.wllama = wllama;
+  return lines.some((line) => /WebGPU.* model buffer size/.test(line));
 }
 
-export async function open({ versionOf, threads }) {
+export async function open({ versionOf, threads, device }) {
   async function prepare({ op, prompt, newTokens, files }) {
     if (op === "embed") return null;
     const server = await serve(files.model);
-    // The page stays open until the job is closed.
-    let finish, closed;
-    const page = await new Promise((resolve, reject) => {
-      closed = withPage(`http://127.0.0.1:${server.address().port}/`, (opened) => {
-        resolve(opened);
-        return new Promise((done) => {
-          finish = done;
-        });
-      }).catch(reject);
+    const { browser, page } = await launchFor(device, `http://127.0.0.1:${server.address().port}/`);
+    async function close() {
+      await browser.close();
+      server.close();
+    }
+    const isOnGpu = await page.evaluate(loadInPage, {
+      threads,
+      context: CONTEXT,
+      gpuLayers: device === "webgpu" ? 999 : 0,
     });
-    await page.evaluate(loadInPage, { threads, context: CONTEXT });
+    // It takes the CPU in silence on an adapter that lacks what it needs.
+    if (device === "webgpu" && !isOnGpu) return close().then(() => null);
     const request = { prompt, max_tokens: newTokens, temperature: 0, cache_prompt: op === "decode" };
     const complete = async (options) => (await globalThis.wllama.createCompletion(options)).choices[0].text;
     const run = async () => codes(await page.evaluate(complete, request));
-    async function close() {
-      finish();
-      await closed;
-      server.close();
-    }
     return { run, result: run, close };
   }
   return { version: versionOf("@wllama/wllama"), prepare };

@@ -8,8 +8,8 @@ import * as P from "../generated/primitives.js";
 import { clone } from "../ops/convert.js";
 import { full } from "../ops/create.js";
 import { item } from "../ops/read.js";
-import type { StateValue } from "../optim/state.js";
 import { BaseOptimizer, type StateMaps, stepping } from "../optim/optimizer.js";
+import type { StateValue } from "../optim/state.js";
 import { onDevice } from "../runtime/placement.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 
@@ -60,7 +60,10 @@ function updateUnless(skips: Tensor, parameter: Tensor, group: Settings, maps: S
     assign(count, P.maximum(count, before));
     return;
   }
-  const changed = (): Tensor[] => [parameter, ...[...maps.values()].flatMap((map) => (map.get(parameter) as Tensor) ?? [])];
+  const changed = (): Tensor[] => [
+    parameter,
+    ...[...maps.values()].flatMap((map) => (map.get(parameter) as Tensor) ?? []),
+  ];
   const copies = new Map(changed().map((tensor) => [tensor, clone(tensor)]));
   update();
   for (const tensor of changed()) assign(tensor, P.where(skips, copies.get(tensor) ?? 0, tensor));

@@ -53,7 +53,8 @@ const RANGES: Record<(typeof SAVED)[number], [string, (value: number) => boolean
 function checked<T>(name: (typeof SAVED)[number], value: T): T {
   const [wanted, holds] = RANGES[name];
   const mayBeTensor = name === "scale" || name === "growthTracker";
-  if (typeof value === "number" ? holds(value) : mayBeTensor && value instanceof Tensor && value.numel === 1) return value;
+  if (typeof value === "number" ? holds(value) : mayBeTensor && value instanceof Tensor && value.numel === 1)
+    return value;
   throw new ValueError(`${name} must be ${wanted}, not ${showValue(value)}`);
 }
 
@@ -111,7 +112,8 @@ export class GradScaler {
   scale<T extends Tensor | readonly Tensor[]>(outputs: T): T {
     const times = (output: unknown): unknown => {
       if (Array.isArray(output)) return output.map(times);
-      if (!(output instanceof Tensor)) throw new ValueError(`expected a tensor or an array of them, not ${showValue(output)}`);
+      if (!(output instanceof Tensor))
+        throw new ValueError(`expected a tensor or an array of them, not ${showValue(output)}`);
       // The product saves a copy, as the graph may outlive the next `update`.
       return this.#enabled ? P.mul(output, clone(this.#scaleOn(output.device))) : output;
     };
@@ -128,8 +130,12 @@ export class GradScaler {
   }
 
   #unscale(optimizer: Steppable): Progress {
-    if (!Array.isArray(optimizer?.paramGroups)) throw new ValueError(`expected an optimiser, not ${showValue(optimizer)}`);
-    const grads = gradsOf("step", optimizer.paramGroups.flatMap(({ params }) => params));
+    if (!Array.isArray(optimizer?.paramGroups))
+      throw new ValueError(`expected an optimiser, not ${showValue(optimizer)}`);
+    const grads = gradsOf(
+      "step",
+      optimizer.paramGroups.flatMap(({ params }) => params),
+    );
     if (grads.length === 0) throw new ValueError("no parameter has a gradient; call scale(loss).backward() first");
     if (grads.some(({ dtype }) => dtype === "float16"))
       throw new DTypeError("float16 gradients would underflow as they are unscaled; keep the parameters in float32");
@@ -151,7 +157,8 @@ export class GradScaler {
     named("step", () => {
       if (!this.#enabled) return void optimizer.step();
       const progress = this.#progress.get(optimizer) ?? this.#unscale(optimizer);
-      if (progress.hasStepped) throw new ValueError("this optimiser has stepped already; call update() after each step()");
+      if (progress.hasStepped)
+        throw new ValueError("this optimiser has stepped already; call update() after each step()");
       stepUnless(optimizer, progress.overflowed);
       progress.hasStepped = true;
     });
@@ -236,8 +243,11 @@ export class GradScaler {
     if (!this.#enabled) return;
     named("loadStateDict", () => {
       const keys = matchKeys(SAVED, Object(saved));
-      if (keys.includes(undefined)) throw new ValueError(`expected what a scaler's stateDict gives, not ${showValue(saved)}`);
-      const [scale, growth, backoff, interval, tracker] = SAVED.map((name, at) => checked(name, Reflect.get(saved, keys[at] as string)));
+      if (keys.includes(undefined))
+        throw new ValueError(`expected what a scaler's stateDict gives, not ${showValue(saved)}`);
+      const [scale, growth, backoff, interval, tracker] = SAVED.map((name, at) =>
+        checked(name, Reflect.get(saved, keys[at] as string)),
+      );
       const loaded = [held(scale, "float32"), held(tracker, "int32")];
       const device = loaded.some((tensor) => tensor.device === "webgpu") ? "webgpu" : "cpu";
       [this.#scale, this.#tracker] = loaded.map((tensor) => keep(to(tensor, device)));

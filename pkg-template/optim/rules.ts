@@ -3,8 +3,8 @@
 import { callInPlace } from "../autograd/call.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
-import { executeInPlace } from "../runtime/dispatch.js";
 import type { SavedValue } from "../nn/state.js";
+import { executeInPlace } from "../runtime/dispatch.js";
 import { storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { BaseOptimizer, type BaseParamGroup, type Params } from "./optimizer.js";

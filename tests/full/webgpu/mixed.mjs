@@ -33,10 +33,15 @@ export default {
     each(RULES, (rule) => compareRuns(...rule, { between: resumingThrough(m.saveTo) })),
 
   "an optimiser that has to know of a skip says so where the GPU cannot be read": () =>
-    each([["NAdam", {}], ["SGD", { momentum: 0.9, dampening: 0.5 }]], (rule) =>
-      globalThis.document === undefined
-        ? refuses(() => scaledRun(...rule), m.DeviceError, /^step: .*has to read .*AdamW/)
-        : compareRuns(...rule),
+    each(
+      [
+        ["NAdam", {}],
+        ["SGD", { momentum: 0.9, dampening: 0.5 }],
+      ],
+      (rule) =>
+        globalThis.document === undefined
+          ? refuses(() => scaledRun(...rule), m.DeviceError, /^step: .*has to read .*AdamW/)
+          : compareRuns(...rule),
     ),
 
   "Adam goes on without the scaler, from the steps that it really took": () =>
@@ -64,8 +69,14 @@ export default {
   },
 
   "a model trains in both precisions, also under jit with checkpoints": () =>
-    each([["float16", 0.01], ["bfloat16", 0.1]], async ([dtype, atol]) => {
-      await agree(dtype, [], () => trainMixed({ dtype }), { atol });
-      await agree(`${dtype} under jit`, [], () => trainMixed({ dtype, wrap: m.jit, checkpoints: true }), { atol });
-    }),
+    each(
+      [
+        ["float16", 0.01],
+        ["bfloat16", 0.1],
+      ],
+      async ([dtype, atol]) => {
+        await agree(dtype, [], () => trainMixed({ dtype }), { atol });
+        await agree(`${dtype} under jit`, [], () => trainMixed({ dtype, wrap: m.jit, checkpoints: true }), { atol });
+      },
+    ),
 };

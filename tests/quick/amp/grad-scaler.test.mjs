@@ -25,7 +25,17 @@ test("runs with overflows are PyTorch's: eagerly, under jit, and resumed after e
 test("a gradient that float16 would lose survives", () => {
   const grads = [false, true].map((enabled) => {
     const { w, optimizer, scaler } = parts({ enabled });
-    scaler.scale(m.autocast(() => m.ones([1, 2]).mv(w).sum().mul(2 ** -30))).backward();
+    scaler
+      .scale(
+        m.autocast(() =>
+          m
+            .ones([1, 2])
+            .mv(w)
+            .sum()
+            .mul(2 ** -30),
+        ),
+      )
+      .backward();
     scaler.step(optimizer);
     scaler.update();
     return w.grad.val();
@@ -47,7 +57,14 @@ test("a sparse gradient is unscaled and checked", () => {
   const optimizer = new m.Optim.SGD(table.parameters(), 1);
   for (const factor of [Infinity, 1]) {
     optimizer.zeroGrad();
-    scaler.scale(table.forward(m.tensor([1, 1], { dtype: "int64" })).sum().mul(factor)).backward();
+    scaler
+      .scale(
+        table
+          .forward(m.tensor([1, 1], { dtype: "int64" }))
+          .sum()
+          .mul(factor),
+      )
+      .backward();
     scaler.unscale_(optimizer);
     scaler.update();
   }
