@@ -29,6 +29,8 @@ export abstract class Node implements GradFn {
   readonly resultIndices: number[];
   /** The layout of each result, which its gradient's shape and dtype must match. */
   readonly results: Layout[] = [];
+  /** Its position in the list of the latest search for a pass's nodes that reached it. That spares the search a map. */
+  place = 0;
   /** Whether a backward pass has run it, and did not retain the graph. */
   isSpent = false;
   hooks: { resultIndex: number; hook: GradHook }[] | null = null;

@@ -42,24 +42,23 @@ interface Visit {
 
 /** Every node that the roots lead to, oldest first, and the roots' own visits. */
 function findNodes(roots: readonly Node[], pass: Pass): [order: Visit[], starts: Visit[]] {
-  const visits = new Map<Node, Visit>();
   const order: Visit[] = [];
   const visitOf = (node: Node): Visit => {
-    let visit = visits.get(node);
-    if (visit === undefined) {
-      visit = { node, wanted: pass.wants(node), runs: false, targets: [], grads: [] };
-      visits.set(node, visit);
-      order.push(visit);
-    }
+    if (node.place < order.length && order[node.place].node === node) return order[node.place];
+    const visit: Visit = { node, wanted: pass.wants(node), runs: false, targets: new Array(node.next.length), grads: [] };
+    node.place = order.push(visit) - 1;
     return visit;
   };
   const starts = roots.map(visitOf);
   for (let at = 0; at < order.length; at++) {
     const { node, targets } = order[at];
-    for (const next of node.next) targets.push(next === null ? undefined : visitOf(next));
+    for (let input = 0; input < targets.length; input++) {
+      const next = node.next[input];
+      targets[input] = next === null ? undefined : visitOf(next);
+    }
   }
   sortByAge(order.reverse());
-  for (const visit of order) for (const target of visit.targets) visit.runs ||= isNeeded(target);
+  for (let at = 0; at < order.length; at++) order[at].runs = order[at].targets.some(isNeeded);
   return [order, starts];
 }
 

@@ -1,11 +1,12 @@
 // Adagrad and Adadelta, which scale each element's step by the gradients that it has had.
 
+import { isSparse } from "../autograd/graph.js";
 import * as P from "../generated/primitives.js";
 import type { Tensor } from "../tensor/tensor.js";
 import { BaseOptimizer, type Params } from "./optimizer.js";
 import { type CommonSettings, checkCommon, requireRange, requireSetting, withDefaults } from "./settings.js";
 import { readBuffer, readNumber } from "./state.js";
-import { addScaled_, average_, bufferOf, nextStep, parts, penalised } from "./updates.js";
+import { addScaled_, average_, bufferOf, nextStep, parts, penalised, updateRows } from "./updates.js";
 
 export interface AdagradSettings extends CommonSettings {
   /** The rate at step `n`, from 0, is `lr / (1 + n * lrDecay)`. */
@@ -22,6 +23,8 @@ export interface Adagrad extends AdagradSettings {}
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class Adagrad extends BaseOptimizer<AdagradSettings> {
   static override readonly kind: string = "Adagrad";
+  /** @internal */
+  static override readonly _takesSparse = true;
   readonly #steps = this._stateMap("step", readNumber);
   readonly #sums = this._stateMap("sum", readBuffer);
 
@@ -46,10 +49,15 @@ export class Adagrad extends BaseOptimizer<AdagradSettings> {
 
   protected override update(parameter: Tensor, grad: Tensor, group: AdagradSettings): void {
     const rate = group.lr / (1 + (nextStep(this.#steps, parameter) - 1) * group.lrDecay);
-    const direction = parts(penalised(parameter, grad, group.maximize, group.weightDecay));
-    const sum = parts(bufferOf(this.#sums, parameter, group.initialAccumulatorValue));
-    addScaled_(sum, direction, direction);
-    addScaled_(parts(parameter), P.div(direction, P.add(P.sqrt(sum), group.eps)), -rate);
+    const rule = (given: Tensor, [weights, sum]: Tensor[]): void => {
+      const direction = parts(penalised(weights, given, group.maximize, group.weightDecay));
+      addScaled_(parts(sum), direction, direction);
+      addScaled_(parts(weights), P.div(direction, P.add(P.sqrt(parts(sum)), group.eps)), -rate);
+    };
+    const tensors = [parameter, bufferOf(this.#sums, parameter, group.initialAccumulatorValue)];
+    // A weight's decay reaches every row.
+    if (isSparse(grad) && group.weightDecay === 0) updateRows(grad, tensors, rule);
+    else rule(isSparse(grad) ? grad.dense() : grad, tensors);
   }
 }
 

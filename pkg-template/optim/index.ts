@@ -21,3 +21,4 @@ export {
   type SGDParamGroup,
 } from "./rules.js";
 export type { OptimizerState, PyTorchOptimizerState } from "./saved.js";
+export { SparseAdam, type SparseAdamOptions } from "./sparse-adam.js";

@@ -4,6 +4,7 @@ import { assign, callInPlace } from "../autograd/call.js";
 import * as P from "../generated/primitives.js";
 import { to } from "../ops/convert.js";
 import { empty } from "../ops/create.js";
+import type { SparseTensor } from "../ops/sparse/tensor.js";
 import { onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { isComplexTensor, pairsOf } from "../tensor/complex.js";
@@ -53,4 +54,17 @@ export function nextStep(counts: Map<Tensor, number>, parameter: Tensor): number
   const step = (counts.get(parameter) ?? 0) + 1;
   counts.set(parameter, step);
   return step;
+}
+
+/**
+ * Applies a rule to just the rows that a sparse gradient has. It gets their total gradient and copies of those rows of
+ * each tensor, to change in place. A row that comes twice is changed alike twice, so nothing has to be read or coalesced.
+ */
+export function updateRows(grad: SparseTensor, tensors: Tensor[], rule: (grad: Tensor, rows: Tensor[]) => void): void {
+  onDevice(grad.device, () => {
+    const [places, wholes] = [grad.places(), tensors.map((tensor) => grad.flattened(tensor))];
+    const rows = wholes.map((whole) => P.indexSelect(whole, places, 0));
+    rule(grad.totals(), rows);
+    for (const [at, whole] of wholes.entries()) callInPlace(P.table.indexCopy, [whole, places, rows[at]], [0]);
+  });
 }

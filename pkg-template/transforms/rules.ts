@@ -113,6 +113,8 @@ export const RULES: { readonly [name in keyof typeof P.table]?: BatchingRule } =
   softmaxGrad: alongDims,
   attention: leadingUpTo(3),
   attentionGrad: leadingUpTo(6),
+  gates: leading,
+  gatesGrad: leading,
   rotary: leadingUpTo(1),
   adamStep: leadingUpTo(4),
   matmul: layers.matmul,

@@ -9,6 +9,7 @@ pub mod simd;
 
 mod argmax;
 mod attention;
+mod cell;
 mod conv;
 #[allow(unsafe_code)]
 mod copy;

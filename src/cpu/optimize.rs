@@ -41,6 +41,10 @@ fn adam<V: Vector>(op: &AdamStep, inputs: &[Operand]) -> Result<()> {
     let (grad, lr, step) = (dense::read(&inputs[3])?, dense::read_scalar(&inputs[4])?, dense::read_scalar(&inputs[5])?);
     let (mut parameter, mut mean, mut square) =
         (dense::update(&inputs[0])?, dense::update(&inputs[1])?, dense::update(&inputs[2])?);
+    if Job::is_short(0.8 * grad.len() as f64) {
+        adam_loop::<V>(op, lr, step, [&mut parameter, &mut mean, &mut square], &grad);
+        return Ok(());
+    }
     let (state, grad) = (((&mut *parameter, 1), (&mut *mean, 1), (&mut *square, 1)), &*grad);
     Job::new(0.8 * grad.len() as f64).zip([grad.len(), 64], state, |range, (parameter, mean, square), _| {
         adam_loop::<V>(op, lr, step, [parameter, mean, square], &grad[range]);

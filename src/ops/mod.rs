@@ -7,6 +7,7 @@ mod attributes;
 mod declare;
 
 pub mod attention;
+pub mod cell;
 pub mod conv;
 pub mod copy;
 pub mod create;
@@ -36,6 +37,7 @@ macro_rules! compute_ops {
     ($callback:ident) => {
         $callback! {
             attention::{Attention, AttentionGrad, Rotary},
+            cell::{Gates, GatesGrad},
             conv::{Conv, ConvInputGrad, ConvWeightGrad},
             copy::{Cast, Assign, StridedSum, Pixels},
             create::{Arange, Random},

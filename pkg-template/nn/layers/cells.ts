@@ -3,33 +3,13 @@
 import { type Arguments, bind, PLACEMENT, type Settings } from "../../api/arguments.js";
 import { lowered } from "../../autograd/mode.js";
 import { ShapeError, showShape, showValue, ValueError } from "../../errors.js";
-import * as P from "../../generated/primitives.js";
 import { zeros } from "../../ops/create.js";
 import { linear } from "../../ops/products.js";
-import { chunk } from "../../ops/split.js";
 import { sameShape } from "../../tensor/layout.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { Module } from "../module.js";
+import { STEPS, type Step } from "./gates.js";
 import { asOneOp, uniformParameter } from "./parameters.js";
-
-/** @internal The next state, from the input's share of the gates, the hidden state's share, and the state. */
-export type Step = (fromInput: Tensor, fromHidden: Tensor, state: readonly Tensor[]) => Tensor[];
-
-/** @internal */
-export const STEPS = {
-  tanh: (fromInput, fromHidden) => [P.tanh(P.add(fromInput, fromHidden))],
-  relu: (fromInput, fromHidden) => [P.relu(P.add(fromInput, fromHidden))],
-  gru(fromInput, fromHidden, [hidden]) {
-    const [x, h] = [chunk(fromInput, 3, -1), chunk(fromHidden, 3, -1)];
-    const [reset, update] = [0, 1].map((gate) => P.sigmoid(P.add(x[gate], h[gate])));
-    return [P.lerp(P.tanh(P.add(x[2], P.mul(reset, h[2]))), hidden, update)];
-  },
-  lstm(fromInput, fromHidden, state) {
-    const [admit, forget, fresh, emit] = chunk(P.add(fromInput, fromHidden), 4, -1);
-    const cell = P.add(P.mul(P.sigmoid(forget), state[1]), P.mul(P.sigmoid(admit), P.tanh(fresh)));
-    return [P.mul(P.sigmoid(emit), P.tanh(cell)), cell];
-  },
-} satisfies Record<string, Step>;
 
 /** @internal Refuses an input whose rank is neither `rank` nor, with a batch, one more. */
 export function requireInput(input: Tensor, rank: number, features: number): void {

@@ -11,8 +11,10 @@ import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { Module } from "../module.js";
 import { PackedSequence, sizesOf } from "../packed.js";
-import { initialState, requireInput, STEPS, type Step } from "./cells.js";
+import { initialState, requireInput } from "./cells.js";
+import { STEPS, type Step } from "./gates.js";
 import { asOneOp, uniformParameter } from "./parameters.js";
+import { repeatedLinear } from "./repeated-linear.js";
 
 const SIZES = "inputSize:Int, hiddenSize:Int, numLayers:Int=1";
 const LAYOUT = "bias:boolean=true, batchFirst:boolean=false, dropout:number=0, bidirectional:boolean=false";
@@ -93,7 +95,8 @@ export abstract class Recurrent extends Module {
     sizes?: number[],
   ): Tensor[] {
     const suffix = suffixOf(layer, direction);
-    const [weight, bias, projection] = [this[`weightHh${suffix}`], this[`biasHh${suffix}`], this[`weightHr${suffix}`]];
+    const fromHidden = repeatedLinear(this[`weightHh${suffix}`], this[`biasHh${suffix}`]);
+    const project = this.projSize > 0 ? repeatedLinear(this[`weightHr${suffix}`]) : undefined;
     // The input's share of the gates takes one product for all steps.
     const all = linear(input, this[`weightIh${suffix}`], this[`biasIh${suffix}`]);
     const shares = sizes === undefined ? unbind(all, 0) : split(all, sizes);
@@ -111,8 +114,8 @@ export abstract class Recurrent extends Module {
         state = joinRows([state, rowsOf(start, have, need)]);
       }
       state = scoped(() => {
-        const [hidden, ...rest] = step(shares[time], linear(state[0], weight, bias), state);
-        return [projection === undefined ? hidden : linear(hidden, projection), ...rest];
+        const [hidden, ...rest] = step(shares[time], fromHidden(state[0]), state);
+        return [project?.(hidden) ?? hidden, ...rest];
       });
       outputs[time] = state[0];
     }
