@@ -117,18 +117,20 @@ fn add_products<const OFFSETS: bool>(sums: &mut Sums, strip: &[Tile], panel: &[U
             (weights.start, words) = (stepper.step(weights.start, 1), stepper.step(words, 1));
         }
         let scales: [_; 2] = from_fn(|side| F32x4::load(&unpacked.scales[side]).0);
+        // A row's two sides are read together and then stored together, which lets V8 join them into one wide vector.
         for (row, sums) in sums.iter_mut().enumerate() {
-            for (side, sum) in sums.iter_mut().enumerate() {
-                let whole = i32x4_dot_i16x8(pairs[row][side], f32x4_splat(tile.multiples[row]));
-                // SAFETY: a reference is valid. The access is volatile so that the sums stay out of the registers.
-                unsafe {
-                    let mut new = mul_add_f32(f32x4_convert_i32x4(whole), scales[side], std::ptr::read_volatile(sum));
-                    if OFFSETS {
-                        new = mul_add_f32(f32x4_splat(tile.sums[row]), F32x4::load(&unpacked.offsets[side]).0, new);
-                    }
-                    std::ptr::write_volatile(sum, new);
-                }
+            let multiples = f32x4_splat(tile.multiples[row]);
+            // SAFETY: a reference is valid. The accesses are volatile so that the sums stay out of the registers.
+            let old: [_; 2] = from_fn(|side| unsafe { std::ptr::read_volatile(&sums[side]) });
+            let mut new: [_; 2] = from_fn(|side| {
+                mul_add_f32(f32x4_convert_i32x4(i32x4_dot_i16x8(pairs[row][side], multiples)), scales[side], old[side])
+            });
+            if OFFSETS {
+                let total = f32x4_splat(tile.sums[row]);
+                new = from_fn(|side| mul_add_f32(total, F32x4::load(&unpacked.offsets[side]).0, new[side]));
             }
+            // SAFETY: as above.
+            (0..2).for_each(|side| unsafe { std::ptr::write_volatile(&mut sums[side], new[side]) });
         }
     }
 }

@@ -10,9 +10,9 @@ mod pass;
 use folds::Folds;
 use pass::Pass;
 
+use super::copy::fill;
 use super::{Kernel, dense};
 use crate::dtype::DType;
-use super::copy::fill;
 use crate::error::Result;
 use crate::layout::dim_mask;
 use crate::ops::pointwise::formulas;
@@ -37,7 +37,8 @@ fn add_few(averages: bool, input: &Operand, dims: &[isize], result: &Operand) ->
     if !(is_few && leads && !dims.is_empty() && input.is_contiguous()) {
         return Ok(false);
     }
-    let (values, mut sums) = (&dense::storage::<f32>(input)[input.offset()..][..input.numel()], dense::write::<f32>(result)?);
+    let (values, mut sums) =
+        (&dense::storage::<f32>(input)[input.offset()..][..input.numel()], dense::write::<f32>(result)?);
     let (width, count) = (sums.len(), if averages { values.len() / sums.len() } else { 1 });
     for (column, sum) in sums.iter_mut().enumerate() {
         let total = values[column..].iter().step_by(width).fold(0.0, |total, &value| total + f64::from(value));
