@@ -10,6 +10,7 @@ import { checksum, relativeError, TOLERANCE } from "./checksum.mjs";
 import { largeCases } from "./large-cases.mjs";
 import { floorOf, Limits, trafficOf } from "./limits.mjs";
 import { gpuModelCases, MODEL_CASES, measurePeak } from "./models/cases.mjs";
+import { PROGRAM_CASES } from "./programs/cases.mjs";
 import { referenceChecksum } from "./reference.mjs";
 import { measureStartup } from "./startup.mjs";
 import { formatReport, formatScaling, median } from "./table.mjs";
@@ -37,9 +38,16 @@ const LIBS = {
 };
 /** The same for the model rows, whose adapters are in `models`. */
 const MODEL_LIBS = { margay: ["margay"], ort: ["ort"], "llama.cpp": ["llama-cpp"], wllama: ["wllama"] };
+/** The same for whole programs, whose adapters are in `programs`. */
+const PROGRAM_LIBS = {
+  margay: ["margay", "eager"],
+  "margay-tidy": ["margay", "tidy"],
+  "margay-jit": ["margay", "jit"],
+  "plain loop": ["plain"],
+};
 /** These run in Node whatever the host: one is native code, and the other opens a browser of its own. */
 const OUTSIDE_PAGES = ["llama.cpp", "wllama"];
-const TIMED_CASES = Object.keys({ ...CASES, ...MODEL_CASES });
+const TIMED_CASES = Object.keys({ ...CASES, ...MODEL_CASES, ...PROGRAM_CASES });
 const here = dirname(fileURLToPath(import.meta.url));
 const text = (value) => ({ type: "string", default: value });
 const { values: args } = parseArgs({
@@ -85,12 +93,12 @@ const [rounds, roundMs, warmMs, timeoutS] = ["rounds", "round-ms", "warm-ms", "t
 const inFlight = positive("in-flight");
 if (!onGpu && (inFlight > 1 || args.shrink)) refuse("--in-flight and --shrink need --device webgpu");
 const threadCounts = [...new Set(args.threads.split(",").map((count) => positive("threads", count)))];
-const caseNames = args.cases.split(",");
+const caseNames = args.cases.split(",").flatMap((name) => (name === "programs" ? Object.keys(PROGRAM_CASES) : name));
 for (const name of caseNames)
   if (!knownCases.includes(name)) refuse(`unknown case ${name}; choose from ${knownCases.join(", ")}`);
 
 /** These have one thread whatever they are asked for, so one process stands for every count. */
-const threadless = inPage ? ["numpy-ts"] : ["tfjs", "tfjs-cpu", "jax", "jax-jit", "numpy-ts"];
+const threadless = ["plain loop", "numpy-ts", ...(inPage ? [] : ["tfjs", "tfjs-cpu", "jax", "jax-jit"])];
 
 /** What the libraries run on. */
 const setting = { cpu: cpus()[0].model, engine: `Node ${process.version}` };
@@ -144,11 +152,9 @@ class Host {
 }
 
 /** Gives a row for each thread count. The counts are interleaved too, so that they can be compared. */
-async function runCase(name, { fetch, ...spec }, hosts) {
-  const files = await fetch?.();
-  const want = spec.expected
-      ? checksum(spec.expected)
-      : await referenceChecksum(spec, resolve(here, "../target/bench-answers")),
+async function runCase(name, { fetch, answer, ...spec }, hosts) {
+  const [files, expected] = [await fetch?.(), spec.expected ?? (await answer?.(spec))];
+  const want = expected ? checksum(expected) : await referenceChecksum(spec, resolve(here, "../target/bench-answers")),
     rows = Object.fromEntries(threadCounts.map((threads) => [threads, {}])),
     live = new Map(),
     measured = threadCounts.map(() => []);
@@ -245,6 +251,7 @@ if (onGpu) {
 const kernels = await runTables(onGpu ? { ...CASES, ...largeCases(setting.shrink) } : CASES, hosts);
 await Promise.all(limits.map((limit) => limit.close()));
 const models = await runTables(onGpu ? gpuModelCases(setting.shrink) : MODEL_CASES, modelHosts);
+const programs = await runTables(PROGRAM_CASES, hostsOf(Object.keys(PROGRAM_LIBS).join(), PROGRAM_LIBS, "programs"));
 const reports = [];
 for (const [at, threads] of threadCounts.entries()) {
   reports.push({
@@ -253,6 +260,7 @@ for (const [at, threads] of threadCounts.entries()) {
     rounds,
     ...kernels[at],
     models: models[at],
+    programs: programs[at],
     peak: caseNames.includes("peak") ? await measurePeak(threads) : undefined,
     startup: at === 0 && caseNames.includes("startup") ? measureStartup(5 * rounds) : undefined,
   });
@@ -270,4 +278,4 @@ function hasFailed({ libs, results }) {
   const cells = Object.values(results).flatMap(Object.entries);
   return cells.length > 0 && (Object.values(libs).includes(null) || cells.some(bad));
 }
-if ([...kernels, ...models].some(hasFailed)) process.exitCode = 1;
+if ([...kernels, ...models, ...programs].some(hasFailed)) process.exitCode = 1;

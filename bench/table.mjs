@@ -90,6 +90,7 @@ export function formatReport(report) {
     ...summary(results),
     ...(gpu ? hostTable(report) : []),
     ...resultsTable(models, threads, "a text, or a token"),
+    ...resultsTable(report.programs, threads, "a whole program"),
     ...(peak
       ? [`The Q4_0 model peaks at ${megabytes(peak.bytes)} resident; its file has ${megabytes(peak.fileBytes)}.`, ""]
       : []),
@@ -108,7 +109,11 @@ export function formatScaling(fewer, more) {
     ]);
     return rows.length > 0 ? table([`${more.threads} threads over ${fewer.threads}`, ...names], rows) : [];
   };
-  return [...tableOf(fewer, more), ...tableOf(fewer.models, more.models)].join("\n");
+  return [
+    ...tableOf(fewer, more),
+    ...tableOf(fewer.models, more.models),
+    ...tableOf(fewer.programs, more.programs),
+  ].join("\n");
 }
 
 /** Our best time as a share of the limit that was measured beside it, and that limit. */

@@ -70,6 +70,8 @@ const copiedAll = (settings: object): Record<string, unknown> =>
 export class BaseOptimizer<Settings extends object = Record<never, never>> {
   /** The name of the update rule in a saved state. The state of another kind is refused. */
   static readonly kind: string = CUSTOM;
+  /** @internal Whether a built-in rule takes sparse gradients. A user's own gets them as they are. */
+  static readonly _takesSparse: boolean = false;
 
   // Private, so that a model that holds its optimiser does not list its parameters a second time.
   readonly #groups: ParamGroup<Settings>[] = [];
@@ -194,6 +196,8 @@ export class BaseOptimizer<Settings extends object = Record<never, never>> {
   #update(parameter: Tensor, group: ParamGroup<Settings>): void {
     const grad = peekGrad(parameter);
     if (grad === undefined || !parameter.requiresGrad) return;
+    if (grad.isSparse && kindOf(this) !== CUSTOM && !(this.constructor as typeof BaseOptimizer)._takesSparse)
+      this.#refuse("a gradient is sparse; use SparseAdam, SGD or Adagrad for that parameter");
     const mark = openScope();
     try {
       if (stepping.around === null) synchronous(this.update(parameter, grad, group));

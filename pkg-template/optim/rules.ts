@@ -1,6 +1,7 @@
 // SGD, Adam and RMSprop. Their update rules and defaults are PyTorch's.
 
 import { callInPlace } from "../autograd/call.js";
+import { isSparse } from "../autograd/graph.js";
 import { ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
 import type { SavedValue } from "../nn/state.js";
@@ -53,6 +54,8 @@ export interface SGD extends SGDSettings {}
 // biome-ignore lint/suspicious/noUnsafeDeclarationMerging: the base class assigns the settings.
 export class SGD extends BaseOptimizer<SGDSettings> {
   static override readonly kind: string = "SGD";
+  /** @internal */
+  static override readonly _takesSparse = true;
   readonly momentumBuffers = this._stateMap("momentumBuffer", readBuffer);
 
   constructor(params: Params<SGDSettings>, options?: SGDOptions | number) {
@@ -71,7 +74,12 @@ export class SGD extends BaseOptimizer<SGDSettings> {
 
   protected override update(parameter: Tensor, grad: Tensor, group: SGDSettings): void {
     const { momentum } = group;
-    let direction = penalised(parameter, grad, group.maximize, group.weightDecay);
+    // Momentum and a weight's decay reach every row.
+    if (isSparse(grad) && momentum === 0 && group.weightDecay === 0) {
+      grad.addTo(parameter, group.maximize ? group.lr : -group.lr);
+      return;
+    }
+    let direction = penalised(parameter, isSparse(grad) ? grad.dense() : grad, group.maximize, group.weightDecay);
     if (momentum !== 0) {
       const share = this.momentumBuffers.has(parameter) ? 1 - group.dampening : 1;
       const buffer = bufferOf(this.momentumBuffers, parameter);
