@@ -26,5 +26,5 @@ tool("@biomejs/biome/bin/biome", "check", "--error-on-warnings", ...(fix ? ["--w
 tool("typescript/bin/tsc", "--project", "examples");
 installPackages("www", "The demo's packages");
 tool("typescript/bin/tsc", "--project", "www");
-for (const script of ["reference", "surface"])
+for (const script of ["reference", "surface", "onnx-operators"])
   run(process.execPath, [`scripts/generate/${script}.mjs`, ...(fix ? [] : ["--check"])]);

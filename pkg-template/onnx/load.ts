@@ -8,10 +8,11 @@ import { parseModel } from "./file/parse.js";
 import { type StoredTensor, TensorReader } from "./file/tensors.js";
 import { buildGraph } from "./graph/build.js";
 import { fuse } from "./graph/fuse.js";
-import type { Value } from "./graph/graph.js";
+import { nodesIn, type Value } from "./graph/graph.js";
 import { rewriteQuantized } from "./graph/quantized.js";
 import { simplify } from "./graph/simplify.js";
 import { OnnxModel } from "./model.js";
+import { loadLinalg } from "./operators/host.js";
 import { Folds } from "./run/folds.js";
 import { planOf } from "./run/plan.js";
 import { infoOf } from "./signature.js";
@@ -53,6 +54,7 @@ async function read(folder: Folder, { device, signal }: OnnxOptions): Promise<On
   await simplify(graph);
   await rewriteQuantized(graph, refuse);
   fuse(graph);
+  if (nodesIn(graph).some(({ operator }) => operator.needsLinalg)) await loadLinalg();
   const plan = planOf(graph);
   const folds = new Folds(plan);
 
@@ -66,13 +68,15 @@ async function read(folder: Folder, { device, signal }: OnnxOptions): Promise<On
     for (const weight of wanted) {
       signal?.throwIfAborted();
       const tensor = await (weight.stored as StoredTensor).read();
-      // Reading lent the tensor's bytes, after which margay no longer vouches that it sees each write. A copy can be folded.
-      const isCopied = placement.device !== "cpu" || folds.sources.has(weight);
-      weights.set(
-        weight,
-        !isCopied ? tensor : placement.device === "cpu" ? tensor.clone() : tensor.to(placement.device),
-      );
-      if (isCopied) tensor.dispose();
+      const placed = m.tidy(() => {
+        if (placement.device !== "cpu") return tensor.to(placement.device);
+        if (weight.isColumnMajor)
+          return m.empty(tensor.shape.toReversed(), { dtype: tensor.dtype, device: "cpu" }).t().copy_(tensor);
+        // Reading lent the tensor's bytes, after which margay no longer vouches that it sees each write. A copy can be folded.
+        return folds.sources.has(weight) ? tensor.clone() : tensor;
+      });
+      weights.set(weight, placed);
+      if (placed !== tensor) tensor.dispose();
       weight.known = undefined;
     }
   } catch (error) {

@@ -5,6 +5,7 @@ import type { Folds } from "./run/folds.js";
 import type { Plan } from "./run/plan.js";
 import { Run, type Setting } from "./run/run.js";
 import { checkedInputs, type OnnxValue, type ValueInfo } from "./signature.js";
+import { isShared } from "./storage.js";
 import { type Datum, isFloat, Sequence } from "./values.js";
 
 /** @internal What a model is made of. */
@@ -66,6 +67,7 @@ export class OnnxModel extends m.nn.Module {
   readonly #folds: Folds;
   readonly #constants: readonly (Datum | undefined)[];
   #setting: Setting;
+  #isDisposed = false;
 
   /** @internal */
   constructor({ plan, folds, producer, inputs, outputs, weights, placement }: Parts) {
@@ -82,8 +84,8 @@ export class OnnxModel extends m.nn.Module {
 
   /** Runs the graph on its inputs by name, and gives its outputs by name. `Outputs` can name their types. */
   forward<Outputs = Record<string, m.Tensor>>(inputs: Readonly<Record<string, OnnxValue | undefined>> = {}): Outputs {
-    const { device, dtype: float, hasData } = this._placement;
-    if (!hasData) throw new m.DisposedError("the model has been disposed", "forward");
+    const { device, dtype: float } = this._placement;
+    if (this.#isDisposed) throw new m.DisposedError("the model has been disposed", "forward");
     if (device !== this.#setting.device || float !== this.#setting.float) {
       this.#release();
       this.#setting = { ...this.#setting, device, float };
@@ -96,14 +98,15 @@ export class OnnxModel extends m.nn.Module {
     const run = new Run(this.#setting, slots);
     return m.tidy(() => {
       const results = run.graph(plan.graph, checkedInputs(inputs, this.inputs, device, float));
-      const entries = results.map((result, at) => {
-        const value = plan.graph.outputs[at];
-        // The caller may write into a result, so it must not be a tensor that the model keeps.
-        const isShared = value.producer === undefined || plan.foldOf.has(value);
-        const given = (datum: Datum): m.Tensor =>
-          (isShared ? run.tensor(datum, device).clone() : run.tensor(datum, device)).contiguous();
-        return [this.outputs[at].name, result instanceof Sequence ? result.items.map(given) : result && given(result)];
-      });
+      // The caller may write into a result, so it must not be a view of a weight, a fold or an input.
+      const own = (datum: Datum): m.Tensor => {
+        const tensor = run.tensor(datum, device).contiguous();
+        return isShared(tensor) ? tensor.clone() : tensor;
+      };
+      const entries = results.map((result, at) => [
+        this.outputs[at].name,
+        result instanceof Sequence ? result.items.map(own) : result && own(result),
+      ]);
       return Object.fromEntries(entries);
     });
   }
@@ -117,6 +120,7 @@ export class OnnxModel extends m.nn.Module {
   /** Frees the weights, the constants and what was folded from them now. */
   override dispose(): void {
     super.dispose();
+    this.#isDisposed = true;
     this.#release();
     for (const constant of this.#constants) if (constant instanceof m.Tensor) constant.dispose();
   }

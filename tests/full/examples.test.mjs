@@ -1,13 +1,16 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { dirname } from "node:path";
 import { test } from "node:test";
 import { compileExample } from "../../scripts/lib/compile-example.mjs";
+import { hubFile } from "./models/files.mjs";
 
-const printedBy = async (name) => execFileSync(process.execPath, [await compileExample(name)], { encoding: "utf8" });
+const printedBy = async (name, ...args) =>
+  execFileSync(process.execPath, [await compileExample(name), ...args], { encoding: "utf8" });
 
 /** Runs an example, checks that its loss fell to a tenth, and gives what it printed. */
-async function learn(name) {
-  const output = await printedBy(name);
+async function learn(name, ...args) {
+  const output = await printedBy(name, ...args);
   const losses = Array.from(output.matchAll(/loss (\S+)/g), ([, loss]) => Number(loss));
   assert.ok(losses.at(-1) < losses[0] / 10, output);
   return output;
@@ -48,4 +51,11 @@ test("the VAE learns to explain digits that it has not seen", async () => {
 test("the policy learns to balance the pole", async () => {
   const steps = await numbersIn("policy-gradient", /balanced for (\S+)/g);
   assert.ok(steps[0] < 40 && steps.at(-1) > 170, String(steps));
+});
+
+test("the imported encoder learns to tell praise from complaint", async () => {
+  const model = "Xenova/all-MiniLM-L6-v2";
+  await hubFile(model, "tokenizer_config.json");
+  const sources = [await hubFile(model, "onnx/model.onnx"), dirname(await hubFile(model, "tokenizer.json"))];
+  assert.match(await learn("onnx", ...sources), /lovely hotel\. praise\n.*awful hotel\. complaint/);
 });

@@ -15,6 +15,7 @@ test("typical code compiles against the published types, and mistakes do not", (
     "tests/full/types/media.ts",
     "tests/full/types/distributed.ts",
     "tests/full/types/distributions.ts",
+    "tests/full/types/onnx.ts",
   ];
   const { stdout, status } = spawnSync(process.execPath, command, { cwd: inRoot(), encoding: "utf8" });
   assert.deepEqual({ stdout, status }, { stdout: "", status: 0 });

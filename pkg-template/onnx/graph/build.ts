@@ -52,6 +52,7 @@ class Builder {
   private readonly functions: ReadonlyMap<string, FunctionProto>;
   /** A function's tensors are shared by its calls. */
   private readonly stored = new Map<TensorProto, Value>();
+  private readonly leastSizes = new Map<FunctionProto, number>();
   private size = 0;
   private depth = 0;
 
@@ -69,9 +70,28 @@ class Builder {
     return "float32";
   }
 
-  private grow(by: number): void {
+  /** A lower bound on the size of a function's expansion, so that one past the limit is refused before any of it is made. */
+  private leastSizeOf(body: FunctionProto | undefined, depth = 0): number {
+    if (body === undefined || depth > MAX_GRAPH_DEPTH) return 0;
+    if (!this.leastSizes.has(body)) {
+      // A function that calls itself counts as nothing here, and is refused as a cycle.
+      this.leastSizes.set(body, 0);
+      const sizes = (body.nodes ?? []).map((node) => 1 + this.leastSizeOf(this.functionOf(node), depth + 1));
+      this.leastSizes.set(
+        body,
+        sizes.reduce((total, size) => total + size, 0),
+      );
+    }
+    return this.leastSizes.get(body) as number;
+  }
+
+  private functionOf(node: NodeProto): FunctionProto | undefined {
+    return this.functions.get(`${keyOf(domainOf(node), node.type)}:${node.overload ?? ""}`);
+  }
+
+  private grow(by: number, toCome = 0): void {
     this.size += by;
-    if (this.size > MAX_GRAPH_SIZE)
+    if (this.size + toCome > MAX_GRAPH_SIZE)
       this.refuse(`its graph is past the limit of ${MAX_GRAPH_SIZE} nodes, edges and attributes`);
   }
 
@@ -134,7 +154,7 @@ class Builder {
         return values.slice(0, values.findLastIndex(Boolean) + 1);
       });
       const given = this.attributesOf(proto, scope);
-      const [body, operator] = [this.functions.get(`${type}:${proto.overload ?? ""}`), OPERATORS.get(type)];
+      const [body, operator] = [this.functionOf(proto), OPERATORS.get(type)];
       const name = proto.name || (outputs[0]?.name ?? "");
       if (body !== undefined) this.inline(body, inputs, outputs, given, scope, nodes);
       else if (operator === undefined) this.unknown.add(type.slice(0, 100));
@@ -171,7 +191,7 @@ class Builder {
     const { inputs: parameters = [], outputs: results = [], attributes: defaults = [], opsets = [] } = body;
     if (inputs.length > parameters.length || outputs.length > results.length)
       this.refuse(`a call of the function ${show(body.name)} has more inputs or outputs than the function`);
-    this.grow(parameters.length + defaults.length + opsets.length + caller.opsets.size);
+    this.grow(parameters.length + defaults.length + opsets.length + caller.opsets.size, this.leastSizeOf(body));
     const scope: Scope = {
       values: new Map(),
       outer: undefined,

@@ -78,9 +78,10 @@ function dynamicLayers(): Pattern[] {
         weight?.stored?.shape.length === 2 &&
         zero !== undefined &&
         zero === quantizer?.outputs[2];
-      if (!quantizer || !weightScale || !isLayer || steps !== quantizer.outputs[0]) return false;
+      if (!quantizer || !weight || !weightScale || !isLayer || steps !== quantizer.outputs[0]) return false;
       if (!inputs.has(quantizer))
         inputs.set(quantizer, rewriter.add("QuantizedInput", QuantizedInput, quantizer.inputs));
+      weight.isColumnMajor = true;
       const prepared = rewriter.add("QuantizedWeight", QuantizedWeight, [weight, weightZero]);
       become(node, "QuantizedAffine", QuantizedAffine, [
         ...(inputs.get(quantizer) as Value[]),

@@ -92,6 +92,8 @@ interface Traits {
   readonly since: number;
   /** Whether its results may be kept while its inputs stay the same. Random ones and sequences may not; true. */
   readonly folds: boolean;
+  /** Whether it calls `linalg` or `fft`, which a page has to download first; false. */
+  readonly needsLinalg: boolean;
 }
 
 export interface Operator extends Traits {
@@ -129,6 +131,7 @@ export function operator<Signature extends string, D extends Declared>(
     outputs: 1,
     since: 1,
     folds: true,
+    needsLinalg: false,
     ...traits,
   };
 }

@@ -54,20 +54,23 @@ export const SpeltAttention = operator(
   "tensor any? tensor any? tensor any? tensor?",
   { axis: NUMBER, divides: 0, zeroesNaN: 0 },
   ([q, a, k, b, value, factor, mask], { axis, divides, zeroesNaN }, call) => {
-    const [query, keys] = [[q, a] as const, [k, b] as const].map(([x, by]) =>
-      plainFactor(by) === undefined ? x.mul(call.tensor(by)) : x,
-    );
-    const [outer, last] = [plainFactor(factor), query.ndim - 1];
-    const scale = (plainFactor(a) ?? 1) * (plainFactor(b) ?? 1) * (outer ?? 1) ** (divides ? -1 : 1);
+    const scaled = (x: m.Tensor, by: Datum | undefined, apply = m.mul): m.Tensor =>
+      plainFactor(by) === undefined ? apply(x, call.tensor(by)) : x;
+    const byFactor = (x: m.Tensor): m.Tensor => scaled(x, factor, divides ? m.div : m.mul);
+    // A factor of one element, such as a learnt temperature, can scale the query in place of the scores.
+    const isUniform = plainFactor(factor) !== undefined || (factor instanceof m.Tensor && factor.numel === 1);
+    const [query, keys] = [isUniform ? byFactor(scaled(q, a)) : scaled(q, a), scaled(k, b)];
+    const last = query.ndim - 1;
+    const scale = (plainFactor(a) ?? 1) * (plainFactor(b) ?? 1) * (plainFactor(factor) ?? 1) ** (divides ? -1 : 1);
     const batch = query.shape.slice(0, -2);
     const isFusable =
-      outer !== undefined &&
+      isUniform &&
       [query, keys, value].every(({ ndim, shape }) => ndim >= 2 && sameShape(shape.slice(0, -2), batch)) &&
       [-1, last].includes(axis ?? (call.opset < 13 ? 1 : -1)) &&
       (mask === undefined || fitsInto(mask.shape, query.shape.with(last, keys.shape[last])));
     if (isFusable) return F.scaledDotProductAttention(query, keys.mT, value, mask, { scale });
     let scores = query.matmul(keys).mul(scale);
-    if (outer === undefined) scores = (divides ? m.div : m.mul)(scores, call.tensor(factor));
+    if (!isUniform) scores = byFactor(scores);
     const weights = normalised(m.softmax, mask ? scores.add(mask) : scores, axis, call.opset);
     return (zeroesNaN ? m.where(weights.isnan(), 0, weights) : weights).matmul(value);
   },

@@ -31,7 +31,7 @@ export const PRODUCTS: Table = {
   Einsum: operator("tensor tensor...", { equation: required(TEXT) }, (operands, { equation }) =>
     m.einsum(equation, operands).to(operands[0].dtype),
   ),
-  Det: operator("tensor", {}, ([x]) => m.det(x.dtype === "float64" ? x : x.float()).to(x.dtype)),
+  Det: operator("tensor", {}, ([x]) => m.det(x.dtype === "float64" ? x : x.float()).to(x.dtype), { needsLinalg: true }),
   "com.microsoft.FusedMatMul": operator(
     "tensor tensor",
     { alpha: 1, transA: 0, transB: 0, transBatchA: oneOf(0), transBatchB: oneOf(0) },

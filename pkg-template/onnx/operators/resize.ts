@@ -82,7 +82,7 @@ function weightAt(distance: number, { mode, cubic_coeff_a: a }: Settings): numbe
   return distance < 2 ? a * (((distance - 5) * distance + 8) * distance - 4) : 0;
 }
 
-function resizeAxis(x: m.Tensor, stretch: Stretch, settings: Settings, { producer, device }: Call): m.Tensor {
+function resizeAxis(x: m.Tensor, stretch: Stretch, settings: Settings, { producer, device, opset }: Call): m.Tensor {
   const { axis, from, to, exact } = stretch;
   // With antialiasing, the filter is as much wider as the result is smaller.
   const shrink = settings.antialias && to > 0 ? Math.min(exact / from, 1) : 1;
@@ -101,8 +101,10 @@ function resizeAxis(x: m.Tensor, stretch: Stretch, settings: Settings, { produce
     along(m.tensor(numbers, { dtype, device }), axis, x.ndim);
   let result: m.Tensor;
   if (settings.mode === "nearest") {
+    // Before opset 11 there was no choice, and ONNX Runtime rounds up where it shrinks.
+    const round = opset < 11 && exact < from ? Math.ceil : ROUNDINGS[settings.nearest_mode];
     // Rounded as float32 first, since a scale such as 1.2 is not exact, and would put a whole position just short of itself.
-    result = picked(sources.map((source) => ROUNDINGS[settings.nearest_mode](Math.fround(source))));
+    result = picked(sources.map((source) => round(Math.fround(source))));
   } else {
     const taps = span(1 - reach, 1 + reach).map((offset) => sources.map((source) => Math.floor(source) + offset));
     const weights = taps.map((indices) =>

@@ -23,8 +23,11 @@ function slice(
 ): m.Tensor {
   for (const list of [ends, axes, steps ?? starts]) requireLength("each list of Slice", list, starts.length);
   const ranges = filled<m.SliceRange>(x.ndim, []);
-  for (const [at, axis] of axes.entries())
-    ranges[axisOf(axis, x.ndim)] = [bounded(starts[at]), bounded(ends[at]), bounded(steps?.[at] ?? 1)];
+  for (const [at, axis] of axes.entries()) {
+    const dim = axisOf(axis, x.ndim);
+    // Unlike Python, ONNX takes a start before the first element as that element, even when it walks backwards.
+    ranges[dim] = [bounded(Math.max(starts[at], -x.shape[dim])), bounded(ends[at]), bounded(steps?.[at] ?? 1)];
+  }
   return x.ndim === 0 ? x : x.slice(ranges);
 }
 

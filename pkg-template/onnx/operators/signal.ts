@@ -51,20 +51,22 @@ export const SIGNAL: Table = {
     "tensor number? number?",
     { axis: 1, inverse: 0, onesided: 0 },
     ([x, length, given], { axis, inverse, onesided }, { opset }) => {
-      // In float32, the rounding of the large terms would swamp the small ones by more than the standard allows.
-      const [signal, dim] = [
-        signalOf(x.device === "cpu" ? x.double() : x),
-        axisOf(opset < 20 ? axis : (given ?? -2), x.ndim),
-      ];
+      const [signal, dim] = [signalOf(x), axisOf(opset < 20 ? axis : (given ?? -2), x.ndim)];
       const transform = inverse ? (onesided ? m.fft.irfft : m.fft.ifft) : onesided ? m.fft.rfft : m.fft.fft;
       return partsOf(transform(signal, length, dim), x.dtype);
     },
+    { needsLinalg: true },
   ),
-  STFT: operator("tensor number tensor? number?", { onesided: 1 }, ([x, step, window, length], { onesided }) => {
-    requireRank("the signal", x, 2, 3);
-    const frames = (x.ndim === 2 ? widened(x) : signalOf(x)).unfold(1, length ?? window?.numel ?? x.shape[1], step);
-    return partsOf((onesided ? m.fft.rfft : m.fft.fft)(window ? frames.mul(widened(window)) : frames), x.dtype);
-  }),
+  STFT: operator(
+    "tensor number tensor? number?",
+    { onesided: 1 },
+    ([x, step, window, length], { onesided }) => {
+      requireRank("the signal", x, 2, 3);
+      const frames = (x.ndim === 2 ? widened(x) : signalOf(x)).unfold(1, length ?? window?.numel ?? x.shape[1], step);
+      return partsOf((onesided ? m.fft.rfft : m.fft.fft)(window ? frames.mul(widened(window)) : frames), x.dtype);
+    },
+    { needsLinalg: true },
+  ),
   HannWindow: cosineWindow(0.5, -0.5),
   HammingWindow: cosineWindow(25 / 46, -21 / 46),
   BlackmanWindow: cosineWindow(0.42, -0.5, 0.08),

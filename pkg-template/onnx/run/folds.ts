@@ -2,17 +2,9 @@
 // long as those weights are frozen and unchanged. Otherwise it is computed by every run, with its gradient.
 import * as m from "../../index.js";
 import { present, type Value } from "../graph/graph.js";
+import { mayChangeUnseen, stampOf } from "../storage.js";
 import type { Datum } from "../values.js";
 import type { Fold, Plan } from "./plan.js";
-
-/** The one place where `margay/onnx` looks inside a tensor: no public member tells whether it has been written. */
-const stampOf = ({ _storage: storage, _layout: layout, _offset: offset }: m.Tensor): unknown[] => [
-  storage,
-  storage?.version,
-  layout,
-  offset,
-];
-const mayChangeUnseen = ({ _storage: storage }: m.Tensor): boolean => storage?.mayChangeUncounted() ?? true;
 
 /** Inside `traceGraph`, or a `jit` call that fails, a tensor is made that never gets its elements. */
 export const isUsable = (datum: Datum): boolean => !(datum instanceof m.Tensor) || datum.hasData;

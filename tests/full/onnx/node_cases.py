@@ -1,24 +1,13 @@
-"""Gathers the node tests of the installed onnx package into a folder: their files in one, and an index of them."""
-import json
-import sys
+"""Gathers the node tests that the installed onnx package holds."""
 from pathlib import Path
 
 import onnx
+from bundle import add, described, write
 from onnx import numpy_helper
-
-folder, data = Path(sys.argv[1]), bytearray()
-
-
-def add(contents):
-    data.extend(contents)
-    return [len(data) - len(contents), len(data)]
 
 
 def tensor(proto):
-    if proto.data_type == onnx.TensorProto.STRING:
-        return None
-    array = numpy_helper.to_array(proto)
-    return {"dtype": str(array.dtype), "shape": list(array.shape), "bytes": add(numpy_helper.from_array(array).raw_data)}
+    return None if proto.data_type == onnx.TensorProto.STRING else described(numpy_helper.to_array(proto))
 
 
 def sequence(proto):
@@ -45,6 +34,4 @@ for case in sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterd
     for side, declared in [("input", graph.input), ("output", graph.output)]:
         entry[f"{side}s"] = {item.name: value(case / f"test_data_set_0/{side}_{at}.pb", item) for at, item in enumerate(declared)}
     cases.append(entry)
-folder.mkdir(parents=True, exist_ok=True)
-(folder / "data.bin").write_bytes(data)
-(folder / "index.json").write_text(json.dumps(cases))
+write(cases)

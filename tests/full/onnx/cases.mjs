@@ -1,4 +1,4 @@
-// Runs ONNX's own node tests, in Node or in a page. `node_cases.py` gathers them.
+// Runs the cases that `node_cases.py` and `runtime_cases.py` gather, in Node or in a page.
 import * as m from "margay";
 import { loadOnnx } from "margay/onnx";
 
@@ -22,18 +22,21 @@ function decoded(value, data, device) {
     .to(device);
 }
 
-async function difference(actual, expected) {
+/** A case's own `tolerance` is a share of its largest element. */
+async function difference(actual, expected, tolerance) {
   if (expected === null || actual === null) return actual === expected ? undefined : "one of the two is empty";
   if (Array.isArray(expected)) {
     if (actual.length !== expected.length) return `${actual.length} items, not ${expected.length}`;
-    return (await Promise.all(expected.map((item, at) => difference(actual[at], item)))).find(Boolean);
+    return (await Promise.all(expected.map((item, at) => difference(actual[at], item, tolerance)))).find(Boolean);
   }
   const [found, wanted] = [actual, expected].map(({ dtype, shape }) => `${dtype} [${shape}]`);
   if (found !== wanted) return `${found}, not ${wanted}`;
   const [ours, theirs] = [(await actual.cpuAsync()).toFlatArray(), expected.toFlatArray()];
-  // The suite's own tolerances, but for halves: their answers were computed in half precision, and ours in float32.
-  const [rtol, atol] = { bfloat16: [2 ** -6, 1e-7], float16: [2e-3, 1e-4] }[expected.dtype] ?? [1e-3, 1e-7];
-  const isExact = !expected.isFloatingPoint();
+  // The node tests' own tolerance is 1e-3 and 1e-7, but some of their zeros hold more of NumPy's rounding than that. Their
+  // halves were computed in half precision, and ours are in float32.
+  const usual = { bfloat16: [2 ** -6, 1e-7], float16: [2e-3, 1e-4] }[expected.dtype] ?? [1e-3, 3e-7];
+  const [rtol, atol] = tolerance === undefined ? usual : [0, tolerance * Math.max(...theirs.map(Number).map(Math.abs))];
+  const isExact = !expected.isFloatingPoint() && !tolerance;
   const isClose = (x, y) =>
     x === y || (!isExact && (Object.is(x, y) || (Number.isFinite(y) && Math.abs(x - y) <= atol + rtol * Math.abs(y))));
   const at = ours.findIndex((x, at) => !isClose(x, theirs[at]));
@@ -43,7 +46,7 @@ async function difference(actual, expected) {
 /** Gives how many pass, and what went amiss with each of the others: a refusal, or a fault. */
 export async function runCases(cases, data, device) {
   const report = { passed: 0, refused: [], random: [], faults: [] };
-  for (const { name, model: bytes, inputs, outputs } of cases) {
+  for (const { name, model: bytes, inputs, outputs, tolerance } of cases) {
     let model;
     try {
       model = await loadOnnx(data.subarray(...bytes), { device });
@@ -52,7 +55,7 @@ export async function runCases(cases, data, device) {
       );
       const faults = [];
       for (const [key, value] of Object.entries(outputs))
-        faults.push(await difference(results[key], decoded(value, data, "cpu")));
+        faults.push(await difference(results[key], decoded(value, data, "cpu"), tolerance));
       const fault = faults.find(Boolean);
       if (RANDOM.test(name) && !/\[/.test(fault)) report.random.push(name);
       else if (fault === undefined) report.passed++;
