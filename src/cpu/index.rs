@@ -269,15 +269,59 @@ fn index_select<T: Element>((input, result): (Operand, Operand), indices: &[i64]
     Ok(())
 }
 
-fn index_add<T: Arithmetic>(target: &Operand, source: &Operand, indices: &[i64], dim: usize) -> Result<()> {
+/// Combines each slice of `source` into the slice of `target` at its index.
+#[inline(always)]
+fn combine_slices<T: Element>(
+    (target, source): (&Operand, &Operand),
+    indices: &[i64],
+    dim: usize,
+    combine: impl Fn(T, T) -> T,
+) -> Result<()> {
     let (slice, block) = slicing(target.shape(), dim);
     let (source, mut target) = (dense::read::<T>(source)?, dense::update::<T>(target)?);
     for (to, from) in target.chunks_exact_mut(block).zip(source.chunks_exact(indices.len() * slice)) {
         for (from, &index) in from.chunks_exact(slice).zip(indices) {
-            to[index as usize * slice..].iter_mut().zip(from).for_each(|(to, &from)| *to = to.plus(from));
+            to[index as usize * slice..].iter_mut().zip(from).for_each(|(to, &from)| *to = combine(*to, from));
         }
     }
     Ok(())
+}
+
+fn index_add<T: Arithmetic>(target: &Operand, source: &Operand, indices: &[i64], dim: usize) -> Result<()> {
+    combine_slices((target, source), indices, dim, T::plus)
+}
+
+/// The one index of each row, if a gather's or a scatter's index was expanded along whole rows, as in graph networks.
+fn index_of_rows(index: &Operand, indexed: &Operand, dim: isize) -> Option<Layout> {
+    let repeats =
+        |dim: usize| index.size(dim) == indexed.size(dim) && (index.strides()[dim] == 0 || index.size(dim) == 1);
+    let is_by_rows =
+        wrap_dim(dim, indexed.rank()).is_ok_and(|dim| dim == 0) && index.rank() > 1 && (1..index.rank()).all(repeats);
+    is_by_rows.then(|| Layout {
+        shape: index.shape()[..1].into(),
+        strides: index.strides()[..1].into(),
+        offset: index.offset(),
+    })
+}
+
+/// A scatter of whole rows, if there is a kernel for it.
+fn scatter_rows(inputs: [Operand; 3], combine: Combine) -> Option<Result<()>> {
+    let extremum = |is_max: bool| {
+        let (operands, indices) = ((&inputs[0], &inputs[2]), read_indices(&inputs[1], &inputs[0], 0)?);
+        let keep = |wins: bool, old: f32, new: f32| if wins | new.is_nan() { new } else { old };
+        match is_max {
+            true => combine_slices(operands, &indices, 0, |old, new| keep(new > old, old, new)),
+            false => combine_slices(operands, &indices, 0, |old, new| keep(new < old, old, new)),
+        }
+    };
+    match combine {
+        Combine::Replace => Some(IndexCopy { dim: 0 }.run(&inputs, &[])),
+        Combine::Sum => Some(IndexAdd { dim: 0 }.run(&inputs, &[])),
+        Combine::Amax | Combine::Amin if inputs[0].dtype().compute() == DType::F32 => {
+            Some(extremum(combine == Combine::Amax))
+        }
+        _ => None,
+    }
 }
 
 fn index_copy<T: Element>((target, source): (Operand, Operand), indices: &[i64], dim: usize) -> Result<()> {
@@ -300,6 +344,9 @@ impl Kernel for Gather {
         if inputs[1].numel() == 0 {
             return Ok(());
         }
+        if let Some(rows) = index_of_rows(&inputs[1], &inputs[0], self.dim) {
+            return IndexSelect { dim: 0 }.run(&[inputs[0], inputs[1].with_layout(&rows)?], results);
+        }
         with_bits!(gather(inputs[0], results[0], &inputs[1], &IndexRows::new(&inputs[1], &inputs[0], self.dim)?))
     }
 }
@@ -314,6 +361,11 @@ impl Kernel for Scatter {
         let mut used = inputs[2].layout();
         used.shape.iter_mut().enumerate().for_each(|(dim, size)| *size = index.size(dim));
         let (source, rows) = (inputs[2].with_layout(&used)?, IndexRows::new(index, target, self.dim)?);
+        if let Some(each) = index_of_rows(index, target, self.dim)
+            && let Some(outcome) = scatter_rows([*target, index.with_layout(&each)?, source], self.combine)
+        {
+            return outcome;
+        }
         let places = (&rows, &*read_indices(index, target, rows.dim)?);
         match self.combine {
             Combine::Replace => with_bits!(scatter_replacing(target, source, places)),
