@@ -136,6 +136,7 @@ export function bertFiles(changes = {}, pooling = "mean_tokens", steps = ["Trans
       type: `sentence_transformers.models.${step}`,
     })),
     "sentence_bert_config.json": { max_seq_length: 24 },
+    "config_sentence_transformers.json": {},
     "1_Pooling/config.json": { pooling_mode_max_tokens: false, [`pooling_mode_${pooling}`]: true },
     "tokenizer.json": {
       added_tokens: specials.map(special),

@@ -1,13 +1,10 @@
-// The real encoders, image classifiers and Whisper against `record.json`. It runs in Node and in a page, on any device.
+// The real encoders, image classifiers and Whisper against `record.json`. It runs on the default device.
+import { readFileSync } from "node:fs";
 import { readAudioWithRate } from "margay/media";
 import * as models from "margay/models";
 
 const beside = (name) => new URL(name, import.meta.url);
-const isInNode = globalThis.process?.versions?.node !== undefined;
-const recorded = isInNode
-  ? (await import("node:fs")).readFileSync(beside("record.json"))
-  : await (await fetch(beside("record.json"))).text();
-const record = JSON.parse(recorded);
+const record = JSON.parse(readFileSync(beside("record.json"), "utf8"));
 const { query, texts } = record;
 
 function same(actual, expected) {
@@ -85,12 +82,13 @@ const CHECKS = {
 
 export const NAMES = Object.keys(CHECKS);
 
-/** Loads a model from `source` and checks it. Gives the largest difference, and the device that it ran on. */
-export async function check(name, source, options) {
+/** Loads a model from `source` and checks it. `cases` picks some of Whisper's. Gives the largest difference and the device. */
+export async function check(name, source, options, cases) {
   const [loader, compare] = CHECKS[name];
   const model = await models[loader](source, options);
   try {
-    return { largest: await compare(model, record[name]), device: model.model.parameters()[0].device };
+    const answers = cases?.map((at) => record[name][at]) ?? record[name];
+    return { largest: await compare(model, answers), device: model.model.parameters()[0].device };
   } finally {
     model.dispose();
   }
