@@ -61,12 +61,29 @@ function logChange(share: Tensor, step: Tensor): Tensor {
   return held.sub(step).sub(growth.log1p());
 }
 
+/** For each element, the sum of the others along the last dim. Taking it from the total would lose a small sum. */
+function sumOfOthers(x: Tensor): Tensor {
+  const before = (row: Tensor): Tensor => row.cumsum(-1).pad([1, -1]);
+  return before(x).add(before(x.flip(-1)).flip(-1));
+}
+
+/** `digamma(a + b) - digamma(a)`. For a large `a` the two nearly cancel, so it comes from their asymptotic series. */
+function digammaGap(a: Tensor, b: Tensor): Tensor {
+  const large = a.clampMin(100);
+  const [near, far] = [large.reciprocal(), large.add(b).reciprocal()];
+  const series = b
+    .mul(near)
+    .log1p()
+    .add(b.mul(near).mul(far).mul(near.add(far).div(12).add(0.5)));
+  return m.where(a.lt(100), a.add(b).digamma().sub(a.digamma()), series);
+}
+
 /** The derivative of each share of a Dirichlet draw in its own concentration, over 1 minus that share. */
 export function dirichletSlope(concentration: Tensor, draw: Tensor): Tensor {
   const [a, x] = [concentration, draw].map(widened);
-  const total = a.sum(-1, true);
-  const [b, rest] = [total.sub(a), m.sub(1, x)];
-  const score = x.log().sub(a.digamma()).add(total.digamma());
+  const [b, rest] = [a, x].map(sumOfOthers);
+  const total = a.add(b);
+  const score = m.where(x.lt(0.5), x.log(), rest.clampMax(0.5).neg().log1p()).add(digammaGap(a, b));
   const direction = directionOf(x.gt(a.add(1).div(total.add(2))), x);
   const inLogit = integral(direction, a.sub(total.mul(x)), total.mul(x).mul(rest), (step) => {
     const own = logChange(rest, step.neg());

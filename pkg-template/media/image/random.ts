@@ -9,7 +9,8 @@ import { crop, hflip, pad, resizedCrop, vflip } from "./geometry.js";
 import { INTERPOLATION, PADDING_MODE, pairOf, sizeOf } from "./sizes.js";
 
 /** Draws come from margay's generator, so that `manualSeed` repeats them, and on the CPU, where reading one is free. */
-const uniform = (low: number, high: number): number => low + (high - low) * Number(rand([], { device: "cpu" }).item());
+const uniform = (low: number, high: number): number =>
+  low + (high - low) * Number(rand([], "float32", { device: "cpu" }).item());
 const upTo = (most: number): number => Math.floor(uniform(0, most + 1));
 
 const drawing = <S extends string>(

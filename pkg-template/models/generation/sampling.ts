@@ -52,7 +52,10 @@ export function draw(given: m.Tensor, options: SamplingOptions, seen: m.Tensor |
   // The first token at which the running sum reaches a draw from (0, total].
   const running = m.cumsum(chances, -1);
   const total = running.narrow(-1, -1, 1);
-  const drawn = m.mul(total, m.sub(1, m.rand(total.shape, { device: logits.device, generator: options.generator })));
+  const drawn = m.mul(
+    total,
+    m.sub(1, m.rand(total.shape, total.dtype, { device: logits.device, generator: options.generator })),
+  );
   const place = m.sum(m.lt(running, drawn), -1, true);
   return best === undefined ? place : m.gather(best.indices, -1, place);
 }

@@ -131,7 +131,7 @@ export async function gathered<Input, Item>(
   shape: readonly [number] | readonly [],
   device: m.Device,
 ): Promise<m.Tensor> {
-  const result = m.empty([job.inputs.length, ...shape], { device });
+  const result = m.empty([job.inputs.length, ...shape], "float32", { device });
   const write = (outputs: m.Tensor, start: number): void => {
     const kept = shape.length > 0 ? outputs.narrow(1, 0, shape[0] as number) : outputs.squeeze(1);
     result.narrow(0, start, outputs.shape[0]).copy_(kept);

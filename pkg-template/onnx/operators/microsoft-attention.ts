@@ -123,7 +123,7 @@ export const MICROSOFT_ATTENTION: Table = {
       const visible =
         local_window_size > 0 ? keys.le(own).logicalAnd(keys.gt(own.sub(local_window_size))) : keys.le(own);
       const [seenKeys, seenValues] = cached.map((cache) => cache.narrow(2, 0, total));
-      const smooth = attributes.smooth_softmax > 0 ? m.zeros([1], { device }) : undefined;
+      const smooth = attributes.smooth_softmax > 0 ? m.zeros([1], "float32", { device }) : undefined;
       const [result] = attend(query, seenKeys, seenValues, {
         biases: [visible, bias],
         scale,

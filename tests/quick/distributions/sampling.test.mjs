@@ -122,3 +122,12 @@ test("implicit gradients can be differentiated again, and mapped", () => {
   );
   assertClose(each(m.tensor([1, 5])), [1, 1], { atol: 0.05 });
 });
+
+test("in float32 a beta sample's gradient keeps its digits where one concentration is far the larger", () => {
+  m.manualSeed(5);
+  const beta = m.full([200], 1e5, { requiresGrad: true });
+  const sample = new D.Beta(1, beta).rsample();
+  sample.sum().backward();
+  const x = sample.detach().double();
+  assertClose(beta.grad, x.neg().log1p().mul(m.sub(1, x)).div(1e5), { rtol: 1e-3, atol: 0 });
+});
