@@ -6,7 +6,7 @@ export { getDefaultDevice, setDefaultDevice, setDefaultDtype } from "./api/defau
 export { Generator, getRngState, setRngState } from "./api/generator.js";
 export { asTensor, broadcastShapes, isTensor } from "./api/queries.js";
 export { fromHandle } from "./api/share.js";
-export { enableGrad, isGradEnabled, noGrad } from "./autograd/mode.js";
+export { enableGrad, isGradEnabled, noGrad, noGrad as inferenceMode } from "./autograd/mode.js";
 export * from "./custom/index.js";
 export * from "./device/index.js";
 export {

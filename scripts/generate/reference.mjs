@@ -12,7 +12,7 @@ const INTRODUCTION = `# API reference
 Everything that \`margay\` and its other entry points export. \`npm run lint -- --fix\` writes this page from the source, and [the exact types](api-report.txt) from the build.
 
 - The parameters of an op or a layer may also be given by name in a last options object: \`x.sum({ dim: 1, keepdim: true })\`.
-- An op that gives one tensor also takes \`{ out }\`. One marked _factory_ takes \`{ requiresGrad, device, name }\` instead.
+- An op that gives one tensor also takes \`{ out }\`. One marked _factory_ takes \`{ requiresGrad, device, name }\` instead. One marked _random_ takes \`{ generator }\`.
 - _method_ marks a function that is also a method of its first argument, and _in place_ one that has a form ending in \`_\`.
 - Where a parameter is a \`Tensor\`, plain numbers and arrays will do. \`Indices\` is a tensor of any integer dtype, or of bools where the op takes a mask.
 - \`Int\` is a whole number, and \`Ints\` and \`Sizes\` are lists of them. \`Sizes\` and \`Tensors\` may also be passed one by one. \`HostObject<"Name">\` is an instance of the host's class of that name.
@@ -45,7 +45,12 @@ function opEntry(op, prefix = "", skip = 0) {
   const signatures = op.overloads.map(({ parameters, result, generics }) =>
     oneLine(`${prefix}${op.name}${generics}(${parameters.slice(skip).map(show).join(", ")}): ${result}`),
   );
-  const marks = { method: op.isMethod && skip === 0, "in place": op.inPlace, factory: op.isFactory };
+  const marks = {
+    method: op.isMethod && skip === 0,
+    "in place": op.inPlace,
+    factory: op.isFactory,
+    random: op.isRandom,
+  };
   const notes = Object.keys(marks).flatMap((mark) => (marks[mark] ? `_${mark}_` : []));
   if (op.aliases.length > 0) notes.push(`also ${op.aliases.map(code).join(", ")}`);
   return { name: op.name, text: bullet(signatures, op.doc, notes) };
@@ -157,7 +162,7 @@ class Reference {
     const owners = [node, ...checker.getSymbolAtLocation(node.name).declarations.filter(ts.isInterfaceDeclaration)];
     let [base, lineage, wrapped] = [baseOf(node), "", []];
     while (base !== undefined && lineage === "") {
-      const symbol = ts.isIdentifier(base) && resolve(checker.getSymbolAtLocation(base));
+      const symbol = !ts.isCallExpression(base) && resolve(checker.getSymbolAtLocation(base));
       if (symbol?.name === "Base") {
         // The tensor of `margay/catniff`, whose methods are gathered in a type.
         lineage = "It extends margay's `Tensor`, and has these members in place of that one's.";

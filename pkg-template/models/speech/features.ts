@@ -78,8 +78,8 @@ export class FeatureExtractor {
     const total = Math.max(sound.shape[1], this.windowFrames * this.hop);
     const [frames, cpu] = [Math.floor(total / this.hop), { device: "cpu" } as const];
     const [logMels, peak] = yield* step(() => [
-      m.empty([frames, this.#filters.shape[1]], cpu),
-      m.full([], -Infinity, cpu),
+      m.empty([frames, this.#filters.shape[1]], "float32", cpu),
+      m.full([], -Infinity, "float32", cpu),
     ]);
     for (let first = 0; first < frames; first += PIECE_FRAMES) {
       yield* step(() => {

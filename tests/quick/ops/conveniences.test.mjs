@@ -72,6 +72,7 @@ test("asTensor copies only where it has to, and keeps the graph", () => {
   assert.equal(m.asTensor(x), x);
   assert.equal(m.asTensor(x, { dtype: "float32", device: m.getDefaultDevice() }), x);
   assert.ok(m.asTensor(x, "float64").requiresGrad);
+  assert.ok(!m.inferenceMode(() => m.asTensor(x, "float64")).requiresGrad);
   assert.deepEqual([m.asTensor(Int32Array.of(1)).dtype, m.asTensor([1], "int64").dtype], ["int32", "int64"]);
   assert.deepEqual([x, [1], null].map(m.isTensor), [true, false, false]);
   assert.deepEqual([m.broadcastShapes([2, 1], 3, []), x.nelement(), x.ndimension()], [[2, 3], 2, 1]);
