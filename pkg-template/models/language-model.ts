@@ -10,6 +10,7 @@ import { SAMPLING_OPTIONS, type SamplingOptions } from "./generation/sampling.js
 import { Scheduler } from "./generation/scheduler.js";
 import { generateTokens } from "./generation/tokens.js";
 import { checkOptions, isRecord, rule, SIGNAL, wholeFrom } from "./options.js";
+import { encodeInPieces } from "./text/long-text.js";
 import { StopStrings } from "./text/stop-strings.js";
 import { type ChatMessage, TextStream, type Tokenizer } from "./text/tokenizer.js";
 
@@ -78,9 +79,11 @@ export class LanguageModel {
     prompt: string | readonly ChatMessage[] | TokenIds,
     options: GenerateOptions = {},
   ): AsyncGenerator<string, Generation, void> {
-    const tokens = checkedIds("generate", this.#model, await this.#tokenize(prompt), 0);
     const rules = { maxNewTokens: wholeFrom(0), stop: STOP, signal: SIGNAL, cache: this.#ownCache() };
     checkOptions("generate", options, { ...SAMPLING_OPTIONS, ...rules });
+    const tokens = checkedIds("generate", this.#model, await this.#tokenize(prompt, options.signal), 0);
+    // Another call may have taken the cache in the meantime.
+    checkOptions("generate", { cache: options.cache }, rules);
     const defaults = this.#defaults;
     const { cache, signal, maxNewTokens, stop = defaults.stop ?? [], ...sampling } = options;
     const stream = generateTokens(this.#scheduler, {
@@ -111,11 +114,12 @@ export class LanguageModel {
     }
   }
 
-  async #tokenize(prompt: unknown): Promise<unknown> {
+  async #tokenize(prompt: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+    const { tokenizer, contextLength } = this;
+    const encode = (text: string) => encodeInPieces(tokenizer, text, contextLength, signal);
     // A template writes the special tokens itself.
-    if (isChat(prompt))
-      return this.tokenizer.encodeStart(await this.tokenizer.applyChatTemplate(prompt), this.contextLength, false);
-    return typeof prompt === "string" ? this.tokenizer.encodeStart(prompt, this.contextLength, true) : prompt;
+    if (isChat(prompt)) return encode(await tokenizer.applyChatTemplate(prompt));
+    return typeof prompt === "string" ? tokenizer.frame(await encode(prompt)).ids : prompt;
   }
 
   #ownCache() {

@@ -38,7 +38,13 @@ export async function withPage(url, use, { gpu = false } = {}) {
   try {
     const [page, errors] = [await browser.newPage(), []];
     page.on("pageerror", (error) => errors.push(error.message));
-    page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+    // The browser logs each 404, also for the optional files that a model's loader asks another server for.
+    const isOptionalFile = (message, { url: file } = message.location()) =>
+      /\b404\b/.test(message.text()) && /\.(json|jinja)$/.test(file) && !file.startsWith(new URL(url).origin);
+    page.on(
+      "console",
+      (message) => message.type() === "error" && !isOptionalFile(message) && errors.push(message.text()),
+    );
     await page.goto(url);
     const result = await use(page, browser);
     if (errors.length > 0) throw new Error(`the page reported errors: ${errors.join("; ")}`);

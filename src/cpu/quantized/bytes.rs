@@ -19,8 +19,8 @@ fn dots<const ROWS: usize>(rows: [&[u8]; ROWS], columns: [&[u8]; 4], depth: usiz
     let (rows, columns) = (rows.map(|row| &row[..depth]), columns.map(|column| &column[..depth]));
     let mut sums = [[i32x4_splat(0); 4]; ROWS];
     for at in (0..depth / 8).map(|run| 8 * run) {
-        // SAFETY: each slice was cut to `depth` bytes, and eight of those start at `at`.
         let eight = |bytes: &[u8]| {
+            // SAFETY: each slice was cut to `depth` bytes, and eight of those start at `at`.
             i16x8_extend_low_i8x16(u64x2_splat(unsafe { bytes.as_ptr().add(at).cast::<u64>().read_unaligned() }))
         };
         let across: [_; ROWS] = from_fn(|row| eight(rows[row]));

@@ -214,7 +214,7 @@ fn half_tile<const BRAIN: bool>(rows: [&[f32]; 4], lines: [&[u8]; 2]) -> [[f32; 
         // SAFETY: the lines and the rows are long enough, by the check above.
         let wide: [_; 2] = from_fn(|line| widen_halves::<BRAIN>(unsafe { weights[line].read_unaligned() }));
         for (sums, row) in sums.iter_mut().zip(&mut rows) {
-            for half in 0..2 {
+            for half in [0, 1] {
                 // SAFETY: as above.
                 let x = unsafe { row.add(half).read_unaligned() };
                 *sums = from_fn(|line| mul_add_f32(wide[line][half], x, sums[line]));

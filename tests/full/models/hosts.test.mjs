@@ -16,7 +16,7 @@ import { bertFiles, llamaFiles, newFolder, writeFolder } from "../../quick/model
 import { assertClose } from "../../support/assert.mjs";
 import { withDevServer, withPage } from "../../support/browser.mjs";
 
-/** With every optional file, as a page reports each 404 as an error; and with 10 MB of weights that are never read. */
+/** With 10 MB of weights that are never read. */
 const decoder = { ...llamaFiles(), "generation_config.json": {} };
 decoder["model.safetensors"]["rotary_emb.inv_freq"] = m.zeros([2_500_000]);
 const folders = [writeFolder(decoder), writeFolder({ ...bertFiles(), "tokenizer_config.json": {} })];

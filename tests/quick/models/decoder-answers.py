@@ -1,11 +1,11 @@
-"""Writes decoder-answers.json: what transformers gives for tiny-decoders.mjs and tiny-tokenizers.mjs. Needs a built margay."""
+"""Writes gpt2.bin, and decoder-answers.json: what transformers gives for tiny-decoders.mjs and tiny-tokenizers.mjs. Needs a built margay."""
 import json
 import subprocess
 import tempfile
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 HERE = Path(__file__).parent
 WRITE = """
@@ -38,11 +38,21 @@ def decoder(folder):
     }
 
 
+def pickled():
+    """A random GPT-2 as `torch.save` writes it, with its tied table under both names."""
+    torch.manual_seed(0)
+    config = {"vocab_size": 272, "n_positions": 8, "n_embd": 4, "n_layer": 1, "n_head": 2}
+    model = GPT2LMHeadModel(GPT2Config(**config, initializer_range=0.5)).eval()
+    torch.save(model.state_dict(), HERE / "gpt2.bin")
+    return {"config": config, "logits": words(model(IDS[:, :8]).logits[0, -1, ::34].tolist())}
+
+
 with tempfile.TemporaryDirectory() as root, torch.no_grad():
     written = subprocess.run(["node", "--input-type=module", "-e", WRITE, root], cwd=HERE, check=True, stdout=subprocess.PIPE)
     decoders, tokenizers, templates, texts, messages = json.loads(written.stdout)
     load = AutoTokenizer.from_pretrained
     answers = {
+        "pickled": pickled(),
         "decoders": {name: decoder(folder) for name, folder in decoders},
         "tokenizers": {name: [words(ids) for ids in load(folder)(texts).input_ids] for name, folder in tokenizers},
         "templates": [load(folder).apply_chat_template(messages, tokenize=False) for folder in templates],

@@ -10,7 +10,7 @@ import { assertRejects, finish, ggufBytes } from "./support.mjs";
 import { asGguf, llamaFiles, TOKENS, writeFolder } from "./tiny.mjs";
 import { AS_GGUF, MORE_DECODERS } from "./tiny-decoders.mjs";
 
-const { decoders } = JSON.parse(readFileSync(new URL("decoder-answers.json", import.meta.url), "utf8"));
+const { decoders, pickled } = JSON.parse(readFileSync(new URL("decoder-answers.json", import.meta.url), "utf8"));
 const IDS = Array.from({ length: 290 }, (_, at) => (at * at + 3) % 269);
 const CLOSE = { rtol: 0, atol: 2e-4 };
 const numbers = (text) => (text === "" ? [] : text.split(" ").map(Number));
@@ -55,6 +55,16 @@ test("Gemma 3's text model is taken out of a checkpoint that can see images", as
     "model.safetensors": { ...Object.fromEntries(tensors), "vision_tower.patches.weight": m.ones([2]) },
   });
   await assertAsTransformers(await languageModel(folder), "gemma3");
+});
+
+test("pytorch_model.bin is taken where there is no safetensors file, or where the source names it", async () => {
+  const folder = writeFolder({
+    "config.json": { model_type: "gpt2", ...pickled.config },
+    "tokenizer.json": llamaFiles()["tokenizer.json"],
+    "pytorch_model.bin": readFileSync(new URL("gpt2.bin", import.meta.url)),
+  });
+  for (const source of [folder, join(folder, "pytorch_model.bin")])
+    assertClose((await languageModel(source)).forward(IDS.slice(0, 8)).at("-1, ::34"), numbers(pickled.logits), CLOSE);
 });
 
 test("a split GGUF model loads from any of its parts, and a lone part is refused", async () => {

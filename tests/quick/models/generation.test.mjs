@@ -2,11 +2,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as m from "margay";
-import { languageModel, sample } from "margay/models";
+import { KVCache, languageModel, llamaLike, nextLogits, registerArchitecture, rules, sample } from "margay/models";
 import { assertClose, assertRefuses } from "../../support/assert.mjs";
 import { assertRejects, finish } from "./support.mjs";
 import { llamaFiles, writeFolder } from "./tiny.mjs";
 import { MORE_DECODERS } from "./tiny-decoders.mjs";
+import { TOKENIZERS } from "./tiny-tokenizers.mjs";
 
 const IDS = Array.from({ length: 290 }, (_, at) => (at * at + 3) % 269);
 const load = (generation) =>
@@ -134,4 +135,41 @@ test("the end tokens are generation_config.json's, and in a chat the tokenizer's
     at = 0;
     assert.deepEqual(await idsOf(model, prompt), ids);
   }
+});
+
+test("a long text is tokenised in pieces, into the ids of the whole", async () => {
+  const words = ["the", " the", " cat", "'s", ".", "  ", "\n\n", "12", "🐈", "<|end|>", "</s>", "é"];
+  const text = Array.from({ length: 3000 }, (_, at) => words[(at * at + (at >> 3)) % words.length]).join("");
+  for (const tokenizerFiles of [{}, TOKENIZERS.Llama(), TOKENIZERS["Llama in the legacy way"]()]) {
+    const files = llamaFiles({ max_position_embeddings: 20_000, vocab_size: 300 });
+    files["model.safetensors"]["model.embed_tokens.weight"] = m.zeros([300, 64]);
+    const model = await languageModel(
+      writeFolder({ ...files, ...tokenizerFiles, "config.json": files["config.json"] }),
+    );
+    const read = [];
+    model.model.embedTokens.registerForwardPreHook((_, [ids]) => void read.push(...ids.val()));
+    model.model.layer = (_, states) => states;
+    await idsOf(model, text, { maxNewTokens: 1 });
+    assert.deepEqual(read, model.tokenizer.encode(text));
+  }
+});
+
+test("an architecture of one's own joins the registry, and its network takes a cache of one's own", async () => {
+  const fromJson = (json) => ({ embeddingScale: json.required("embedding_multiplier", rules.positive) });
+  registerArchitecture(llamaLike({ modelTypes: ["scaled"], fromJson }));
+  const settings = { tie_word_embeddings: false };
+  const [own, plain] = [
+    llamaFiles({ ...settings, model_type: "scaled", embedding_multiplier: 3 }),
+    llamaFiles(settings),
+  ];
+  plain["model.safetensors"]["model.embed_tokens.weight"].mul_(3);
+  const [{ model }, cache] = [await languageModel(writeFolder(own)), new KVCache()];
+  const parts = [IDS.slice(0, 9), [IDS[9]]].map((ids) => nextLogits(model, ids, cache));
+  assertClose(m.cat(parts), (await languageModel(writeFolder(plain))).forward(IDS.slice(0, 10)), { atol: 1e-4 });
+  assertRefuses(
+    () => registerArchitecture({ kind: "decoder" }),
+    m.ValueError,
+    /expected \{ kind, modelTypes, fromJson/,
+  );
+  assertRefuses(() => nextLogits({}, [1]), m.ValueError, /a module that is a Decoder/);
 });
