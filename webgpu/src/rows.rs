@@ -4,7 +4,7 @@ use super::kernel::{Kernel, axes, wgsl};
 use super::{Adapter, View};
 use margay::layout::{Shape, numel};
 
-const MAX_LANES: usize = 256;
+pub const MAX_LANES: usize = 256;
 
 /// How many invocations share each of `count` rows, which is a power of two. With `adjacent`, a row's elements are
 /// neighbours in memory, which lanes then read together.
@@ -13,6 +13,11 @@ pub fn lanes_for(adapter: &Adapter, count: usize, length: usize, adjacent: bool)
     let least_each = if adapter.software { 256 } else { 4 };
     // No lane sums very many elements, which would cost accuracy.
     wanted.min(length / least_each).max(length / 2048).clamp(1, MAX_LANES).next_power_of_two()
+}
+
+/// Lanes combine their values in two rounds, first within spans of this many neighbours and then across the spans.
+pub fn span_of(lanes: usize) -> usize {
+    1 << lanes.ilog2().div_ceil(2)
 }
 
 impl Kernel<'_> {
@@ -33,7 +38,9 @@ impl Kernel<'_> {
         if lanes == 1 {
             return wgsl!(self, "fn across_{name}(v: {of}) -> {of} {{ return v; }}");
         }
+        let span = span_of(lanes);
         wgsl!(self, "var<workgroup> {name}_parts: array<{of}, GROUP>;");
+        wgsl!(self, "var<workgroup> {name}_spans: array<{of}, GROUP / {span}>;");
         wgsl!(self, "fn across_{name}(own: {of}) -> {of} {{\n  var v = own; var first = 1u;");
         if self.list.adapter.subgroups {
             self.enables = "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n";
@@ -42,12 +49,17 @@ impl Kernel<'_> {
         }
         wgsl!(
             self,
-            "  {name}_parts[row_local] = v; let lane = row_local % LANES;
-  for (var by = LANES / 2; by > 0; by /= 2) {{
-    workgroupBarrier();
-    if lane < by && by >= first {{ {name}_parts[row_local] = {combine}({name}_parts[row_local], {name}_parts[row_local + by]); }}
+            "  {name}_parts[row_local] = v; let lane = row_local % LANES; let spans = (row_local - lane) / {span};
+  workgroupBarrier();
+  if lane < LANES / {span} {{
+    let start = (spans + lane) * {span}; v = {name}_parts[start];
+    for (var n = first; n < {span}; n += first) {{ v = {combine}(v, {name}_parts[start + n]); }}
+    {name}_spans[spans + lane] = v;
   }}
-  workgroupBarrier(); v = {name}_parts[row_local - lane]; workgroupBarrier(); return v;\n}}"
+  workgroupBarrier();
+  let by = max(first / {span}, 1); v = {name}_spans[spans];
+  for (var n = by; n < LANES / {span}; n += by) {{ v = {combine}(v, {name}_spans[spans + n]); }}
+  return v;\n}}"
         )
     }
 

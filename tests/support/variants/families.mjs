@@ -4,6 +4,13 @@ import { agree, onCpu } from "../../full/webgpu/support.mjs";
 
 const F = m.nn.functional;
 const normal = (...shape) => m.randn(shape, onCpu);
+const whole = (high, ...shape) => m.randint(0, high, shape, onCpu);
+/** Few values, so that there are ties, and some NaNs. */
+const spotted = (...shape) =>
+  whole(50, ...shape)
+    .float()
+    .sub(20)
+    .maskedFill(m.rand(shape, onCpu).lt(0.002), NaN);
 const CLOSE = { rtol: 2e-4, atol: 2e-4 };
 const HALF = { rtol: 2e-3, atol: 2e-3 };
 
@@ -56,6 +63,95 @@ export const FAMILIES = {
         const leaves = inputs.map((x) => x.cast(dtype).requiresGrad_());
         const within = dtype === "float16" ? { rtol: 4e-3, atol: 4e-2 } : CLOSE;
         return agree(`conv2d ${inputs[0].shape}`, leaves, convolution(options), within);
+      },
+    ],
+  },
+  reduce: {
+    ops: /^(sum|mean|prod|amax|amin|nansum|var|std|logsumexp|norm)$/,
+    checks: [
+      (size) => {
+        const x = normal(size(1, 5), size(2, 900), 4 * size(1, 9));
+        const body = (x) => [x.sum(1), x.mean([0, 2]), x.amax(1), x.half().sum().float().div(1e3)];
+        return agree(`${x.shape}`, [x], body, { rtol: 2e-4, atol: 1e-3 });
+      },
+      (size) => {
+        const x = normal(size(1, 3), size(1, 30_000));
+        const body = (x) => [x, x.t()].map(amidNaNs).flatMap((x) => [x.amin(1), x.div(1e3).add(1).prod(1), x.mean(1)]);
+        return agree(`a view of ${x.shape}`, [x], body, { rtol: 2e-3, atol: 2e-4 });
+      },
+    ],
+  },
+  rows: {
+    ops: /softmax|layer_norm|rms_norm|group_norm|cross_entropy/,
+    checks: [
+      (size) => {
+        const [rows, length] = [size(1, 70), size(1, 4) * size(1, 300)];
+        const inputs = [normal(rows, length), normal(length), normal(length)].map((x) => x.requiresGrad_());
+        const body = (x, w, b) => [x.softmax(1), ...withGrads(F.layerNorm(x, [length], w, b), [x, w, b])];
+        return agree(`${rows} × ${length}`, inputs, body, { rtol: 1e-3, atol: 1e-3 });
+      },
+      (size) => {
+        const [rows, length] = [size(1, 9), size(2, 2000)];
+        const body = (x, labels) => [
+          amidNaNs(x.detach().half()).softmax(1),
+          ...withGrads(x.logSoftmax(1), [x]),
+          ...withGrads(F.crossEntropy(x, labels), [x]),
+        ];
+        return agree(`${rows} × ${length}`, [normal(rows, length).requiresGrad_(), whole(length, rows)], body, HALF);
+      },
+      (size) => {
+        // The first parts of these long rows are masked out whole.
+        const x = normal(size(1, 3), size(9000, 40_000)).add(3);
+        const body = (x) => [
+          x.maskedFill(m.arange(x.shape[1]).lt(8500), -Infinity).softmax(1).mul(1e4),
+          F.layerNorm(x, [x.shape[1]]),
+        ];
+        return agree(`${x.shape}`, [x], body, CLOSE);
+      },
+    ],
+  },
+  scan: {
+    ops: /^(cum|logcumsumexp)/,
+    checks: [
+      (size) => {
+        const shape = [size(1, 3), size(1, 4) * size(1, 9000)];
+        const body = (x, n) => [x.cumsum(1), n.cumsum(1), n.cummax(1).indices];
+        return agree(`${shape}`, [m.rand(shape, onCpu), whole(2 ** 40, ...shape)], body, CLOSE);
+      },
+      (size) => {
+        const factors = m
+          .rand([size(1, 300), size(1, 70)], onCpu)
+          .div(100)
+          .add(0.995)
+          .requiresGrad_();
+        return agree(`${factors.shape}`, [factors], (x) => [...withGrads(x.cumprod(0), [x]), x.logcumsumexp(1)], CLOSE);
+      },
+    ],
+  },
+  sort: {
+    ops: /sort|topk|kthvalue|median/,
+    checks: [
+      (size) => {
+        const body = (x) => [
+          x.argsort({ dim: 1, stable: true }),
+          x.argsort({ dim: 0, stable: true, descending: true }),
+        ];
+        const x = spotted(size(2, 5), size(4100, 9000));
+        return agree(`${x.shape}`, [x], body);
+      },
+      (size) => {
+        const n = whole(2 ** 50, size(1, 40), size(3, 700));
+        return agree(`${n.shape}`, [n], (n) => [...n.topk(3, 1), n.remainder(9).int().argsort({ stable: true })]);
+      },
+    ],
+  },
+  transpose: {
+    ops: /^(transpose|permute|movedim|swapaxes|t|contiguous|clone|flatten|reshape)$/,
+    checks: [
+      (size) => {
+        const x = normal(size(1, 3), size(1, 4) * size(2, 40), size(2, 150));
+        const turned = (x) => [x.transpose(1, 2).contiguous(), x.permute([2, 0, 1]).contiguous()];
+        return agree(`${x.shape}`, [x], (x) => [x, x.half(), x.gt(0)].flatMap(turned), { rtol: 0 });
       },
     ],
   },

@@ -16,6 +16,7 @@ mod reduce;
 mod scan;
 mod tiled_product;
 mod tiles;
+mod transpose;
 
 use super::variants::runnable;
 use super::{Adapter, DispatchList, View};
@@ -30,7 +31,15 @@ trait Lower {
 
 /// The names of all the variants that an adapter can run.
 pub fn variants(adapter: &Adapter) -> Vec<&'static str> {
-    [runnable(tiled_product::PRODUCTS, adapter)].concat()
+    [
+        runnable(tiled_product::PRODUCTS, adapter),
+        runnable(reduce::REDUCTIONS, adapter),
+        runnable(normalize::ROWS, adapter),
+        runnable(scan::SCANS, adapter),
+        runnable(order::SORTS, adapter),
+        runnable(transpose::TRANSPOSES, adapter),
+    ]
+    .concat()
 }
 
 pub fn lower(list: &mut DispatchList, op: &Op, inputs: &[View], results: &[View]) -> Result<()> {

@@ -100,7 +100,7 @@ fn declare_chain(kernel: &mut Kernel, inputs: &[View], links: &[Link], outputs: 
 }
 
 /// Whether operand `at` of a walk, whose innermost axis was `inner`, starts every four elements on a multiple of four.
-fn is_aligned(view: &View, at: usize, outer: &Walk, inner: isize) -> bool {
+pub(super) fn is_aligned(view: &View, at: usize, outer: &Walk, inner: isize) -> bool {
     inner == 1 && view.layout.offset.is_multiple_of(4) && outer.0.iter().all(|axis| axis.strides[at] % 4 == 0)
 }
 
@@ -189,6 +189,9 @@ impl DispatchList {
     pub(crate) fn assign(&mut self, target: &View, source: &View) {
         let moves_bits = source.dtype == target.dtype && !matches!(source.location, Location::Immediate(_));
         let (target, source) = if moves_bits { (target.raw(), source.raw()) } else { (target.clone(), source.clone()) };
+        if moves_bits && self.transpose(&target, &source) {
+            return;
+        }
         let link = Link { transform: Transform::Cast, arguments: [0; MAX_ARITY], dtype: target.dtype };
         self.chain(from_ref(&source), &[link], &[(1, target)]);
     }
@@ -201,7 +204,7 @@ impl DispatchList {
 }
 
 /// The statements that store output `at` of the `width` results `y0`, `y1` and so on.
-fn store(kernel: &mut Kernel, at: usize, view: &View, held: Type, width: usize) -> String {
+pub(super) fn store(kernel: &mut Kernel, at: usize, view: &View, held: Type, width: usize) -> String {
     let bits = view.dtype.bits();
     if width == 1 || bits == 64 {
         kernel.write(&format!("y{at}"), view, held);

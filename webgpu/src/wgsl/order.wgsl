@@ -16,6 +16,47 @@ fn sort_runs(i: u32) {
   put_merged(i - own.z + rank, own);
 }
 
+// An entry in workgroup memory. A kernel whose keys have 32 bits declares a smaller one.
+alias Entry = vec4u;
+fn to_entry(whole: vec4u) -> Entry { return whole; }
+fn from_entry(entry: Entry) -> vec4u { return entry; }
+var<workgroup> sorted_block: array<Entry, RUN>;
+
+// The line and the position of a place in the blocks, which hold runs of `p.run` entries one after another.
+fn sorting_place(n: u32) -> vec2u {
+  let run = n >> firstTrailingBit(p.run);
+  return vec2u(run / p.runs, run % p.runs * p.run + (n & (p.run - 1)));
+}
+
+fn put_sorted_run(own: vec2u, entry: vec4u) { if own.y < p.length { put_merged(own.x * p.length + own.y, entry); } }
+fn put_sorted_result(own: vec2u, entry: vec4u) { if own.y < p.kept { put_y(line(own.x)[1] + own.y * p.step1, i32(entry.z)); } }
+
+// A bitonic network, in the form in which every comparison puts the lesser entry first. The places past a line's end get
+// the largest key, and so stay there.
+fn sort_block(group: u32, local: u32) {
+  for (var n = local; n < RUN; n += GROUP) {
+    let own = sorting_place(group * RUN + n);
+    sorted_block[n] = to_entry(select(vec4u(~0u, ~0u, own.y, 0), sort_entry(line(own.x)[0], own.y), own.y < p.length));
+  }
+  workgroupBarrier();
+  for (var size = 2u; size <= p.run; size *= 2) {
+    for (var gap = size / 2; gap > 0; gap /= 2) {
+      for (var turn = 0u; turn < RUN / 2 / GROUP; turn++) {
+        let n = turn * GROUP + local;
+        let low = 2 * n - (n & (gap - 1));
+        let high = low ^ select(gap, size - 1, gap == size / 2);
+        let pair = array(sorted_block[low], sorted_block[high]);
+        if comes_before(from_entry(pair[1]), from_entry(pair[0])) { sorted_block[low] = pair[1]; sorted_block[high] = pair[0]; }
+      }
+      workgroupBarrier();
+    }
+  }
+  for (var n = local; n < RUN; n += GROUP) {
+    let own = sorting_place(group * RUN + n);
+    if own.x < p.lines { put_sorted_#(own, from_entry(sorted_block[n])); }
+  }
+}
+
 fn merge_runs(i: u32) {
   let j = i % p.length;
   let own = entries(i);

@@ -56,3 +56,22 @@ fn put_unloaded(task: Task, i: u32, j: u32) {
   }
   workgroupBarrier();
 }
+
+// A square of a transposing copy, column by column. One element of padding puts a row's elements in different banks.
+var<workgroup> turned_square: array<i32, SIDE * (SIDE + 1)>;
+
+fn turn_square(group: u32, local: u32) {
+  let at = place(group / p.across / p.down);
+  let top = group / p.across % p.down * SIDE;
+  let side = group % p.across * SIDE;
+  for (var turn = 0u; turn < SIDE * SIDE / GROUP; turn++) {
+    let n = turn * GROUP + local;
+    turned_square[n + n / SIDE] = x(at[1] + top + n % SIDE + (side + n / SIDE) * p.column_step);
+  }
+  workgroupBarrier();
+  for (var n = WIDTH * local; n < SIDE * SIDE; n += WIDTH * GROUP) {
+    let i = top + n / SIDE;
+    let j = side + n % SIDE;
+    if (i < p.rows) & (j < p.columns) { put_turned(array(at[0] + i * p.row_step + j), n % SIDE * (SIDE + 1) + n / SIDE); }
+  }
+}
