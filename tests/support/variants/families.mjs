@@ -66,6 +66,31 @@ export const FAMILIES = {
       },
     ],
   },
+  attention: {
+    ops: /attention/,
+    checks: [
+      (size) => {
+        const [queries, keys, depth, width] = [size(2, 90), size(1, 150), size(1, 40), size(1, 70)];
+        const inputs = [normal(4, queries, depth), normal(2, keys, depth), normal(2, keys, width)];
+        const options = { enableGqa: true, isCausal: true, causalOffset: size(-9, 70), dropoutP: 0.25 };
+        const body = (q, k, v) => withGrads(F.scaledDotProductAttention(q, k, v, options), [q, k, v]);
+        const leaves = inputs.map((x) => x.requiresGrad_());
+        return agree(`${queries} on ${keys}, ${depth} and ${width} deep`, leaves, body, CLOSE);
+      },
+      (size) => {
+        // One query sees no key at all, and the values are wider than a workgroup's sums.
+        const [queries, keys, depth] = [size(2, 70), size(1, 70), 4 * size(1, 6)];
+        const mask = normal(queries, keys).gt(-0.5);
+        mask.select(0, 1).fill_(false);
+        const inputs = [normal(queries, depth), normal(depth, keys), normal(keys, size(129, 140))];
+        function body(q, k, v, mask) {
+          const views = [amidNaNs(q), k.t(), amidNaNs(v)].map((x) => x.detach().requiresGrad_());
+          return withGrads(F.scaledDotProductAttention(...views, mask), views);
+        }
+        return agree(`${queries} on ${keys}, masked`, [...inputs, mask], body, CLOSE);
+      },
+    ],
+  },
   reduce: {
     ops: /^(sum|mean|prod|amax|amin|nansum|var|std|logsumexp|norm)$/,
     checks: [

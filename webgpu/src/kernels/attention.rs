@@ -1,21 +1,30 @@
 //! Attention that never holds its scores, and rotary positions.
 //!
-//! The result and the three gradients are each a weighted sum of one tensor's lines, so one kernel gives them all. Some
-//! lanes share four lines of the result: in turn each weighs four lines of the other side, and sums four columns.
+//! The result and the three gradients are each a weighted sum of one tensor's lines, so one kernel gives them all. In the
+//! direct form, some lanes share four lines of the result: in turn each weighs four lines of the other side, and sums four
+//! columns. `tiled_attention.rs` has the forms for hardware.
 
 use super::Lower;
+use super::tiled_attention::{ATTENTIONS, Attending};
 use crate::kernel::{Kernel, axes, wgsl};
 use crate::value::Type;
+use crate::variants::{UNSUITED, rounded};
 use crate::{DispatchList, View};
 use margay::dtype::DType;
 use margay::error::Result;
 use margay::layout::{Layout, numel};
 use margay::ops::attention::{Attention, AttentionGrad, Dropout, Rotary};
 
-/// The tensors that are walked together. Each is `[..., heads of the key, heads that share one, lines, depth]`.
-const NAMES: [&str; 6] = ["query", "key", "value", "mask", "grad", "padding"];
+/// What one dispatch computes: the result, or the gradient of an input.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    Result,
+    Query,
+    Key,
+    Value,
+}
 
-struct Problem {
+pub struct Problem {
     views: [View; 6],
     scale: f64,
     dropout: Option<Dropout>,
@@ -24,6 +33,10 @@ struct Problem {
 }
 
 impl Problem {
+    /// The name and the number of each view. Each is `[..., heads of the key, heads that share one, lines, depth]`.
+    pub const OPERANDS: [(&str, usize); 6] =
+        [("query", 0), ("key", 1), ("value", 2), ("mask", 3), ("grad", 4), ("padding", 5)];
+
     fn new(inputs: [&View; 6], scale: f64, causal: Option<isize>, dropout: Option<Dropout>) -> Result<Self> {
         let mut views = inputs.map(View::clone);
         let (queries, keys, rank) = (views[0].lines() as isize, views[1].lines() as isize, views[0].rank());
@@ -47,45 +60,90 @@ impl Problem {
         Ok(Self { views, scale, dropout, ahead: causal.map_or(keys, |ahead| ahead.clamp(-queries, keys)) })
     }
 
-    /// Runs the kernel for the result, or the gradient of the view of a name. `declare` adds the statistics.
-    fn run(&self, list: &mut DispatchList, name: &'static str, result: &View, declare: &dyn Fn(&mut Kernel)) {
+    /// How many heads of the query add to one head of a pass's result.
+    fn members(&self, pass: Pass) -> usize {
+        let query = &self.views[0];
+        if matches!(pass, Pass::Key | Pass::Value) { query.size(query.rank() - 3) } else { 1 }
+    }
+
+    /// The matrices in a pass's result.
+    pub fn heads(&self, pass: Pass) -> usize {
+        let query = &self.views[0];
+        numel(&query.shape()[..query.rank() - 2]) / self.members(pass)
+    }
+
+    /// The lines of one of those, and of the other side.
+    pub fn lines(&self, pass: Pass) -> [usize; 2] {
+        if matches!(pass, Pass::Key | Pass::Value) { [1, 0] } else { [0, 1] }.map(|at| self.views[at].lines())
+    }
+
+    /// Chooses the variant for the result or for the gradients, and gives the operands the layout that it needs.
+    fn choose(&mut self, list: &mut DispatchList, has_grads: bool) -> Attending {
+        let ([query, _, value, mask, _, padding], adapter) = (&self.views, list.adapter);
+        let (heads, lines) = (self.heads(Pass::Result), self.lines(Pass::Result));
+        let [count, queries, keys, depth] = [heads, lines[0], lines[1], query.depth()].map(rounded);
+        let name = if has_grads { "attention gradients" } else { "attention" };
+        let sums = value.depth() + if has_grads { query.depth() } else { 0 };
+        let buffers = 7 + usize::from(mask.is_present()) + usize::from(padding.is_present());
+        let work = query.numel() as f64 * lines[1] as f64 / 32.0;
+        let class = format_args!("{name} {count}x{queries}x{keys}x{depth}");
+        let variant = list.choose(ATTENTIONS, class, work, &|variant| match variant.is_tiled() {
+            true if has_grads && buffers > adapter.buffers => None,
+            true if adapter.software => Some(UNSUITED),
+            _ => Some(variant.cost(&adapter, heads, lines, sums)),
+        });
+        // A tile's vectors run along the depth.
+        for at in [0, 1, 2, 4].into_iter().take(if has_grads { 4 } else { 3 }) {
+            if variant.is_tiled() && self.views[at].is_interleaved() {
+                self.views[at] = list.copy(&self.views[at], self.views[at].dtype);
+            }
+        }
+        if !has_grads {
+            self.views[4] = self.views[0].clone();
+        }
+        variant
+    }
+
+    /// Starts the kernel of a pass, which has `tiles` workgroups down each matrix of its result and `slices` across.
+    pub fn kernel<'a>(&self, list: &'a mut DispatchList, pass: Pass, tiles: usize, slices: usize) -> Kernel<'a> {
         let [query, key, value, mask, grad, padding] = &self.views;
-        let (rank, by_key) = (query.rank(), matches!(name, "key" | "value"));
-        let (summed, members) = match name {
-            "result" => (2, 1),
-            "query" => (1, 1),
-            _ => (if name == "key" { 0 } else { 4 }, query.size(rank - 3)),
-        };
-        let (own, others) = if by_key { (key.lines(), query.lines()) } else { (query.lines(), key.lines()) };
-        let (width, heads) = (result.depth(), numel(&query.shape()[..rank - 2]) / members);
+        let mut shape = query.layout.shape.clone();
+        shape[query.rank() - 2..].fill(1);
+        let mut kernel = list.kernel();
+        kernel.walk("place", &axes(&shape, &[query, key, value, mask, grad, padding]).merged(), self.views.len());
+        for (name, at) in Self::OPERANDS {
+            kernel.blocks(name, &self.views[at]);
+        }
+        kernel.uint("queries", query.lines()).uint("keys", key.lines()).uint("ahead", self.ahead as usize);
+        kernel.uint("depth", query.depth()).uint("value_depth", value.depth()).float("scale", self.scale);
+        kernel.uint("members", self.members(pass)).uint("tiles", tiles).uint("slices", slices);
+        let Dropout { threshold, factor } = self.dropout.unwrap_or(Dropout::new(0.0));
+        kernel.flag("DROPS", self.dropout.is_some()).uint("threshold", threshold as usize).float("factor", factor);
+        kernel.flag("BY_KEY", matches!(pass, Pass::Key | Pass::Value));
+        kernel
+    }
+
+    /// Runs a pass in the direct form. `declare` adds the statistics.
+    fn run(&self, list: &mut DispatchList, pass: Pass, result: &View, declare: &dyn Fn(&mut Kernel)) {
+        let (name, summed) = [("result", 2), ("query", 1), ("key", 0), ("value", 4)][pass as usize];
+        let ([own, others], width, heads) = (self.lines(pass), result.depth(), self.heads(pass));
         let columns = width.div_ceil(4).next_power_of_two().min(64);
         // With few lines to give out, more lanes share the other side.
         let spare = list.adapter.threads() / (heads * own.div_ceil(4));
         let lanes = spare.min(others.div_ceil(4)).next_power_of_two().clamp(columns, 128);
         let size = if list.adapter.software { lanes.max(4) } else { lanes.max(64) };
         let (tiles, slices) = (own.div_ceil(4 * size / lanes), width.div_ceil(4 * columns));
-        let mut shape = query.layout.shape.clone();
-        shape[rank - 2..].fill(1);
 
-        let mut kernel = list.kernel();
-        kernel.walk("place", &axes(&shape, &[query, key, value, mask, grad, padding]).merged(), NAMES.len());
-        for (name, view) in NAMES.iter().zip(&self.views) {
-            kernel.blocks(name, view);
-        }
+        let mut kernel = self.kernel(list, pass, tiles, slices);
         declare(&mut kernel);
         wgsl!(
             kernel.variant(name),
             "fn summed(at: Starts, i: u32, k: u32) -> mat4x4f {{ return {}_block(at[{summed}], i, k); }}",
-            NAMES[summed]
+            Self::OPERANDS[summed].0
         );
-        kernel.uint("queries", query.lines()).uint("keys", key.lines()).uint("ahead", self.ahead as usize);
-        kernel.uint("depth", query.depth()).uint("value_depth", value.depth()).uint("columns", width);
-        kernel.uint("members", members).uint("tiles", tiles).uint("slices", slices).float("scale", self.scale);
-        let Dropout { threshold, factor } = self.dropout.unwrap_or(Dropout::new(0.0));
-        kernel.flag("DROPS", self.dropout.is_some()).uint("threshold", threshold as usize).float("factor", factor);
-        kernel.flag("RAGGED", (query.depth() | value.depth()) % 4 != 0).flag("BY_KEY", by_key);
+        kernel.uint("columns", width).flag("RAGGED", (self.views[0].depth() | self.views[2].depth()) % 4 != 0);
         kernel.constant("COLUMNS", columns).constant("LANES", lanes).constant("GROUP", size);
-        if name == "result" {
+        if pass == Pass::Result {
             kernel.across("top", "vec4f", "max", lanes).across("sum", "vec4f", "add_fours", lanes);
         }
         kernel.fours(result, width).groups(heads * tiles * slices, size, "attend");
@@ -120,9 +178,11 @@ impl Lower for Attention {
             }
         }
         let seeds = seed_of_each_query(seeds, query)?;
-        problem.run(list, "result", &results[0], &|kernel| {
-            kernel.write("statistic", &results[1], Type::F32).seeds(&seeds);
-        });
+        let declare = |kernel: &mut Kernel| _ = kernel.write("statistic", &results[1], Type::F32).seeds(&seeds);
+        match problem.choose(list, false) {
+            variant if variant.is_tiled() => variant.run(list, &problem, Pass::Result, &results[..1], &declare),
+            _ => problem.run(list, Pass::Result, &results[0], &declare),
+        }
         Ok(())
     }
 }
@@ -136,9 +196,16 @@ impl Lower for AttentionGrad {
         let count = kernel.lines(&[grad, output, statistics], grad.rank() - 1);
         kernel.read("x0", grad, Type::F32).read("x1", output, Type::F32).read("x2", statistics, Type::F32);
         kernel.seeds(&seed_of_each_query(seeds, query)?).quads("terms", &terms, true).each(count, "list_terms");
-        let problem = Problem::new([query, key, value, mask, grad, padding], self.scale, self.causal, dropout)?;
-        for (name, result) in NAMES.into_iter().zip(results) {
-            problem.run(list, name, result, &|kernel| _ = kernel.quads("terms", &terms, false));
+        let mut problem = Problem::new([query, key, value, mask, grad, padding], self.scale, self.causal, dropout)?;
+        let (variant, declare) =
+            (problem.choose(list, true), |kernel: &mut Kernel| _ = kernel.quads("terms", &terms, false));
+        if variant.is_tiled() {
+            variant.run(list, &problem, Pass::Query, &results[..1], &declare);
+            variant.run(list, &problem, Pass::Key, &results[1..], &declare);
+            return Ok(());
+        }
+        for (pass, result) in [Pass::Query, Pass::Key, Pass::Value].into_iter().zip(results) {
+            problem.run(list, pass, result, &declare);
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ mod product;
 mod quantized;
 mod reduce;
 mod scan;
+mod tiled_attention;
 mod tiled_product;
 mod tiles;
 mod transpose;
@@ -33,6 +34,7 @@ trait Lower {
 pub fn variants(adapter: &Adapter) -> Vec<&'static str> {
     [
         runnable(tiled_product::PRODUCTS, adapter),
+        runnable(tiled_attention::ATTENTIONS, adapter),
         runnable(reduce::REDUCTIONS, adapter),
         runnable(normalize::ROWS, adapter),
         runnable(scan::SCANS, adapter),

@@ -14,7 +14,14 @@ var<private> totals: vec4f;
 fn exp_four(x: vec4f) -> vec4f { return vec4f(exp_f(x.x), exp_f(x.y), exp_f(x.z), exp_f(x.w)); }
 fn scaled(block: mat4x4f, by: vec4f) -> mat4x4f { return mat4x4f(block[0] * by.x, block[1] * by.y, block[2] * by.z, block[3] * by.w); }
 fn lowered(block: mat4x4f, by: vec4f) -> mat4x4f { return mat4x4f(block[0] - by.x, block[1] - by.y, block[2] - by.z, block[3] - by.w); }
-fn exp_block(x: mat4x4f) -> mat4x4f { return mat4x4f(exp_four(x[0]), exp_four(x[1]), exp_four(x[2]), exp_four(x[3])); }
+
+// A GPU's own exponential loses two ULP for each unit of its argument, so only weights that are tiny anyway are rough.
+fn exp_weights(x: vec4f) -> vec4f {
+  if SOFTWARE { return exp_four(x); }
+  return select(exp(max(x, vec4f(-110))), x, (bitcast<vec4u>(x) & vec4u(hidden(0x7fffffff))) > vec4u(0x7f800000));
+}
+
+fn exp_block(x: mat4x4f) -> mat4x4f { return mat4x4f(exp_weights(x[0]), exp_weights(x[1]), exp_weights(x[2]), exp_weights(x[3])); }
 
 // How many keys a query sees.
 fn visible(i: u32) -> u32 { return min(u32(max(i32(i + p.ahead + 1), 0)), p.keys); }
@@ -32,6 +39,10 @@ fn scores(at: Starts, i: u32, j: u32) -> mat4x4f {
   for (var k = 0u; k < p.depth; k += 4) {
     sum += transpose(trimmed(key_block(at[1], j, k), k, p.depth)) * trimmed(query_block(at[0], i, k), k, p.depth);
   }
+  return masked(at, sum, i, j);
+}
+
+fn masked(at: Starts, sum: mat4x4f, i: u32, j: u32) -> mat4x4f {
   return hide(sum * p.scale + mask_block(at[3], i, j) + padding_block(at[5], i, j), i, j, -infinity());
 }
 
@@ -50,17 +61,32 @@ fn with_dropout(b: mat4x4f, seeds: vec4u, j: u32) -> mat4x4f {
   return mat4x4f(b[0] * kept_line(seeds.x, j), b[1] * kept_line(seeds.y, j), b[2] * kept_line(seeds.z, j), b[3] * kept_line(seeds.w, j));
 }
 
-fn weights_result(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
-  let found = scores(at, i, j);
+// Each query's largest score in a block, or `least` if that is larger.
+fn top_of(found: mat4x4f, least: vec4f) -> vec4f {
   let by_key = transpose(found);
-  let raised = max(tops, across_top(max(max(by_key[0], by_key[1]), max(by_key[2], by_key[3]))));
-  let kept = exp_four(tops - raised);
-  let weights = exp_block(lowered(found, raised));
+  return max(least, max(max(by_key[0], by_key[1]), max(by_key[2], by_key[3])));
+}
+
+// Takes the lanes' largest scores as the new `tops`, and gives the factors that bring earlier sums into line with them.
+fn raise_tops(own: vec4f) -> vec4f {
+  let raised = across_top(own);
+  let kept = exp_weights(tops - raised);
   tops = raised;
-  totals = totals * kept + vec4f(1) * weights;
-  blended = scaled(blended, kept);
+  totals *= kept;
+  return kept;
+}
+
+fn weighed(found: mat4x4f, head: u32, i: u32, j: u32) -> mat4x4f {
+  let weights = exp_block(lowered(found, tops));
+  totals += vec4f(1) * weights;
   let query = head * p.queries + i;
   return with_dropout(weights, vec4u(seed_of(query), seed_of(query + 1), seed_of(query + 2), seed_of(query + 3)), j);
+}
+
+fn weights_result(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
+  let found = scores(at, i, j);
+  blended = scaled(blended, raise_tops(top_of(found, tops)));
+  return weighed(found, head, i, j);
 }
 
 // For each query: its two statistics, its result's product with that result's gradient, and its seed.
@@ -81,23 +107,30 @@ fn four_seeds(head: u32, i: u32) -> vec4u {
   return vec4u(terms(at.x).w, terms(at.y).w, terms(at.z).w, terms(at.w).w);
 }
 
-fn shares(at: Starts, own: mat4x4f, i: u32, j: u32) -> mat4x4f { return scaled(exp_block(lowered(scores(at, i, j), own[0])), own[1]); }
+// From the scores and the gradient of the weights: the weights after dropout, and the gradient of the unscaled scores.
+fn backward_weights(found: mat4x4f, grads: mat4x4f, head: u32, i: u32, j: u32) -> array<mat4x4f, 2> {
+  let own = four_terms(head, i);
+  let seeds = four_seeds(head, i);
+  let a = scaled(exp_block(lowered(found, own[0])), own[1]);
+  let b = lowered(with_dropout(grads, seeds, j), own[2]) * p.scale;
+  return array(hide(with_dropout(a, seeds, j), i, j, 0), hide(mat4x4f(a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]), i, j, 0));
+}
 
-// The gradient of the scores before they are scaled.
 fn weights_query(at: Starts, head: u32, i: u32, j: u32) -> mat4x4f {
   var sum = mat4x4f();
   for (var k = 0u; k < p.value_depth; k += 4) {
     sum += transpose(trimmed(value_block(at[2], j, k), k, p.value_depth)) * trimmed(grad_block(at[4], i, k), k, p.value_depth);
   }
-  let own = four_terms(head, i);
-  let a = shares(at, own, i, j);
-  let b = lowered(with_dropout(sum, four_seeds(head, i), j), own[2]) * p.scale;
-  return hide(mat4x4f(a[0] * b[0], a[1] * b[1], a[2] * b[2], a[3] * b[3]), i, j, 0);
+  return backward_weights(scores(at, i, j), sum, head, i, j)[1];
 }
 
 fn weights_key(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f { return transpose(weights_query(at, head, i, j)); }
-fn weights_value(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f {
-  return transpose(hide(with_dropout(shares(at, four_terms(head, i), i, j), four_seeds(head, i), j), i, j, 0));
+fn weights_value(at: Starts, head: u32, j: u32, i: u32) -> mat4x4f { return transpose(backward_weights(scores(at, i, j), mat4x4f(), head, i, j)[0]); }
+
+// The lines of the other side that any of `count` own lines from `top` on meet.
+fn others_met(top: u32, count: u32) -> vec2u {
+  if BY_KEY { return vec2u(u32(max(i32(top - p.ahead), 0)) & ~3u, p.queries); }
+  return vec2u(0, visible(min(top + count, p.queries) - 1));
 }
 
 // What the sums of four lines are multiplied by. With `first`, the statistics of those that exist are stored.
@@ -123,12 +156,11 @@ fn attend(group: u32, local: u32) {
   let top = group / p.slices % p.tiles * (GROUP / LANES * 4);
   let own = top + local / LANES * 4;
   let column = (group % p.slices * COLUMNS + lane % COLUMNS) * 4;
-  // The lines of the other side that any of the workgroup's meet.
-  let begin = select(0, u32(max(i32(top - p.ahead), 0)) & ~3u, BY_KEY);
-  let end = select(visible(min(top + GROUP / LANES * 4, p.queries) - 1), p.queries, BY_KEY);
+  let met = others_met(top, GROUP / LANES * 4);
+  let end = met.y;
   for (var member = head * p.members; member < (head + 1) * p.members; member++) {
     let at = place(member);
-    for (var first = begin; first < end; first += 4 * LANES) {
+    for (var first = met.x; first < end; first += 4 * LANES) {
       passed[local] = weights_#(at, member, own, first + 4 * lane);
       workgroupBarrier();
       for (var n = lane / COLUMNS; n < min(LANES, (end - first + 3) / 4); n += LANES / COLUMNS) {
@@ -145,6 +177,53 @@ fn attend(group: u32, local: u32) {
   for (var n = COLUMNS; n < LANES; n += COLUMNS) { sum += passed[local + n]; }
   let lines = select(p.queries, p.keys, BY_KEY);
   for (var c = 0u; (c < 4) & (own + c < lines); c++) { put_four((head * lines + own + c) * p.columns + column, sum[c], p.columns - column); }
+}
+
+// In tiles. A workgroup's first own line and first column, and the other lines from this tile's first to the last tile's end.
+struct Meeting { top: u32, column: u32, first: u32, end: u32 }
+
+// The first of the four other lines in one of an invocation's blocks of scores.
+fn other_of(span: Meeting, block: u32) -> u32 { return span.first + 4 * (row_local % LANES + block * LANES); }
+
+fn put_weights(block: u32, lines: mat4x4f) {
+  let i = row_local / LANES * 4;
+  let k = 4 * (row_local % LANES + block * LANES);
+  weights_put(i, k, lines[0]); weights_put(i + 1, k, lines[1]); weights_put(i + 2, k, lines[2]); weights_put(i + 3, k, lines[3]);
+}
+
+// The sum or the largest of the lanes' values. They pass through the tile of weights while it is not in use, since a
+// workgroup may have no memory to spare.
+fn through_weights(own: vec4f, adds: bool) -> vec4f {
+  weights_tile[row_local] = own;
+  workgroupBarrier();
+  let first = row_local - row_local % LANES;
+  var both = weights_tile[first];
+  for (var n = 1u; n < LANES; n++) { both = select(max(both, weights_tile[first + n]), both + weights_tile[first + n], adds); }
+  workgroupBarrier();
+  return both;
+}
+
+// `backward_weights` for blocks that have an own line in each column, and whose scores are not yet masked.
+fn tile_weights(at: Starts, head: u32, found: mat4x4f, grads: mat4x4f, own: u32, other: u32) -> array<mat4x4f, 2> {
+  if !BY_KEY { return backward_weights(masked(at, found, own, other), grads, head, own, other); }
+  let both = backward_weights(masked(at, transpose(found), other, own), transpose(grads), head, other, own);
+  return array(transpose(both[0]), transpose(both[1]));
+}
+
+fn attend_in_tiles(group: u32, local: u32) {
+  row_local = local;
+  let head = group / p.slices / p.tiles;
+  // Under a causal mask the last queries and the first keys have the most work, so they start first.
+  let tile = group / p.slices % p.tiles;
+  let top = select(p.tiles - 1 - tile, tile, BY_KEY) * OWN;
+  let own = top + local / LANES * 4;
+  let column = group % p.slices * COLUMNS;
+  let met = others_met(top, OWN);
+  for (var member = head * p.members; member < (head + 1) * p.members; member++) {
+    let at = place(member);
+    for (var first = met.x; first < met.y; first += OTHERS) { meet_tile(at, member, own, Meeting(top, column, first, met.y)); }
+  }
+  put_attended(head, own, column);
 }
 
 fn turn_pair(i: u32) {
