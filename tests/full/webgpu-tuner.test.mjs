@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
 import { inNode } from "../support/dawn.mjs";
+import { withGpuPage } from "../support/webgpu.mjs";
 
 /** Runs a function of `tests/support/variants/tuning.mjs` in a process of its own. */
 const run = (name, folder) =>
@@ -41,6 +42,21 @@ test("finish() times the variants by the GPU's own clock", () =>
     const winners = run("byTimestamps", folder);
     assert.deepEqual(Object.keys(winners), ["reduce 1024x1024 float32 across memory"]);
     assert.match(Object.values(winners)[0], /^reduce\//);
+  }));
+
+test("a page has its winners again on the next visit", () =>
+  withGpuPage(async (page) => {
+    const visit = async (computes) => {
+      await (await import("/tests/full/webgpu/support.mjs")).setUp(true);
+      const m = globalThis.margay;
+      if (computes) m.ones([1024, 1024]).sum(0);
+      await m.gpuTuner().finish();
+      return m.gpuTuner().winners();
+    };
+    const winners = await page.evaluate(visit, true);
+    assert.equal(Object.keys(winners).length, 1);
+    await page.reload();
+    assert.deepEqual(await page.evaluate(visit, false), winners);
   }));
 
 test("a process ends although contests are waiting, and a software adapter holds none", () =>

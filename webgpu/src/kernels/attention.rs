@@ -141,7 +141,9 @@ impl Problem {
             "fn summed(at: Starts, i: u32, k: u32) -> mat4x4f {{ return {}_block(at[{summed}], i, k); }}",
             Self::OPERANDS[summed].0
         );
-        kernel.uint("columns", width).flag("RAGGED", (self.views[0].depth() | self.views[2].depth()) % 4 != 0);
+        kernel
+            .uint("columns", width)
+            .flag("RAGGED", !(self.views[0].depth() | self.views[2].depth()).is_multiple_of(4));
         kernel.constant("COLUMNS", columns).constant("LANES", lanes).constant("GROUP", size);
         if pass == Pass::Result {
             kernel.across("top", "vec4f", "max", lanes).across("sum", "vec4f", "add_fours", lanes);
