@@ -33,14 +33,15 @@ export function readWasm(): Uint8Array<ArrayBuffer> {
   return readBeside("margay.wasm", () => require("../generated/margay_bg.wasm"));
 }
 
+/** Whether something needs no further permission. Deno would stop to ask for one. */
+export function isPermitted(query: { name: string; variable?: string }): boolean {
+  const deno = (globalThis as { Deno?: { permissions: { querySync(query: object): { state: string } } } }).Deno;
+  return deno === undefined || deno.permissions.querySync(query).state === "granted";
+}
+
 /** An environment variable that is set and not empty. */
 export function setting(name: string): string | undefined {
-  const deno = (globalThis as { Deno?: { permissions: { querySync(query: object): { state: string } } } }).Deno;
-  // Deno would stop to ask for the permission.
-  if (deno !== undefined && deno.permissions.querySync({ name: "env", variable: name }).state !== "granted") {
-    return undefined;
-  }
-  return process.env[name] || undefined;
+  return (isPermitted({ name: "env", variable: name }) && process.env[name]) || undefined;
 }
 
 /** The folder for what margay can make or fetch again. */

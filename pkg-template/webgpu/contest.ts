@@ -9,6 +9,8 @@ const MAX_BYTES = 320 * 2 ** 20;
 /** A call is repeated until it takes about this long, since browsers round the GPU's clock to about 0.1 ms. */
 const MEASURED_MS = 3;
 const MAX_REPEATS = 128;
+/** How often a measurement is started before the application's own work is taken to leave no gap for it. */
+const MAX_TRIES = 16;
 /** A variant replaces the default only if it takes at most this share of the default's time. */
 const MARGIN = 0.95;
 /** How far a variant's samples may be from the default's, as a share of the largest. It allows for `bfloat16`. */
@@ -153,12 +155,13 @@ class Arena {
     return [isTrusted ? ms : undefined, new Float32Array(bytes, 16)];
   }
 
-  /** As `runOnce`, until it has a time. The pace ends this if there never is one. */
+  /** As `runOnce`, until it has a time. */
   async run(trials: readonly Encode[]): Promise<[ms: number, samples: Float32Array]> {
-    for (;;) {
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
       const [ms, samples] = await this.runOnce(trials);
       if (ms !== undefined) return [ms, samples];
     }
+    throw new RangeError("the GPU is too busy to be timed");
   }
 
   /** The time of one call, from enough repeats of it. `rough` is a time that it does not exceed. */

@@ -3,7 +3,7 @@
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { cacheFolder, readBeside } from "../runtime/host.js";
+import { cacheFolder, isPermitted, readBeside } from "../runtime/host.js";
 import type { Waits } from "./wait.js";
 
 /** The compiled `webgpu` crate. */
@@ -32,10 +32,14 @@ export async function attend(waits: Waits): Promise<void> {
   }
 }
 
-/** What `storeText` stored under a name, in this run or an earlier one. It rejects if there is nothing. */
-export const loadText = async (name: string): Promise<string> => readFile(join(cacheFolder(), name), "utf8");
+const mayUseCache = (): boolean => ["read", "write", "sys", "env"].every((name) => isPermitted({ name }));
+
+/** What `storeText` stored under a name, in this run or an earlier one. If there is nothing, it may reject. */
+export const loadText = async (name: string): Promise<string> =>
+  mayUseCache() ? readFile(join(cacheFolder(), name), "utf8") : "";
 
 export async function storeText(name: string, text: string): Promise<void> {
+  if (!mayUseCache()) return;
   const file = join(cacheFolder(), name);
   await mkdir(cacheFolder(), { recursive: true });
   // Another process never finds half a file.

@@ -74,7 +74,7 @@ fn scan(
         if is_last && of == Type::F32 {
             kernel.write_fours("y", views[0], views[0].runs_along(dim, 4) && length.is_multiple_of(4));
             let store = "put_y_four(at, p.step0, vec4f(v[0], v[1], v[2], v[3]), room);";
-            wgsl!(kernel, "fn put_results(at: u32, v: array<f32, 4>, room: u32) {{ {store} }}");
+            wgsl!(kernel, "fn put_results(at: u32, v: array<Stored, 4>, room: u32) {{ {store} }}");
         } else if is_last {
             kernel.write("y", views[0], of);
         }
