@@ -284,7 +284,8 @@ export class LBFGS extends BaseOptimizer<LBFGSSettings> {
       this.#compute(() => addFlat(params, direction, step));
       if (iteration === maxIter) break;
       if (group.lineSearchFn === null) point = yield* this.#evaluate(closure);
-      const hasStalled = reach * step <= toleranceChange || Math.abs(point.loss - loss) < toleranceChange;
+      // A direction that is NaN has spoilt the parameters, and no further iteration can mend them.
+      const hasStalled = !(reach * step > toleranceChange) || Math.abs(point.loss - loss) < toleranceChange;
       if (hasStalled || evaluationsLeft() <= 0) break;
       this.#sweep(first, point.grad);
     }

@@ -17,6 +17,8 @@ import { untracked } from "../gradients.js";
 import { ConvTranspose } from "../layers/conv.js";
 import type { Module } from "../module.js";
 
+const MAX_ITERATIONS = 1000;
+
 export const WEIGHT_NORM = 'name:string="weight", dim:Int|null=0';
 export const SPECTRAL_NORM = 'name:string="weight", nPowerIterations:Int=1, eps:number=1e-12, dim?:Int';
 
@@ -46,7 +48,8 @@ export function spectralSettings(
   given: Omit<Spectral, "dim"> & { dim: number | undefined },
 ): Spectral {
   const { nPowerIterations, eps, dim = module instanceof ConvTranspose && weight.ndim > 1 ? 1 : 0 } = given;
-  if (nPowerIterations < 1) throw new ValueError(`nPowerIterations must be positive, not ${nPowerIterations}`);
+  if (nPowerIterations < 1 || nPowerIterations > MAX_ITERATIONS)
+    throw new ValueError(`nPowerIterations must be from 1 to ${MAX_ITERATIONS}, not ${nPowerIterations}`);
   if (!(eps >= 0)) throw new ValueError(`eps must not be negative, but is ${eps}`);
   if (weight.ndim === 0) throw new ValueError("the weight needs a dim or more");
   return { nPowerIterations, eps, dim: wrapDim(dim, weight.ndim) };
