@@ -100,16 +100,24 @@ export class EncoderLayer extends Stepped<[x: m.Tensor, sight: Sight]> {
     return parts.map((part) => asHeads(part as m.Tensor, this.config.heads));
   }
 
-  #feedForward(x: m.Tensor): m.Tensor {
-    const [wide, { activation, isGated }] = [this.up.forward(x), this.config];
-    if (!isGated) return this.down.forward(activation(wide));
+  /** From the sum after the attention: what the layer's last sum adds to, and the feed-forward part's activations. */
+  #widen(sum: m.Tensor): m.Tensor[] {
+    const { activation, isGated, normsFirst } = this.config;
+    const residual = normsFirst ? sum : (this.attentionNorm?.forward(sum) ?? sum);
+    const wide = this.up.forward(normsFirst ? this.outputNorm.forward(sum) : residual);
+    if (!isGated) return [residual, activation(wide)];
     const [input, gate] = wide.chunk(2, 2);
-    return this.down.forward(activation(input).mul(gate));
+    return [residual, activation(input).mul(gate)];
+  }
+
+  #finish(residual: m.Tensor, active: m.Tensor): m.Tensor {
+    const sum = this.down.forward(active).add(residual);
+    return this.config.normsFirst ? sum : this.outputNorm.forward(sum);
   }
 
   /** @internal Once all keys and values exist, the rest of the layer can run on any span of tokens by itself. */
   *steps(x: m.Tensor, sight: Sight): Steps<m.Tensor> {
-    const [{ device, shape }, { hidden, normsFirst }] = [x, this.config];
+    const [{ device, shape }, { hidden, isGated }] = [x, this.config];
     const [batch, length, width] = shape;
     const { reach = length, rotate } = sight;
     const part = (of: m.Tensor, dim: number, span: Span) => (span[1] === length ? of : of.narrow(dim, ...span));
@@ -119,17 +127,21 @@ export class EncoderLayer extends Stepped<[x: m.Tensor, sight: Sight]> {
       return rotate ? [rotate(q, span), rotate(k, span), v] : [q, k, v];
     });
     const most = reach < length ? LOCAL_QUERIES : length;
-    const work = batch * width * (width + 2 * hidden + 2 * Math.min(length, most + 2 * reach));
-    const [result] = yield* inPieces({ length, device, dim: 1, work, most }, (...span) => {
+    const work =
+      batch * width * Math.max(width + 2 * Math.min(length, most + 2 * reach), isGated ? 2 * hidden : hidden);
+    const attend = (...span: Span): m.Tensor[] => {
       const first = Math.max(span[0] - reach, 0);
       const seen: Span = [first, Math.min(span[0] + span[1] + reach, length) - first];
       const [q, k, v] = [part(queries, 2, span), part(keys, 2, seen), part(values, 2, seen)];
       const attended = F.scaledDotProductAttention(q, k, v, maskOf(sight, span, seen, device));
-      const sum = this.merge.forward(attended.transpose(1, 2).flatten(2)).add(part(x, 1, span));
-      if (normsFirst) return [this.#feedForward(this.outputNorm.forward(sum)).add(sum)];
-      const mixed = this.attentionNorm?.forward(sum) ?? sum;
-      return [this.outputNorm.forward(this.#feedForward(mixed).add(mixed))];
-    });
+      return [this.merge.forward(attended.transpose(1, 2).flatten(2)).add(part(x, 1, span))];
+    };
+    const [result] = yield* inPieces(
+      { length, device, dim: 1, work, most },
+      attend,
+      ([sum]) => this.#widen(sum),
+      ([residual, active]) => [this.#finish(residual, active)],
+    );
     return result;
   }
 }

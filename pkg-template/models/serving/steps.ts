@@ -51,7 +51,7 @@ export function* scope<T>(steps: Steps<T>): Steps<T> {
 }
 
 /** The multiplications that one thread does in about 10 ms. A count, unlike a clock, cuts a job alike on each run. */
-const STEP_WORK = 3e8;
+const STEP_WORK = 3.2e8;
 
 /** Whether the running steps belong to `paced`. A plain `forward` has no reason to cut its work up. */
 let isPaced = false;
@@ -78,21 +78,31 @@ export interface Pieces {
   readonly most?: number | undefined;
 }
 
-/** Computes tensors a range at a time, each range being a step of a few milliseconds, and joins the results. */
+/**
+ * Computes tensors a range at a time, in steps of a few milliseconds, and joins the results. Each of `later` goes on
+ * from what the stage before gave for a range, and may be as much work again. A product reads its weights for each
+ * range, so a pause between two stages costs less than a shorter range does.
+ */
 export function inPieces(
   { length, work, dim, device, most = length }: Pieces,
   compute: (start: number, count: number) => m.Tensor[],
+  ...later: ((given: m.Tensor[]) => m.Tensor[])[]
 ): Steps<m.Tensor[]> {
   // A GPU works beside the event loop. Threads may have to share their cores, so only a few of them are counted on.
   const budget = isPaced && device === "cpu" ? STEP_WORK * Math.min(m.info().threads, 4) : Infinity;
-  const count = Math.ceil(length / Math.max(Math.min(Math.floor(budget / work), most), 1));
-  if (count <= 1) return step(() => compute(0, length));
+  if (length <= most && length * work * (1 + later.length) <= budget)
+    return step(() => later.reduce((given, stage) => stage(given), compute(0, length)));
+  const size = Math.ceil(length / Math.ceil(length / Math.max(Math.min(Math.floor(budget / work), most), 1)));
+  function* piece(start: number): Steps<m.Tensor[]> {
+    let given = yield* step(() => compute(start, Math.min(size, length - start)));
+    for (const stage of later) given = yield* step(() => stage(given));
+    return given;
+  }
   function* pieces(): Steps<m.Tensor[]> {
-    const [parts, size] = [[] as m.Tensor[][], Math.ceil(length / count)];
-    for (let start = 0; start < length; start += size)
-      parts.push(yield* step(() => compute(start, Math.min(size, length - start))));
+    const parts: m.Tensor[][] = [];
+    for (let start = 0; start < length; start += size) parts.push(yield* scope(piece(start)));
     const column = (at: number) => parts.map((part) => part[at]);
-    return yield* step(() => parts[0].map((_, at) => m.cat(column(at), dim)));
+    return parts.length === 1 ? parts[0] : yield* step(() => parts[0].map((_, at) => m.cat(column(at), dim)));
   }
   return scope(pieces());
 }
