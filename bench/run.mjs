@@ -81,7 +81,7 @@ if (!hostChoices.includes(args.host)) refuse(`unknown host ${args.host}; choose 
 const inPage = args.host === "chromium";
 const knownCases = onGpu
   ? Object.keys({ ...CASES, ...largeCases(1), ...gpuModelCases(1) })
-  : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed"])];
+  : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed", "onnx"])];
 args.libs ??= `margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit${onGpu ? "" : ",numpy-ts"}`;
 args["model-libs"] ??= onGpu ? "margay,wllama" : Object.keys(MODEL_LIBS).join();
 args.cases ??= (onGpu ? GPU_CASES : knownCases).join();
@@ -267,10 +267,15 @@ for (const [at, threads] of threadCounts.entries()) {
 }
 // With --json the tables move to stderr, so that stdout holds the JSON alone: a line for each thread count.
 const scalings = reports.slice(1).map((report) => formatScaling(reports[0], report));
-const ranks = caseNames.includes("distributed")
-  ? [execFileSync(process.execPath, [resolve(here, "distributed.mjs"), `--rounds=${rounds}`], { encoding: "utf8" })]
-  : [];
-(args.json ? console.error : console.log)([...reports.map(formatReport), ...scalings, ...ranks].join("\n"));
+/** The cases that are scripts of their own, each with its options. */
+const scripts = Object.entries({ distributed: [], onnx: [`--threads=${threadCounts}`] })
+  .filter(([name]) => caseNames.includes(name))
+  .map(([name, options]) =>
+    execFileSync(process.execPath, [resolve(here, `${name}.mjs`), `--rounds=${rounds}`, ...options], {
+      encoding: "utf8",
+    }),
+  );
+(args.json ? console.error : console.log)([...reports.map(formatReport), ...scalings, ...scripts].join("\n"));
 if (args.json) for (const report of reports) console.log(JSON.stringify(report));
 // Failure: any wrong answer, any margay error, or a library that never loaded.
 const bad = ([lib, { status }]) => status === "wrong" || (status === "error" && lib.startsWith("margay"));

@@ -5,10 +5,10 @@ import { checkOptions, isRecord, rule, TEXT } from "../models/options.js";
 import { faultIn } from "./file/contents.js";
 import { Folder, isData } from "./file/folder.js";
 import { parseModel } from "./file/parse.js";
-import { type StoredTensor, TensorReader } from "./file/tensors.js";
+import { TensorReader } from "./file/tensors.js";
 import { buildGraph } from "./graph/build.js";
 import { fuse } from "./graph/fuse.js";
-import { nodesIn, type Value } from "./graph/graph.js";
+import { nodesIn } from "./graph/graph.js";
 import { rewriteQuantized } from "./graph/quantized.js";
 import { simplify } from "./graph/simplify.js";
 import { OnnxModel } from "./model.js";
@@ -16,6 +16,7 @@ import { loadLinalg } from "./operators/host.js";
 import { Folds } from "./run/folds.js";
 import { planOf } from "./run/plan.js";
 import { infoOf } from "./signature.js";
+import { readWeights } from "./weights.js";
 
 /** A path, a URL, the file's bytes, a `Blob`, or a file on the Hugging Face hub, as `"owner/repo/path/file.onnx"`. */
 export type OnnxSource = string | URL | Blob | m.Bytes;
@@ -63,26 +64,7 @@ async function read(folder: Folder, { device, signal }: OnnxOptions): Promise<On
   const wanted = plan.values
     .filter(({ isWeight }) => isWeight)
     .sort((a, b) => (order.get(a.name) ?? 0) - (order.get(b.name) ?? 0));
-  const weights = new Map<Value, m.Tensor>();
-  try {
-    for (const weight of wanted) {
-      signal?.throwIfAborted();
-      const tensor = await (weight.stored as StoredTensor).read();
-      const placed = m.tidy(() => {
-        if (placement.device !== "cpu") return tensor.to(placement.device);
-        if (weight.isColumnMajor)
-          return m.empty(tensor.shape.toReversed(), { dtype: tensor.dtype, device: "cpu" }).t().copy_(tensor);
-        // Reading lent the tensor's bytes, after which margay no longer vouches that it sees each write. A copy can be folded.
-        return folds.sources.has(weight) ? tensor.clone() : tensor;
-      });
-      weights.set(weight, placed);
-      if (placed !== tensor) tensor.dispose();
-      weight.known = undefined;
-    }
-  } catch (error) {
-    for (const tensor of weights.values()) tensor.dispose();
-    throw error;
-  }
+  const weights = await readWeights(wanted, { graph, folded: folds.sources, device: placement.device, signal });
   // The model must not hold on to the file's bytes.
   for (const value of plan.values) value.stored = undefined;
   return new OnnxModel({ plan, folds, producer: proto.producer ?? "", inputs, outputs, weights, placement });

@@ -13,9 +13,8 @@ export class Value {
   isWeight = false;
   /** Whether it is a weight that is never trained, such as a running mean. */
   isBuffer = false;
-  /** Whether it is a matrix of bytes whose columns should be contiguous, as `intMm` reads those fastest. */
-  isColumnMajor = false;
-  /** The elements of a constant,, on the host. A small weight has its first ones here until the graph is rewritten. */
+
+  /** The elements of a constant, on the host. A small weight has its first ones here until the graph is rewritten. */
   known: Small | Tensor | undefined = undefined;
   /** Its place in the list of values of a run. */
   slot = -1;

@@ -78,10 +78,10 @@ function dynamicLayers(): Pattern[] {
         weight?.stored?.shape.length === 2 &&
         zero !== undefined &&
         zero === quantizer?.outputs[2];
-      if (!quantizer || !weight || !weightScale || !isLayer || steps !== quantizer.outputs[0]) return false;
+      if (!quantizer || !weightScale || !isLayer || steps !== quantizer.outputs[0]) return false;
       if (!inputs.has(quantizer))
         inputs.set(quantizer, rewriter.add("QuantizedInput", QuantizedInput, quantizer.inputs));
-      weight.isColumnMajor = true;
+
       const prepared = rewriter.add("QuantizedWeight", QuantizedWeight, [weight, weightZero]);
       become(node, "QuantizedAffine", QuantizedAffine, [
         ...(inputs.get(quantizer) as Value[]),
@@ -91,10 +91,17 @@ function dynamicLayers(): Pattern[] {
       return true;
     });
   };
+  const columnsOf = (product: Value) => product.producer?.inputs[3]?.producer?.inputs[0]?.stored?.shape[1];
   const bias: Pattern = (node, rewriter) => {
     const found =
       node.type === "Add" &&
-      eitherWay(node, (product, bias) => bias.stored && rewriter.sole(product, "QuantizedAffine")?.inputs.concat(bias));
+      eitherWay(
+        node,
+        (product, bias) =>
+          bias.stored?.shape.length === 1 &&
+          bias.stored.shape[0] === columnsOf(product) &&
+          rewriter.sole(product, "QuantizedAffine")?.inputs.concat(bias),
+      );
     if (found && found.length === QuantizedAffine.inputs.length)
       become(node, "QuantizedAffine", QuantizedAffine, found);
   };

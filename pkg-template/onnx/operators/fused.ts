@@ -97,10 +97,10 @@ export const QuantizedAffine = operator(
   "tensor tensor tensor tensor tensor any tensor tensor?",
   {},
   ([x, xScale, xZero, weight, sums, weightZero, weightScale, bias], _, call) => {
-    let products = productOfBytes(x, weight).float();
+    let products = productOfBytes(x, weight);
     if (weightZero) products = products.sub(x.sum(-1, true).float().mul(call.tensor(weightZero)));
     // What the input's zero point adds is the same in every row, so it joins the bias.
     const scale = xScale.mul(weightScale);
-    return m.addcmul(m.sub(bias ?? 0, sums.mul(xZero).mul(scale)), products, scale);
+    return products.mul(scale).add_(m.sub(bias ?? 0, sums.mul(xZero).mul(scale)));
   },
 );

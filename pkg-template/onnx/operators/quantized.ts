@@ -39,20 +39,23 @@ function dequantize(x: m.Tensor, scale: m.Tensor, zero: m.Tensor | undefined, gr
   return centred.mul(spread(scale.float(), x, granularity));
 }
 
-/** Quantises to the 256 steps from `least` up that just cover the elements and 0. Gives the scale and the zero point too, as floats. */
-export function quantizeDynamically(x: m.Tensor, dtype: "int8" | "uint8"): m.Tensor[] {
-  const least = dtype === "int8" ? -128 : 0;
-  const [low, high] = x.numel > 0 ? [x.amin().clamp(null, 0), x.amax().clamp(0)] : [x.sum(), x.sum()];
+/** Quantises to the dtype's 256 steps, so that they just cover the elements and 0. Gives the scale and the zero point too, as floats. */
+export function quantizeDynamically(input: m.Tensor, dtype: "int8" | "uint8"): m.Tensor[] {
+  const [x, least] = [input.detach(), dtype === "int8" ? -128 : 0];
+  const [low, high] = x.numel > 0 ? [x.amin().minimum(0), x.amax().maximum(0)] : [x.sum(), x.sum()];
   const scale = m.where(high.eq(low), 1, high.sub(low).div(255));
-  const zero = low.div(scale).neg().round().add(least);
-  const steps = m.noGrad(() =>
+  const zero = m.sub(least, low.div(scale).round());
+  // Rounding can pass the highest step, but not the lowest, which is where the zero point puts the least element.
+  return [
     x
       .div(scale)
-      .round_()
+      .round()
       .add_(zero)
-      .clamp_(least, least + 255),
-  );
-  return [steps.to(dtype), scale, zero];
+      .minimum(least + 255)
+      .to(dtype),
+    scale,
+    zero,
+  ];
 }
 
 /** Bytes as int8, from which the unsigned ones have had 128 taken. */

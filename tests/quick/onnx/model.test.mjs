@@ -311,3 +311,15 @@ test("random operators draw anew in each run, from their own stream if they have
   assert.deepEqual([first.y.equal(second.y), first.y.equal(again.y), first.z.equal(again.z)], [false, true, false]);
   assert.ok(first.z.sub(3).abs().amax().item() <= 0.5);
 });
+
+test("a large matrix, which is stored transposed, trains and survives a save", async () => {
+  const [w, x] = [m.randn([256, 256]), m.randn([2, 256])];
+  const [model, other] = [await load(["y = MatMul(x, w)"], { w }), await load(["y = MatMul(x, w)"], { w: w.neg() })];
+  const plain = w.clone().requiresGrad_();
+  const optimizer = new m.Optim.Adam([...model.requiresGrad_().parameters(), plain], { lr: 0.1 });
+  model.forward({ x }).y.add(x.matmul(plain)).sum().backward();
+  optimizer.step();
+  other.loadStateDict(m.load(m.save(model)));
+  assert.deepEqual(other.w.strides, [1, 256]);
+  assertClose(other.w, plain.detach());
+});
