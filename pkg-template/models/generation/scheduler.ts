@@ -30,6 +30,14 @@ const STAGE_WORK = 2.5e8;
 /** The event loop gets a turn after the first stage that ends this long after its last one. */
 const BUSY_MS = 10;
 
+/** How many tokens a stage takes, if each is `work` multiplications. */
+function tokensIn(device: m.Device, work: number): number {
+  // A GPU works beside the event loop.
+  if (device !== "cpu") return MOST_TOKENS;
+  const tokens = (STAGE_WORK * m.info().threads) / work;
+  return Math.min(Math.max(Math.floor(tokens / FEWEST_TOKENS), 1) * FEWEST_TOKENS, MOST_TOKENS);
+}
+
 const unread = ({ tokens, cache }: Sequence): number => tokens.length - cache.length;
 
 export class Scheduler {
@@ -84,10 +92,7 @@ export class Scheduler {
 
   /** How many tokens a pass takes, each of which meets the weights and the tokens in the cache. */
   #partSize({ device, cache }: Sequence): number {
-    // A GPU works beside the event loop.
-    if (device !== "cpu") return MOST_TOKENS;
-    const tokens = (STAGE_WORK * m.info().threads) / (this.#layerSize + 2 * cache.length * this.#width);
-    return Math.min(Math.max(Math.floor(tokens / FEWEST_TOKENS), 1) * FEWEST_TOKENS, MOST_TOKENS);
+    return tokensIn(device, this.#layerSize + 2 * cache.length * this.#width);
   }
 
   /** Reads `count` tokens of each sequence. Then it answers each request, or has it wait for another part. */
@@ -130,14 +135,22 @@ export class Scheduler {
   }
 
   async #answer(requests: readonly Request[], states: m.Tensor, count: number): Promise<void> {
-    const chosen = m.tidy(() =>
-      m.noGrad(() => {
-        const logits = this.decoder.logits(count === 1 ? states : states.narrow(0, -1, 1));
-        const ids = requests.map(({ sequence }, at) => sequence.choose(logits.select(0, at)));
-        return ids.length === 1 ? ids[0] : m.cat(ids);
-      }),
-    );
-    const ids = await chosen.data().finally(() => chosen.dispose());
-    for (const [at, { resolve }] of requests.entries()) resolve(Number(ids[at]));
+    // The matrix that gives the logits may be several layers' worth of work, so a large batch meets it in groups.
+    const size = tokensIn(requests[0].sequence.device, this.decoder.vocabulary * this.#width);
+    const ids: number[] = [];
+    for (let first = 0; first < requests.length; first += size) {
+      if (first > 0) await this.#pause();
+      const group = requests.slice(first, first + size);
+      const chosen = m.tidy(() =>
+        m.noGrad(() => {
+          const last = count === 1 ? states : states.narrow(0, -1, 1);
+          const logits = this.decoder.logits(requests.length > size ? last.narrow(0, first, group.length) : last);
+          const each = group.map(({ sequence }, at) => sequence.choose(logits.select(0, at)));
+          return each.length === 1 ? each[0] : m.cat(each);
+        }),
+      );
+      for (const id of await chosen.data().finally(() => chosen.dispose())) ids.push(Number(id));
+    }
+    for (const [at, { resolve }] of requests.entries()) resolve(ids[at]);
   }
 }

@@ -18,6 +18,12 @@ export interface ChatMessage {
 /** Tokens near the cut of a text may differ from those of the whole. No word gives more tokens than this. */
 const CUT_MARGIN = 128;
 
+/** Runs of white space, and words, past their first 128 characters; each with a sample of its characters. */
+const LONG_RUNS = [
+  [/([ \t\r\n]{128})[ \t\r\n]+/g, " \t\r\n"],
+  [/([a-zA-Z\d]{128})[a-zA-Z\d]+/g, "eZ09"],
+] as const;
+
 export interface ChatTemplateOptions {
   /** Whether the text ends where the assistant's next reply starts; true. */
   addGenerationPrompt?: boolean | undefined;
@@ -33,6 +39,7 @@ export class Tokenizer {
   /** `bos_token` and its like, as templates name them. */
   readonly #specials: Record<string, string>;
   #template: ReturnType<typeof compileTemplate> | undefined;
+  #idleRuns: RegExp[] | undefined;
 
   /** @internal From what `tokenizer.json` and `tokenizer_config.json` hold. */
   constructor(Class: CodecClass, definition: Settings, config: Settings, template?: string) {
@@ -70,9 +77,18 @@ export class Tokenizer {
    */
   encodeStart(text: string, limit: number, addSpecialTokens: boolean, fromEnd = false): number[] {
     for (let length = 4 * (limit + CUT_MARGIN); ; length *= 2) {
-      const ids = this.encode(fromEnd ? text.slice(-length) : text.slice(0, length), { addSpecialTokens });
+      const part = fromEnd ? text.slice(-length) : text.slice(0, length);
+      const ids = this.encode(part.length > 8192 ? this.#shortened(part) : part, { addSpecialTokens });
       if (length >= text.length || ids.length > limit + CUT_MARGIN) return ids;
     }
+  }
+
+  /** Cuts the long runs whose length makes no difference to this tokenizer, which would still read all of them. */
+  #shortened(text: string): string {
+    this.#idleRuns ??= LONG_RUNS.flatMap(([pattern, sample]) =>
+      `${this.encode(sample.repeat(32))}` === `${this.encode(sample.repeat(64))}` ? pattern : [],
+    );
+    return this.#idleRuns.reduce((rest, pattern) => rest.replace(pattern, "$1"), text);
   }
 
   /** @internal Puts the special tokens round the ids of a text or of a pair, and tells each token's segment. */

@@ -45,6 +45,11 @@ test("a long text is cut, or refused on request", async () => {
   );
 });
 
+test("long runs that give few tokens are shortened, which changes no token", async () => {
+  const text = (length) => `the${" \n".repeat(length)}cat ${"ab".repeat(length)} sat`;
+  assertClose(await model.embed(text(1_000_000)), await model.embed(text(300)), CLOSE);
+});
+
 test("bad arguments are refused, and an abort stops the work", async () => {
   await assertRejects(model.embed(["a", 3]), m.ValueError, /^embed: text 1 must be a string, not 3/);
   await assertRejects(model.embed(null), m.ValueError, /a string or an array/);

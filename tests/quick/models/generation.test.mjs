@@ -33,6 +33,20 @@ test("calls at the same time decode as one batch, and each gets what it would al
   }
 });
 
+test("a large batch gets its logits in groups, and each call its own row", async () => {
+  const files = llamaFiles({ tie_word_embeddings: false });
+  const { model } = await languageModel(writeFolder(files));
+  const wide = await languageModel(writeFolder(files));
+  const prompts = IDS.slice(0, 20).map((id) => [id]);
+  const expected = prompts.map((ids) => [Number(nextLogits(model, ids).argmax().item())]);
+  // The scheduler takes this for the size of the last matrix.
+  Object.defineProperty(wide.model, "vocabulary", { value: 1e9 });
+  const rows = [];
+  wide.model.lmHead.registerForwardHook((_, [states]) => void rows.push(states.shape[0]));
+  assert.deepEqual(await Promise.all(prompts.map((ids) => idsOf(wide, ids, { maxNewTokens: 1 }))), expected);
+  assert.deepEqual(rows, [8, 8, 4]);
+});
+
 test("the event loop runs between the layers of a prompt, where an abort ends only its own call", async () => {
   const model = await load();
   const [controller, order] = [new AbortController(), []];
