@@ -5,7 +5,9 @@ import { nextTask, PROGRAMS } from "./programs.mjs";
 /** `dtype` is that of the float inputs. */
 export function prepareIn(dtype, variant, { op, size, inputs: specs }, inputs) {
   const { margay, yields, finish = (_, result) => result.data() } = PROGRAMS[op];
-  const tensors = inputs.map(({ data, shape }, at) => m.tensor(data, { shape }).cast(specs[at].classes ? "int64" : dtype));
+  const tensors = inputs.map(({ data, shape }, at) =>
+    m.tensor(data, { shape }).cast(specs[at].classes ? "int64" : dtype),
+  );
   const body = margay(m, tensors, size);
   const call = { eager: body, tidy: () => m.tidy(body), jit: m.jit(body) }[variant];
   async function run() {

@@ -39,7 +39,8 @@ export const PROGRAMS = {
     inputs: (size) => [ids(640 * 480 * 4 * size, 256)],
     margay(m, [bytes], size) {
       const [frame, sepia] = [frameOf(size, bytes.cast("uint8").value), m.tensor(SEPIA, { shape: [3, 3] })];
-      return () => m.fromImage(frame).at("..., :3").float().div(255).matmul(sepia).sub(0.5).mul(1.2).add(0.5).clamp(0, 1);
+      return () =>
+        m.fromImage(frame).at("..., :3").float().div(255).matmul(sepia).sub(0.5).mul(1.2).add(0.5).clamp(0, 1);
     },
     finish: async (m, image) => (await m.toImageData(image)).data,
     plain([bytes], size) {
@@ -48,7 +49,8 @@ export const PROGRAMS = {
         const out = new Uint8ClampedArray(data.length);
         for (let at = 0; at < data.length; at += 4) {
           const [r, g, b] = [data[at], data[at + 1], data[at + 2]];
-          for (let c = 0; c < 3; c++) out[at + c] = (r * SEPIA[c] + g * SEPIA[3 + c] + b * SEPIA[6 + c] - 127.5) * 1.2 + 127.5;
+          for (let c = 0; c < 3; c++)
+            out[at + c] = (r * SEPIA[c] + g * SEPIA[3 + c] + b * SEPIA[6 + c] - 127.5) * 1.2 + 127.5;
           out[at + 3] = 255;
         }
         return out;
@@ -59,16 +61,21 @@ export const PROGRAMS = {
   // The ten best scores of one query.
   vectorSearch: {
     inputs: (size) => [floats(10_000 * size, 384), floats(384)],
-    margay: (_, [table, query]) => () => table.mv(query).topk(10).values,
-    plain: ([table, query]) => () => {
-      const best = new Float32Array(10).fill(-Infinity);
-      for (let start = 0; start < table.length; start += 384) {
-        let score = 0;
-        for (let k = 0; k < 384; k++) score += table[start + k] * query[k];
-        for (let at = 9; at >= 0 && score > best[at]; at--) [best[at + 1], best[at]] = [best[at], score];
-      }
-      return best;
-    },
+    margay:
+      (_, [table, query]) =>
+      () =>
+        table.mv(query).topk(10).values,
+    plain:
+      ([table, query]) =>
+      () => {
+        const best = new Float32Array(10).fill(-Infinity);
+        for (let start = 0; start < table.length; start += 384) {
+          let score = 0;
+          for (let k = 0; k < 384; k++) score += table[start + k] * query[k];
+          for (let at = 9; at >= 0 && score > best[at]; at--) [best[at + 1], best[at]] = [best[at], score];
+        }
+        return best;
+      },
   },
 
   // Two graph convolutions, with ten edges for each node.
@@ -102,52 +109,67 @@ export const PROGRAMS = {
   // One round, for 32 centres in 16 dims.
   kMeans: {
     inputs: (size) => [floats(10_000 * size, 16), floats(32, 16)],
-    margay: (m, [points, centres]) => () => {
-      const nearest = m.cdist(points, centres).argmin(1);
-      const counts = m.bincount(nearest, { minlength: 32 }).clamp(1).unsqueeze(1);
-      return m.zerosLike(centres).indexAdd_(0, nearest, points).div(counts);
-    },
-    plain: ([points, centres]) => () => {
-      const [sums, counts] = [new Float32Array(centres.length), new Int32Array(32)];
-      for (let start = 0; start < points.length; start += 16) {
-        let [nearest, least] = [0, Infinity];
-        for (let centre = 0; centre < 32; centre++) {
-          let distance = 0;
-          for (let k = 0; k < 16; k++) distance += (points[start + k] - centres[16 * centre + k]) ** 2;
-          if (distance < least) [nearest, least] = [centre, distance];
+    margay:
+      (m, [points, centres]) =>
+      () => {
+        const nearest = m.cdist(points, centres).argmin(1);
+        const counts = m.bincount(nearest, { minlength: 32 }).clamp(1).unsqueeze(1);
+        return m.zerosLike(centres).indexAdd_(0, nearest, points).div(counts);
+      },
+    plain:
+      ([points, centres]) =>
+      () => {
+        const [sums, counts] = [new Float32Array(centres.length), new Int32Array(32)];
+        for (let start = 0; start < points.length; start += 16) {
+          let [nearest, least] = [0, Infinity];
+          for (let centre = 0; centre < 32; centre++) {
+            let distance = 0;
+            for (let k = 0; k < 16; k++) distance += (points[start + k] - centres[16 * centre + k]) ** 2;
+            if (distance < least) [nearest, least] = [centre, distance];
+          }
+          counts[nearest]++;
+          for (let k = 0; k < 16; k++) sums[16 * nearest + k] += points[start + k];
         }
-        counts[nearest]++;
-        for (let k = 0; k < 16; k++) sums[16 * nearest + k] += points[start + k];
-      }
-      return sums.map((sum, at) => sum / Math.max(counts[at >> 4], 1));
-    },
+        return sums.map((sum, at) => sum / Math.max(counts[at >> 4], 1));
+      },
   },
 
   manhattan: {
     inputs: (size) => [floats(100 * size, 128), floats(500, 128)],
-    margay: (m, [a, b]) => () => m.cdist(a, b, 1),
-    plain: ([a, b]) => () => {
-      const distances = new Float32Array((a.length / 128) * 500);
-      for (let at = 0; at < distances.length; at++) {
-        let sum = 0;
-        for (let k = 0, i = ((at / 500) | 0) * 128, j = (at % 500) * 128; k < 128; k++) sum += Math.abs(a[i + k] - b[j + k]);
-        distances[at] = sum;
-      }
-      return distances;
-    },
+    margay:
+      (m, [a, b]) =>
+      () =>
+        m.cdist(a, b, 1),
+    plain:
+      ([a, b]) =>
+      () => {
+        const distances = new Float32Array((a.length / 128) * 500);
+        for (let at = 0; at < distances.length; at++) {
+          let sum = 0;
+          for (let k = 0, i = ((at / 500) | 0) * 128, j = (at % 500) * 128; k < 128; k++)
+            sum += Math.abs(a[i + k] - b[j + k]);
+          distances[at] = sum;
+        }
+        return distances;
+      },
   },
 
   // The largest message that each node gets, in each of 16 features.
   scatterMax: {
     inputs: (size) => [floats(2000 * size, 16), ids(20_000 * size, 2000 * size), floats(20_000 * size, 16)],
-    margay: (_, [nodes, index, messages]) => () => nodes.scatterReduce(0, index.unsqueeze(1).expand(messages.shape), messages, "amax"),
-    plain: ([nodes, index, messages]) => () => {
-      const largest = nodes.slice();
-      for (let edge = 0; edge < index.length; edge++)
-        for (let k = 0, to = 16 * index[edge]; k < 16; k++)
-          if (messages[16 * edge + k] > largest[to + k]) largest[to + k] = messages[16 * edge + k];
-      return largest;
-    },
+    margay:
+      (_, [nodes, index, messages]) =>
+      () =>
+        nodes.scatterReduce(0, index.unsqueeze(1).expand(messages.shape), messages, "amax"),
+    plain:
+      ([nodes, index, messages]) =>
+      () => {
+        const largest = nodes.slice();
+        for (let edge = 0; edge < index.length; edge++)
+          for (let k = 0, to = 16 * index[edge]; k < 16; k++)
+            if (messages[16 * edge + k] > largest[to + k]) largest[to + k] = messages[16 * edge + k];
+        return largest;
+      },
   },
 
   // SGD on 1,024 rows of a table. The result is the rows before the step.
@@ -164,12 +186,16 @@ export const PROGRAMS = {
         return rows.detach();
       };
     },
-    plain: ([weights, index]) => () => {
-      const rows = new Float32Array(64 * index.length);
-      for (let at = 0; at < index.length; at++) for (let k = 0, from = 64 * index[at]; k < 64; k++) rows[64 * at + k] = weights[from + k];
-      for (let at = 0; at < index.length; at++) for (let k = 0, to = 64 * index[at]; k < 64; k++) weights[to + k] -= 2e-7 * rows[64 * at + k];
-      return rows;
-    },
+    plain:
+      ([weights, index]) =>
+      () => {
+        const rows = new Float32Array(64 * index.length);
+        for (let at = 0; at < index.length; at++)
+          for (let k = 0, from = 64 * index[at]; k < 64; k++) rows[64 * at + k] = weights[from + k];
+        for (let at = 0; at < index.length; at++)
+          for (let k = 0, to = 64 * index[at]; k < 64; k++) weights[to + k] -= 2e-7 * rows[64 * at + k];
+        return rows;
+      },
   },
 
   // The gradient of a loss that is written as a loop over rows.
@@ -177,13 +203,23 @@ export const PROGRAMS = {
     inputs: (size) => [floats(500 * size, 256)],
     margay: (m, [x]) => {
       x.requiresGrad_();
-      return () => m.autograd.grad([...x].reduce((total, row) => total.add(row.square().sum()), m.zeros([], x.dtype)), x)[0];
+      return () =>
+        m.autograd.grad(
+          [...x].reduce((total, row) => total.add(row.square().sum()), m.zeros([], x.dtype)),
+          x,
+        )[0];
     },
   },
 
   lstmStep: {
     inputs: (size) => [floats(size === 1 ? 64 : 160, size === 1 ? 32 : 128, 128)],
-    margay: (m, [x]) => trainingStep(m, () => new m.nn.LSTM(128, 256), x, ([output]) => output),
+    margay: (m, [x]) =>
+      trainingStep(
+        m,
+        () => new m.nn.LSTM(128, 256),
+        x,
+        ([output]) => output,
+      ),
   },
 
   // On 512 or 1,620 tokens. Dropout costs the same at any rate, and at this one the result can be checked.

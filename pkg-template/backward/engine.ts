@@ -45,7 +45,13 @@ function findNodes(roots: readonly Node[], pass: Pass): [order: Visit[], starts:
   const order: Visit[] = [];
   const visitOf = (node: Node): Visit => {
     if (node.place < order.length && order[node.place].node === node) return order[node.place];
-    const visit: Visit = { node, wanted: pass.wants(node), runs: false, targets: new Array(node.next.length), grads: [] };
+    const visit: Visit = {
+      node,
+      wanted: pass.wants(node),
+      runs: false,
+      targets: new Array(node.next.length),
+      grads: [],
+    };
     node.place = order.push(visit) - 1;
     return visit;
   };

@@ -4,7 +4,7 @@ import { countOf, FILLS, isRecord, LAYOUTS, Made, mapLeaves, OVERLAPS, opaque, T
 
 const SIZES = [0, 1, 1, 2, 3, 4, 5, 8, 9, 17, 33];
 const MOST_ELEMENTS = 5000;
-const STATES = ["grad", "grad", "computed", "exposed", "disposed", "lazy"];
+const STATES = ["grad", "grad", "computed", "exposed", "disposed", "lazy", "sparse"];
 
 const isTensor = (value) => value instanceof TensorSpec;
 const listOf = (length, item) => Array.from({ length }, item);

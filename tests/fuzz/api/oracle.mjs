@@ -20,15 +20,15 @@ const MOST_READ = 20_000;
 
 const spanOf = ({ shape }) => countOf(shape.map((size) => size || 1));
 const isReadable = (tensor) => tensor.hasData && spanOf(tensor) <= MOST_READ;
-const { toBytes, cast, viewAsReal, toFlatArray, detach } = m.Tensor.prototype;
+const { toBytes, cast, viewAsReal, toFlatArray, detach, toDense } = m.Tensor.prototype;
 
 function stateOf(tensor) {
-  const bytes = isReadable(tensor) ? toBytes.call(tensor.isQuantized() ? m.dequantize(tensor) : tensor) : [];
+  const bytes = isReadable(tensor) ? toBytes.call(tensor.isQuantized() ? m.dequantize(tensor) : toDense.call(tensor)) : [];
   return `${tensor.dtype} [${tensor.shape}] ${tensor.hasData} ${Buffer.from(bytes).latin1Slice()}`;
 }
 
 function numbersOf(tensor) {
-  const plain = detach.call(tensor);
+  const plain = toDense.call(detach.call(tensor));
   return toFlatArray.call(cast.call(plain.isComplex() ? viewAsReal.call(plain) : plain, "float64"));
 }
 

@@ -8,6 +8,7 @@ let depth = 0;
 
 function describe(value) {
   if (!(value instanceof m.Tensor)) return value;
+  if (value.isSparse) return describe(value.toDense()).with({ state: "sparse" });
   const real = value.isComplex() ? value.resolveConj().viewAsReal() : value;
   return new TensorSpec([...value.shape], value.dtype, { data: Float64Array.from(real.double().toFlatArray()) });
 }

@@ -66,7 +66,7 @@ export const OVERLAPS = {
   ],
 };
 
-/** `state` is "grad", "computed" (it has a history), "exposed" (its `value` is held), "disposed" or "lazy". */
+/** `state` is "grad", "computed" (it has a history), "exposed" (its `value` is held), "disposed", "lazy" or "sparse". */
 export class TensorSpec {
   constructor(shape, dtype = "float32", more = {}) {
     Object.assign(this, { shape, dtype, fill: "normal", seed: 0, layout: "plain", state: "", data: undefined }, more);
@@ -142,6 +142,8 @@ export class TensorSpec {
       if (this.state === "computed") tensor = world.own(tensor).mul(1);
     }
     if (this.state === "exposed" && !world.relaid && this.layout === "plain") tensor.value;
+    const canBeSparse = world.flavour === "main" && tensor.ndim > 0 && tensor.ndim < 8 && !tensor.isQuantized();
+    if (this.state === "sparse" && canBeSparse) tensor = world.own(tensor).toSparse(1 + (this.seed % tensor.ndim));
     if (this.state === "disposed") tensor.dispose();
     return world.own(tensor);
   }

@@ -15,7 +15,10 @@ for (const [name, options, expected] of runs) {
   test(`${name} ${JSON.stringify(options)} follows PyTorch, eagerly and under jit`, () => {
     for (const wrap of [(step) => step, m.jit]) {
       const table = newTable();
-      const optimizer = new m.Optim[name](table.parameters(), Object.fromEntries(Object.entries(options).map(camelCase)));
+      const optimizer = new m.Optim[name](
+        table.parameters(),
+        Object.fromEntries(Object.entries(options).map(camelCase)),
+      );
       const step = wrap((batch) => {
         optimizer.zeroGrad();
         for (const part of [batch, batch.at(":1")]) table.forward(part).add(1).square().sum().backward();
@@ -29,9 +32,26 @@ for (const [name, options, expected] of runs) {
 
 test("the gradient is the dense one, through two lookups, a hook, another use and clipping", () => {
   const uses = [
-    (table) => table.forward(ids([[1, 1], [2, 5]])).mul(table.forward(ids([5, 0]))).sum(),
-    (table) => table.forward(ids([1, 1])).sum().add(table.weight.square().sum()),
-    (table) => table.weight.square().sum().add(table.forward(ids([1, 1])).sum()),
+    (table) =>
+      table
+        .forward(
+          ids([
+            [1, 1],
+            [2, 5],
+          ]),
+        )
+        .mul(table.forward(ids([5, 0])))
+        .sum(),
+    (table) =>
+      table
+        .forward(ids([1, 1]))
+        .sum()
+        .add(table.weight.square().sum()),
+    (table) =>
+      table.weight
+        .square()
+        .sum()
+        .add(table.forward(ids([1, 1])).sum()),
     (table) => table.weight.registerHook((grad) => grad.mul(2)) && table.forward(ids([4, 4])).sum(),
   ];
   for (const [at, use] of uses.entries()) {
@@ -54,7 +74,12 @@ test("a step holds nothing as large as the table, and leaves nothing behind", ()
   const before = m.memory().live;
   for (let step = 0; step < 50; step++) {
     optimizer.zeroGrad();
-    m.tidy(() => table.forward(m.randint(100_000, [256])).sum().backward());
+    m.tidy(() =>
+      table
+        .forward(m.randint(100_000, [256]))
+        .sum()
+        .backward(),
+    );
     optimizer.step();
   }
   assert.ok(m.memory({ collect: false }).live - before < 100_000);
@@ -62,7 +87,11 @@ test("a step holds nothing as large as the table, and leaves nothing behind", ()
 
 test("an optimiser of the other kind names the right one", () => {
   const [sparse, dense] = [newTable(), newTable(false)];
-  for (const table of [sparse, dense]) table.forward(ids([1])).sum().backward();
+  for (const table of [sparse, dense])
+    table
+      .forward(ids([1]))
+      .sum()
+      .backward();
   assertRefuses(() => new m.Adam(sparse.parameters()).step(), m.ValueError, /SparseAdam/);
   assertRefuses(() => new m.Optim.SparseAdam(dense.parameters()).step(), m.ValueError, /use Adam/);
 });

@@ -37,6 +37,8 @@ function mappings(name, count) {
 
 for (const [name, samples] of records.filter(([, samples]) => samples.length > 0)) {
   test(`${name}: vmap agrees with a loop, and so do gradients inside and outside it`, () => {
+    // The number of entries depends on the values, so it would differ from sample to sample.
+    if (name === "toSparse") return assert.throws(() => m.vmap((x) => x.toSparse())(m.eye(2)), /inside vmap/);
     for (const sample of samples) {
       const fn = (...inputs) => [sample.call(...inputs)].flat();
       const argnums = [...sample.inputs.keys()];
