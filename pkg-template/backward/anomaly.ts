@@ -7,7 +7,7 @@ import * as P from "../generated/primitives.js";
 import { item } from "../ops/read.js";
 import { sum } from "../ops/reduce.js";
 import { scoped } from "../runtime/scope.js";
-import { isThenable, pendingReads } from "../runtime/synchronous.js";
+import { goesOn } from "../runtime/synchronous.js";
 import { Tensor } from "../tensor/tensor.js";
 
 /** The public op that recorded each node, and an error that holds the stack of that call. */
@@ -93,7 +93,7 @@ export function detectAnomaly<T>(body: () => T): T {
   setDetectAnomaly(true);
   try {
     const result = body();
-    if (!isThenable(result) || pendingReads.has(result)) return result;
+    if (!goesOn(result)) return result;
     unfinished++;
     return Promise.resolve(result).finally(() => {
       unfinished--;

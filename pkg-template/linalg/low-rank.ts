@@ -11,6 +11,8 @@ import { qr } from "./qr.js";
 import { columnsOf, requireMatrices, rowsOf } from "./shared.js";
 import { svd } from "./spectral.js";
 
+const MAX_PASSES = 1000;
+
 /**
  * `[U, S, V]` with `q` columns, such that `U diag(S) Vᴴ` is near `A`, or `A - M`. Each of the `niter` passes over the
  * matrix makes it nearer. Take `q` a little above the rank that you need.
@@ -22,6 +24,7 @@ import { svd } from "./spectral.js";
 export function svdLowrank(A: Tensor, q: Int = 6, niter: Int = 2, M?: Tensor): [U: Tensor, S: Tensor, V: Tensor] {
   requireMatrices(A);
   if (q < 0 || niter < 0) throw new ValueError(`q and niter must not be negative, but are ${q} and ${niter}`);
+  if (niter > MAX_PASSES) throw new ValueError(`niter is ${niter}, past the limit of ${MAX_PASSES}`);
   const given = M === undefined ? A : P.sub(A, P.expand(M, A.shape));
   const isWide = rowsOf(A) < columnsOf(A);
   const tall = isWide ? adjoint(given) : given;

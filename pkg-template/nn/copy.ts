@@ -1,4 +1,5 @@
 import { named } from "../errors.js";
+import { bounded } from "../ops/checks.js";
 import { clone } from "../ops/convert.js";
 import { keep } from "../runtime/scope.js";
 import { Tensor } from "../tensor/tensor.js";
@@ -29,7 +30,7 @@ function copyOf<T>(value: T, copies: Map<unknown, unknown>): T {
   }
   // TypedArrays, dates and the like have contents that fields do not show, so they are shared.
   if (!Array.isArray(value) && Object.prototype.toString.call(value) !== "[object Object]") return value;
-  const copy = Array.isArray(value) ? [] : Object.create(Object.getPrototypeOf(value));
+  const copy = Array.isArray(bounded(value, 0)) ? [] : Object.create(Object.getPrototypeOf(value));
   copies.set(value, Object.defineProperties(copy, Object.getOwnPropertyDescriptors(value)));
   for (const [field, child] of Object.entries(value)) Reflect.set(copy, field, copyOf(child, copies));
   return copy;

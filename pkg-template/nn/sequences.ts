@@ -7,6 +7,7 @@ import { itemsOf } from "../ops/checks.js";
 import { full } from "../ops/create.js";
 import { cat } from "../ops/join.js";
 import { val } from "../ops/read.js";
+import { unbind } from "../ops/split.js";
 import { onDevice } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { dtypeInfo } from "../tensor/dtypes.js";
@@ -59,7 +60,7 @@ function startsOf(lengths: readonly number[]): number[] {
 /** The sequences end to end, and their lengths. */
 function joined(sequences: unknown): [rows: Tensor, lengths: number[]] {
   const list =
-    sequences instanceof Tensor ? [...sequences] : itemsOf(sequences)?.map((sequence) => requireTensor(sequence));
+    sequences instanceof Tensor ? unbind(sequences) : itemsOf(sequences)?.map((sequence) => requireTensor(sequence));
   if (list === undefined || list.length === 0)
     throw new ValueError(`sequences must be an array of one tensor or more, not ${showValue(sequences)}`);
   const other = list.find(({ shape }) => shape.length === 0 || !sameShape(shape.slice(1), list[0].shape.slice(1)));

@@ -21,9 +21,12 @@ export function synchronous<T>(result: T, op?: string, remedy = "await what it n
 /** The promises of `data()`. Each has queued its copy by the time that it is returned, and runs no more ops. */
 export const pendingReads = new WeakSet<object>();
 
+/** Whether a function that returned this may run more ops later. */
+export const goesOn = (result: unknown): boolean => isThenable(result) && !pendingReads.has(result);
+
 /** As `synchronous`, for a function that runs under some mode and whose result is passed on, which may be a read. */
 export function synchronousBody<T>(result: T, op?: string, remedy = "await before the call or after it"): T {
-  return !isThenable(result) || pendingReads.has(result) ? result : synchronous(result, op, remedy);
+  return goesOn(result) ? synchronous(result, op, remedy) : result;
 }
 
 /** The remedy for a hook, whose result would take the place of what it was shown. */

@@ -81,6 +81,8 @@ class ColumnDataset<Source extends Columns> implements Dataset<Source> {
       throw new ValueError(
         `expected tensors, an array of samples, or an object with length and get, not ${showValue(tensors)}`,
       );
+    if (columns.some((column) => (column as Tensor).isSparse))
+      throw new ValueError("a sparse tensor cannot be cut into samples; call toDense() on it");
   }
 
   get length(): number {

@@ -8,6 +8,7 @@ import { val } from "../../ops/read.js";
 import { type Stream, withGenerator } from "../../ops/stream.js";
 import { onDevice } from "../../runtime/placement.js";
 import { scoped } from "../../runtime/scope.js";
+import { requireAttached } from "../../tensor/dtypes.js";
 import { requirePlain } from "../../tensor/output.js";
 import { Tensor } from "../../tensor/tensor.js";
 
@@ -26,6 +27,7 @@ export function checkedIndices(indices: unknown, length: number): Int32Array {
   const list = indices instanceof Tensor ? val(indices) : indices;
   if (typeof list !== "object" || list === null || !(Symbol.iterator in list))
     throw new ValueError(`indices must be a list of whole numbers, not ${showValue(indices)}`);
+  if (ArrayBuffer.isView(list)) requireAttached(list);
   const checked: number[] = [];
   for (const index of list as Iterable<unknown>) requirePlain(checked.push(checkedIndex(index, length)));
   return Int32Array.from(checked);

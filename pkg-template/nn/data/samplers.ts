@@ -10,6 +10,7 @@ import { val } from "../../ops/read.js";
 import { multinomial } from "../../ops/sampling.js";
 import { onDevice, placement } from "../../runtime/placement.js";
 import { keep, scoped } from "../../runtime/scope.js";
+import { requireAttached } from "../../tensor/dtypes.js";
 import { requirePlain } from "../../tensor/output.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { TensorData } from "../../types.js";
@@ -183,6 +184,7 @@ export class BatchSampler implements Sampler<number[]> {
     named("BatchSampler", () => requirePositive("batchSize", batchSize));
     if (typeof sampler?.[Symbol.iterator] !== "function")
       throw new ValueError(`sampler must be an iterable of indices, not ${showValue(sampler)}`, "BatchSampler");
+    if (ArrayBuffer.isView(sampler)) named("BatchSampler", () => requireAttached(sampler));
     this.sampler = sampler;
   }
 

@@ -18,7 +18,7 @@ type Body = (...values: never[]) => unknown;
 /** It gets the op's ordinary function, and then the checked arguments. */
 type Overload = (ordinary: (...values: unknown[]) => Tensor, ...values: never[]) => unknown;
 
-function requireSparse(input: Tensor): SparseTensor {
+function sparseOperand(input: Tensor): SparseTensor {
   if (input instanceof SparseTensor) return input;
   throw new ValueError("a sparse tensor can only be this op's first argument; call toDense() on it");
 }
@@ -33,7 +33,7 @@ function transposed(input: SparseTensor, dim0: number, dim1: number): SparseTens
 /** A product of a sparse and a dense matrix or vector, in either order. */
 export function multiply(left: Tensor, right: Tensor): Tensor {
   const isFirst = left instanceof SparseTensor;
-  const [sparse, dense] = isFirst ? [left, right] : [requireSparse(right), left];
+  const [sparse, dense] = isFirst ? [left, right] : [sparseOperand(right), left];
   if (dense.isSparse) throw new ValueError("one of the two matrices must be dense; call toDense() on it");
   if (sparse.ndim !== 2 || sparse.sparseDims !== 2)
     throw new ShapeError(`expected a matrix with two sparse dims, not ${showShape(sparse.shape)}`);
@@ -53,7 +53,7 @@ export function multiply(left: Tensor, right: Tensor): Tensor {
 
 /** The sum over some dims, or all. It is dense once no sparse dim is left. */
 export function sumOf(given: Tensor, dim?: Dims): Tensor {
-  const input = requireSparse(given);
+  const input = sparseOperand(given);
   const { shape, sparseDims, _indices, _values } = input;
   const dims = dim === undefined ? [...shape.keys()] : distinctDims(dim, input.ndim);
   const inner = dims.filter((at) => at >= sparseDims).map((at) => at - sparseDims + 1);
@@ -83,7 +83,7 @@ function factorsFor(input: SparseTensor, other: Operand): Operand {
 
 /** For an op that is linear in its first operand, and so works on the values. */
 const scaling: Overload = (ordinary, input: Tensor, other: Operand, ...rest: unknown[]) => {
-  const sparse = requireSparse(input);
+  const sparse = sparseOperand(input);
   if (rest.some((value) => value !== undefined)) throw new ValueError("a sparse tensor cannot be rounded");
   return sparse.with(ordinary(sparse._values, factorsFor(sparse, other)));
 };
@@ -91,21 +91,21 @@ const scaling: Overload = (ordinary, input: Tensor, other: Operand, ...rest: unk
 const scalingInPlace =
   (op: typeof P.table.mul): Overload =>
   (_, input: Tensor, other: Operand) => {
-    const sparse = requireSparse(input);
+    const sparse = sparseOperand(input);
     callInPlace(op, [sparse._values, factorsFor(sparse, other)]);
     return input;
   };
 
 /** For an op that treats each element alone and keeps zero zero. The indices follow the values to their device. */
 const onValues: Overload = (ordinary, input: Tensor, ...rest: unknown[]) => {
-  const { _indices, _values, shape, _isCoalesced } = requireSparse(input);
+  const { _indices, _values, shape, _isCoalesced } = sparseOperand(input);
   const values = ordinary(_values, ...rest);
   return sparseOf(move(_indices, values.device), values, shape, _isCoalesced);
 };
 
 /** The same for one that is not linear, so that repeated entries have to be added up first. */
 const onTotals: Overload = (ordinary, input: Tensor, ...rest: never[]) =>
-  onValues(ordinary, requireSparse(input).coalesced() as never, ...rest);
+  onValues(ordinary, sparseOperand(input).coalesced() as never, ...rest);
 
 const adding =
   (sign: number): Overload =>
@@ -119,7 +119,7 @@ const adding =
         : other instanceof SparseTensor
           ? other.with(P.mul(other._values, factor))
           : P.mul(other, factor);
-    return input instanceof SparseTensor ? input.plus(scaled) : requireSparse(scaled).plus(input);
+    return input instanceof SparseTensor ? input.plus(scaled) : sparseOperand(scaled).plus(input);
   };
 
 const addingInPlace =
@@ -128,7 +128,7 @@ const addingInPlace =
     if (input.isSparse) throw new ValueError("cannot add to a sparse tensor in place; use add");
     if (!sameShape(input.shape, other.shape))
       throw new ShapeError(`cannot add a sparse ${showShape(other.shape)} to ${showShape(input.shape)}`);
-    return requireSparse(other).addTo(input, sign * Number(alpha));
+    return sparseOperand(other).addTo(input, sign * Number(alpha));
   };
 
 const forAll = (names: string, overload: Overload): [string, Overload][] =>

@@ -16,13 +16,15 @@ const LEFT_OUT = /\.(launch|init|setNumThreads|loadFrom|emptyCache|memory|BaseSc
 /** These take a text for a file's path, so they are given none. */
 const TAKES_PATHS = /\.(save|load|inspectFile)$/;
 /** These change their arguments, beside what ends in `_` or has `out` or `inplace`. */
-const WRITES = /^(set|replace|bind|dispose|free|assign|batchNorm|instanceNorm|embedding|addGrad|backward)$|_$/;
+const WRITES =
+  /^(set|replace|bind|dispose|free|assign|batchNorm|instanceNorm|embedding|embeddingBag|addGrad|backward)$|_$/;
 /** These give arbitrary elements, or what differs from call to call. */
-const LOOSE = /^(empty|emptyLike|newEmpty|id)$/;
+const LOOSE = /^(empty|emptyLike|newEmpty|id|seed)$/;
 /** These show the strides or the storage. */
-const SHOWS_LAYOUT = /^(asStrided|set_|strides?|offset|storageOffset|isContiguous|value|toHandle|toString)$/;
+const SHOWS_LAYOUT =
+  /^(asStrided|set_|resize(As)?_|strides?|offset|storageOffset|isContiguous|value|toHandle|toString)$/;
 /** These keep memory on purpose, or give it to an array. */
-const KEEPS = /^(set_|replace|bind|allocate|value|untypedStorage)$/;
+const KEEPS = /^(set_|resize(As)?_|replace|bind|allocate|value|untypedStorage)$/;
 
 /** Ways to run an op but the eager one. Each takes a function of no arguments, or of one tensor. */
 const SETTINGS = {
@@ -156,6 +158,7 @@ export function opCase(world) {
       return callee(...given);
     } finally {
       if (name === "setDetectAnomaly") m.autograd.setDetectAnomaly(false);
+      if (name === "setDefaultDtype") m.setDefaultDtype("float32");
       if (name === "setPrintoptions") m.setPrintoptions({ profile: "default" });
     }
   };

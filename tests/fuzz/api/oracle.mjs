@@ -23,7 +23,9 @@ const isReadable = (tensor) => tensor.hasData && spanOf(tensor) <= MOST_READ;
 const { toBytes, cast, viewAsReal, toFlatArray, detach, toDense } = m.Tensor.prototype;
 
 function stateOf(tensor) {
-  const bytes = isReadable(tensor) ? toBytes.call(tensor.isQuantized() ? m.dequantize(tensor) : toDense.call(tensor)) : [];
+  const bytes = isReadable(tensor)
+    ? toBytes.call(tensor.isQuantized() ? m.dequantize(tensor) : toDense.call(tensor))
+    : [];
   return `${tensor.dtype} [${tensor.shape}] ${tensor.hasData} ${Buffer.from(bytes).latin1Slice()}`;
 }
 
@@ -133,7 +135,8 @@ export class World {
       return this.ownCore(part).numel <= MOST_READ && !(part.dtype in BLOCKS) ? [...part.data()].map(Number) : [];
     if (!(part instanceof m.Tensor)) return [typeof part === "symbol" ? "a symbol" : part];
     const { shape, numel, dtype } = part;
-    if (!shape.every((size) => Number.isInteger(size) && size >= 0) || numel !== countOf(shape) || numel >= 2 ** 31)
+    const most = part.isSparse ? 2 ** 53 : 2 ** 31 - 1;
+    if (!shape.every((size) => Number.isInteger(size) && size >= 0) || numel !== countOf(shape) || numel > most)
       this.fail("a result has a senseless shape");
     const numbers = isReadable(part) ? m.tidy(() => numbersOf(part)) : [];
     return [`${dtype}[${shape}]`, ...numbers];
@@ -173,7 +176,8 @@ export class World {
       );
     if (mustFail && result !== REFUSED) this.fail(`accepted ${mustFail}`);
     try {
-      if (modesNow() !== modes) this.fail("a mode was left on");
+      // `detectAnomaly` lasts until an async body has ended.
+      if (modesNow() !== modes && !(result instanceof Promise)) this.fail("a mode was left on");
       const isGiven = values.includes(result) && !(result instanceof m.Tensor);
       const parts = result === REFUSED || isGiven ? [] : partsOf(result);
       const read = parts.flatMap((part) => this.#read(part));
@@ -220,7 +224,7 @@ export class World {
       const other = first.transcript[at];
       if (this.relaid && (refused !== other?.refused || this.meddled)) return;
       const scale = Math.max(1, ...read.slice(0, 999).filter(Number.isFinite).map(Math.abs));
-      const isClose = (a, b) => this.relaid && Math.abs(a - b) <= 0.02 * scale;
+      const isClose = (a, b) => this.relaid && Math.abs(Number(a) - Number(b)) <= 0.02 * scale;
       const wrong = read.findIndex(
         (value, place) => !Object.is(value, other.read[place]) && !isClose(value, other.read[place]),
       );

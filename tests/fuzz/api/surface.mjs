@@ -77,7 +77,8 @@ export function membersOf(holder) {
   return members.get(holder);
 }
 
-const HIDDEN = /^ {2}(?:private |protected |\/\*\* @internal.*\n {2})(?:override |abstract |async |get )*(\w+)[(<]/gm;
+const HIDDEN =
+  /^ {2}(?:private |protected |\/\*\*(?:\n {3}\*)? @internal(?:.*\n {3}\*)*.*\n {2})(?:override |abstract |async |get )*(\w+)[(<]/gm;
 const sources = filesUnder("pkg-template").filter((file) => /^(?!.*generated).*\.ts$/.test(file));
 
 /** The methods that are there at run time, but that the types hide. */

@@ -142,8 +142,13 @@ export class TensorSpec {
       if (this.state === "computed") tensor = world.own(tensor).mul(1);
     }
     if (this.state === "exposed" && !world.relaid && this.layout === "plain") tensor.value;
-    const canBeSparse = world.flavour === "main" && tensor.ndim > 0 && tensor.ndim < 8 && !tensor.isQuantized();
-    if (this.state === "sparse" && canBeSparse) tensor = world.own(tensor).toSparse(1 + (this.seed % tensor.ndim));
+    const canBeSparse =
+      world.flavour === "main" &&
+      tensor.ndim > 0 &&
+      tensor.ndim < 8 &&
+      countOf(this.shape.map((size) => size || 1)) < 1e4;
+    if (this.state === "sparse" && canBeSparse && !tensor.isQuantized())
+      tensor = world.own(tensor).toSparse(1 + (this.seed % tensor.ndim));
     if (this.state === "disposed") tensor.dispose();
     return world.own(tensor);
   }
