@@ -4,7 +4,8 @@ import { type Contents, type Entry, quoted } from "../headers.js";
 import { MAX_HEADER_BYTES, MAX_JSON_VALUES, MAX_NAME_BYTES, MAX_NESTING, MAX_TENSORS } from "../limits.js";
 import type { Source } from "../source.js";
 import { ElementType, type StorageRecord, TensorRecord } from "./meanings.js";
-import { Dictionary } from "./pickle.js";
+import { NumpyType } from "./numpy.js";
+import { Dictionary, Stateful } from "./pickle.js";
 
 /** Where a storage's bytes are. */
 export type Place = Pick<Entry, "offset" | "position" | "open" | "verify">;
@@ -76,6 +77,8 @@ export function contentsOf(
       entries.push(entryOf(keyOf(path), value));
       return ["tensor", path];
     }
+    if (value instanceof Stateful) return encode(value.value, path, depth);
+    if (value instanceof NumpyType) return value.code;
     if (Array.isArray(value)) return ["array", value.map((item, at) => child(at, item))];
     if (value instanceof ElementType) return `torch.${value.name}`;
     if (typeof value === "function") throw source.error(`the pickle holds a function at ${quoted(path ?? "")}`);

@@ -1,9 +1,10 @@
 // All that a pickle from `torch.save` may name, and what margay makes of each. Any other name is refused.
 import { product } from "../../ops/dims.js";
 import { quoted } from "../headers.js";
-import { MAX_NAME_BYTES } from "../limits.js";
+import { MAX_NAME_BYTES, MAX_NESTING } from "../limits.js";
 import type { Source } from "../source.js";
-import { Dictionary, type Meanings } from "./pickle.js";
+import { numpyCallees } from "./numpy.js";
+import { type Callee, Dictionary, type Meanings, Stateful } from "./pickle.js";
 
 const MAX_RANK = 64;
 
@@ -65,9 +66,17 @@ const areSizes = (value: unknown): value is number[] =>
   Array.isArray(value) && value.length <= MAX_RANK && value.every(isSize);
 
 /** Names that are passed as arguments, and never called. */
-const LABELS = /^torch\.(Tensor|nn\.parameter\.Parameter|per_(tensor|channel)_(affine(_float_qparams)?|symmetric))$/;
+const LABELS = [
+  /^torch\.(Tensor|nn\.parameter\.Parameter|per_(tensor|channel)_(affine(_float_qparams)?|symmetric))$/,
+  /^(numpy\.ndarray|builtins\.(dict|list|int|long|float))$/,
+];
 
-type Callee = (args: readonly unknown[]) => unknown;
+/** Protocol 2 has Python 2's name for a module, and others have moved between versions of NumPy and Python. */
+const currentName = (written: string): string =>
+  written
+    .replace(/^__builtin__\./, "builtins.")
+    .replace(/^numpy\.core\./, "numpy._core.")
+    .replace(/^pathlib\._local\./, "pathlib.");
 
 export class TorchMeanings implements Meanings {
   /** The storages that the pickle has referred to. */
@@ -105,6 +114,15 @@ export class TorchMeanings implements Meanings {
     return dictionary;
   };
 
+  readonly #path: Callee = (parts) => {
+    let path = "";
+    for (const part of parts.length <= MAX_NESTING ? parts : this.#corrupt("a path")) {
+      if (typeof part !== "string" || path.length + part.length > MAX_NAME_BYTES) this.#corrupt("a path");
+      path += path === "" || "/\\".includes(path[path.length - 1]) ? part : `/${part}`;
+    }
+    return path || ".";
+  };
+
   readonly #callees: Readonly<Record<string, Callee>> = {
     "torch._utils._rebuild_tensor": (args) => this.#tensor(args),
     "torch._utils._rebuild_tensor_v2": (args) => this.#tensor(args, args[6]),
@@ -120,14 +138,21 @@ export class TorchMeanings implements Meanings {
     "torch.Size": this.#list,
     "torch.device": ([type, index]) =>
       typeof type !== "string" ? this.#corrupt("a device") : isSize(index) ? `${type}:${index}` : type,
+    "torch.torch_version.TorchVersion": ([text]) => (typeof text === "string" ? text : this.#corrupt("a version")),
     "collections.OrderedDict": this.#dictionary,
     "collections.Counter": this.#dictionary,
+    "collections.defaultdict": () => new Dictionary(),
+    "argparse.Namespace": () =>
+      new Stateful((state) => (state instanceof Dictionary ? state : this.#corrupt("a namespace")), new Dictionary()),
+    "pathlib.PosixPath": this.#path,
+    "pathlib.WindowsPath": this.#path,
     "builtins.set": this.#list,
     "builtins.frozenset": this.#list,
     "builtins.complex": ([real, imag]) => this.#dictionary([Object.entries({ real, imag })]),
     "builtins.bytes": this.#bytes,
     "builtins.bytearray": this.#bytes,
     "_codecs.encode": this.#bytes,
+    ...numpyCallees((message) => this.refuse(message)),
   };
 
   #rebuildsTensor(callee: unknown): boolean {
@@ -135,10 +160,9 @@ export class TorchMeanings implements Meanings {
   }
 
   global(written: string): unknown {
-    // Protocol 2 has Python 2's name for the module.
-    const name = written.replace(/^__builtin__\./, "builtins.");
+    const name = currentName(written);
     if (Object.hasOwn(this.#callees, name)) return this.#callees[name];
-    if (LABELS.test(name)) return name;
+    if (LABELS.some((label) => label.test(name))) return name;
     const remedy = name.startsWith("__torch__.")
       ? "The file is TorchScript; save its state_dict(), or export it as ONNX"
       : "Save only tensors and plain values, such as a model's state_dict()";

@@ -10,9 +10,23 @@ export class Dictionary {
   readonly items: unknown[] = [];
 }
 
+/** An object that is made empty, and takes its value from the state that the pickle gives it afterwards. */
+export class Stateful {
+  constructor(
+    readonly valueFrom: (state: unknown) => unknown,
+    public value: unknown = null,
+  ) {}
+}
+
+/** A function that a pickle may call. */
+export type Callee = (args: readonly unknown[]) => unknown;
+
+/** An integer is a BigInt only past 2⁵³. */
+export const narrowed = (int: bigint): number | bigint => (Number.isSafeInteger(Number(int)) ? Number(int) : int);
+
 /** What the names in a pickle stand for. */
 export interface Meanings {
-  /** The value of a dotted name. If it is a function, the pickle may call it with an array of arguments. */
+  /** The value of a dotted name. The pickle may call one that is a `Callee`. */
   global(name: string): unknown;
   /** The value of a persistent id, which refers to something outside the pickle. */
   persistent(id: unknown): unknown;
@@ -89,14 +103,13 @@ export class Unpickler {
     return decoder.decode(this.#bytes.subarray(this.#skip(end + 1 - this.at), end));
   }
 
-  /** A two's complement integer of any length. It is a BigInt only past 2⁵³. */
+  /** A two's complement integer of any length. */
   #integer(bytes: Uint8Array): number | bigint {
     if (bytes.length * Math.log10(256) > MAX_DIGITS)
       this.#meanings.refuse(`the pickle has an integer past the limit of ${MAX_DIGITS} digits`);
     this.#charge(bytes.length >>> 3);
     const unsigned = bytes.reduceRight((high, byte) => (high << 8n) | BigInt(byte), 0n);
-    const value = BigInt.asIntN(8 * bytes.length, unsigned);
-    return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+    return narrowed(BigInt.asIntN(8 * bytes.length, unsigned));
   }
 
   #top(): unknown {
@@ -153,6 +166,12 @@ export class Unpickler {
     return callee(args);
   }
 
+  /** The attributes of any other object, such as the `_metadata` of a state dict, are no part of its value. */
+  #build(state: unknown): void {
+    const target = this.#top();
+    if (target instanceof Stateful) target.value = target.valueFrom(state);
+  }
+
   /** Runs one instruction. The comments give the names that Python's `pickletools` has for them. */
   // biome-ignore format: a table
   #run(code: number): unknown {
@@ -201,8 +220,7 @@ export class Unpickler {
       case 0x93: return push(this.#global(this.#popSeveral(2))); // STACK_GLOBAL
       case 0x52: case 0x81: return push(this.#call(this.#popSeveral(2))); // REDUCE, NEWOBJ
       case 0x51: return push(this.#meanings.persistent(this.#pop())); // BINPERSID
-      // The attributes of an object, such as the `_metadata` of a state dict, are no part of its value.
-      case 0x62: this.#pop(); return this.#top(); // BUILD
+      case 0x62: return this.#build(this.#pop()); // BUILD
       default: return this.#corrupt(`0x${code.toString(16)} is not an instruction that torch.save writes`);
     }
   }

@@ -6,9 +6,10 @@
 import argparse
 import json
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -75,7 +76,13 @@ save("lone.pt", torch.arange(3))
 save("list.pt", [torch.ones(1), torch.zeros(2)])
 save("lacking.pt", {"half": torch.zeros(1, dtype=torch.complex32), "plain": torch.ones(1)})
 save("module.pt", nn.Linear(1, 1))
-save("namespace-legacy.pt", {"args": argparse.Namespace(lr=1)})
+save("objects.pt", {"names": np.array([{}])})
+grid = np.arange(6, dtype=np.int16).reshape(2, 3)
+notes = {"args": argparse.Namespace(lr=1, out=Path("/runs/a"), more=argparse.Namespace()), "log": defaultdict(list, a=[1])}
+notes["scalars"] = [np.float64(0.1), np.float32(0.5), np.int64(-3), np.uint64(2**63), np.bool_(True), np.dtype("f4")]
+notes["arrays"] = [grid, grid.T, grid.astype(">f4")[:, ::2], np.array(7), np.zeros((2, 0))]
+save("notes.pt", notes)
+save("notes-legacy-protocol-5.pt", notes, pickle_protocol=5)
 
 # The keys of the model that `pytorch.test.mjs` builds from margay's layers.
 layers = [nn.BatchNorm2d(2), nn.InstanceNorm1d(2, track_running_stats=True), nn.LSTM(2, 3, 2, bidirectional=True, proj_size=1)]

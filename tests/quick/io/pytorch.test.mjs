@@ -60,6 +60,15 @@ test("a checkpoint keeps its nesting and plain values, and resumes a model and i
   }
 });
 
+test("the NumPy values, paths and arguments that training scripts save become plain values", () => {
+  for (const name of ["notes.pt", "notes-legacy-protocol-5.pt"]) {
+    const { args, log, scalars, arrays } = m.load(pathOf(name));
+    assert.deepEqual([args, log], [{ lr: 1, out: "/runs/a", more: {} }, { a: [1] }]);
+    assert.deepEqual(scalars, [0.1, 0.5, -3, 2n ** 63n, true, "f4"]);
+    assert.equal(JSON.stringify(arrays), "[[[0,1,2],[3,4,5]],[[0,3],[1,4],[2,5]],[[0,2],[3,5]],7,[[],[]]]");
+  }
+});
+
 test("an index leads to shards from torch.save", () => {
   const at = scratch();
   copyFileSync(pathOf("tensors-legacy.pt"), at("a.bin"));
@@ -82,7 +91,8 @@ const refuses = (file, pattern) => assertRefuses(() => m.load(file), m.FileError
 
 test("a name outside the list is refused with that name, however the pickle spells it", () => {
   refuses(pathOf("module.pt"), /names "torch.nn.modules.linear.Linear".*state_dict\(\)/);
-  refuses(pathOf("namespace-legacy.pt"), /names "argparse.Namespace"/);
+  refuses(pathOf("objects.pt"), /numpy.dtype "O8"/);
+  refuses(legacyFile("cnumpy\nload\n"), /names "numpy.load"/);
   refuses(latin1("\x80\x02cposix\nsystem\n)R."), /names "posix.system"/);
   refuses(legacyFile("\x8c\x02os\x8c\x06system\x93"), /names "os.system"/);
   refuses(legacyFile("(ios\npopen\n"), /names "os.popen"/);
@@ -108,6 +118,9 @@ test("a file that is cut short or changed is refused", async () => {
 });
 
 test("a small pickle cannot ask for much work", () => {
+  const dtype = "cnumpy\ndtype\n\x8c\x02f4\x85R)b";
+  const emptyRows = `cnumpy.core.numeric\n_frombuffer\n(C\0${dtype}J\xff\xff\xff\x7fK\0\x86\x8c\x01CtR`;
+  refuses(legacyFile(emptyRows), /values in NumPy arrays/);
   refuses(legacyFile("]q\0h\0a"), /holds itself/);
   refuses(legacyFile(`N${"q\0h\0\x86".repeat(40)}`), /limit of 4000000 values/);
   refuses(legacyFile(`cbuiltins\nset\nq\0](${"N".repeat(1e5)}e\x85q\x01${"h\0h\x01R".repeat(1e4)}`), /instructions/);
