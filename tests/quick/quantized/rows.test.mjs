@@ -37,6 +37,7 @@ test("intMm sums in int32, for any size and layout", () => {
     [1, 8, 1],
     [5, 3, 6],
     [7, 1100, 131],
+    [131, 2051, 6],
     [2, 0, 3],
   ]) {
     for (const [a, b] of [
