@@ -70,7 +70,12 @@ function find(kind: ModelKind, file: Settings, name: string, namesOf: (one: Arch
 
 /** Reads a `config.json`, which must describe a model of this kind. `Plan` is what that kind's architectures give. */
 export function blueprintFromJson<Plan extends Blueprint<m.nn.Module>>(kind: ModelKind, json: Settings): Plan {
-  const architecture = find(kind, json, json.required("model_type", TEXT), (one) => one.modelTypes);
+  const type = json.optional("model_type", TEXT);
+  if (type === undefined)
+    throw json.fault(
+      "model_type is missing, so the model is not in transformers' format; timm's and others are not read",
+    );
+  const architecture = find(kind, json, type, (one) => one.modelTypes);
   // GPTQ, AWQ, bitsandbytes and the like store weights in forms of their own.
   json.only("quantization_config");
   return architecture.fromJson(json) as Plan;
