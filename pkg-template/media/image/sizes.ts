@@ -1,5 +1,7 @@
 // The shapes that image transforms take.
 import { ShapeError, showShape, ValueError } from "../../errors.js";
+import { tensor } from "../../ops/create.js";
+import { isFloat } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims } from "../../types.js";
 
@@ -21,6 +23,17 @@ export function pairOf(size: Dims): [height: number, width: number] {
   return [sides[0], sides[1] ?? sides[0]];
 }
 
+/** One number, or one for each of an image's channels, as a tensor that broadcasts against it. */
+export function perChannel(name: string, given: number | readonly number[], image: Tensor): Tensor {
+  const values = [given].flat();
+  if (values.length !== 1 && values.length !== image.shape.at(-3))
+    throw new ShapeError(
+      `${name} ${showShape(values)} must have a number for each channel of ${showShape(image.shape)}`,
+    );
+  return tensor(values, { dtype: isFloat(image) ? image.dtype : "float32" }).view([-1, 1, 1]);
+}
+
 export const INTERPOLATION =
   'interpolation:"nearest"|"nearest-exact"|"bilinear"|"bicubic"|"lanczos"="bilinear"' as const;
+export const SAMPLING = 'interpolation:"nearest"|"bilinear"="nearest"' as const;
 export const PADDING_MODE = 'paddingMode:"constant"|"edge"|"reflect"|"symmetric"="constant"' as const;

@@ -2,11 +2,10 @@
 import type { Arguments } from "../../api/arguments.js";
 import { DTypeError, ShapeError, showShape, ValueError } from "../../errors.js";
 import { wrap } from "../../nn/layers/wrap.js";
-import { tensor } from "../../ops/create.js";
 import { requireFloat } from "../../ops/dims.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { transform } from "../transform.js";
-import { sizeOf } from "./sizes.js";
+import { perChannel, sizeOf } from "./sizes.js";
 
 const isFloat = (dtype: string): boolean => dtype.includes("float");
 
@@ -47,12 +46,7 @@ export function normalize(image: Tensor, ...args: Arguments<typeof NORMALIZE>): 
     sizeOf(image);
     requireFloat(image);
     if ([std].flat().includes(0)) throw new ValueError("std must not be 0");
-    const [centre, spread] = [[mean].flat(), [std].flat()].map((values) => {
-      if (values.length !== 1 && values.length !== image.shape.at(-3))
-        throw new ShapeError(`${showShape(values)} must have a number for each channel of ${showShape(image.shape)}`);
-      return tensor(values, { dtype: image.dtype }).view([-1, 1, 1]);
-    });
-    return image.sub(centre).div(spread);
+    return image.sub(perChannel("mean", mean, image)).div(perChannel("std", std, image));
   });
 }
 
