@@ -1,5 +1,6 @@
 // What the main entry exports for training. The classes that catniff has at its top level are there here too.
 export { type BackwardEvent, events } from "./backward/events.js";
+export { defaultCollate } from "./nn/data/collate.js";
 export { ConcatDataset, type Dataset, randomSplit, Subset, TensorDataset } from "./nn/data/datasets.js";
 export { DataLoader, type DataLoaderOptions, type DataLoaderState } from "./nn/data/loader.js";
 export {

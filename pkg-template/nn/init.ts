@@ -4,6 +4,7 @@ import { type Arguments, bind, type Settings } from "../api/arguments.js";
 import { assign } from "../autograd/call.js";
 import { blame, ShapeError, showShape, showValue, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { eye, zeros } from "../ops/create.js";
 import { deferred } from "../ops/deferred.js";
 import { product, requireFloat, workingDType } from "../ops/dims.js";
 import { normalStatic, uniformFor, wideUniform } from "../ops/random.js";
@@ -122,6 +123,23 @@ export const truncNormal_ = randomInitialiser(
 export const constant_ = initialiser("constant_", "val:number", (_, { val }) => val);
 export const zeros_ = initialiser("zeros_", "", () => 0);
 export const ones_ = initialiser("ones_", "", () => 1);
+
+/** The identity matrix, or as much of it as fits. */
+export const eye_ = /* @__PURE__ */ initialiser("eye_", "", ({ shape, dtype }) => {
+  if (shape.length !== 2) throw new ShapeError(`expected a matrix, not ${showShape(shape)}`);
+  return eye(shape[0], shape[1], dtype);
+});
+
+/** The weight with which each group of a convolution passes on as many of its input channels as it can. */
+export const dirac_ = /* @__PURE__ */ initialiser("dirac_", "groups:Int=1", ({ shape, dtype }, { groups }) => {
+  const [outputs, inputs, ...kernel] = shape;
+  if (kernel.length < 1 || kernel.length > 3) throw new ShapeError(`expected 3 to 5 dims, not ${showShape(shape)}`);
+  if (groups < 1 || outputs % groups !== 0) throw new ValueError(`${groups} groups do not divide ${outputs} outputs`);
+  const weight = zeros([groups, outputs / groups, inputs, ...kernel], dtype);
+  const centres = kernel.reduce((part, size) => P.select(part, 3, size >> 1), weight);
+  assign(P.diagonal(centres, 0, 1, 2), 1);
+  return P.reshape(weight, shape);
+});
 
 /** Uniform, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
 export const xavierUniform_ = randomInitialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>

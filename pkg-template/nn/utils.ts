@@ -2,6 +2,7 @@
 
 export { deepCopy } from "./copy.js";
 export { clipGradNorm_, clipGradValue_ } from "./gradients.js";
+export { parametersToVector, vectorToParameters } from "./parameter-vector.js";
 export * as parametrizations from "./reparametrize/parametrizations.js";
 export * as parametrize from "./reparametrize/parametrize.js";
 export { removeSpectralNorm, removeWeightNorm, spectralNorm, weightNorm } from "./reparametrize/suffixed.js";

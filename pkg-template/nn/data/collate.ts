@@ -1,7 +1,7 @@
 // Joins a dataset's samples into a batch.
 
 import { flatten, isPlainObject } from "../../api/tree.js";
-import { showValue, ValueError } from "../../errors.js";
+import { named, showValue, ValueError } from "../../errors.js";
 import { upload } from "../../ops/from-data.js";
 import { stack } from "../../ops/join.js";
 import { scoped } from "../../runtime/scope.js";
@@ -9,7 +9,14 @@ import { isThenable, synchronous } from "../../runtime/synchronous.js";
 import { dtypeOfArray } from "../../tensor/dtypes.js";
 import { requireDigitsKept } from "../../tensor/plain-numbers.js";
 import { Tensor } from "../../tensor/tensor.js";
-import type { TensorData } from "../../types.js";
+import type { Scalar, TensorData, TypedArray } from "../../types.js";
+
+/** Samples after the default collation. */
+export type Collated<Sample> = Sample extends Tensor | Scalar | TypedArray
+  ? Tensor
+  : Sample extends string
+    ? string[]
+    : { -readonly [Key in keyof Sample]: Collated<Sample[Key]> };
 
 /** @internal The same array or object, with each field mapped. */
 export function mapFields(record: object, map: (key: string) => unknown): unknown {
@@ -50,6 +57,15 @@ function stackFields(samples: readonly unknown[], path: string): unknown {
   return mapFields(first, (key) => {
     const fields = samples.map((sample) => Reflect.get(sample as object, key));
     return stackFields(fields, path === "" ? `field ${key}` : `${path}.${key}`);
+  });
+}
+
+/** What a `DataLoader` makes of a batch's samples without a `collateFn`, for one that changes them or the batch. */
+export function defaultCollate<Sample>(samples: readonly Sample[]): Collated<Sample> {
+  return named("defaultCollate", () => {
+    if (!Array.isArray(samples) || samples.length === 0)
+      throw new ValueError(`expected an array of one or more samples, not ${showValue(samples)}`);
+    return collate(samples) as Collated<Sample>;
   });
 }
 

@@ -3,9 +3,7 @@ import type { Generator as RandomGenerator } from "../../api/generator.js";
 import { blame, named, showValue, ValueError } from "../../errors.js";
 import { isThenable, synchronous } from "../../runtime/synchronous.js";
 import { requirePlain } from "../../tensor/output.js";
-import type { Tensor } from "../../tensor/tensor.js";
-import type { Scalar, TypedArray } from "../../types.js";
-import { collate } from "./collate.js";
+import { type Collated, collate } from "./collate.js";
 import {
   asDataset,
   type Batched,
@@ -27,13 +25,6 @@ import { type GeneratorState, loadGenerator } from "./saved.js";
 import { asyncChunks, chunks, END, prefetched } from "./streams.js";
 
 type Stream = Iterable<unknown> | AsyncIterable<unknown>;
-
-/** Samples after the default collation. */
-type Collated<Sample> = Sample extends Tensor | Scalar | TypedArray
-  ? Tensor
-  : Sample extends string
-    ? string[]
-    : { -readonly [Key in keyof Sample]: Collated<Sample[Key]> };
 
 type SampleOf<Source> = Source extends readonly (infer Sample)[]
   ? Awaited<Sample>

@@ -3,6 +3,7 @@
 import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import type { Tensor } from "../../tensor/tensor.js";
+import { constant_ } from "../init.js";
 import { Module } from "../module.js";
 import { constantParameter } from "./parameters.js";
 import { wrap } from "./wrap.js";
@@ -48,11 +49,19 @@ const PRELU = `numParameters:Int=1, init:number=0.25, ${PLACEMENT}` as const;
 /** A leaky ReLU that learns its slope: one in all, or one for each channel. */
 export class PReLU extends Module {
   weight: Tensor;
+  /** What each slope starts at. */
+  readonly init: number;
 
   constructor(...args: Arguments<typeof PRELU>) {
     super();
     const { numParameters, init, dtype } = bind(this, PRELU, args);
+    this.init = init;
     this.weight = constantParameter(this, [numParameters], init, dtype);
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    constant_(this.weight, this.init);
   }
 
   forward(input: Tensor): Tensor {

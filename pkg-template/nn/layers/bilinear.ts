@@ -2,7 +2,7 @@ import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { Module } from "../module.js";
-import { uniformParameter } from "./parameters.js";
+import { drawUniform, uniformParameter } from "./parameters.js";
 
 const BILINEAR = `in1Features:Int, in2Features:Int, outFeatures:Int, bias:boolean=true, ${PLACEMENT}` as const;
 
@@ -20,6 +20,11 @@ export class Bilinear extends Module {
     const { in1Features, in2Features, outFeatures } = Object.assign(this, sizes);
     this.weight = uniformParameter(this, [outFeatures, in1Features, in2Features], in1Features, dtype);
     this.bias = bias ? uniformParameter(this, [outFeatures], in1Features, dtype) : undefined;
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawUniform([this.weight, this.bias], this.in1Features);
   }
 
   forward(input1: Tensor, input2: Tensor): Tensor {

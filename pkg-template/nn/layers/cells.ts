@@ -9,7 +9,7 @@ import { sameShape } from "../../tensor/layout.js";
 import { Tensor } from "../../tensor/tensor.js";
 import { Module } from "../module.js";
 import { STEPS, type Step } from "./gates.js";
-import { asOneOp, uniformParameter } from "./parameters.js";
+import { asOneOp, drawUniform, uniformParameter } from "./parameters.js";
 
 /** @internal Refuses an input whose rank is neither `rank` nor, with a batch, one more. */
 export function requireInput(input: Tensor, rank: number, features: number): void {
@@ -58,6 +58,11 @@ export abstract class Cell extends Module {
     this.weightHH = make(hiddenSize);
     this.biasIH = bias ? make() : undefined;
     this.biasHH = bias ? make() : undefined;
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawUniform(this.parameters(false), this.hiddenSize);
   }
 
   /** @internal */

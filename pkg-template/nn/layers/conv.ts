@@ -8,7 +8,7 @@ import { scoped } from "../../runtime/scope.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import type { Dims } from "../../types.js";
 import { Module } from "../module.js";
-import { uniformParameter } from "./parameters.js";
+import { drawUniform, uniformParameter } from "./parameters.js";
 
 const SIZES = "inChannels:Int, outChannels:Int, kernelSize:Dims, stride:Dims=1";
 const MODE = 'paddingMode:"zeros"|"reflect"|"replicate"|"circular"="zeros"';
@@ -26,6 +26,11 @@ export abstract class Filter extends Module {
   declare dilation: Dims;
   declare weight: Tensor;
   declare bias: Tensor | undefined;
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawUniform([this.weight, this.bias], product(this.weight.shape.slice(1)));
+  }
 
   /** @internal */
   protected _build(rank: number, settings: Settings<typeof CONV>, transposed: boolean): void {

@@ -18,6 +18,12 @@ const EMBEDDING =
   `numEmbeddings:Int, embeddingDim:Int, ${LOOKUP}, _weight?:Tensor, _freeze:boolean=false, ${PLACEMENT}` as const;
 const PRETRAINED = `freeze:boolean=true, ${LOOKUP}` as const;
 
+function drawRows(table: Tensor, paddingIdx: number | undefined): Tensor {
+  normal_(table);
+  if (paddingIdx !== undefined) untracked(() => void assign(P.select(table, 0, paddingIdx), 0));
+  return table;
+}
+
 /** What `Embedding` and `EmbeddingBag` share. Rows start standard normal, but row `paddingIdx` at zero, where it stays. */
 export abstract class EmbeddingTable extends Module {
   declare readonly numEmbeddings: number;
@@ -42,8 +48,12 @@ export abstract class EmbeddingTable extends Module {
     // A quantised table cannot be trained.
     this.weight = _weight
       ? new Parameter(_weight, isFloat(_weight) && _weight._layout.info.blockSize === 1)
-      : normal_(emptyParameter(this, [rows, embeddingDim], dtype));
-    if (row !== undefined && !_weight) untracked(() => void assign(P.select(this.weight, 0, row), 0));
+      : drawRows(emptyParameter(this, [rows, embeddingDim], dtype), row);
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawRows(this.weight, this.paddingIdx);
   }
 }
 

@@ -2,7 +2,7 @@ import { type Arguments, bind, PLACEMENT } from "../../api/arguments.js";
 import * as F from "../../generated/namespaces/nn.functional.js";
 import type { Tensor } from "../../tensor/tensor.js";
 import { Module } from "../module.js";
-import { uniformParameter } from "./parameters.js";
+import { drawUniform, uniformParameter } from "./parameters.js";
 
 const LINEAR = `inFeatures:Int, outFeatures:Int, bias:boolean=true, ${PLACEMENT}` as const;
 
@@ -20,6 +20,11 @@ export class Linear extends Module {
     this.outFeatures = outFeatures;
     this.weight = uniformParameter(this, [outFeatures, inFeatures], inFeatures, dtype);
     this.bias = bias ? uniformParameter(this, [outFeatures], inFeatures, dtype) : undefined;
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawUniform([this.weight, this.bias], this.inFeatures);
   }
 
   forward(input: Tensor): Tensor {

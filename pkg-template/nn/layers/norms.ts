@@ -8,6 +8,7 @@ import { item } from "../../ops/read.js";
 import { scoped } from "../../runtime/scope.js";
 import { Tensor } from "../../tensor/tensor.js";
 import type { Dims, DType } from "../../types.js";
+import { ones_, zeros_ } from "../init.js";
 import { Module } from "../module.js";
 import { constantParameter, placed } from "./parameters.js";
 
@@ -20,6 +21,12 @@ export abstract class Affine extends Module {
   protected _build(shape: readonly number[], weight: boolean, bias: boolean, dtype: DType): void {
     this.weight = weight ? constantParameter(this, shape, 1, dtype) : undefined;
     this.bias = weight && bias ? constantParameter(this, shape, 0, dtype) : undefined;
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    if (this.weight !== undefined) ones_(this.weight);
+    if (this.bias !== undefined) zeros_(this.bias);
   }
 
   /** @internal */
@@ -69,6 +76,12 @@ export abstract class ChannelNorm extends Affine {
   /** @internal */
   override _isPyTorchs(field: string): boolean {
     return /^(running(Mean|Var)|numBatchesTracked)$/.test(field);
+  }
+
+  /** Initialises the parameters and the statistics again, in place. */
+  override resetParameters(): void {
+    super.resetParameters();
+    this.resetRunningStats();
   }
 
   resetRunningStats(): void {
@@ -222,6 +235,11 @@ export class RMSNorm extends Module {
     this.normalizedShape = trailingShape(this, normalizedShape);
     this.eps = eps;
     this.weight = elementwiseAffine ? constantParameter(this, this.normalizedShape, 1, dtype) : undefined;
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    if (this.weight !== undefined) ones_(this.weight);
   }
 
   forward(input: Tensor): Tensor {

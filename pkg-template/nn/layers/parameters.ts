@@ -34,10 +34,16 @@ export function emptyParameter(layer: object, shape: readonly number[], dtype: D
   );
 }
 
-/** Uniform on ±1/√fan, which is what most layers start from. */
-export function uniformParameter(layer: object, shape: readonly number[], fan: number, dtype: DType): Parameter {
+/** Fills each tensor uniformly on ±1/√fan, which is what most layers start from. */
+export function drawUniform(tensors: readonly (Tensor | undefined)[], fan: number): void {
   const bound = fan > 0 ? 1 / Math.sqrt(fan) : 0;
-  return uniform_(emptyParameter(layer, shape, dtype), -bound, bound);
+  for (const tensor of tensors) if (tensor !== undefined) uniform_(tensor, -bound, bound);
+}
+
+export function uniformParameter(layer: object, shape: readonly number[], fan: number, dtype: DType): Parameter {
+  const parameter = emptyParameter(layer, shape, dtype);
+  drawUniform([parameter], fan);
+  return parameter;
 }
 
 export function constantParameter(layer: object, shape: readonly number[], value: number, dtype: DType): Parameter {

@@ -13,7 +13,7 @@ import { Module } from "../module.js";
 import { PackedSequence, sizesOf } from "../packed.js";
 import { initialState, requireInput } from "./cells.js";
 import { STEPS, type Step } from "./gates.js";
-import { asOneOp, uniformParameter } from "./parameters.js";
+import { asOneOp, drawUniform, uniformParameter } from "./parameters.js";
 import { repeatedLinear } from "./repeated-linear.js";
 
 const SIZES = "inputSize:Int, hiddenSize:Int, numLayers:Int=1";
@@ -78,6 +78,11 @@ export abstract class Recurrent extends Module {
         if (projSize > 0) this[`weightHr${suffix}`] = make(projSize, hiddenSize);
       }
     }
+  }
+
+  /** Initialises the parameters again, in place. */
+  resetParameters(): void {
+    drawUniform(this.parameters(false), this.hiddenSize);
   }
 
   /** @internal */

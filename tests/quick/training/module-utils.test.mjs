@@ -244,3 +244,53 @@ test("bad arguments are named", () => {
   ])
     assertRefuses(action, m.MargayError, pattern);
 });
+
+test("resetParameters draws what the constructor does, into the same tensors", () => {
+  for (const make of [
+    () => new nn.Linear(3, 2),
+    () => new nn.Bilinear(3, 2, 4),
+    () => new nn.ConvTranspose2d(4, 6, 3, { groups: 2 }),
+    () => new nn.Embedding(4, 2, { paddingIdx: -1 }),
+    () => new nn.GRUCell(3, 2),
+    () => new nn.LSTM(3, 4, { bidirectional: true, projSize: 2 }),
+    () => new nn.BatchNorm1d(3),
+    () => new nn.LayerNorm(3),
+    () => new nn.RMSNorm(3),
+    () => new nn.PReLU(2, 0.5),
+  ]) {
+    const [layer, fresh] = [make(), m.manualSeed(4) ?? make()];
+    const state = Object.values(layer.stateDict()).map((tensor) => tensor.fill_(7));
+    m.manualSeed(4);
+    layer.resetParameters();
+    assert.ok(
+      Object.values(fresh.stateDict()).every((tensor, at) => tensor.equal(state[at])),
+      String(layer),
+    );
+  }
+});
+
+test("eye_ and dirac_ make layers that pass their input on", () => {
+  assertClose(nn.init.eye_(leaf(2, 3)), m.eye(2, 3));
+  const x = m.randn([1, 4, 5, 5]);
+  const passed = F.conv2d(x, nn.init.dirac_(leaf(6, 2, 3, 3), 2), { padding: 1, groups: 2 });
+  assertClose(passed, F.pad(x.view([1, 2, 2, 5, 5]), [0, 0, 0, 0, 0, 1]).flatten(1, 2));
+  assertRefuses(() => nn.init.dirac_(leaf(3, 2, 1), 2), m.ValueError, /2 groups do not divide 3/);
+});
+
+test("parameters go into one vector, with gradients, and come back out of one", () => {
+  const parameters = [leaf(2, 2), leaf(), leaf(1)];
+  nn.utils.vectorToParameters(m.arange(6).float(), parameters);
+  nn.utils.parametersToVector(parameters).square().sum().backward();
+  assert.deepEqual(
+    parameters.map(({ grad }) => grad.toFlatArray()),
+    [[0, 2, 4, 6], [8], [10]],
+  );
+  assertRefuses(() => nn.utils.vectorToParameters(m.ones([5]), parameters), m.ShapeError, /6 elements, not \[5\]/);
+});
+
+test("defaultCollate serves a collateFn that leaves samples out", () => {
+  const collateFn = (samples) => m.defaultCollate(samples.filter(({ x }) => x > 1));
+  const [{ x }] = new m.DataLoader([{ x: 1 }, { x: 2 }, { x: 3 }], { batchSize: 3, collateFn });
+  assert.deepEqual(x.val(), [2, 3]);
+  assertRefuses(() => m.defaultCollate([]), m.ValueError, /one or more samples/);
+});
