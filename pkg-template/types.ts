@@ -161,3 +161,17 @@ export interface GpuInfo {
   /** Why the device was lost, if it was. */
   lost: string | null;
 }
+
+/** Chooses among the variants of the GPU's hot kernels, such as tiles of different sizes. */
+export interface GpuTuner {
+  /** The names of the variants that this GPU can run. */
+  readonly variants: readonly string[];
+  /** Times the variants for all the large calls so far, at once and without a budget, and puts the winners in force. */
+  finish(): Promise<void>;
+  /** The fastest variant for each class of calls that has been timed, in this run or in an earlier one. */
+  winners(): Record<string, string>;
+  /** Makes one variant do every call that it can, to measure it or to find a driver's bug. `null` ends that. */
+  force(variant: string | null): void;
+  /** The variants that have been chosen for new shapes since this was last called. */
+  takeUsed(): string[];
+}

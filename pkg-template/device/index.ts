@@ -1,5 +1,5 @@
 // What the main entry exports for choosing a device, and for sharing data with an application's graphics.
-export type { GpuTuner } from "../runtime/backend.js";
+export type { GpuTuner } from "../types.js";
 export { type FromBufferOptions, fromGPUBuffer, gpuDevice, type ToBufferOptions, toGPUBuffer } from "./buffers.js";
 export {
   type Canvas,

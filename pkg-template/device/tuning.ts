@@ -1,7 +1,8 @@
 // The choice among the GPU's kernels.
 import { named, showValue, ValueError } from "../errors.js";
-import { backend, type GpuTuner, requireBackend } from "../runtime/backend.js";
+import { backend, requireBackend } from "../runtime/backend.js";
 import { deferral } from "../runtime/deferral.js";
+import type { GpuTuner } from "../types.js";
 
 /**
  * With `true`, the same program gives the same bits on every run on one machine. The GPU then keeps to its default

@@ -7,7 +7,7 @@ import type { Compiled } from "../graph/compiled.js";
 import type { Plan } from "../graph/plan.js";
 import type { Layout } from "../tensor/layout.js";
 import type { Tensor } from "../tensor/tensor.js";
-import type { Device, DType, GpuInfo } from "../types.js";
+import type { Device, DType, GpuInfo, GpuTuner } from "../types.js";
 import type { Inputs } from "./frame.js";
 import { NO_GPU_YET } from "./placement.js";
 import type { Primitive } from "./primitive.js";
@@ -27,20 +27,6 @@ export interface KernelCall {
   /** Whether an `info` other than 0 is a failure, and the error for a failure in one entry of the batch. */
   readonly refuses: boolean;
   readonly explain: (info: number, entry: number) => MargayError;
-}
-
-/** Chooses among the variants of the GPU's hot kernels, such as tiles of different sizes. */
-export interface GpuTuner {
-  /** The names of the variants that this GPU can run. */
-  readonly variants: readonly string[];
-  /** Times the variants for all the large calls so far, at once and without a budget, and puts the winners in force. */
-  finish(): Promise<void>;
-  /** The fastest variant for each class of calls that has been timed, in this run or in an earlier one. */
-  winners(): Record<string, string>;
-  /** Makes one variant do every call that it can, to measure it or to find a driver's bug. `null` ends that. */
-  force(variant: string | null): void;
-  /** The variants that have been chosen for new shapes since this was last called. */
-  takeUsed(): string[];
 }
 
 export interface Backend {

@@ -1,7 +1,8 @@
 // Holds the contests among kernels' variants in the background, and keeps the winners. See `webgpu/src/variants.rs`.
 import { showValue, ValueError } from "../errors.js";
 import * as wasm from "../generated/webgpu.js";
-import { backend, type GpuTuner } from "../runtime/backend.js";
+import { backend } from "../runtime/backend.js";
+import type { GpuTuner } from "../types.js";
 import { findWinner, type Pace } from "./contest.js";
 import type { Context } from "./context.js";
 import { loadText, storeText } from "./host.js";

@@ -92,7 +92,7 @@ const backAgain: Tensor[] = [
 ];
 
 // @ts-expect-error `max` gives the values alone
-w.max(0).indices;
+w.max(0).indices.shape;
 // @ts-expect-error margay's options are not catniff's
 w.sum({ dim: 0 });
 // @ts-expect-error an operand is missing
