@@ -97,16 +97,18 @@ function kaimingStd(tensor: Tensor, { a, mode, nonlinearity }: Settings<typeof K
 }
 
 /** Uniform on [`a`, `b`). */
-export const uniform_ = randomInitialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
+export const uniform_ = /* @__PURE__ */ randomInitialiser("uniform_", "a:number=0, b:number=1", (tensor, { a, b }) =>
   uniformFor(tensor.shape, a, b, drawnType(tensor), tensor.dtype),
 );
 
-export const normal_ = randomInitialiser("normal_", "mean:number=0, std:number=1", (tensor, { mean, std }) =>
-  normalStatic(tensor.shape, mean, std, drawnType(tensor)),
+export const normal_ = /* @__PURE__ */ randomInitialiser(
+  "normal_",
+  "mean:number=0, std:number=1",
+  (tensor, { mean, std }) => normalStatic(tensor.shape, mean, std, drawnType(tensor)),
 );
 
 /** Normal, given that the value is between `a` and `b`. */
-export const truncNormal_ = randomInitialiser(
+export const truncNormal_ = /* @__PURE__ */ randomInitialiser(
   "truncNormal_",
   "mean:number=0, std:number=1, a:number=-2, b:number=2",
   (tensor, { mean, std, a, b }) => {
@@ -120,9 +122,9 @@ export const truncNormal_ = randomInitialiser(
   },
 );
 
-export const constant_ = initialiser("constant_", "val:number", (_, { val }) => val);
-export const zeros_ = initialiser("zeros_", "", () => 0);
-export const ones_ = initialiser("ones_", "", () => 1);
+export const constant_ = /* @__PURE__ */ initialiser("constant_", "val:number", (_, { val }) => val);
+export const zeros_ = /* @__PURE__ */ initialiser("zeros_", "", () => 0);
+export const ones_ = /* @__PURE__ */ initialiser("ones_", "", () => 1);
 
 /** The identity matrix, or as much of it as fits. */
 export const eye_ = /* @__PURE__ */ initialiser("eye_", "", ({ shape, dtype }) => {
@@ -142,22 +144,22 @@ export const dirac_ = /* @__PURE__ */ initialiser("dirac_", "groups:Int=1", ({ s
 });
 
 /** Uniform, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
-export const xavierUniform_ = randomInitialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>
+export const xavierUniform_ = /* @__PURE__ */ randomInitialiser("xavierUniform_", "gain:number=1", (tensor, { gain }) =>
   uniformWith(tensor, xavierStd(tensor, gain)),
 );
 
 /** Normal, with the deviation `gain * sqrt(2 / (fanIn + fanOut))`. */
-export const xavierNormal_ = randomInitialiser("xavierNormal_", "gain:number=1", (tensor, { gain }) =>
+export const xavierNormal_ = /* @__PURE__ */ randomInitialiser("xavierNormal_", "gain:number=1", (tensor, { gain }) =>
   normalWith(tensor, xavierStd(tensor, gain)),
 );
 
 /** Uniform, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
-export const kaimingUniform_ = randomInitialiser("kaimingUniform_", KAIMING, (tensor, settings) =>
+export const kaimingUniform_ = /* @__PURE__ */ randomInitialiser("kaimingUniform_", KAIMING, (tensor, settings) =>
   uniformWith(tensor, kaimingStd(tensor, settings)),
 );
 
 /** Normal, with the deviation `calculateGain(nonlinearity, a) / sqrt(fan)`. */
-export const kaimingNormal_ = randomInitialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
+export const kaimingNormal_ = /* @__PURE__ */ randomInitialiser("kaimingNormal_", KAIMING, (tensor, settings) =>
   normalWith(tensor, kaimingStd(tensor, settings)),
 );
 

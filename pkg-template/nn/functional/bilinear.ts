@@ -11,6 +11,7 @@ import { requireShape } from "./shared.js";
  * the inputs agree in their other dims.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias?: Tensor): Tensor {
   const [[outputs, first, second], leading] = [weight.shape, input1.shape.slice(0, -1)];

@@ -53,6 +53,7 @@ function maxima(rows: Tensor, bags: Tensor, slots: number): Tensor {
  * `perSampleWeights` scales each index's row of a sum. The other settings are as for `embedding`.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function embeddingBag(
   input: Indices,

@@ -24,6 +24,7 @@ function variancesFor(input: Tensor, given: Tensor): Tensor {
  * A variance below `eps` counts as `eps`, and still gets a gradient. `full` adds the constant term.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function gaussianNllLoss(
   input: Tensor,

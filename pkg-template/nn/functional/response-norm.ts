@@ -13,6 +13,7 @@ import { widened } from "./shared.js";
  * `size` channels around it. Channels past the ends count as zeros.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function localResponseNorm(input: Tensor, size: Int, alpha = 1e-4, beta = 0.75, k = 1): Tensor {
   if (input.ndim < 3)

@@ -40,6 +40,7 @@ function unpool(
  * `outputSize` may name the size that was pooled.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function maxUnpool1d(
   input: Tensor,
@@ -57,6 +58,7 @@ export function maxUnpool1d(
  * `outputSize` may name the size that was pooled.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function maxUnpool2d(
   input: Tensor,
@@ -74,6 +76,7 @@ export function maxUnpool2d(
  * `outputSize` may name the size that was pooled.
  *
  * @op nn.functional
+ * @nomethod
  */
 export function maxUnpool3d(
   input: Tensor,
