@@ -3,9 +3,12 @@ import * as m from "../../index.js";
 import { isFloat, product } from "../values.js";
 import { cast } from "./casts.js";
 import { CONV, conv } from "./convolution.js";
-import { type Attributes, DTYPE, NUMBER, oneOf, operator, type Table } from "./define.js";
+import { type Attributes, type Declared, DTYPE, NUMBER, oneOf, operator, required, type Table } from "./define.js";
 import { gather } from "./indexing.js";
-import { along, axisOf, count, span, widened, wrapped } from "./shared.js";
+import { AVERAGE_POOL, averagePool } from "./pooling.js";
+import { normalised } from "./reductions.js";
+import { along, axisOf, count, F, padded, span, widened, wrapped } from "./shared.js";
+import { windowOf, windowsOver } from "./windows.js";
 
 const GRANULARITY = { axis: 1, block_size: 0 };
 type Granularity = Attributes<typeof GRANULARITY>;
@@ -106,10 +109,33 @@ const scaledProduct = (
     .float()
     .mul(perRow(aScale.float()).mul(perColumn(bScale.float())));
 
+/** A convolution of one group as a product of bytes: the filters, times a patch of the input for each position. */
+function patchProduct(
+  x: m.Tensor,
+  weight: m.Tensor,
+  xZero: m.Tensor | undefined,
+  weightZero: m.Tensor | undefined,
+  attributes: Attributes<typeof CONV>,
+): m.Tensor {
+  const window = windowOf(x.shape.slice(2), weight.shape.slice(2), attributes);
+  const zero = xZero?.reshape([]) ?? 0;
+  // The padding is the zero point. Bytes wrap round, so adding it back restores the rest.
+  const whole = padded(x.sub(zero), 2, window.before, window.after).add(zero);
+  // With the channels last in memory, a patch is made of a few long runs.
+  const image = signed(whole).movedim(1, -1).contiguous().movedim(-1, 1);
+  const patches = windowsOver(image, window).movedim(1, -1);
+  const [positions, depth] = [patches.shape.slice(0, x.ndim - 1), product(weight.shape.slice(1))];
+  const filters = weight.movedim(1, -1).reshape([weight.shape[0], depth]);
+  const columns = patches.reshape([product(positions), depth]).t();
+  return integerProduct(filters, columns, weightZero, signedZero(x, xZero?.reshape([])))
+    .unflatten(1, positions)
+    .transpose(0, 1);
+}
+
 /** A float32 holds every whole number up to 2²⁴, so a sum of this many products of centred bytes is exact in it. */
 const EXACT_TERMS = Math.floor(2 ** 24 / 255 ** 2);
 
-/** An exact convolution of bytes by the float kernel, which is given few enough channels at a time. */
+/** An exact convolution of bytes. One with groups goes to the float kernel, with few enough channels at a time. */
 function integerConv(
   x: m.Tensor,
   weight: m.Tensor,
@@ -117,6 +143,7 @@ function integerConv(
   weightZero: m.Tensor | undefined,
   attributes: Attributes<typeof CONV>,
 ): m.Tensor {
+  if (attributes.group === 1) return patchProduct(x, weight, xZero, weightZero, attributes);
   const [channels, taps] = [weight.shape[1], weight.numel / weight.shape[0] / weight.shape[1]];
   const dtype = taps > EXACT_TERMS ? "float64" : "float32";
   const input = (xZero ? x.to(dtype).sub(xZero.reshape([])) : x.to(dtype)).unflatten(1, [attributes.group, channels]);
@@ -161,6 +188,17 @@ const requantized = (apply: (a: m.Tensor, b: m.Tensor) => m.Tensor) =>
         PER_TENSOR,
       ),
   );
+
+/** The same for an operator of one operand. */
+const requantizedUnary = <D extends Declared>(
+  declared: D,
+  apply: (x: m.Tensor, attributes: Attributes<D>) => m.Tensor,
+) =>
+  operator("tensor tensor tensor? tensor tensor?", declared, ([x, xScale, xZero, scale, zero], attributes) =>
+    quantize(apply(dequantize(x, xScale, xZero, PER_TENSOR), attributes), scale, zero, x.dtype, PER_TENSOR),
+  );
+
+const CHANNELS_FIRST = { channels_last: oneOf(0) };
 
 const QuantizeLinear = operator(
   "tensor tensor tensor?",
@@ -224,11 +262,22 @@ export const QUANTIZED: Table = {
   "com.microsoft.DequantizeLinear": DequantizeLinear,
   "com.microsoft.QLinearAdd": requantized(m.add),
   "com.microsoft.QLinearMul": requantized(m.mul),
-  "com.microsoft.QLinearGlobalAveragePool": operator(
-    "tensor tensor tensor tensor tensor",
-    { channels_last: oneOf(0) },
-    ([x, xScale, xZero, scale, zero]) =>
-      quantize(dequantize(x, xScale, xZero, PER_TENSOR).mean(span(2, x.ndim), true), scale, zero, x.dtype, PER_TENSOR),
+  "com.microsoft.QLinearSigmoid": requantizedUnary({}, (x) => x.sigmoid()),
+  "com.microsoft.QLinearLeakyRelu": requantizedUnary({ alpha: 0.01 }, (x, { alpha }) => F.leakyRelu(x, alpha)),
+  "com.microsoft.QLinearSoftmax": requantizedUnary({ axis: -1, opset: required(NUMBER) }, (x, { axis, opset }) =>
+    normalised(m.softmax, x, axis, opset),
+  ),
+  "com.microsoft.QLinearAveragePool": requantizedUnary({ ...AVERAGE_POOL, ...CHANNELS_FIRST }, averagePool),
+  "com.microsoft.QLinearGlobalAveragePool": requantizedUnary(CHANNELS_FIRST, (x) => x.mean(span(2, x.ndim), true)),
+  "com.microsoft.QLinearConcat": operator(
+    "tensor tensor tensor...",
+    { axis: required(NUMBER) },
+    ([scale, zero, ...triples], { axis }) => {
+      const parts = span(0, triples.length / 3).map((at) =>
+        dequantize(triples[3 * at], triples[3 * at + 1], triples[3 * at + 2], PER_TENSOR),
+      );
+      return quantize(m.cat(parts, axis), scale, zero, zero.dtype, PER_TENSOR);
+    },
   ),
   "com.microsoft.QGemm": operator(
     "tensor tensor tensor tensor tensor tensor tensor? tensor? tensor?",

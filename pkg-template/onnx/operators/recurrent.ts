@@ -69,12 +69,66 @@ type Given = [
   lengths: m.Tensor | undefined,
 ];
 
+/** The outputs of one direction, and then its last states. `inputs` has been projected. */
+function sweep(step: ReturnType<Cell>, inputs: m.Tensor, first: m.Tensor[], lengths: m.Tensor | undefined): m.Tensor[] {
+  let states = first;
+  const outputs = inputs.unbind(0).map((input, time) => {
+    const [output, ...next] = m.tidy(() => {
+      const next = step(input, states);
+      // Past the end of its sequence, a row gives zeros and keeps its states.
+      const isLive = lengths?.gt(time).unsqueeze(1);
+      return isLive
+        ? [m.where(isLive, next[0], 0), ...next.map((state, at) => m.where(isLive, state, states[at]))]
+        : [next[0], ...next];
+    });
+    states = next;
+    return output;
+  });
+  return [outputs.length > 0 ? m.stack(outputs) : first[0].expand([0, ...first[0].shape]), ...states];
+}
+
+/** One of margay's layers, whose steps are fused, and where ONNX has each of that layer's gates. */
+interface Layer {
+  readonly Class: new (
+    inputSize: number,
+    hiddenSize: number,
+    options: { bias: boolean },
+  ) => { forward(...args: never[]): unknown };
+  readonly gates: readonly number[];
+}
+
+/** With fewer steps, putting the gates in a layer's order costs more than its fused steps save. */
+const FEWEST_FUSED = 8;
+
+/** As `sweep`, from inputs that have not been projected. `weights` are the two matrices, and then any two biases. */
+function fusedSweep({ Class, gates }: Layer, inputs: m.Tensor, first: m.Tensor[], weights: m.Tensor[]): m.Tensor[] {
+  const layer = m.nn.utils.withoutWeights(
+    () => new Class(inputs.shape[2], first[0].shape[1], { bias: weights.length > 2 }),
+  );
+  const entries = weights.map((weight, at) => {
+    const parts = weight.unflatten(0, [gates.length, -1]);
+    return [
+      ["weightIhL0", "weightHhL0", "biasIhL0", "biasHhL0"][at],
+      m.cat(gates.map((gate) => parts.select(0, gate))),
+    ];
+  });
+  const states = first.map((state) => state.unsqueeze(0));
+  const args = [inputs, states.length > 1 ? states : states[0]] as never[];
+  const [outputs, last] = m.functionalCall(layer, Object.fromEntries(entries), args) as [
+    m.Tensor,
+    m.Tensor | m.Tensor[],
+  ];
+  return [outputs, ...[last].flat().map((state) => state.squeeze(0))];
+}
+
+/** `layer` is one that does what `cell` does, with the usual activations. */
 function recur(
   [input, weight, recurrence, bias, lengths]: Given,
   initial: (m.Tensor | undefined)[],
   usual: string[],
   attributes: Attributes<typeof RECURRENT>,
   cell: Cell,
+  layer?: Layer,
 ): m.Tensor[] {
   for (const tensor of [input, weight, recurrence]) requireRank("each of X, W and R", tensor, 3);
   const { layout, direction, clip } = attributes;
@@ -84,34 +138,25 @@ function recur(
   requireLength("activations", names, usual.length * directions.length);
   const activations = activationsOf(names, attributes);
   const zeros = m.zeros([x.shape[1], recurrence.shape[2]], { dtype: x.dtype, device: x.device });
+  const isUsual = clip === undefined && !lengths && names.every((name, at) => name === usual[at % usual.length]);
   const runs = directions.map((index) => {
     const isReversed = direction === "reverse" || index === 1;
     const turned = (y: m.Tensor): m.Tensor =>
       !isReversed ? y : lengths ? reverseWithin(y, lengths, 0, 1) : y.flip([0]);
-    const [inputBias, hiddenBias] = bias?.select(0, index).chunk(2) ?? [];
+    const weights = [weight.select(0, index), recurrence.select(0, index), ...(bias?.select(0, index).chunk(2) ?? [])];
+    const states = initial.map((state) => (state ? timeFirst(state).select(0, index) : zeros));
     const step = cell({
       index,
-      recurrence: recurrence.select(0, index),
-      bias: hiddenBias,
+      recurrence: weights[1],
+      bias: weights[3],
       activations: activations.slice(index * usual.length),
       clip: (gates) => (clip === undefined ? gates : gates.clamp(-clip, clip)),
     });
-    let states = initial.map((state) => (state ? timeFirst(state).select(0, index) : zeros));
-    const hidden = F.linear(turned(x), weight.select(0, index), inputBias)
-      .unbind(0)
-      .map((projected, time) => {
-        const [output, ...next] = m.tidy(() => {
-          const next = step(projected, states);
-          // Past the end of its sequence, a row gives zeros and keeps its states.
-          const isLive = lengths?.gt(time).unsqueeze(1);
-          return isLive
-            ? [m.where(isLive, next[0], 0), ...next.map((state, at) => m.where(isLive, state, states[at]))]
-            : [next[0], ...next];
-        });
-        states = next;
-        return output;
-      });
-    return [hidden.length > 0 ? turned(m.stack(hidden)) : zeros.expand([0, ...zeros.shape]), ...states];
+    const [outputs, ...last] =
+      layer && isUsual && x.shape[0] >= FEWEST_FUSED
+        ? fusedSweep(layer, turned(x), states, weights)
+        : sweep(step, F.linear(turned(x), weights[0], weights[2]), states, lengths);
+    return [turned(outputs), ...last];
   });
   const [all, ...last] = span(0, initial.length + 1).map((at) =>
     m.stack(
@@ -158,6 +203,31 @@ const lstmCell =
     };
   };
 
+const LSTM = { ...RECURRENT, input_forget: 0 };
+
+function lstm(
+  [x, w, r, b, lengths, h, c, peepholes]: [...Given, ...(m.Tensor | undefined)[]],
+  attributes: Attributes<typeof LSTM>,
+): m.Tensor[] {
+  const isCoupled = attributes.input_forget !== 0;
+  const layer = peepholes || isCoupled ? undefined : { Class: m.nn.LSTM, gates: [0, 2, 3, 1] };
+  return recur(
+    [x, w, r, b, lengths],
+    [h, c],
+    ["Sigmoid", "Tanh", "Tanh"],
+    attributes,
+    lstmCell(peepholes, isCoupled),
+    layer,
+  );
+}
+
+/** Bytes as `[directions, inputs, gates]`, with a scale and a zero point for each direction or each of its gates. */
+function dequantized(bytes: m.Tensor, scale: m.Tensor, zero: m.Tensor): m.Tensor {
+  requireRank("each of W and R", bytes, 3);
+  const spread = (parameter: m.Tensor): m.Tensor => parameter.float().reshape([bytes.shape[0], -1, 1]);
+  return bytes.mT.contiguous().float().sub(spread(zero)).mul(spread(scale));
+}
+
 export const RECURRENTS: Table = {
   RNN: operator(
     "tensor tensor tensor tensor? tensor? tensor?",
@@ -169,20 +239,22 @@ export const RECURRENTS: Table = {
     "tensor tensor tensor tensor? tensor? tensor?",
     { ...RECURRENT, linear_before_reset: 0 },
     ([x, w, r, b, lengths, h], attributes) =>
-      recur([x, w, r, b, lengths], [h], ["Sigmoid", "Tanh"], attributes, gruCell(attributes.linear_before_reset !== 0)),
-    { outputs: 2 },
-  ),
-  LSTM: operator(
-    "tensor tensor tensor tensor? tensor? tensor? tensor? tensor?",
-    { ...RECURRENT, input_forget: 0 },
-    ([x, w, r, b, lengths, h, c, peepholes], attributes) =>
       recur(
         [x, w, r, b, lengths],
-        [h, c],
-        ["Sigmoid", "Tanh", "Tanh"],
+        [h],
+        ["Sigmoid", "Tanh"],
         attributes,
-        lstmCell(peepholes, attributes.input_forget !== 0),
+        gruCell(attributes.linear_before_reset !== 0),
+        attributes.linear_before_reset ? { Class: m.nn.GRU, gates: [1, 0, 2] } : undefined,
       ),
+    { outputs: 2 },
+  ),
+  LSTM: operator("tensor tensor tensor tensor? tensor? tensor? tensor? tensor?", LSTM, lstm, { outputs: 3 }),
+  "com.microsoft.DynamicQuantizeLSTM": operator(
+    "tensor tensor tensor tensor? tensor? tensor? tensor? tensor? tensor tensor tensor tensor",
+    LSTM,
+    ([x, w, r, b, lengths, h, c, peepholes, wScale, wZero, rScale, rZero], attributes) =>
+      lstm([x, dequantized(w, wScale, wZero), dequantized(r, rScale, rZero), b, lengths, h, c, peepholes], attributes),
     { outputs: 3 },
   ),
 };

@@ -29,10 +29,11 @@ def graph_case(name, nodes, arrays, outputs, fed, opset, tolerance):
     cases.append({"name": f"{name} #{len(cases)}", "model": add(model), "inputs": sides[0], "outputs": sides[1], "tolerance": tolerance})
 
 
-def case(op, *inputs, outputs="y", fed=1, opset=19, tolerance=1e-5, **attributes):
+def case(op, *inputs, outputs="y", fed=1, opset=19, tolerance=1e-5, own={}, **attributes):
+    """`own` holds the attributes whose names are parameters here."""
     domain, _, kind = op.replace("ms.", "com.microsoft.").rpartition(".")
     names, results = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)], outputs.split(",")
-    node = helper.make_node(kind, names, results, domain=domain, **attributes)
+    node = helper.make_node(kind, names, results, domain=domain, **own, **attributes)
     graph_case(f"{op} {attributes}", [node], {key: x for key, x in zip(names, inputs) if key}, [key for key in results if key], fed, opset, tolerance)
 
 
@@ -81,11 +82,19 @@ for dtype, columns in itertools.product([np.int8, np.uint8], [[], [5]]):
     nodes = [helper.make_node(op, a.split(), b.split(), **({"to": 1} if op == "Cast" else {})) for op, a, b in layer]
     graph_case("a dynamically quantised layer", nodes, {"x": floats(2, 3, 40), **weight}, ["y"], 1, 13, 1e-5)
 case("ConvInteger", octets(1, 80, 5, 5), octets(4, 40, 3, 3), octets(), octets(), group=2, pads=[1, 0, 1, 2], tolerance=0)
+# Sums this large are not exact in float32.
+case("ConvInteger", octets(2, 56, 12, 16) | 240, octets(8, 56, 3, 3) | 240, tolerance=0)
+case("ConvInteger", octets(2, 3, 9, 8), octets(4, 3, 3, 2), octets(), octets(), pads=[1, 0, 1, 2], strides=[2, 1], dilations=[1, 2], tolerance=0)
+case("ConvInteger", octets(2, 3, 9), octets(4, 3, 3), octets(), auto_pad="SAME_UPPER", tolerance=0)
 case("QLinearConv", octets(1, 3, 5, 5), scales(), octets(), steps(np.int8, 4, 3, 3, 3), scales(4), np.zeros(4, np.int8), scales() * np.float32(40), octets(), ints(9, -70, 400, 3), tolerance=0.005)
 quantized = lambda *shape: [octets(*shape), scales(), octets()]
 for op in ["ms.QLinearAdd", "ms.QLinearMul"]:
     case(op, *quantized(3, 4), *quantized(4), scales(), octets(), tolerance=0.005)
 case("ms.QLinearGlobalAveragePool", *quantized(1, 3, 4, 4), scales(), octets(), tolerance=0.005)
+for op, more in [("Sigmoid", {}), ("LeakyRelu", {"alpha": 0.2}), ("AveragePool", {"kernel_shape": [2, 3], "pads": [0, 1, 0, 1]})]:
+    case(f"ms.QLinear{op}", *quantized(1, 3, 4, 4), scales(), octets(), tolerance=0.005, **more)
+case("ms.QLinearSoftmax", *quantized(2, 3, 4), np.array(1 / 256, "f"), np.array(0, "u1"), axis=1, tolerance=0.01, own={"opset": 13})
+case("ms.QLinearConcat", scales(), octets(), *quantized(2, 3), *quantized(2, 4), axis=1, tolerance=0.005)
 case("ms.QGemm", *quantized(3, 4), *quantized(5, 4), ints(1, 2, 3, 4, 5), transB=1)
 
 for (op, gates), direction in itertools.product([("RNN", 1), ("GRU", 3), ("LSTM", 4)], ["reverse", "bidirectional"]):
@@ -95,6 +104,15 @@ for (op, gates), direction in itertools.product([("RNN", 1), ("GRU", 3), ("LSTM"
         case(op, *given, floats(ways, 2, 4), floats(ways, 12), outputs="y,h,c", hidden_size=4, direction=direction, input_forget=ways - 1)
     else:
         case(op, *given, outputs="y,h", hidden_size=4, direction=direction, **({"linear_before_reset": ways - 1} if op == "GRU" else {"clip": 0.7}))
+# Longer sequences take the fused layers.
+for (op, gates, more), direction, has_all in itertools.product([("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {})], ["reverse", "bidirectional"], [False, True]):
+    ways, states = 1 + (direction == "bidirectional"), gates - 2
+    optional = [floats(ways, 8 * gates), None, *floats(states, ways, 2, 4)] if has_all else []
+    case(op, floats(9, 2, 3), floats(ways, 4 * gates, 3), floats(ways, 4 * gates, 4), *optional, outputs="y,h,c"[: 1 + 2 * states], hidden_size=4, direction=direction, **more)
+# ONNX Runtime also rounds this one's activations.
+for columns in [[], [16]]:
+    parameters = [scales(2, *columns) / 2, np.zeros((2, *columns), np.int8), scales(2, *columns) / 2, np.zeros((2, *columns), np.int8)]
+    case("ms.DynamicQuantizeLSTM", floats(5, 2, 3), steps(np.int8, 2, 3, 16), steps(np.int8, 2, 4, 16), floats(2, 32), *[None] * 4, *parameters, outputs="y,h,c", hidden_size=4, direction="bidirectional", tolerance=0.02)
 for pad in [{"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}, {"pads": [0, 2, 1, 0]}]:
     case("Conv", floats(1, 4, 6, 7), floats(6, 2, 2, 3), floats(6), group=2, strides=[2, 3], **pad)
     case("ConvTranspose", floats(1, 4, 3, 4), floats(4, 3, 3, 4), floats(6), group=2, strides=[2, 3], **pad)
