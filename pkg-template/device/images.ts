@@ -12,10 +12,10 @@ import { checkDevice, onDevice, placement } from "../runtime/placement.js";
 import { scoped } from "../runtime/scope.js";
 import { requireAttached } from "../tensor/dtypes.js";
 import { fromBytes } from "../tensor/input.js";
-import { copyElementsLater } from "../tensor/output.js";
+import { copyElementsLater, withElements } from "../tensor/output.js";
 import { requireTensor, storageOf, type Tensor } from "../tensor/tensor.js";
 import type { Device, HostObject } from "../types.js";
-import { drawn } from "./support.js";
+import { frameOf, pixelsOf } from "./surface.js";
 
 /** An `ImageData`, or any object like one. */
 export interface Pixels {
@@ -45,7 +45,7 @@ export function fromImage(source: ImageSource, options: { device?: Device | unde
         const tensor = undeferred(() => requireBackend().fromImage(source as ImageBitmap, width, height));
         if (tensor !== undefined) return tensor;
       }
-      data ??= drawn(source as ImageBitmap, width, height).getImageData(0, 0, width, height).data;
+      data ??= pixelsOf(source as ImageBitmap, width, height);
     } catch (cause) {
       throw new ValueError(`cannot read the image: ${(cause as Error).message}`, undefined, { cause });
     }
@@ -104,11 +104,19 @@ export function toImageData(tensor: Tensor): Promise<Pixels & HostObject<"ImageD
   return imageDataOf("toImageData", tensor);
 }
 
+function frameNow(op: string, tensor: Tensor): ImageData {
+  const copy = (image: Tensor, scale: number): ImageData =>
+    withElements(bytesOf(image, scale), "uint8", (bytes) =>
+      frameOf(bytes as Uint8Array, image.shape[1], image.shape[0]),
+    );
+  return named(op, () => withImage(tensor, copy));
+}
+
 async function paint(op: string, tensor: Tensor, canvas: OffscreenCanvas): Promise<void> {
   if (typeof canvas?.getContext !== "function") throw new ValueError(`expected a canvas, not ${showValue(canvas)}`, op);
   const flat = tensor?.device === "webgpu" && canvas.getContext("webgpu") !== null ? null : canvas.getContext("2d");
   if (flat !== null) {
-    const image = await imageDataOf(op, tensor);
+    const image = tensor?.device === "cpu" ? frameNow(op, tensor) : await imageDataOf(op, tensor);
     // Setting a size, even the same one, makes the canvas start afresh.
     if (canvas.width !== image.width || canvas.height !== image.height)
       Object.assign(canvas, { width: image.width, height: image.height });

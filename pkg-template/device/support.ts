@@ -16,10 +16,3 @@ export function canWaitForGpu(): boolean {
   hasCanvases ??= typeof OffscreenCanvas === "function" && new OffscreenCanvas(1, 1).getContext("2d") !== null;
   return hasCanvases;
 }
-
-/** All of an image, drawn at a size. */
-export function drawn(source: CanvasImageSource, width: number, height: number): OffscreenCanvasRenderingContext2D {
-  const surface = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
-  surface.drawImage(source, 0, 0, width, height);
-  return surface;
-}

@@ -24,9 +24,12 @@ export function matmul(input: Tensor, other: Tensor): Tensor {
 
 /** Refuses operands of other ranks, and batches of different sizes. */
 function requireRanks(a: Tensor, rankA: number, b: Tensor, rankB: number): void {
+  const haveRanks = a.ndim === rankA && b.ndim === rankB;
+  if (haveRanks && (rankA !== 3 || a.shape[0] === b.shape[0])) return;
   const shapes = `${showShape(a.shape)} and ${showShape(b.shape)}`;
-  if (a.ndim !== rankA || b.ndim !== rankB) throw new ShapeError(`expected ${rankA} and ${rankB} dims, not ${shapes}`);
-  if (rankA === 3 && a.shape[0] !== b.shape[0]) throw new ShapeError(`the batch sizes of ${shapes} differ`);
+  throw new ShapeError(
+    haveRanks ? `the batch sizes of ${shapes} differ` : `expected ${rankA} and ${rankB} dims, not ${shapes}`,
+  );
 }
 
 /**

@@ -1,7 +1,7 @@
 // A page cannot ask for a garbage collection. But a browser starts one when array buffers have grown by enough, and a
 // buffer that is never touched takes no memory.
 
-/** Enough to make a browser start a full collection. */
+/** Enough to make a browser start a collection. */
 const BYTES = 96 * 2 ** 20;
 const MOST_BUFFERS = 8;
 

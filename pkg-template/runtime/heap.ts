@@ -165,17 +165,18 @@ function weakenAll(): void {
 const ballast = new Ballast(() => {
   sweep();
   collectedTo = resident;
-  awaited = 0;
+  awaited = Math.min(awaited, resident);
 });
 
 /** In a page, once a job has ended: the browser's own collections can now find its dead blocks, which spares copying them. */
 function awaitCollection(): void {
   weakeningIsDue = false;
+  // Nothing is swept here, as to look at a `WeakRef` saves its target from a collection in progress.
   weakenAll();
-  sweep();
   collectedTo = Math.min(collectedTo, resident);
-  awaited = Math.min(resident - collectedTo, MAX_HEADROOM, MAX_BUDGET - retired - budget);
-  ballast.weigh((resident - collectedTo) / MIN_HEADROOM);
+  awaited = Math.min(resident, MAX_HEADROOM, MAX_BUDGET - retired - budget);
+  // A new `WeakRef` holds its target until this job ends too, and a block that survives twice needs a full collection.
+  afterJob(() => ballast.weigh((resident - collectedTo) / MIN_HEADROOM));
 }
 
 function remove(entry: Entry): void {

@@ -1,5 +1,4 @@
 // Between GPU tensors and images or canvases. The pixels pass through a texture, and never leave the GPU.
-import { drawn } from "../device/support.js";
 import { ShapeError } from "../errors.js";
 import { cast, div, mul, round, slice } from "../generated/primitives.js";
 import { full } from "../ops/create.js";
@@ -46,7 +45,8 @@ export function fromImage(source: ImageBitmap, width: number, height: number): T
     const texture = device.createTexture({ size: [width, height], format: "rgba8unorm", usage });
     try {
       if (!copyDirectly(device.queue, source, texture)) {
-        const { canvas } = drawn(source, width, height);
+        const canvas = new OffscreenCanvas(width, height);
+        canvas.getContext("2d")?.drawImage(source, 0, 0, width, height);
         device.queue.copyExternalImageToTexture({ source: canvas }, { texture }, [width, height]);
       }
       context

@@ -1,5 +1,5 @@
 // Pages and workers decode images with the browser's own decoders.
-import { drawn } from "../../device/support.js";
+import { pixelsOf } from "../../device/surface.js";
 import { type Contents, textAt } from "../reading.js";
 import { requireWithinLimit } from "./decoded.js";
 import type * as Node from "./host.js";
@@ -49,7 +49,7 @@ export const decodeImage: typeof Node.decodeImage = async (file) => {
   try {
     const { width, height } = bitmap;
     requireWithinLimit(file, width, height);
-    const { data } = drawn(bitmap, width, height).getImageData(0, 0, width, height);
+    const data = pixelsOf(bitmap, width, height);
     return { data, width, height, layout: "rgba", isGray: header?.isGray ?? false, hasAlpha: header?.hasAlpha ?? true };
   } finally {
     bitmap.close();
