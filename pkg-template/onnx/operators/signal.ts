@@ -62,7 +62,9 @@ export const SIGNAL: Table = {
     { onesided: 1 },
     ([x, step, window, length], { onesided }) => {
       requireRank("the signal", x, 2, 3);
-      const frames = (x.ndim === 2 ? widened(x) : signalOf(x)).unfold(1, length ?? window?.numel ?? x.shape[1], step);
+      // Vocoders take a phase as `atan(imag / real)`. In float32, a faint bin may round to 0 / 0, and spoil all of the sound.
+      const wide = x.device === "cpu" ? x.double() : widened(x);
+      const frames = (x.ndim === 2 ? wide : signalOf(wide)).unfold(1, length ?? window?.numel ?? x.shape[1], step);
       return partsOf((onesided ? m.fft.rfft : m.fft.fft)(window ? frames.mul(widened(window)) : frames), x.dtype);
     },
     { needsLinalg: true },

@@ -323,3 +323,9 @@ test("a large matrix, which is stored transposed, trains and survives a save", a
   assert.deepEqual(other.w.strides, [1, 256]);
   assertClose(other.w, plain.detach());
 });
+
+test("a faint bin of an STFT does not round to zero", async () => {
+  const model = await load(["y = STFT(x, step)"], { step: m.tensor(4, { dtype: "int64" }) });
+  const bins = model.forward({ x: m.tensor([[1, 1, 2 ** -30, 0]]) }).y;
+  assert.deepEqual(bins.at(0, 0, 2).val(), [2 ** -30, 0]);
+});
