@@ -81,7 +81,7 @@ if (!hostChoices.includes(args.host)) refuse(`unknown host ${args.host}; choose 
 const inPage = args.host === "chromium";
 const knownCases = onGpu
   ? Object.keys({ ...CASES, ...largeCases(1), ...gpuModelCases(1) })
-  : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed", "onnx"])];
+  : [...TIMED_CASES, ...(inPage ? [] : ["peak", "startup", "distributed", "onnx", "serving"])];
 args.libs ??= `margay,margay-tidy,margay-jit,tfjs,ort,jax,jax-jit${onGpu ? "" : ",numpy-ts"}`;
 args["model-libs"] ??= onGpu ? "margay,wllama" : Object.keys(MODEL_LIBS).join();
 args.cases ??= (onGpu ? GPU_CASES : knownCases).join();
@@ -267,8 +267,9 @@ for (const [at, threads] of threadCounts.entries()) {
 }
 // With --json the tables move to stderr, so that stdout holds the JSON alone: a line for each thread count.
 const scalings = reports.slice(1).map((report) => formatScaling(reports[0], report));
+const threadsOption = `--threads=${threadCounts}`;
 /** The cases that are scripts of their own, each with its options. */
-const scripts = Object.entries({ distributed: [], onnx: [`--threads=${threadCounts}`] })
+const scripts = Object.entries({ distributed: [], onnx: [threadsOption], serving: [threadsOption] })
   .filter(([name]) => caseNames.includes(name))
   .map(([name, options]) =>
     execFileSync(process.execPath, [resolve(here, `${name}.mjs`), `--rounds=${rounds}`, ...options], {

@@ -27,9 +27,6 @@ const embedding = (at) => ({
   },
 });
 
-/** Thirty-two sentences, in one call or in that many concurrent ones. The first one's embedding is checked. */
-const serving = (isConcurrent) => ({ ...embedding(0), copies: 32, per: 32, isConcurrent });
-
 /** SmolLM2 gives each character of this a token of its own, and any faithful engine goes on counting. */
 const COUNTING = Array.from({ length: 60 }, (_, at) => `${at + 10},`).join("");
 const counting = (op, length, newTokens, per) => ({
@@ -45,8 +42,6 @@ const counting = (op, length, newTokens, per) => ({
 export const MODEL_CASES = {
   minilm16: embedding(0),
   minilm128: embedding(1),
-  minilmBatch: serving(false),
-  minilmConcurrent: serving(true),
   // Greedy steps after a prompt that the engine has kept.
   q4Decode: counting("decode", 48, 32, 32),
   // A prompt that the engine has not kept, up to the first new token.

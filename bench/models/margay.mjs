@@ -6,16 +6,11 @@ import { codes } from "../checksum.mjs";
 export async function open({ threads, device }) {
   m.setNumThreads(threads);
   await m.init({ device });
-  async function prepare({ op, text, copies = 1, isConcurrent, prompt, newTokens, files }) {
+  async function prepare({ op, text, prompt, newTokens, files }) {
     const model = await (op === "embed" ? embedder : languageModel)(files.model);
     const cache = op === "decode" ? model.createCache() : undefined;
-    const texts = Array(copies).fill(text);
     async function run() {
-      if (op === "embed") {
-        const calls = isConcurrent ? texts.map((one) => model.embed(one)) : [model.embed(texts)];
-        const [first] = await Promise.all(calls.map(async (vectors) => (await vectors).data()));
-        return first.subarray(0, model.dimensions);
-      }
+      if (op === "embed") return (await model.embed([text])).data();
       let reply = "";
       for await (const piece of model.generate(prompt, { maxNewTokens: newTokens, cache })) reply += piece;
       return codes(reply);

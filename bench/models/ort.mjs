@@ -11,8 +11,8 @@ export async function open({ require, versionOf, threads }) {
   ort.env.wasm.numThreads = threads;
   ort.env.logLevel = "error";
 
-  async function prepare({ op, text, copies, files }) {
-    if (op !== "embed" || copies !== undefined) return null;
+  async function prepare({ op, text, files }) {
+    if (op !== "embed") return null;
     const tokenizer = new Tokenizer(JSON.parse(new TextDecoder().decode(await read(files.tokenizer))), {});
     const model = await read(files.onnx);
     const session = await ort.InferenceSession.create(model, { executionProviders: ["wasm"], logSeverityLevel: 3 });
