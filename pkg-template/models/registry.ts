@@ -3,6 +3,7 @@ import * as m from "../index.js";
 import type { Architecture, ModelKind } from "./architecture.js";
 import { gemma3 } from "./decoders/gemma3.js";
 import { gpt2 } from "./decoders/gpt2.js";
+import { granite } from "./decoders/granite.js";
 import { llama, mistral } from "./decoders/llama.js";
 import { phi3 } from "./decoders/phi3.js";
 import { qwen2, qwen3 } from "./decoders/qwen.js";
@@ -23,6 +24,7 @@ const architectures: Architecture[] = [
   qwen3,
   gemma3,
   phi3,
+  granite,
   gpt2,
   bert,
   roberta,

@@ -1,5 +1,5 @@
 // What the architectures of the Llama family share in their files. Each of them states only how it differs.
-import type * as m from "../../index.js";
+import * as m from "../../index.js";
 import { ACTIVATIONS, activationOf } from "../activations.js";
 import type { Architecture } from "../architecture.js";
 import type { Settings } from "../files/settings.js";
@@ -56,9 +56,27 @@ function lazily(make: () => Rope): () => Rope {
   };
 }
 
+/** The settings that a plain Llama leaves out. */
+const EXTRAS = {
+  window: true,
+  attentionScale: true,
+  embeddingScale: true,
+  residualScale: true,
+  logitScale: true,
+  logitCap: true,
+  normsHeads: true,
+  normsResults: true,
+  isFused: true,
+} satisfies Partial<Record<keyof LlamaConfig, true>>;
+
 /** The usual configuration with a variant's differences, once every setting has been followed or refused. */
 function finished(settings: Settings, usual: LlamaConfig, differences: Differences | undefined): LlamaConfig {
   const config = { ...usual, ...differences?.(settings, usual) };
+  const unknown = Object.keys(config).find((key) => !(key in usual || key in EXTRAS));
+  if (unknown !== undefined)
+    throw new m.ValueError(
+      `a variant of Llama has no ${unknown}; it has ${Object.keys({ ...usual, ...EXTRAS }).join(", ")}`,
+    );
   const { heads, keyHeads } = config;
   if (heads % keyHeads !== 0) throw settings.fault(`${keyHeads} key heads do not divide ${heads} heads`);
   config.rope(0);

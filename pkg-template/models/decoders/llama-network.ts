@@ -31,6 +31,10 @@ export interface LlamaConfig {
   attentionScale?: number | undefined;
   /** Multiplies the embeddings. */
   embeddingScale?: number | undefined;
+  /** Multiplies what attention and the feed-forward layer add to the states. */
+  residualScale?: number | undefined;
+  /** Multiplies the logits, before any cap. */
+  logitScale?: number | undefined;
   /** Logits are squeezed by a tanh to stay within this bound. */
   logitCap?: number | undefined;
   /** Whether each head's queries and keys are normalised before they turn. */
@@ -40,6 +44,8 @@ export interface LlamaConfig {
   /** Whether queries, keys and values come from one matrix, and gates and their inputs from another. */
   isFused?: boolean | undefined;
 }
+
+const scaled = (x: m.Tensor, factor: number | undefined): m.Tensor => (factor === undefined ? x : x.mul(factor));
 
 /** Makes the `Linear` of this name in a block. */
 type MakeLinear = (name: string, inputs: number, outputs: number, mayHaveBias: boolean | undefined) => m.nn.Linear;
@@ -124,6 +130,7 @@ class Block extends m.nn.Module {
   preFeedforwardLayernorm: m.nn.RMSNorm | undefined;
   mlp: FeedForward;
   postFeedforwardLayernorm: m.nn.RMSNorm | undefined;
+  readonly #residualScale: number | undefined;
 
   constructor(weights: Weights, at: number, config: LlamaConfig) {
     super();
@@ -135,14 +142,15 @@ class Block extends m.nn.Module {
     this.postAttentionLayernorm = norm();
     this.mlp = new FeedForward(linear, config);
     if (config.normsResults) [this.preFeedforwardLayernorm, this.postFeedforwardLayernorm] = [norm(), norm()];
+    this.#residualScale = config.residualScale;
   }
 
   forward(x: m.Tensor, pass: Pass, layer: number): m.Tensor {
     const { postAttentionLayernorm: middle, preFeedforwardLayernorm: before, postFeedforwardLayernorm: after } = this;
     const attended = this.selfAttn.forward(this.inputLayernorm.forward(x), pass, layer);
-    const mixed = x.add(before === undefined ? attended : middle.forward(attended));
+    const mixed = x.add(scaled(before === undefined ? attended : middle.forward(attended), this.#residualScale));
     const fed = this.mlp.forward((before ?? middle).forward(mixed));
-    return mixed.add(after?.forward(fed) ?? fed);
+    return mixed.add(scaled(after?.forward(fed) ?? fed, this.#residualScale));
   }
 }
 
@@ -181,8 +189,7 @@ export class Llama extends m.nn.Module implements Decoder {
   embed(ids: m.Tensor, pass: Pass): m.Tensor {
     // The angles are made before the first layer, so that a compiled step can fuse each layer's ops.
     for (const rope of this.#ropes) anglesOf(rope, pass);
-    const [x, { embeddingScale }] = [this.embedTokens.forward(ids.view([-1])).cast("float32"), this.#config];
-    return embeddingScale === undefined ? x : x.mul(embeddingScale);
+    return scaled(this.embedTokens.forward(ids.view([-1])).cast("float32"), this.#config.embeddingScale);
   }
 
   layer(at: number, states: m.Tensor, pass: Pass): m.Tensor {
@@ -190,7 +197,8 @@ export class Llama extends m.nn.Module implements Decoder {
   }
 
   logits(states: m.Tensor): m.Tensor {
-    const [logits, { logitCap }] = [headLogits(this.norm.forward(states), this.lmHead, this.embedTokens), this.#config];
+    const { logitScale, logitCap } = this.#config;
+    const logits = scaled(headLogits(this.norm.forward(states), this.lmHead, this.embedTokens), logitScale);
     return logitCap === undefined ? logits : logits.div(logitCap).tanh().mul(logitCap);
   }
 }

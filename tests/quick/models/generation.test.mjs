@@ -185,5 +185,7 @@ test("an architecture of one's own joins the registry, and its network takes a c
     m.ValueError,
     /expected \{ kind, modelTypes, fromJson/,
   );
+  registerArchitecture(llamaLike({ modelTypes: ["scaled"], fromJson: () => ({ embeddingsScale: 3 }) }));
+  await assertRejects(languageModel(writeFolder(own)), m.ValueError, /has no embeddingsScale; it has .*embeddingScale/);
   assertRefuses(() => nextLogits({}, [1]), m.ValueError, /a module that is a Decoder/);
 });

@@ -87,6 +87,14 @@ export const MORE_DECODERS = {
     }),
   phi3: () => phi3({ partial_rotary_factor: 0.75, original_max_position_embeddings: 64, rope_scaling: LONG_ROPE }),
   "phi3 with a window": () => phi3({ sliding_window: 20 }),
+  granite: () =>
+    llamaFiles({
+      model_type: "granite",
+      embedding_multiplier: 3,
+      attention_multiplier: 0.125,
+      residual_multiplier: 0.5,
+      logits_scaling: 4,
+    }),
   gpt2: () => gpt2(),
   "gpt2 with scales by layer": () =>
     gpt2({ scale_attn_by_inverse_layer_idx: true, activation_function: "relu" }, "transformer."),
