@@ -1,5 +1,7 @@
 //! A dispatch is one launch of a shader. Here dispatches are plain data, so they can be cached and run on other buffers.
 
+use super::kernel::GROUPS_ACROSS;
+use super::merge::{self, Routine};
 use super::variants::Class;
 use super::{Location, View, kernels, library};
 use margay::dtype::DType;
@@ -44,6 +46,8 @@ impl Adapter {
 pub struct Binding {
     pub location: Location,
     pub written: bool,
+    /// The type of the array's elements in WGSL.
+    pub element: &'static str,
 }
 
 /// Uniform words that hold one of the caller's single values, cast to a dtype: two words if that has 64 bits.
@@ -67,8 +71,10 @@ pub struct Dispatch {
     pub words: Vec<u32>,
     pub patches: Vec<Patch>,
     pub groups: [u32; 2],
-    /// In a kernel that may fault, the uniform word for its ticket: a number that is new each time it is queued.
-    pub ticket: Option<usize>,
+    /// In a dispatch that may fault, the uniform words for its ticket: a number that is new each time it is queued.
+    pub tickets: Vec<usize>,
+    /// Its kernels, if it may be merged with another dispatch or has been. With several, `text` only tells shaders apart.
+    pub(crate) routines: Vec<Routine>,
 }
 
 impl Dispatch {
@@ -77,7 +83,12 @@ impl Dispatch {
 
     /// The whole shader.
     pub fn source(&self) -> String {
-        library::link(&self.text, self.suffix, self.variant)
+        if self.routines.len() > 1 { merge::source(self) } else { library::link(&self.text, self.suffix, self.variant) }
+    }
+
+    /// Sets the number of workgroups.
+    pub(crate) fn spread(&mut self, count: usize) {
+        self.groups = [count.min(GROUPS_ACROSS) as u32, count.div_ceil(GROUPS_ACROSS) as u32];
     }
 }
 
@@ -91,6 +102,8 @@ pub struct DispatchList {
     /// Cleared by an op that WGSL cannot do. The list must not run then.
     pub supported: bool,
     scratch_taken: usize,
+    /// Whether new dispatches keep their [`Routine`], so that they can be merged.
+    pub(crate) keeps_routines: bool,
     /// A class and the variant that it gets, in a list that the tuner times.
     pub(crate) on_trial: Option<(String, String)>,
     /// The classes of the call being lowered that have no winner.
@@ -99,8 +112,8 @@ pub struct DispatchList {
 
 impl DispatchList {
     pub fn new(adapter: Adapter) -> Self {
-        let (dispatches, scratch) = Default::default();
-        Self { adapter, dispatches, scratch, supported: true, scratch_taken: 0, on_trial: None, untuned: Vec::new() }
+        let (dispatches, scratch, scratch_taken, keeps_routines, on_trial, untuned) = Default::default();
+        Self { adapter, dispatches, scratch, supported: true, scratch_taken, keeps_routines, on_trial, untuned }
     }
 
     /// Appends an op whose plan has accepted `inputs` and gave `results`. A pointwise op without results writes its

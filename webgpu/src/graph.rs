@@ -3,17 +3,22 @@
 
 use margay::dtype::DType;
 use margay::error::Result;
-use margay::graph::{self, Action, Chain, Node, Program, Target};
+use margay::graph::{self, Action, Chain, Graph, Node, Program, Target};
 use margay::ops::copy::Assign;
 use margay::ops::{Compute, Op};
 use margay::tensor::Role;
 
+use crate::join::{Member, join};
+use crate::kernels::{Epilogue, Fusion};
 use crate::{Adapter, DispatchList, Immediate, Link, Location, Transform, View};
 
-/// What the graph's passes need to know of a GPU.
-pub fn target(adapter: Adapter) -> Target {
+/// Runs the passes. The groups are those that the program's [`Action::Joined`] nodes stand for.
+pub fn compile(graph: Graph, adapter: Adapter) -> (Program, Vec<Vec<Member>>) {
     let max_tensors = DispatchList::new(adapter).chain_limit();
-    Target { fuses: |_, dtype| dtype == DType::F32, max_operands: 32, max_tensors, band: 0, shares_blocks: false }
+    let target =
+        Target { fuses: |_, dtype| dtype == DType::F32, max_operands: 32, max_tensors, band: 0, shares_blocks: false };
+    let mut groups = Vec::new();
+    (Program::with_pass(graph, &target, |graph| groups = join(graph, adapter.buffers)), groups)
 }
 
 /// A program keeps at most so many temporaries, each of at most so many bytes, in the queue's scratch buffers.
@@ -69,6 +74,39 @@ impl Segment {
     fn new(adapter: Adapter) -> Self {
         Self { list: DispatchList::new(adapter), callback: -1, immediates: Vec::new(), ticket_holders: Vec::new() }
     }
+
+    /// How many of the dispatches from number `first` on take a ticket.
+    fn tickets_from(&self, first: usize) -> usize {
+        self.list.dispatches[first..].iter().filter(|dispatch| !dispatch.tickets.is_empty()).count()
+    }
+
+    /// Makes some recorded nodes holders of the latest ticket, or with `is_new` of the next one.
+    fn hold_ticket(&mut self, sources: &[usize], is_new: bool) {
+        let ticket = self.ticket_holders.iter().rev().nth(1).map_or(0, |last| last + u32::from(is_new));
+        self.ticket_holders.extend(sources.iter().flat_map(|&source| [ticket, source as u32]));
+    }
+
+    /// Appends a group's kernels, each merged with those before it where that is possible.
+    fn push_group(&mut self, group: &[Member], views_of: &dyn Fn(&mut Self, &Node) -> Vec<View>) -> Result<()> {
+        let mut may_merge = false;
+        self.list.keeps_routines = group.len() > 1;
+        for member in group {
+            let views = views_of(self, &member.node);
+            let [before, after] =
+                [&member.before, &member.after].map(|node| node.as_ref().map(|it| (it, views_of(self, it))));
+            let first = self.list.dispatches.len();
+            push_member(&mut self.list, (&member.node, views), before, after)?;
+            let (is_single, own) = (self.list.dispatches.len() == first + 1, self.tickets_from(first));
+            let had_ticket = may_merge && self.tickets_from(first - 1) > own;
+            let is_merged = may_merge && is_single && self.list.merge_last(member.follows);
+            for _ in 0..own {
+                self.hold_ticket(&member.after.as_ref().unwrap_or(&member.node).sources, !(is_merged && had_ticket));
+            }
+            may_merge = is_single;
+        }
+        self.list.keeps_routines = false;
+        Ok(())
+    }
 }
 
 /// A program as dispatches. A [`Location::Buffer`] is an entry of the program's table.
@@ -80,18 +118,60 @@ pub struct Lowered {
     pub unsupported: Vec<i32>,
 }
 
-fn push_chain(list: &mut DispatchList, chain: &Chain, inputs: &[View], results: &[View]) {
+/// A chain's links, and the value that each of its results takes.
+fn links_of(chain: &Chain, inputs: usize, results: &[View]) -> (Vec<Link>, Vec<(usize, View)>) {
     let link = |transform, arguments| Link { transform, arguments, dtype: chain.dtype };
     let mut links: Vec<Link> =
         chain.links.iter().map(|step| link(Transform::Op(step.op, chain.dtype), step.arguments)).collect();
     let mut outputs = Vec::new();
     for (&value, view) in chain.results.iter().zip(results) {
         // An immediate is a value of the kernel only through a link.
-        let is_input = value < inputs.len();
-        outputs.push((if is_input { inputs.len() + links.len() } else { value }, view.clone()));
+        let is_input = value < inputs;
+        outputs.push((if is_input { inputs + links.len() } else { value }, view.clone()));
         links.extend(is_input.then(|| link(Transform::Cast, [value; _])));
     }
-    list.chain(inputs, &links, &outputs);
+    (links, outputs)
+}
+
+/// A pointwise node as the epilogue of the product whose result is in the buffer `product`.
+fn epilogue_of(node: &Node, views: &[View], product: usize) -> Epilogue {
+    let (inputs, results) = views.split_at(node.inputs);
+    let (links, outputs) = match node.action {
+        Action::Fused(ref chain) => links_of(chain, inputs.len(), results),
+        Action::Pointwise(op) => {
+            let link = Link { transform: Transform::Op(op, DType::F32), arguments: [0, 1, 2, 3], dtype: DType::F32 };
+            (vec![link], vec![(inputs.len(), results[0].clone())])
+        }
+        _ => unreachable!("only chains are joined to products"),
+    };
+    let is_product = node.reads().iter().map(|view| view.buffer == product).collect();
+    Epilogue { inputs: inputs.to_vec(), is_product, links, outputs }
+}
+
+type Placed<'a> = (&'a Node, Vec<View>);
+
+fn push_member(
+    list: &mut DispatchList,
+    (node, views): Placed,
+    before: Option<Placed>,
+    after: Option<Placed>,
+) -> Result<()> {
+    let (inputs, results) = views.split_at(node.inputs);
+    match (&node.action, after) {
+        (Action::Compute(Compute::Matmul(_)), after) => {
+            let norm = before.as_ref().and_then(|(norm, views)| match &norm.action {
+                Action::Compute(Compute::LayerNorm(op)) => Some((op, &views[..norm.inputs])),
+                _ => None,
+            });
+            let epilogue = after.map(|(chain, views)| epilogue_of(chain, &views, node.results()[0].buffer));
+            list.matmul(inputs, &results[0], Some(&Fusion { norm, epilogue }))
+        }
+        (
+            Action::Compute(Compute::Rotary(op)),
+            Some((Node { action: Action::Compute(Compute::IndexCopy(copy)), .. }, to)),
+        ) => list.rotate_into_slice(op, inputs, [&to[0], &to[1]], copy.dim),
+        _ => push_node(list, node, &views),
+    }
 }
 
 fn push_node(list: &mut DispatchList, node: &Node, views: &[View]) -> Result<()> {
@@ -106,7 +186,8 @@ fn push_node(list: &mut DispatchList, node: &Node, views: &[View]) -> Result<()>
         Action::Pointwise(op) => list.push(&Op::Pointwise(*op), inputs, results),
         Action::Compute(op) => list.push(&Op::Compute(op.clone()), inputs, results),
         Action::Fused(chain) => {
-            push_chain(list, chain, inputs, results);
+            let (links, outputs) = links_of(chain, inputs.len(), results);
+            list.chain(inputs, &links, &outputs);
             Ok(())
         }
         Action::Joined(_) | Action::Callback => Ok(()),
@@ -116,20 +197,16 @@ fn push_node(list: &mut DispatchList, node: &Node, views: &[View]) -> Result<()>
 /// `is_on_host` is 1 for each recorded buffer that is in the CPU's memory, of which a node reads one element. `numbers`
 /// has the bits of each recorded buffer that is a plain number.
 #[cold]
-pub fn lower(program: &Program, adapter: Adapter, is_on_host: &[u8], numbers: &[u64]) -> Result<Lowered> {
+pub fn lower(
+    program: &Program,
+    groups: &[Vec<Member>],
+    adapter: Adapter,
+    is_on_host: &[u8],
+    numbers: &[u64],
+) -> Result<Lowered> {
     let (mut lowered, mut segment) = (Lowered::default(), Segment::new(adapter));
     let nodes = &program.graph.nodes;
-    for at in 0..=nodes.len() {
-        let mut close = |callback: i32| {
-            lowered.segments.push(Segment { callback, ..std::mem::replace(&mut segment, Segment::new(adapter)) });
-        };
-        if at == program.prelude {
-            close(-1);
-        }
-        let Some(node) = nodes.get(at).filter(|node| !matches!(node.action, Action::Callback)) else {
-            close(nodes.get(at).map_or(-1, |node| node.sources[0] as i32));
-            continue;
-        };
+    let views_of = |segment: &mut Segment, node: &Node| {
         let mut views = Vec::new();
         for view in &node.views {
             let (mut location, mut dtype) = (Location::Buffer(program.places[view.buffer].entry), view.dtype);
@@ -141,14 +218,29 @@ pub fn lower(program: &Program, adapter: Adapter, is_on_host: &[u8], numbers: &[
             let capacity = program.graph.buffers[view.buffer].length;
             views.push(View { location, dtype, layout: view.layout.clone(), capacity, role: view.role });
         }
-        let Segment { list, ticket_holders, .. } = &mut segment;
-        let first = list.dispatches.len();
-        push_node(list, node, &views)?;
-        for _ in list.dispatches[first..].iter().filter(|dispatch| dispatch.ticket.is_some()) {
-            let ticket = ticket_holders.iter().rev().nth(1).map_or(0, |last| last + 1);
-            ticket_holders.extend(node.sources.iter().flat_map(|&source| [ticket, source as u32]));
+        views
+    };
+    for at in 0..=nodes.len() {
+        let mut close = |callback: i32| {
+            lowered.segments.push(Segment { callback, ..std::mem::replace(&mut segment, Segment::new(adapter)) });
+        };
+        if at == program.prelude {
+            close(-1);
         }
-        if !std::mem::replace(&mut list.supported, true) {
+        let Some(node) = nodes.get(at).filter(|node| !matches!(node.action, Action::Callback)) else {
+            close(nodes.get(at).map_or(-1, |node| node.sources[0] as i32));
+            continue;
+        };
+        if let Action::Joined(group) = node.action {
+            segment.push_group(&groups[group], &views_of)?;
+        } else {
+            let (first, views) = (segment.list.dispatches.len(), views_of(&mut segment, node));
+            push_node(&mut segment.list, node, &views)?;
+            for _ in 0..segment.tickets_from(first) {
+                segment.hold_ticket(&node.sources, true);
+            }
+        }
+        if !std::mem::replace(&mut segment.list.supported, true) {
             lowered.unsupported.extend(node.sources.iter().map(|&source| source as i32));
         }
     }

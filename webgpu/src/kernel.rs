@@ -2,6 +2,7 @@
 
 use std::fmt::{Arguments, Write};
 
+use super::merge::Routine;
 use super::value::{self, Type};
 use super::{Adapter, Binding, Dispatch, DispatchList, Location, Patch, View};
 use margay::dtype::DType;
@@ -20,7 +21,25 @@ pub fn axes(shape: &[usize], views: &[&View]) -> Walk {
 /// The invocations in a workgroup of [`Kernel::each`].
 const GROUP: usize = 64;
 /// An axis of a dispatch takes 65,535 workgroups at most, so more are folded into rows of this many.
-const GROUPS_ACROSS: usize = 32768;
+pub const GROUPS_ACROSS: usize = 32768;
+
+/// The entry point's further parameters in a kernel that uses subgroups.
+pub const LANE_BUILTINS: &str = ", @builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) width: u32";
+
+/// A shader's `main`, whose `statements` know their workgroup as `group`, and their invocation in it as `local`.
+pub fn entry_point(size: usize, builtins: &str, statements: &str) -> String {
+    format!(
+        "@compute @workgroup_size({size})
+fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32{builtins}) {{
+  let group = id.y * {GROUPS_ACROSS} + id.x;\n{statements}}}\n"
+    )
+}
+
+/// The declaration of storage buffer number `n`.
+pub fn binding_line(n: usize, &Binding { written, element, .. }: &Binding) -> String {
+    let mode = if written { "read_write" } else { "read" };
+    format!("@group(0) @binding({n}) var<storage, {mode}> b{n}: array<{element}>;\n")
+}
 
 /// The ways in which a kernel reaches a buffer, as bits. Together they decide how it is declared.
 pub mod access {
@@ -56,13 +75,25 @@ pub struct Kernel<'a> {
     pub expanded: Option<(usize, DType)>,
     /// Whether some invocations only fill up a workgroup. Those set `is_padding`, which makes their stores do nothing.
     pub has_padding: bool,
+    /// See [`Routine::ownership`].
+    pub ownership: Option<[usize; 4]>,
 }
 
 impl DispatchList {
     #[inline(never)]
     pub(super) fn kernel(&mut self) -> Kernel<'_> {
         let (dispatch, body, fields, accesses) = Default::default();
-        Kernel { list: self, dispatch, body, fields, accesses, enables: "", expanded: None, has_padding: false }
+        Kernel {
+            list: self,
+            dispatch,
+            body,
+            fields,
+            accesses,
+            enables: "",
+            expanded: None,
+            has_padding: false,
+            ownership: None,
+        }
     }
 }
 
@@ -119,7 +150,7 @@ impl Kernel<'_> {
         let bindings = &mut self.dispatch.bindings;
         let at = bindings.iter().position(|binding| binding.location == location).unwrap_or(bindings.len());
         if at == bindings.len() {
-            bindings.push(Binding { location, written: false });
+            bindings.push(Binding { location, written: false, element: "u32" });
             self.accesses.push(0);
         }
         bindings[at].written |= ways >= access::PUT_WORD;
@@ -216,7 +247,7 @@ impl Kernel<'_> {
     /// Lets the kernel call the library's `fault` and `checked`.
     pub fn may_fault(&mut self) -> &mut Self {
         let n = self.bind(Location::Status, access::ATOMIC);
-        self.dispatch.ticket = Some(self.dispatch.words.len());
+        self.dispatch.tickets.push(self.dispatch.words.len());
         self.uint("ticket", 0);
         line!(
             self,
@@ -242,40 +273,48 @@ fn status_length() -> u32 {{ return arrayLength(&b{n}); }}"
             return;
         }
         self.uint("groups", count).uint("zero", 0);
-        let (lanes, keep) = if self.enables.contains("subgroup_matrix") {
+        let (builtins, keep) = if self.enables.contains("subgroup_matrix") {
             (", @builtin(subgroup_id) subgroup: u32", "own_subgroup = subgroup; ")
         } else if self.enables.contains("subgroups") {
-            (
-                ", @builtin(subgroup_invocation_id) lane: u32, @builtin(subgroup_size) width: u32",
-                "measure_subgroups(local, lane, width); ",
-            )
+            (LANE_BUILTINS, "measure_subgroups(local, lane, width); ")
         } else {
             ("", "")
         };
-        line!(
-            self,
-            "@compute @workgroup_size({size})
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(local_invocation_index) local: u32{lanes}) {{
-  {keep}let group = id.y * {GROUPS_ACROSS} + id.x; if group < p.groups {{ {entry}(group, local); }}\n}}"
-        );
+        let Adapter { software, flushes_halves, .. } = self.list.adapter;
+        self.flag("SOFTWARE", software).flag("FLUSHES_HALVES", flushes_halves);
         for n in 0..self.accesses.len() {
             self.declare_buffer(n);
         }
-        let Self { enables, fields, body, accesses, list, .. } = self;
+        let Self { enables, fields, body, accesses, list, ownership, .. } = self;
         let (mut dispatch, n) = (std::mem::take(&mut self.dispatch), accesses.len());
-        let Adapter { software, flushes_halves, .. } = list.adapter;
-        dispatch.text = format!(
-            "{enables}const SOFTWARE = {software};\nconst FLUSHES_HALVES = {flushes_halves};
-struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
-        );
-        dispatch.groups = [count.min(GROUPS_ACROSS) as u32, count.div_ceil(GROUPS_ACROSS) as u32];
+        dispatch.text = format!("{enables}struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}");
+        dispatch.text.extend(dispatch.bindings.iter().enumerate().map(|(n, binding)| binding_line(n, binding)));
+        dispatch.text +=
+            &entry_point(size, builtins, &format!("  {keep}if group < p.groups {{ {entry}(group, local); }}\n"));
+        dispatch.spread(count);
+        if list.keeps_routines && !enables.contains("f16") && !enables.contains("subgroup_matrix") {
+            dispatch.routines.push(Routine {
+                fields: fields.clone(),
+                body: format!(
+                    "{body}fn enter(group: u32, local: u32, lane: u32, width: u32) {{ {keep}{entry}(group, local); }}\n"
+                ),
+                suffix: dispatch.suffix,
+                variant: dispatch.variant,
+                enables,
+                count,
+                size,
+                ownership: *ownership,
+                bindings: (0..n).collect(),
+                follows: false,
+            });
+        }
         list.supported &= n <= list.adapter.buffers && dispatch.words.len() <= Dispatch::MAX_WORDS;
         list.dispatches.push(dispatch);
     }
 
     fn declare_buffer(&mut self, n: usize) {
         use access::*;
-        let (ways, mode) = (self.accesses[n], if self.dispatch.bindings[n].written { "read_write" } else { "read" });
+        let ways = self.accesses[n];
         // A store to one word of a vector may rewrite the others.
         let of_quads = ways & (QUAD | PUT_QUAD) != 0 && ways & (PUT_WORD | ATOMIC) == 0;
         let of_pairs = ways & !WORD == PAIR;
@@ -294,7 +333,7 @@ struct P {{ {fields}}}\n@group(0) @binding({n}) var<uniform> p: P;\n{body}"
             )
         };
         let pair = if of_pairs { "B[insideN(i)]" } else { "vec2u(wordN(2 * i), wordN(2 * i + 1))" };
-        line!(self, "@group(0) @binding({n}) var<storage, {mode}> b{n}: array<{element}>;");
+        self.dispatch.bindings[n].element = element;
         let (buffer, number) = (format!("b{n}"), format!("{n}"));
         for (way, head, body, end) in [
             // Kernels read past a tensor's edges, and drop what they find. Past a buffer's, WGSL may end the invocation.

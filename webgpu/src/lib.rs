@@ -12,9 +12,11 @@ mod fours;
 pub mod graph;
 #[allow(unsafe_code)]
 mod immediate;
+mod join;
 mod kernel;
 mod kernels;
 mod library;
+mod merge;
 pub mod numerical;
 mod rows;
 mod value;

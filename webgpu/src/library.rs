@@ -59,7 +59,7 @@ fn names(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The name that a line declares, if it starts a declaration.
-fn declared(line: &str) -> Option<&str> {
+pub fn declared(line: &str) -> Option<&str> {
     let starts = line.starts_with(|letter: char| letter.is_ascii_lowercase());
     names(line).nth(if line.starts_with("var<") { 2 } else { 1 }).filter(|_| starts)
 }

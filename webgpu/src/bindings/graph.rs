@@ -9,11 +9,13 @@ use wasm_bindgen::prelude::*;
 use super::queue::GpuQueue;
 use crate::DispatchList;
 use crate::graph::{self, Segment};
+use crate::join::Member;
 use crate::queue::{Arguments, Executable};
 
 #[wasm_bindgen]
 pub struct GpuGraph {
     program: Program,
+    groups: Vec<Vec<Member>>,
     /// See [`graph::take_small_blocks`].
     small_blocks: Vec<u64>,
     /// Their dispatches have been moved into `executables`.
@@ -26,9 +28,9 @@ impl GpuGraph {
     /// Runs the passes on an encoded graph. It cannot run until `lower` has succeeded.
     #[wasm_bindgen(constructor)]
     pub fn new(graph: &[f64], queue: &GpuQueue) -> Result<GpuGraph> {
-        let mut program = Program::new(Graph::decode(graph)?, &graph::target(queue.queue.adapter));
+        let (mut program, groups) = graph::compile(Graph::decode(graph)?, queue.queue.adapter);
         let small_blocks = graph::take_small_blocks(&mut program);
-        Ok(Self { program, small_blocks, segments: Vec::new(), executables: Vec::new() })
+        Ok(Self { program, groups, small_blocks, segments: Vec::new(), executables: Vec::new() })
     }
 
     /// See [`Program::block_sizes`].
@@ -49,7 +51,7 @@ impl GpuGraph {
     /// Makes the dispatches, as [`graph::lower`] does. Returns the recorded nodes that WGSL cannot do: none on success.
     pub fn lower(&mut self, queue: &mut GpuQueue, is_on_host: &[u8], numbers: &[u64]) -> Result<Vec<i32>> {
         let queue = &mut queue.queue;
-        let lowered = graph::lower(&self.program, queue.adapter, is_on_host, numbers)?;
+        let lowered = graph::lower(&self.program, &self.groups, queue.adapter, is_on_host, numbers)?;
         if lowered.unsupported.is_empty() {
             self.segments = lowered.segments;
             for Segment { list, .. } in &mut self.segments {

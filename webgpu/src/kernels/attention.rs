@@ -9,11 +9,15 @@ use super::tiled_attention::{ATTENTIONS, Attending};
 use crate::kernel::{Kernel, axes, wgsl};
 use crate::value::Type;
 use crate::variants::{UNSUITED, rounded};
-use crate::{DispatchList, View};
+use crate::{Adapter, DispatchList, View};
 use margay::dtype::DType;
 use margay::error::Result;
-use margay::layout::{Layout, numel};
+use margay::layout::{Layout, numel, wrap_dim};
 use margay::ops::attention::{Attention, AttentionGrad, Dropout, Rotary};
+
+/// Where a few queries meet many keys, workgroups share the keys: so many for each at least, in so many parts at most.
+const SHORTEST_PART: usize = 128;
+const MAX_PARTS: usize = 64;
 
 /// What one dispatch computes: the result, or the gradient of an input.
 #[derive(Clone, Copy, PartialEq)]
@@ -123,15 +127,23 @@ impl Problem {
         kernel
     }
 
-    /// Runs a pass in the direct form. `declare` adds the statistics.
-    fn run(&self, list: &mut DispatchList, pass: Pass, result: &View, declare: &dyn Fn(&mut Kernel)) {
+    /// How many parts the direct form splits the keys into, so that its workgroups fill the adapter.
+    fn parts(&self, adapter: &Adapter) -> usize {
+        let [queries, keys] = self.lines(Pass::Result);
+        let spare = adapter.threads() / 64 / (self.heads(Pass::Result) * queries.div_ceil(4));
+        let parts = spare.min(keys / SHORTEST_PART).clamp(1, MAX_PARTS);
+        keys.div_ceil(part_length(keys, parts))
+    }
+
+    /// Runs a pass in the direct form. `declare` adds the statistics. Each of `parts` of the keys gives a whole result.
+    fn run(&self, list: &mut DispatchList, pass: Pass, result: &View, parts: usize, declare: &dyn Fn(&mut Kernel)) {
         let (name, summed) = [("result", 2), ("query", 1), ("key", 0), ("value", 4)][pass as usize];
         let ([own, others], width, heads) = (self.lines(pass), result.depth(), self.heads(pass));
         let columns = width.div_ceil(4).next_power_of_two().min(64);
         // With few lines to give out, more lanes share the other side.
-        let spare = list.adapter.threads() / (heads * own.div_ceil(4));
-        let lanes = spare.min(others.div_ceil(4)).next_power_of_two().clamp(columns, 128);
-        let size = if list.adapter.software { lanes.max(4) } else { lanes.max(64) };
+        let (spare, chunk) = (list.adapter.threads() / (heads * own.div_ceil(4)), part_length(others, parts));
+        let lanes = spare.min(chunk / 4).next_power_of_two().clamp(columns, 128);
+        let size = if list.adapter.software { lanes.max(4) } else { lanes.max(if parts > 1 { 32 } else { 64 }) };
         let (tiles, slices) = (own.div_ceil(4 * size / lanes), width.div_ceil(4 * columns));
 
         let mut kernel = self.kernel(list, pass, tiles, slices);
@@ -148,8 +160,13 @@ impl Problem {
         if pass == Pass::Result {
             kernel.across("top", "vec4f", "max", lanes).across("sum", "vec4f", "add_fours", lanes);
         }
-        kernel.fours(result, width).groups(heads * tiles * slices, size, "attend");
+        kernel.uint("heads", heads).uint("chunk", chunk).flag("SPLITS", parts > 1);
+        kernel.fours(result, width).groups(parts * heads * tiles * slices, size, "attend");
     }
+}
+
+fn part_length(lines: usize, parts: usize) -> usize {
+    lines.div_ceil(parts).next_multiple_of(4)
 }
 
 /// Dropout's seeds, broadcast to one for each query.
@@ -180,10 +197,30 @@ impl Lower for Attention {
             }
         }
         let seeds = seed_of_each_query(seeds, query)?;
-        let declare = |kernel: &mut Kernel| _ = kernel.write("statistic", &results[1], Type::F32).seeds(&seeds);
-        match problem.choose(list, false) {
-            variant if variant.is_tiled() => variant.run(list, &problem, Pass::Result, &results[..1], &declare),
-            _ => problem.run(list, Pass::Result, &results[0], &declare),
+        let variant = problem.choose(list, false);
+        let parts = if variant.is_tiled() { 1 } else { problem.parts(&list.adapter) };
+        let [sums, statistics] = [&results[0], &results[1]].map(|result| match parts {
+            1 => result.clone(),
+            _ => list.scratch(&[parts, result.numel()], DType::F32),
+        });
+        let declare = |kernel: &mut Kernel| _ = kernel.write("statistic", &statistics, Type::F32).seeds(&seeds);
+        if variant.is_tiled() {
+            variant.run(list, &problem, Pass::Result, &results[..1], &declare);
+        } else {
+            let width = results[0].depth();
+            problem.run(
+                list,
+                Pass::Result,
+                &sums.with(Layout::contiguous(&[sums.numel() / width, width])),
+                parts,
+                &declare,
+            );
+        }
+        if parts > 1 {
+            let mut kernel = list.kernel();
+            kernel.read("part_sums", &sums, Type::F32).read("part_statistics", &statistics, Type::F32);
+            kernel.write("y", &results[0], Type::F32).write("statistic", &results[1], Type::F32);
+            kernel.uint("parts", parts).uint("columns", results[0].depth()).each(results[0].numel(), "join_key_parts");
         }
         Ok(())
     }
@@ -207,26 +244,51 @@ impl Lower for AttentionGrad {
             return Ok(());
         }
         for (pass, result) in [Pass::Query, Pass::Key, Pass::Value].into_iter().zip(results) {
-            problem.run(list, pass, result, &declare);
+            problem.run(list, pass, result, 1, &declare);
         }
         Ok(())
     }
 }
 
-impl Lower for Rotary {
-    fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
-        let (last, half) = (results[0].rank() - 1, results[0].depth() / 2);
-        let mut kernel = list.kernel();
-        let [input, result] = [("x", &inputs[0]), ("y", &results[0])].map(|(name, view)| {
+impl DispatchList {
+    /// Turns the pairs of `inputs[0]`. `declare` adds `put_y`, which stores into a view like `target`.
+    fn rotate(&mut self, op: &Rotary, inputs: &[View], target: &View, declare: &dyn Fn(&mut Kernel)) {
+        let (last, half) = (target.rank() - 1, target.depth() / 2);
+        let mut kernel = self.kernel();
+        let [input, result] = [("x", &inputs[0]), ("y", target)].map(|(name, view)| {
             let (mut firsts, step) = (view.clone(), view.stride(last));
-            let (apart, next) = if self.interleaved { (1, 2) } else { (half as isize, 1) };
+            let (apart, next) = if op.interleaved { (1, 2) } else { (half as isize, 1) };
             (firsts.layout.shape[last], firsts.layout.strides[last]) = (half, step.wrapping_mul(next));
             kernel.field(format_args!("{name}_apart"), "u32", step.wrapping_mul(apart) as u32);
             firsts
         });
         kernel.walk("place", &axes(result.shape(), &[&input, &result, &inputs[1], &inputs[2]]).merged(), 4);
         kernel.read("x", &input, Type::F32).read("cosine", &inputs[1], Type::F32).read("sine", &inputs[2], Type::F32);
-        kernel.write("y", &result, Type::F32).each(result.numel(), "turn_pair");
+        declare(&mut kernel);
+        kernel.each(result.numel(), "turn_pair");
+    }
+
+    /// Stores a rotation in the slice of `target` that a single index names along `dim`.
+    pub(crate) fn rotate_into_slice(
+        &mut self,
+        op: &Rotary,
+        inputs: &[View],
+        [target, index]: [&View; 2],
+        dim: isize,
+    ) -> Result<()> {
+        let dim = wrap_dim(dim, target.rank())?;
+        let slice = target.with(Layout { shape: inputs[0].shape().into(), ..target.layout.clone() });
+        self.rotate(op, inputs, &slice, &|kernel| {
+            kernel.indexing(index, target, dim).write("slice", &slice, Type::F32);
+            wgsl!(kernel, "fn put_y(i: u32, v: f32) {{ put_in_slice(i, v); }}");
+        });
+        Ok(())
+    }
+}
+
+impl Lower for Rotary {
+    fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
+        list.rotate(self, inputs, &results[0], &|kernel| _ = kernel.write("y", &results[0], Type::F32));
         Ok(())
     }
 }

@@ -75,6 +75,7 @@ fn right_decode(raw: Samples) -> vec4f {{ return unpadded(raw); }}"
         list.product(
             [left, starts, bias],
             Some(&Gather { declare: &declare, interleaved: !lines_are_taps, span }),
+            None,
             result,
         )
     }
@@ -121,7 +122,7 @@ impl DispatchList {
             source.multiply(self, [&weight, &starts, &bias], false, Some(positions), result)?;
         } else if is_pointwise {
             let planes = self.reshaped(source.view, &[batch, groups, depth, positions])?.transposed(2, 3)?;
-            self.product([&weight, &planes, &bias], None, result)?;
+            self.product([&weight, &planes, &bias], None, None, result)?;
         } else {
             source.multiply(self, [&weight, &source.starts(batch, positions, depth), &bias], false, None, result)?;
         }

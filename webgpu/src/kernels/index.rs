@@ -35,7 +35,7 @@ fn spread(index: &View, shape: &[usize], dim: usize) -> View {
 }
 
 impl Kernel<'_> {
-    fn indexing(&mut self, index: &View, view: &View, dim: usize) -> &mut Self {
+    pub(super) fn indexing(&mut self, index: &View, view: &View, dim: usize) -> &mut Self {
         self.may_fault().read("indices", index, Type::I64).uint("size", view.size(dim));
         self.uint("stride", view.stride(dim) as usize)
     }

@@ -3,6 +3,7 @@
 mod attention;
 mod conv;
 mod create;
+mod fusion;
 mod index;
 mod matrix;
 mod normalize;
@@ -18,6 +19,9 @@ mod tiled_attention;
 mod tiled_product;
 mod tiles;
 mod transpose;
+
+pub use fusion::{Epilogue, Fusion, LONGEST_FUSED};
+pub use product::FEW_ROWS;
 
 use super::variants::runnable;
 use super::{Adapter, DispatchList, View};

@@ -96,7 +96,7 @@ impl Kernel<'_> {
     }
 
     /// Declares `{name}(j)`, four elements of a vector of floats, which are `otherwise` if that is absent.
-    fn vector_in_fours(&mut self, name: &str, view: &View, otherwise: usize) -> &mut Self {
+    pub(super) fn vector_in_fours(&mut self, name: &str, view: &View, otherwise: usize) -> &mut Self {
         if !view.is_present() {
             return wgsl!(self, "fn {name}(j: u32) -> vec4f {{ return vec4f({otherwise}); }}");
         }

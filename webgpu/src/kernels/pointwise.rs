@@ -31,8 +31,8 @@ pub struct Link {
 
 /// A value of a chain: the variable `v{n}` in a type, not yet rounded to its dtype, or an immediate.
 #[derive(Clone, Copy)]
-struct Value {
-    held: Type,
+pub(super) struct Value {
+    pub held: Type,
     dtype: DType,
     is_rounded: bool,
     immediate: Option<usize>,
@@ -49,7 +49,12 @@ fn use_value(kernel: &mut Kernel, values: &[Value], n: usize, to: Type) -> Strin
 }
 
 /// Declares `chain(v0, v1, …)`, which gives a struct of the outputs, and returns all the values.
-fn declare_chain(kernel: &mut Kernel, inputs: &[View], links: &[Link], outputs: &[(usize, View)]) -> Vec<Value> {
+pub(super) fn declare_chain(
+    kernel: &mut Kernel,
+    inputs: &[View],
+    links: &[Link],
+    outputs: &[(usize, View)],
+) -> Vec<Value> {
     let (mut values, mut parameters, mut body) = (Vec::new(), String::new(), String::new());
     for (n, &View { location, dtype, .. }) in inputs.iter().enumerate() {
         let immediate = if let Location::Immediate(at) = location { Some(at) } else { None };

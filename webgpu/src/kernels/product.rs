@@ -2,6 +2,7 @@
 //! itself, and in `tiled_product.rs` its workgroup shares them. A long sum with few results is split into parts.
 
 use super::Lower;
+use super::fusion::Fusion;
 use super::tiled_product::{Factor, Form, MAX_PARTIAL, PRODUCTS, Sizes};
 use crate::kernel::{Kernel, Walk, axes, wgsl};
 use crate::value::Type;
@@ -16,6 +17,9 @@ use margay::ops::matmul::{Matmul, batch_dims};
 
 /// The most steps that an invocation sums in a row, for accuracy.
 const LONGEST_SUM: usize = 2048;
+
+/// Up to this many rows, a tile would be mostly empty.
+pub const FEW_ROWS: usize = 8;
 
 /// A right factor that is not a matrix in memory, but the windows of a convolution.
 pub struct Gather<'a> {
@@ -41,12 +45,12 @@ struct Direct {
 impl Direct {
     /// Whether this form is the best: where barriers are slow, or a tile would be mostly empty.
     fn suits(adapter: &Adapter, sizes: &Sizes) -> bool {
-        adapter.software || sizes.rows <= 8 || sizes.columns <= 12
+        adapter.software || sizes.rows <= FEW_ROWS || sizes.columns <= 12
     }
 
     fn new(adapter: &Adapter, sizes: &Sizes, left: &View, right: &View) -> Self {
         let Sizes { count, rows, columns, depth } = *sizes;
-        let (thread_tile, step) = if rows <= 8 {
+        let (thread_tile, step) = if rows <= FEW_ROWS {
             let takes_groups = right.dtype.is_quantized() && right.runs_along(right.rank() - 1, GROUP);
             let step = if takes_groups && depth.is_multiple_of(GROUP) { GROUP } else { 4 };
             ([if rows == 1 { 1 } else { rows.next_multiple_of(4) }, 4], step)
@@ -67,7 +71,8 @@ impl Direct {
     }
 
     /// Declares `accumulate(task, k)`, written out so that the sums stay in registers; `turn(task, k)`; and `sums()`.
-    fn declare_sums(&self, kernel: &mut Kernel) {
+    /// The function `left` reads the left factor.
+    fn declare_sums(&self, kernel: &mut Kernel, left: &str) {
         let [rows, columns] = self.thread_tile;
         let (mut sums, mut body) = (String::new(), String::new());
         let takes_groups = self.step == GROUP;
@@ -76,7 +81,7 @@ impl Direct {
         }
         for y in 0..rows {
             if y % 4 == 0 {
-                body += &format!("  let l{0} = direct_left(task, {0}, k);\n", y / 4);
+                body += &format!("  let l{0} = {left}(task, {0}, k);\n", y / 4);
             }
             for x in 0..columns / 4 {
                 wgsl!(kernel, "var<private> s{y}_{x}: vec4f;");
@@ -108,6 +113,7 @@ impl DispatchList {
         &mut self,
         [left, right, bias]: [&View; 3],
         gather: Option<&Gather>,
+        fusion: Option<&Fusion>,
         result: &View,
     ) -> Result<()> {
         if result.numel() == 0 {
@@ -151,12 +157,13 @@ impl DispatchList {
         let work = result.numel() as f64 * depth as f64 / 64.0;
         let variant = self.choose(PRODUCTS, class, work, &|variant| match variant.form {
             Form::Direct => Some(if is_direct { 0.0 } else { UNSUITED }),
+            _ if fusion.is_some() => None,
             _ if variant.needs_halves(&adapter) && !are_halves => None,
             _ => Some(if is_direct { UNSUITED } else { variant.cost(&adapter, &sizes) }),
         });
         let direct = (variant.form == Form::Direct).then(|| Direct::new(&adapter, &sizes, &left, &right));
         let ([height, width], step, parts) = match &direct {
-            Some(direct) => (direct.thread_tile, direct.step, direct.parts),
+            Some(direct) => (direct.thread_tile, direct.step, if fusion.is_some() { 1 } else { direct.parts }),
             None => (variant.size, variant.step, variant.parts(&adapter, &sizes)),
         };
         let split_length = depth.div_ceil(parts).max(1).next_multiple_of(step);
@@ -178,11 +185,19 @@ impl DispatchList {
         kernel.constant("ROWS", height).constant("COLUMNS", width).constant("STEP", step);
         let span = gather.and_then(|gather| gather.span);
         kernel.uint("span", span.unwrap_or(columns)).flag("SPANS", span.is_some());
-        kernel.flag("RAGGED_SPANS", span.is_some_and(|span| span % 4 != 0)).fours(&partial, span.unwrap_or(columns));
+        kernel.flag("RAGGED_SPANS", span.is_some_and(|span| span % 4 != 0));
+        match fusion {
+            Some(fusion) => fusion.declare(&mut kernel, result),
+            None => _ = kernel.fours(&partial, span.unwrap_or(columns)),
+        }
         let tasks = parts * count * down * across;
         if let Some(direct) = direct {
-            direct.declare_sums(kernel.flag("RAGGED", depth % 4 != 0));
-            kernel.across("sum", "vec4f", "add_fours", direct.lanes).rows(tasks, direct.lanes, "product_direct");
+            let normalises = fusion.is_some_and(|fusion| fusion.norm.is_some());
+            let (left, entry) =
+                if normalises { ("normalised_left", "product_normalised") } else { ("direct_left", "product_direct") };
+            direct.declare_sums(kernel.flag("RAGGED", depth % 4 != 0), left);
+            kernel.ownership = fusion.map(|_| [rows, columns, height, direct.lanes]);
+            kernel.across("sum", "vec4f", "add_fours", direct.lanes).rows(tasks, direct.lanes, entry);
         } else {
             variant.launch(&mut kernel, factors, tasks);
         }
@@ -190,6 +205,39 @@ impl DispatchList {
             self.reduce(Pointwise::Add, &partial, 1, result, None);
         }
         Ok(())
+    }
+
+    /// Lowers `matmul`, together with the ops around it that `fusion` has.
+    pub(crate) fn matmul(&mut self, inputs: &[View], result: &View, fusion: Option<&Fusion>) -> Result<()> {
+        let [mut left, mut right, mut bias] = [0, 1, 2].map(|at| inputs[at].clone());
+        if let Some((_, [rows, ..])) = fusion.and_then(|fusion| fusion.norm) {
+            left = rows.with(Layout { offset: rows.layout.offset, ..left.layout });
+        }
+        let sizes: Vec<_> = result.shape().iter().map(|&size| size as isize).collect();
+        bias.layout = if bias.is_present() { bias.layout.expand(&sizes)? } else { result.layout.clone() };
+        if right.rank() == 1 {
+            right = right.unsqueezed(1)?;
+            bias = bias.unsqueezed(-1)?;
+        }
+        if left.rank() == 1 {
+            left = left.unsqueezed(0)?;
+            bias = bias.unsqueezed(-2)?;
+        }
+        right = right.transposed(-1, -2)?;
+        if !result.dtype.is_float() {
+            return self.integer_product([&left, &right, &bias], result);
+        }
+        // A column is a row, in memory.
+        if right.lines() == 1 && left.lines() > 1 {
+            std::mem::swap(&mut left, &mut right);
+            bias = bias.transposed(-1, -2)?;
+        }
+        // A kernel reads the blocks of one tensor.
+        if left.dtype.is_quantized() && right.dtype.is_quantized() {
+            let smaller = if left.numel() <= right.numel() { &mut left } else { &mut right };
+            *smaller = self.copy(smaller, DType::F32);
+        }
+        self.product([&left, &right, &bias], None, fusion, result)
     }
 
     /// A product of integers, with one invocation for each element of the result.
@@ -212,31 +260,6 @@ impl DispatchList {
 
 impl Lower for Matmul {
     fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
-        let ([mut left, mut right, mut bias], result) = ([0, 1, 2].map(|at| inputs[at].clone()), &results[0]);
-        let sizes: Vec<_> = result.shape().iter().map(|&size| size as isize).collect();
-        bias.layout = if bias.is_present() { bias.layout.expand(&sizes)? } else { result.layout.clone() };
-        if right.rank() == 1 {
-            right = right.unsqueezed(1)?;
-            bias = bias.unsqueezed(-1)?;
-        }
-        if left.rank() == 1 {
-            left = left.unsqueezed(0)?;
-            bias = bias.unsqueezed(-2)?;
-        }
-        right = right.transposed(-1, -2)?;
-        if !result.dtype.is_float() {
-            return list.integer_product([&left, &right, &bias], result);
-        }
-        // A column is a row, in memory.
-        if right.lines() == 1 && left.lines() > 1 {
-            std::mem::swap(&mut left, &mut right);
-            bias = bias.transposed(-1, -2)?;
-        }
-        // A kernel reads the blocks of one tensor.
-        if left.dtype.is_quantized() && right.dtype.is_quantized() {
-            let smaller = if left.numel() <= right.numel() { &mut left } else { &mut right };
-            *smaller = list.copy(smaller, DType::F32);
-        }
-        list.product([&left, &right, &bias], None, result)
+        list.matmul(inputs, &results[0], None)
     }
 }

@@ -1,5 +1,5 @@
 //! The one queue that all shaders go through. It gathers dispatches in a command buffer, and hands that to the GPU
-//! when asked to or when its uniforms are full. Each such batch is a *submission*, and has a number.
+//! when asked to or when it is full. Each such batch is a *submission*, and has a number.
 
 mod bind_groups;
 mod device;
@@ -23,8 +23,10 @@ use crate::{Adapter, Dispatch, DispatchList, Immediate, Location};
 
 /// Each dispatch's uniforms start on a multiple of this many words.
 const ALIGNMENT: usize = 64;
-/// A submission has room for this many aligned blocks of uniforms. So the GPU starts on a long run of ops early.
-const BLOCKS: usize = 256;
+/// A submission has at most this many dispatches, so that the GPU starts on a long run of ops early.
+const MAX_DISPATCHES: usize = 256;
+/// It has room for this many aligned blocks of uniforms.
+const BLOCKS: usize = MAX_DISPATCHES * Dispatch::MAX_WORDS / ALIGNMENT;
 
 pub fn hash(words: impl IntoIterator<Item = u32>) -> usize {
     let mixed = words.into_iter().fold(0u32, |hash, word| (hash.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b1));
@@ -64,6 +66,8 @@ pub struct Queue {
     uniforms: GpuBuffer,
     /// The uniforms of the open submission, which are uploaded as it is submitted.
     words: Vec<u32>,
+    /// How many dispatches have put their uniforms there.
+    encoded: usize,
     /// The byte offset of each block of uniforms, in the form that `setBindGroup` takes without a copy.
     offsets: Uint32Array,
     scratch: Vec<Option<Scratch>>,
@@ -92,6 +96,7 @@ impl Queue {
             device,
             status,
             words: Vec::new(),
+            encoded: 0,
             offsets: Uint32Array::from(&offsets[..]),
             scratch: Vec::new(),
             last_scratch_id: 1 << 31,
@@ -134,7 +139,7 @@ impl Queue {
             self.reserve_scratch(at, bytes)?;
         }
         for (dispatch, pipeline) in executable.list.dispatches.iter().zip(&executable.pipelines) {
-            if self.words.len() + dispatch.words.len() > BLOCKS * ALIGNMENT {
+            if self.encoded == MAX_DISPATCHES {
                 self.submit();
             }
             self.open()?;
@@ -167,6 +172,7 @@ impl Queue {
     /// Adds a dispatch's uniforms to the open submission, with its immediates and its ticket. Returns their block.
     fn push_uniforms(&mut self, dispatch: &Dispatch, immediates: &[u32]) -> u32 {
         let first = self.words.len();
+        self.encoded += 1;
         self.words.extend(&dispatch.words);
         self.words.resize(self.words.len().next_multiple_of(ALIGNMENT), 0);
         for patch in &dispatch.patches {
@@ -176,10 +182,8 @@ impl Queue {
                 self.words[first + patch.word + 1] = (bits >> 32) as u32;
             }
         }
-        if let Some(word) = dispatch.ticket {
-            self.words[first + word] = self.ticket;
-            self.ticket = self.ticket.wrapping_add(1);
-        }
+        dispatch.tickets.iter().for_each(|word| self.words[first + word] = self.ticket);
+        self.ticket = self.ticket.wrapping_add(u32::from(!dispatch.tickets.is_empty()));
         (first / ALIGNMENT) as u32
     }
 
@@ -234,6 +238,7 @@ impl Queue {
             self.queue.submit(&[encoder.finish()]);
         });
         self.words.clear();
+        self.encoded = 0;
         self.submission += 1;
     }
 }

@@ -152,16 +152,21 @@ fn factors_value(head: u32, i: u32, first: bool) -> vec4f { return vec4f(1); }
 fn attend(group: u32, local: u32) {
   row_local = local;
   let lane = local % LANES;
-  let head = group / p.slices / p.tiles;
+  // The matrix of the result, counted through the parts of the keys.
+  let matrix = group / p.slices / p.tiles;
+  let head = select(matrix, matrix % p.heads, SPLITS);
   let top = group / p.slices % p.tiles * (GROUP / LANES * 4);
   let own = top + local / LANES * 4;
   let column = (group % p.slices * COLUMNS + lane % COLUMNS) * 4;
-  let met = others_met(top, GROUP / LANES * 4);
+  var met = others_met(top, GROUP / LANES * 4);
+  if SPLITS { met = vec2u(matrix / p.heads * p.chunk, min(met.y, (matrix / p.heads + 1) * p.chunk)); }
   let end = met.y;
   for (var member = head * p.members; member < (head + 1) * p.members; member++) {
     let at = place(member);
     for (var first = met.x; first < end; first += 4 * LANES) {
-      passed[local] = weights_#(at, member, own, first + 4 * lane);
+      // A lane past the end of its part goes past the last key, where nothing is seen.
+      let next = first + 4 * lane;
+      passed[local] = weights_#(at, member, own, select(next, (p.keys + 3) & ~3u, SPLITS & (next >= end)));
       workgroupBarrier();
       for (var n = lane / COLUMNS; n < min(LANES, (end - first + 3) / 4); n += LANES / COLUMNS) {
         let other = first + 4 * n;
@@ -170,13 +175,35 @@ fn attend(group: u32, local: u32) {
       workgroupBarrier();
     }
   }
-  passed[local] = scaled(blended, factors_#(head, own, (lane == 0) & (column == 0)));
+  passed[local] = scaled(blended, factors_#(matrix, own, (lane == 0) & (column == 0)));
   workgroupBarrier();
   if (lane >= COLUMNS) | (column >= p.columns) { return; }
   var sum = passed[local];
   for (var n = COLUMNS; n < LANES; n += COLUMNS) { sum += passed[local + n]; }
   let lines = select(p.queries, p.keys, BY_KEY);
-  for (var c = 0u; (c < 4) & (own + c < lines); c++) { put_four((head * lines + own + c) * p.columns + column, sum[c], p.columns - column); }
+  for (var c = 0u; (c < 4) & (own + c < lines); c++) { put_four((matrix * lines + own + c) * p.columns + column, sum[c], p.columns - column); }
+}
+
+// One element of the result, from those that the parts of the keys gave. A part in which no key was seen has the factor 0.
+fn join_key_parts(i: u32) {
+  let row = 2 * (i / p.columns);
+  let apart = 2 * (p.count / p.columns);
+  var top = -0x1.fffffep127f;
+  for (var n = 0u; n < p.parts; n++) {
+    if bitcast<u32>(part_statistics(n * apart + row + 1)) != 0 { top = max(top, part_statistics(n * apart + row)); }
+  }
+  var sum = 0.0;
+  var total = 0.0;
+  for (var n = 0u; n < p.parts; n++) {
+    let factor = part_statistics(n * apart + row + 1);
+    let weight = select(exp_f(part_statistics(n * apart + row) - top) / factor, 0, bitcast<u32>(factor) == 0);
+    sum += weight * part_sums(n * p.count + i);
+    total += weight;
+  }
+  let is_empty = bitcast<u32>(total) == 0;
+  let factor = select(1 / total, 0, is_empty);
+  put_y(i, sum * factor);
+  if i % p.columns == 0 { put_statistic(row, select(top, 0, is_empty)); put_statistic(row + 1, factor); }
 }
 
 // In tiles. A workgroup's first own line and first column, and the other lines from this tile's first to the last tile's end.

@@ -8,6 +8,11 @@ fn gather_element(i: u32) {
   put_y(i, value);
 }
 
+fn put_in_slice(i: u32, value: f32) {
+  let index = checked(indices(0), p.size);
+  if index < p.size { put_slice(i + index * p.stride, value); }
+}
+
 fn scatter_line(i: u32) {
   let at = line(i);
   for (var j = 0u; j < p.length; j++) {

@@ -88,3 +88,39 @@ fn product_direct(n: u32, lane: u32) {
     if lane == 0 { put_sum(task, task.i + at / (COLUMNS / 4), task.j + at % (COLUMNS / 4) * 4, total); }
   }
 }
+
+// For each row of a left factor that is normalised as it is read: its mean, and the factor that gives it unit variance.
+var<private> left_centres: array<vec4f, (ROWS + 3) / 4>;
+var<private> left_scales: array<vec4f, (ROWS + 3) / 4>;
+
+fn centred_left(task: Task, block: u32, k: u32) -> mat4x4f {
+  let rows = left_block(task.at[0], task.i + 4 * block, k);
+  if CENTER { return lowered(rows, left_centres[block]); }
+  return rows;
+}
+
+fn normalised_left(task: Task, block: u32, k: u32) -> mat4x4f {
+  let rows = scaled(centred_left(task, block, k), left_scales[block]);
+  let by = weights(k);
+  let plus = biases(k);
+  return trimmed(mat4x4f(rows[0] * by + plus, rows[1] * by + plus, rows[2] * by + plus, rows[3] * by + plus), k, p.depth);
+}
+
+fn product_normalised(n: u32, lane: u32) {
+  let task = product_task(n);
+  for (var block = 0u; block < (ROWS + 3) / 4; block++) {
+    if CENTER {
+      var totals = vec4f();
+      for (var k = 4 * lane; k < p.depth; k += 4 * LANES) { totals += vec4f(1) * direct_left(task, block, k); }
+      left_centres[block] = across_sum(totals) / f32(p.depth);
+    }
+    var squares = vec4f();
+    for (var k = 4 * lane; k < p.depth; k += 4 * LANES) {
+      let gaps = trimmed(centred_left(task, block, k), k, p.depth);
+      squares += vec4f(dot(gaps[0], gaps[0]), dot(gaps[1], gaps[1]), dot(gaps[2], gaps[2]), dot(gaps[3], gaps[3]));
+    }
+    let spread = across_sum(squares) / f32(p.depth) + p.eps;
+    left_scales[block] = 1 / vec4f(sqrt_f(spread.x), sqrt_f(spread.y), sqrt_f(spread.z), sqrt_f(spread.w));
+  }
+  product_direct(n, lane);
+}
