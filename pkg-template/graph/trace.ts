@@ -27,6 +27,9 @@ function mayFail({ op, device, takesAnyNumber }: Step): boolean {
   return CHECKS_ELEMENTS.test(op.name) || (DIVIDES.test(op.name) && !takesAnyNumber);
 }
 
+/** The bytes that meeting a storage counts for. One on the GPU that a tensor holds too stays where it is in any case. */
+const burden = ({ device, holders, bytes }: Storage): number => (device !== "cpu" && holders > 1 ? 0 : bytes);
+
 /** Where each program starts. Before an op that may fail, all that eager code would have done by then is finished. */
 function startsOf(steps: readonly Numbered[], { storages, isMade }: Stretch, isLive: readonly boolean[]): number[] {
   const starts = [0];
@@ -39,7 +42,7 @@ function startsOf(steps: readonly Numbered[], { storages, isMade }: Stretch, isL
       [made, met, hasEffects] = [0, 0, false];
       seen.clear();
     }
-    for (const number of reads) if (seen.size < seen.add(number).size) met += storages[number].bytes;
+    for (const number of reads) if (seen.size < seen.add(number).size) met += burden(storages[number]);
     for (const number of writes) if (seen.size < seen.add(number).size) made += storages[number].bytes;
     hasEffects ||= writes.some((number) => isLive[number] || !isMade[number]);
   }

@@ -130,6 +130,7 @@ export class LanguageModel {
   /** Frees the weights now. */
   dispose(): void {
     this.#model.dispose();
+    this.#scheduler.dispose();
   }
 
   [Symbol.dispose](): void {

@@ -3,6 +3,7 @@
 import { setRequiresGrad } from "../autograd/graph.js";
 import { OutOfMemoryError, ShapeError, showShape } from "../errors.js";
 import { table } from "../generated/table.js";
+import { deferral, undeferred } from "../runtime/deferral.js";
 import { cpu, execute } from "../runtime/dispatch.js";
 import { checkOptions } from "../runtime/options.js";
 import { onDevice, placement } from "../runtime/placement.js";
@@ -22,7 +23,7 @@ import { checkedLayout, convert, copyTo, fromBytes, MAX_RANK } from "../tensor/i
 import type { Layout } from "../tensor/layout.js";
 import { arrayOver } from "../tensor/output.js";
 import { handle, storageOf, Tensor } from "../tensor/tensor.js";
-import type { CreationOptions, TensorData, TensorOptions } from "../types.js";
+import type { CreationOptions, Device, TensorData, TensorOptions } from "../types.js";
 import { ANY_NUMBER, admissionTo, flatten, isList } from "./nested.js";
 
 const OPTION_NAMES = ["shape", "dtype", "requiresGrad", "device", "name"];
@@ -124,10 +125,14 @@ export function upload(data: TensorData, options: TensorOptions = {}, wraps = fa
   );
 }
 
+/** In `jit`, data goes to its device at once. An upload among the waiting ops would cut their program in two. */
+const moved = (made: Tensor, device: Device): Tensor =>
+  deferral.current?.has(storageOf(made)) ? copyTo(made, device) : undeferred(() => copyTo(made, device));
+
 /** Applies `device`, `requiresGrad` and `name` to a new tensor. Moving it to a device disposes the original. */
 export function applyOptions(made: Tensor, { device, requiresGrad, name }: CreationOptions = {}): Tensor {
   const wanted = device ?? placement.device;
-  const tensor = wanted === storageOf(made).device ? made : copyTo(made, wanted);
+  const tensor = wanted === storageOf(made).device ? made : moved(made, wanted);
   if (tensor !== made) made.dispose();
   if (requiresGrad) setRequiresGrad(tensor, true);
   if (name != null) tensor.name = name;

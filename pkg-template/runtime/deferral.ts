@@ -5,6 +5,8 @@ import type { Storage } from "./storage.js";
 export interface Deferral {
   /** Runs the waiting ops. */
   flush(): void;
+  /** Whether any of them uses this storage. */
+  has(storage: Storage): boolean;
   /** Runs them if any uses this storage. It comes before anything else reads or writes the storage's bytes, and tells
    * whether it ran any, after which the storage may be of another class. */
   settle(storage: Storage): boolean;

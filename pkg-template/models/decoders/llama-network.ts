@@ -86,10 +86,8 @@ class Attention extends m.nn.Module {
     const projected = project(x, [this.qkvProj, this.qProj, this.kProj, this.vProj], this.#sizes);
     const [q, k, values] = projected.map((each) => splitHeads(each, pass, config.headSize));
     const rope = config.rope(layer);
-    const [queries, keys] = [
-      rotate(this.qNorm?.forward(q) ?? q, rope, pass),
-      rotate(this.kNorm?.forward(k) ?? k, rope, pass),
-    ];
+    const normed = [this.qNorm?.forward(q) ?? q, this.kNorm?.forward(k) ?? k];
+    const [queries, keys] = normed.map((each) => rotate(each, rope, pass));
     const options = { scale: config.attentionScale, window: config.window?.(layer) };
     return this.oProj.forward(joinHeads(pass.attend(layer, queries, keys, values, options)));
   }

@@ -34,7 +34,7 @@ export function anglesOf(rope: Rope, pass: Pass): [m.Tensor, m.Tensor] {
     const { positions, lengths } = pass;
     const values = Float32Array.from(lengths.flatMap((length) => rope.frequencies(length)));
     const frequencies = m.tensor(values, { shape: [lengths.length, 1, 1, rope.size / 2], device: positions.device });
-    const angles = positions.view([lengths.length, 1, -1, 1]).cast("float32").mul(frequencies);
+    const angles = positions.view([lengths.length, 1, -1, 1]).mul(frequencies);
     const scaled = (x: m.Tensor) => (rope.magnitude === 1 ? x : x.mul(rope.magnitude));
     return [scaled(angles.cos()), scaled(angles.sin())];
   });

@@ -37,7 +37,7 @@ export interface Decoder {
   readonly depth: number;
   /** The length past which all of a sequence's positions are encoded in another way, so that it is read again. */
   readonly rereadsPast?: number | undefined;
-  /** The first states of `[batch, tokens]` int32 ids. */
+  /** The first states of `[batch, tokens]` ids, which are int32 or int64. */
   embed(ids: m.Tensor, pass: Pass): m.Tensor;
   layer(at: number, states: m.Tensor, pass: Pass): m.Tensor;
   /** `[rows, vocabulary]` float32 logits, for some rows of the last layer's states. */

@@ -13,14 +13,43 @@ export interface Row {
   readonly length: number;
 }
 
+/** What a pass does however it attends. */
+export abstract class BasePass implements Pass {
+  readonly #shared = new Map<unknown, readonly m.Tensor[]>();
+
+  constructor(
+    readonly positions: m.Tensor,
+    readonly lengths: readonly number[],
+  ) {}
+
+  abstract attend(...call: Parameters<Pass["attend"]>): m.Tensor;
+
+  /** Calls `attend` with each sequence's share of some tensors, and joins the results. */
+  protected byRow(tensors: m.Tensor[], attend: (own: m.Tensor[], row: number) => m.Tensor): m.Tensor {
+    if (this.lengths.length === 1) return attend(tensors, 0);
+    const shares = this.lengths.map((_, row) => tensors.map((x) => x.narrow(0, row, 1)));
+    return m.cat(shares.map(attend));
+  }
+
+  shared<T extends readonly m.Tensor[]>(key: unknown, make: () => T): T {
+    if (!this.#shared.has(key)) {
+      const made = make();
+      for (const tensor of made) m.keep(tensor);
+      this.#shared.set(key, made);
+    }
+    return this.#shared.get(key) as T;
+  }
+
+  dispose(): void {
+    for (const tensor of [this.positions, ...[...this.#shared.values()].flat()]) tensor.dispose();
+  }
+}
+
 /** Runs a decoder over rows of equal length, a stage at a time. Dispose of it whether or not it gets to the end. */
-export class DecoderPass implements Pass {
-  readonly positions: m.Tensor;
-  readonly lengths: readonly number[];
+export class DecoderPass extends BasePass {
   /** The ids at first, and then the `[batch * tokens, width]` result of the latest stage. */
   states: m.Tensor;
   #stage = 0;
-  readonly #shared = new Map<unknown, readonly m.Tensor[]>();
 
   constructor(
     private readonly decoder: Decoder,
@@ -29,9 +58,12 @@ export class DecoderPass implements Pass {
   ) {
     const integers = (of: (row: Row) => readonly number[]) =>
       m.tensor(Int32Array.from(rows.flatMap(of)), { shape: [rows.length, rows[0].ids.length], device });
+    const lengths = rows.map(({ length }) => length);
+    super(
+      integers(({ ids, cache }) => ids.map((_, at) => (cache?.length ?? 0) + at)),
+      lengths,
+    );
     this.states = integers(({ ids }) => ids);
-    this.positions = integers(({ ids, cache }) => ids.map((_, at) => (cache?.length ?? 0) + at));
-    this.lengths = rows.map(({ length }) => length);
   }
 
   /** Runs the next stage, and tells whether another follows. After the last, the caches hold the new tokens. */
@@ -45,13 +77,11 @@ export class DecoderPass implements Pass {
   }
 
   attend(layer: number, queries: m.Tensor, keys: m.Tensor, values: m.Tensor, options: AttendOptions = {}): m.Tensor {
-    const { rows } = this;
-    const results = rows.map(({ cache, length }, at) => {
-      const [q, k, v] = [queries, keys, values].map((x) => (rows.length === 1 ? x : x.narrow(0, at, 1)));
+    return this.byRow([queries, keys, values], ([q, k, v], at) => {
+      const { cache, length } = this.rows[at];
       const [allKeys, allValues] = cache?.extend(layer, k, v, length) ?? [k, v];
       return this.#attendCausally(q, allKeys, allValues, options);
     });
-    return results.length === 1 ? results[0] : m.cat(results);
   }
 
   /** The last query lines up with the last key. */
@@ -69,17 +99,9 @@ export class DecoderPass implements Pass {
     return attend(queries, k, v, { attnMask, scale, enableGqa: true });
   }
 
-  shared<T extends readonly m.Tensor[]>(key: unknown, make: () => T): T {
-    if (!this.#shared.has(key)) {
-      const made = make();
-      for (const tensor of made) m.keep(tensor);
-      this.#shared.set(key, made);
-    }
-    return this.#shared.get(key) as T;
-  }
-
-  dispose(): void {
-    for (const tensor of [this.states, this.positions, ...[...this.#shared.values()].flat()]) tensor.dispose();
+  override dispose(): void {
+    this.states.dispose();
+    super.dispose();
   }
 }
 

@@ -2,7 +2,7 @@
 import * as m from "../../index.js";
 import { KVCache } from "./kv-cache.js";
 import { draw, maskOf, type SamplingOptions } from "./sampling.js";
-import type { Scheduler } from "./scheduler.js";
+import { dropAhead, type Scheduler, type Sequence } from "./scheduler.js";
 
 /** How one sequence is to be continued. */
 export interface Continuation {
@@ -42,12 +42,13 @@ export async function* generateTokens(
     seen?.indexFill_(0, id, 1);
     return id;
   }
+  const sequence: Sequence = { tokens, cache, device, signal, choose, end };
   cache.isBusy = true;
   try {
     while (tokens.length < end) {
       signal?.throwIfAborted();
       cache.setLong(tokens.length > rereadsPast);
-      const id = await scheduler.next({ tokens, cache, device, signal, choose });
+      const id = await scheduler.next(sequence);
       signal?.throwIfAborted();
       if (job.endIds.has(id)) return "stop";
       tokens.push(id);
@@ -57,6 +58,7 @@ export async function* generateTokens(
   } finally {
     cache.isBusy = false;
     seen?.dispose();
+    dropAhead(sequence);
     if (cache !== job.cache) cache.dispose();
   }
 }
