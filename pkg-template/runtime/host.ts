@@ -56,12 +56,12 @@ export function enableRelaxedSimd(): boolean {
   return setFlag("--experimental-wasm-relaxed-simd");
 }
 
-/** The cores that the process can keep busy. Past its quota, all of its threads would be stopped for a while. */
 /** Whether V8 was asked to join pairs of vectors. The flag would reach all wasm in the process, so margay does not set it. */
 export function mayWidenVectors(): boolean {
   return /wasm.revectorize/.test(`${globalThis.process?.execArgv}`);
 }
 
+/** The cores that the process can keep busy. Past its quota, all of its threads would be stopped for a while. */
 export function coreCount(): number {
   const os: typeof import("node:os") = require("node:os");
   return Math.max(1, Math.min(os.availableParallelism(), Math.floor(cpuQuota())));
