@@ -129,6 +129,12 @@ export function callInPlace<A extends readonly unknown[]>(
   plan(op, inputs, attributes, true);
   const saves = op.derivative?.saves(inputs.map((input) => input instanceof Tensor && requiresGrad(input))) ?? 0;
   const savesTarget = inputs.some((input, at) => input === target && (saves & (1 << at)) !== 0);
+  // An op that writes a few elements of a large tensor has no need of a copy, if its derivative reads none of them.
+  const isApart = (input: unknown): boolean => !(input instanceof Tensor) || input._storage !== target._storage;
+  if (op.written === 1 && !savesTarget && target._base === null && inputs.slice(1).every(isApart)) {
+    executeInPlace(op, inputs, attributes);
+    return recordOp(op, inputs, attributes, target);
+  }
   return updating(target, () =>
     assign(target, call(op, savesTarget ? withCopyOf(target, inputs) : inputs, attributes)),
   );

@@ -86,10 +86,14 @@ function select(input: Tensor, list: IndexList): Selection {
   };
 }
 
+/** A view would have a whole gradient of its own, so a loop that picks a few rows at a time would be quadratic. */
+const joinedIn = (view: Tensor, joined: readonly number[]): Tensor =>
+  sameShape(view.shape, joined) ? view : P.reshape(view, joined);
+
 /** A copy of the elements that a list picks. */
 export function readAt(input: Tensor, list: IndexList): Tensor {
   const { view, joined, dim, index, shape } = select(input, list);
-  return P.view(pickSlices(P.reshape(view, joined), index, dim), shape);
+  return P.view(pickSlices(joinedIn(view, joined), index, dim), shape);
 }
 
 /** `writeAt` for one mask over leading dims, with no shape that depends on how many elements it picks. */
@@ -127,7 +131,7 @@ export function writeAt(target: Tensor, list: IndexList, values: Operand, accumu
     throw new ShapeError(`cannot broadcast values of shape ${showShape(source.shape)} to ${showShape(shape)}`);
   const slices = P.reshape(P.expand(source, shape), spliced(joined, dim, dim + 1, [index.numel]));
   updating(view, () => {
-    const flat = P.reshape(view, joined);
+    const flat = joinedIn(view, joined);
     callInPlace(accumulate ? P.table.indexAdd : P.table.indexCopy, [flat, index, slices], [dim]);
     if (flat._storage !== target._storage) assign(view, P.view(flat, view.shape));
   });

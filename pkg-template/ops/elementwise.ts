@@ -9,7 +9,7 @@ import { isComplexTensor } from "../tensor/complex.js";
 import type { Tensor } from "../tensor/tensor.js";
 import type { DType, Int, Operand, Scalar } from "../types.js";
 import { add, clamp, square } from "./arithmetic.js";
-import { isnan, isneginf, isposinf } from "./compare.js";
+import { isnan } from "./compare.js";
 import { cast, clone } from "./convert.js";
 import { floatDType, isFloat, isInexact, workingDType } from "./dims.js";
 
@@ -113,9 +113,12 @@ const LARGEST: Partial<Record<DType, number>> = {
 export function nanToNum(input: Tensor, nan = 0, posinf?: number, neginf?: number): Tensor {
   if (isComplexTensor(input)) return viewAsComplex(nanToNum(viewAsReal(input), nan, posinf, neginf));
   if (!isFloat(input)) return clone(input);
-  const largest = LARGEST[input.dtype] ?? 0;
-  const finite = P.where(isposinf(input), posinf ?? largest, P.where(isneginf(input), neginf ?? -largest, input));
-  return P.where(isnan(input), nan, finite);
+  const largest = LARGEST[input.dtype] ?? Infinity;
+  const finite =
+    posinf === undefined && neginf === undefined
+      ? P.clamp(input, -largest, largest)
+      : P.where(P.eq(input, Infinity), posinf ?? largest, P.where(P.eq(input, -Infinity), neginf ?? -largest, input));
+  return P.where(P.eq(input, input), finite, nan);
 }
 
 /**

@@ -6,6 +6,7 @@ import * as P from "../generated/primitives.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Indices, Int, Ints, Sizes } from "../types.js";
 import { cast, clone } from "./convert.js";
+import { ones, zeros } from "./create.js";
 import { distinctDims, requireInteger, requireRank, spliced, wrapDim } from "./dims.js";
 import { cat } from "./join.js";
 import { item } from "./read.js";
@@ -101,7 +102,9 @@ function repeatedIndices(counts: Tensor): Tensor {
   if (least < 0) throw new ValueError(`repeats must not be negative, but one is ${least}`);
   // Each count is held to just past the limit on sizes, so that the total cannot wrap.
   const total = Number(item(P.sum(P.minimum(P.cast(counts, "int64"), 2 ** 31), [0], false, "int64")));
-  return P.searchSorted(P.cumsum(counts, 0, "int64"), P.arange(0, 1, total, "int64"), true);
+  // The index at a place is the number of runs that have ended by then.
+  const ends = P.indexAdd(zeros([total + 1], "int32"), P.cumsum(counts, 0, "int64"), ones(counts.shape, "int32"), 0);
+  return P.cumsum(P.slice(ends, 0, 0, total, 1), 0, "int64");
 }
 
 /**

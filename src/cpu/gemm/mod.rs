@@ -143,7 +143,12 @@ pub fn multiply_series<V: Vector>(
     let (shape, is_tiny) = ([a.rows(), b.columns()], is_tiny::<V>(&a, &b));
     let products = products.chunks_exact_mut(shape[0] * shape[1]);
     let pairs = a.series(steps[0], products.len()).zip(b.series(steps[1], products.len()));
+    let is_minute = a.columns() <= 4 && shape[0] * shape[1] <= 9;
     for ((a, b), product) in pairs.zip(products) {
+        if is_minute {
+            narrow::multiply_plainly(product, accumulate, a, b);
+            continue;
+        }
         let mut c = Block::new(product, shape[1], shape);
         if is_tiny {
             Panels::<V>::in_place(b).multiply(&mut c, accumulate, &a);

@@ -8,7 +8,7 @@ use std::array::from_fn;
 use super::Matrix;
 use crate::cpu::dense;
 use crate::cpu::parallel::Job;
-use crate::cpu::simd::{F32x4, Vector};
+use crate::cpu::simd::{F32x4, Float, Vector};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::tensor::Operand;
@@ -23,18 +23,40 @@ fn multiply_rows<const DEPTH: usize>(c: &mut [f32], columns: usize, a: Matrix<f3
     assert!(a.columns() == DEPTH && a.rows() * columns == c.len());
     let (b, bias): ([_; DEPTH], _) = (from_fn(|k| F32x4::load(&terms[k])), F32x4::load(&terms[SIDE]));
     let (mut row, [down, across]) = (a.start(), [a.row_stride(), a.t().row_stride()]);
-    let mut at = 0;
-    while at < c.len() {
+    let mut next_row = || {
         // SAFETY: there is a row of `DEPTH` elements for each of the result's.
         let element = |k: usize| F32x4::splat(unsafe { *row.offset(k as isize * across) });
         let sums = (0..DEPTH).fold(F32x4::from(0.0), |sum, k| element(k).mul_add(b[k], sum)) + bias;
-        // A whole vector runs on into the next rows, which are written later.
-        if at + SIDE <= c.len() {
-            sums.store(&mut c[at..]);
-        } else {
-            sums.store_partial(&mut c[at..at + columns]);
+        row = row.wrapping_offset(down);
+        sums
+    };
+    let mut at = 0;
+    while at + 3 * columns + SIDE <= c.len() {
+        for _ in 0..4 {
+            // SAFETY: the vector lies in `c`. It runs on into the next rows, which are written later.
+            unsafe { c.as_mut_ptr().add(at).cast::<F32x4>().write_unaligned(next_row()) };
+            at += columns;
         }
-        (at, row) = (at + columns, row.wrapping_offset(down));
+    }
+    c[at..].chunks_exact_mut(columns).for_each(|target| next_row().store_partial(target));
+}
+
+/// One element at a time, for a product of so few terms that setting up a tile would take longer.
+#[inline(always)]
+pub fn multiply_plainly<T: Float>(c: &mut [T], accumulate: bool, a: Matrix<T>, b: Matrix<T>) {
+    assert!(a.columns() == b.rows() && c.len() == a.rows() * b.columns());
+    let (mut row, mut column) = (0, 0);
+    for target in c {
+        let (mut left, mut right) =
+            (a.start().wrapping_offset(row * a.row_stride()), b.start().wrapping_offset(column * b.t().row_stride()));
+        let mut sum = if accumulate { *target } else { T::default() };
+        for _ in 0..a.columns() {
+            // SAFETY: the two walk along a row of `a` and a column of `b`.
+            sum += unsafe { *left * *right };
+            (left, right) = (left.wrapping_offset(a.t().row_stride()), right.wrapping_offset(b.row_stride()));
+        }
+        *target = sum;
+        (row, column) = if column + 1 == b.columns() as isize { (row + 1, 0) } else { (row, column + 1) };
     }
 }
 

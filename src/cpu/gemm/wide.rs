@@ -17,6 +17,7 @@ pub const VECTORS: usize = 4;
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
 /// No product may be running.
+#[cfg(target_arch = "wasm32")]
 pub fn set(is_on: bool) {
     IS_ON.store(is_on, Ordering::Relaxed);
 }

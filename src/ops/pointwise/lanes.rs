@@ -100,11 +100,13 @@ pub trait Real:
         u.eq(1.0).or(u.eq(f64::INFINITY)).select(self, u.ln() * (self / (u - 1.0)))
     }
 
-    /// exp(x) − 1. Near zero, scaling by x / ln u undoes the rounding of u = exp(x).
+    /// exp(x) − 1. Near zero that cancels, so there it is the Padé approximant of degree 6, which is exact to 4e-17.
     #[inline(always)]
     fn exp_m1(self) -> Self {
-        let u = self.exp();
-        u.eq(1.0).select(self, (u - 1.0) * self.abs().lt(0.5).select(self / u.ln(), 1.0))
+        let square = self * self;
+        let even = ((square + 840.0) * square + 75_600.0) * square + 665_280.0;
+        let odd = (square * 42.0 + 10_080.0) * square + 332_640.0;
+        self.abs().lt(0.5).select(self * ((odd + odd) / (even - self * odd)), self.exp() - 1.0)
     }
 
     /// ln(1 + exp(x)), without overflow.

@@ -77,3 +77,27 @@ pub fn angle<V: Real>(y: V, x: V) -> V {
 pub fn other_leg<V: Real>(x: V) -> V {
     (-(x * x) + 1.0).sqrt()
 }
+
+/// `y` times a rational function of √(−ln(1 − y²)), which was fitted to a relative error of 6e-11 for all float32 inputs.
+#[inline(always)]
+pub fn erfinv<V: Real>(y: V) -> V {
+    // The coefficients above and below the line, from the highest power down.
+    const TERMS: [[f64; 2]; 10] = [
+        [7.70542047879e-05, -2.47883101167e-07],
+        [-0.000505000715949, 7.92202056464e-05],
+        [0.00259260615613, -0.000445380074924],
+        [-0.00574695435158, 0.00144457798554],
+        [0.0123337661205, 0.00348136930542],
+        [0.0118799261519, -0.0242568388731],
+        [-0.060151794507, 0.0648199026059],
+        [0.315454799147, 0.0941535133257],
+        [-0.449198039691, -0.506865719579],
+        [0.886226925398, 1.0],
+    ];
+    let root = (-(-(y * y) + 1.0).ln()).abs().sqrt();
+    let [mut above, mut below] = TERMS[0].map(V::from);
+    for terms in &TERMS[1..] {
+        (above, below) = (above * root + terms[0], below * root + terms[1]);
+    }
+    y * above / below
+}

@@ -135,7 +135,7 @@ pointwise! {
     /// `1 - erf(input)`, accurate in the tail.
     Root Erfc "erfc" [input] Float { scalar: libm::erfc(input) }
     /// The inverse of `erf`.
-    Root Erfinv "erfinv" [input] Float { scalar: special::erfinv(input) }
+    Root Erfinv "erfinv" [input] Float { scalar: special::erfinv(input); spare: spare::erfinv(input) }
     /// The logarithm of the gamma function's absolute value.
     Root Lgamma "lgamma" [input] Float { scalar: libm::lgamma(input) }
     /// Derivative number `order + 1` of `lgamma`.

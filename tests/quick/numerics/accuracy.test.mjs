@@ -42,7 +42,7 @@ test("float32 functions that are computed on float64 lanes round as the library'
     .mul(Math.PI / 2)
     .float();
   for (const values of [x, m.cat([spread, nearPoles, m.linspace(-1, 1, 101)])]) {
-    for (const name of ["cbrt", "sinh", "cosh", "asinh", "acosh", "atanh", "tan", "asin", "acos", "atan"])
+    for (const name of ["cbrt", "sinh", "cosh", "asinh", "acosh", "atanh", "tan", "asin", "acos", "atan", "erfinv"])
       check(name, values);
     for (const name of ["pow", "hypot", "atan2"]) check(name, values, values.unsqueeze(1));
     for (const name of ["remainder", "fmod", "floorDivide"]) {
