@@ -1,15 +1,20 @@
 // The tabs. A panel's code loads when it is first shown, and the address names the panel.
 import "./shell/device.js";
 import { attempt, byId } from "./shell/dom.js";
+import "./shell/drop.js";
 import "./shell/theme.js";
 
 const PANELS: Record<string, () => Promise<unknown>> = {
   train: () => import("./train/panel.js"),
   playground: () => import("./playground/panel.js"),
   models: () => Promise.all([import("./models/search.js"), import("./models/chat.js")]),
+  images: () => import("./media/images.js"),
+  speech: () => import("./media/speech.js"),
+  onnx: () => import("./onnx/panel.js"),
   benchmark: () => import("./benchmark/panel.js"),
 };
 const names = Object.keys(PANELS);
+const tabs = byId("tabs");
 const shown = (): string => names.find((name) => `#${name}` === location.hash) ?? names[0];
 
 function show(): void {
@@ -30,6 +35,7 @@ function open(name: string): void {
   location.hash = name;
   show();
   byId(`${name}-tab`).focus();
+  if (tabs.getBoundingClientRect().top > 0.6 * innerHeight) tabs.scrollIntoView();
 }
 
 for (const [at, name] of names.entries()) {
@@ -42,5 +48,13 @@ for (const [at, name] of names.entries()) {
     open(names[(next + names.length) % names.length]);
   });
 }
+byId("intro-run").addEventListener("click", () =>
+  attempt(byId("device-problem"), async () => {
+    open("playground");
+    (await import("./playground/panel.js")).showExample("line");
+  }),
+);
 addEventListener("hashchange", show);
 show();
+// A link to a panel passes over the introduction.
+if (location.hash !== "") tabs.scrollIntoView();

@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { inRoot } from "../scripts/lib/steps.mjs";
+import { manualExamples } from "./manual/examples.mjs";
+import { introduction } from "./shell/introduction.mjs";
 
 // In a project that has installed margay, its `exports` do this.
 const { exports } = JSON.parse(readFileSync(inRoot("package.json"), "utf8"));
@@ -16,11 +18,20 @@ const headers = { "Cross-Origin-Opener-Policy": "same-origin", "Cross-Origin-Emb
 export default {
   base: "./",
   appType: "mpa",
+  plugins: [introduction(), manualExamples()],
   resolve: { alias },
   worker: { format: "es" },
   // The dev server does not look inside workers, and would reload the page on meeting these.
   optimizeDeps: {
-    include: ["sucrase", "acorn", "d3-scale", "@dagrejs/dagre", "@huggingface/tokenizers", "@huggingface/jinja"],
+    include: [
+      "sucrase",
+      "acorn",
+      "d3-scale",
+      "@dagrejs/dagre",
+      "@huggingface/tokenizers",
+      "@huggingface/jinja",
+      "@audio/decode-wav",
+    ],
   },
   server: { headers, fs: { allow: ["www", "dist", "node_modules"].map((folder) => inRoot(folder)) } },
   preview: { headers },

@@ -1,7 +1,8 @@
-// What the demo page needs besides the package: its npm packages, their licences, and MNIST in pieces that a page can stream.
+// What the demo page needs besides the package: its npm packages, their licences, the manual, and MNIST in pieces
+// that a page can stream.
 import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { installPackages } from "./prerequisites.mjs";
-import { inRoot, step, writeFile } from "./steps.mjs";
+import { inRoot, runSetUp, step, writeFile } from "./steps.mjs";
 
 const FOLDER = "www/public/mnist";
 /** How many files each part is cut into. `www/train/mnist.ts` reads them. */
@@ -22,10 +23,10 @@ async function writeMnist() {
 /** Bundling drops the notices, and Vite's own list leaves out what only a worker imports. */
 function writeLicences() {
   const read = (path) => readFileSync(inRoot(path), "utf8");
-  const own = Object.keys(JSON.parse(read("www/package-lock.json")).packages).filter((path) => path !== "");
-  const peers = Object.keys(JSON.parse(read("package.json")).peerDependencies).filter((name) =>
-    name.startsWith("@huggingface/"),
-  );
+  // The optional packages are the bundler's binaries for each platform.
+  const { packages } = JSON.parse(read("www/package-lock.json"));
+  const own = Object.keys(packages).filter((path) => path !== "" && !packages[path].optional);
+  const peers = Object.keys(JSON.parse(read("package.json")).peerDependencies).filter((name) => name.startsWith("@"));
   const folders = [".", ...peers.map((name) => `node_modules/${name}`), ...own.map((path) => `www/${path}`)];
   const notices = folders.map((folder) => {
     const { name, license } = JSON.parse(read(`${folder}/package.json`));
@@ -35,8 +36,28 @@ function writeLicences() {
   writeFile("www/public/licences.txt", notices.join("\n"));
 }
 
+/** In a process of its own, as VitePress sets `NODE_ENV`. */
+async function buildManual() {
+  const own = [
+    "documents.mjs",
+    "examples.mjs",
+    "pages.mjs",
+    "reference.mjs",
+    ".vitepress/config.mjs",
+    ".vitepress/theme",
+  ];
+  const inputs = [
+    ...["docs", "examples", "README.md", "CONTRIBUTING.md", "CHANGELOG.md"],
+    ...["package-lock.json", "shell/colours.css", ...own.map((name) => `manual/${name}`)].map((path) => `www/${path}`),
+  ];
+  await step("The manual", { inputs, outputs: ["www/public/manual/index.html"] }, () =>
+    runSetUp(process.execPath, ["www/node_modules/vitepress/bin/vitepress.js", "build", "www/manual"]),
+  );
+}
+
 export async function prepareDemo() {
   installPackages("www", "The demo's packages");
   writeLicences();
+  await buildManual();
   await step("The demo's MNIST", { inputs: ["scripts/lib/demo.mjs"], outputs: [`${FOLDER}/t10k-9.npz`] }, writeMnist);
 }

@@ -7,9 +7,13 @@ import { inRoot } from "../../scripts/lib/steps.mjs";
 import { withDevServer, withPage } from "../support/browser.mjs";
 import benchmark, { runBenchmark } from "./demo/benchmark.mjs";
 import connection from "./demo/connection.mjs";
+import images from "./demo/images.mjs";
+import manual from "./demo/manual.mjs";
 import models from "./demo/models.mjs";
+import onnx from "./demo/onnx.mjs";
 import phone from "./demo/phone.mjs";
 import playground from "./demo/playground.mjs";
+import speech from "./demo/speech.mjs";
 import { chooseDevice, NAMES, PATIENCE, press, waitForText } from "./demo/support.mjs";
 import train from "./demo/train.mjs";
 
@@ -37,7 +41,7 @@ for (const device of ["cpu", "webgpu"]) {
     withBuild({ "Content-Security-Policy": `${STRICT} blob:` }, device === "webgpu", async (page) => {
       assert.equal(await page.evaluate(() => crossOriginIsolated), true);
       await chooseDevice(page, device);
-      for (const panel of [train, playground, models, benchmark]) await panel(t, page, device);
+      for (const panel of [train, playground, models, images, speech, onnx, benchmark]) await panel(t, page, device);
     }));
 }
 
@@ -59,6 +63,8 @@ test("the demo with no WebGPU, no isolation and a strict content security policy
     });
   }));
 
+test("the first screen and the manual", (t) =>
+  withBuild({ "Content-Security-Policy": `${STRICT} blob:` }, false, (page) => manual(t, page, config.build.outDir)));
 test("the demo on a bad connection", (t) => withBuild({}, false, (page) => connection(t, page)));
 test("the demo on a phone", (t) => withBuild({}, false, (page) => phone(t, page)));
 
@@ -71,7 +77,8 @@ test("the demo under the dev server", (t) =>
 
       await t.test("works by keyboard alone", async () => {
         await waitForText(page, "#train-status", /untrained/);
-        for (const key of ["Tab", "Tab", "Tab", "Tab", "Enter"]) await keyboard.press(key);
+        // The header's three controls, the introduction's two, the tabs, and Train.
+        for (const key of [...Array(7).fill("Tab"), "Enter"]) await keyboard.press(key);
         await waitForText(page, "#step", /[1-9]/);
         for (const key of ["Enter", "Shift+Tab", "ArrowRight"]) await keyboard.press(key);
         await waitForText(page, "#playground-status", /^Finished/);

@@ -4,7 +4,7 @@ import { DEVICE_NAMES, deviceInUse } from "../shell/device.js";
 import { byId, html, rounded, whole } from "../shell/dom.js";
 import { Client } from "../work/client.js";
 import { onSubmit } from "./form.js";
-import type { News } from "./jobs.js";
+import type { News } from "./holder.js";
 
 const client = new Client("models");
 const [log, field] = [byId("conversation"), byId<HTMLInputElement>("chat-message")];

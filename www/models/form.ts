@@ -1,6 +1,6 @@
-// What search and chat share: a form with a model, a stop button, a progress bar and a status line.
+// What the panels that run a model share: a form with a model, a stop button, a progress bar and a status line.
 import { attempt, byId, say, whileBusy, whole } from "../shell/dom.js";
-import type { News } from "./jobs.js";
+import type { News } from "./holder.js";
 
 interface Task {
   source: string;
@@ -11,11 +11,15 @@ interface Task {
 
 const megabytes = (bytes: number): string => (bytes / 1e6).toFixed(1);
 
-/** Runs `work` when the form called `name` is submitted, and shows the line that it gives. */
-export function onSubmit(name: string, work: (task: Task) => Promise<string>): void {
+/**
+ * Runs `work` when the form called `name` is submitted, and shows the line that it gives. Gives a function that stops
+ * any work under way, and starts it afresh.
+ */
+export function onSubmit(name: string, work: (task: Task) => Promise<string>): () => Promise<void> {
   const [start, stop] = [`${name}-start`, `${name}-stop`].map(byId<HTMLButtonElement>);
   const [status, progress] = [byId(`${name}-status`), byId<HTMLProgressElement>(`${name}-progress`)];
   let controller = new AbortController();
+  let working = Promise.resolve();
 
   function show(text: string, share: number | undefined): void {
     say(status, text);
@@ -43,14 +47,25 @@ export function onSubmit(name: string, work: (task: Task) => Promise<string>): v
     say(status, `${label} must be a ${kind} from ${field.min} to ${whole(Number(field.max))}.`, true);
   };
   byId(`${name}-form`).addEventListener("invalid", onInvalid, { capture: true });
-  byId(`${name}-form`).addEventListener("submit", (event) => {
-    event.preventDefault();
-    whileBusy(start, stop, async () => {
+
+  function begin(): void {
+    if (start.disabled) return;
+    working = whileBusy(start, stop, async () => {
       controller = new AbortController();
       const source = byId<HTMLInputElement>(`${name}-model`).value.trim();
       show("Starting…", undefined);
       await attempt(status, async () => say(status, await work({ source, signal: controller.signal, onEvent })));
       progress.hidden = true;
     });
+  }
+
+  byId(`${name}-form`).addEventListener("submit", (event) => {
+    event.preventDefault();
+    begin();
   });
+  return async () => {
+    controller.abort();
+    await working;
+    begin();
+  };
 }

@@ -1,42 +1,18 @@
-// The Models panel's workers: one searches, and one chats.
+// The Text panel's workers: one searches, and one chats.
 import * as m from "margay";
 import {
   type ChatMessage,
-  type DownloadProgress,
   type Embedder,
   embedder,
   type KVCache,
   type LanguageModel,
   languageModel,
-  type SourceOptions,
 } from "margay/models";
 import type { Context } from "../work/protocol.js";
+import { holder, type News } from "./holder.js";
 
 const PASSAGES_A_BATCH = 16;
 const MATCHES = 5;
-const REPORT_EVERY_MS = 50;
-
-export type News = { download: DownloadProgress } | { working: string; share?: number } | { text: string };
-
-/** Holds one model, and loads it again when the source or the device changes. Downloads are cached. */
-function holder<Held extends { dispose(): void }>(load: (source: string, options: SourceOptions) => Promise<Held>) {
-  let held: { key: string; value: Held } | undefined;
-  return async (source: string, { emit, signal }: Context<News>): Promise<Held> => {
-    const key = `${m.info().device} ${source}`;
-    if (held?.key === key) return held.value;
-    held?.value.dispose();
-    held = undefined;
-    emit({ working: "Loading the model…" });
-    let reported = 0;
-    const onProgress = (download: DownloadProgress): void => {
-      if (download.loaded !== download.total && performance.now() - reported < REPORT_EVERY_MS) return;
-      reported = performance.now();
-      emit({ download });
-    };
-    held = { key, value: await load(source, { onProgress, signal }) };
-    return held.value;
-  };
-}
 
 /** An embedder, with the vectors of the passages that it last saw. */
 class Index {
@@ -64,7 +40,7 @@ class Index {
   }
 }
 
-const indexOf = holder(async (source, options) => new Index(await embedder(source, options)));
+const indexOf = holder(async (source: string, options) => new Index(await embedder(source, options)));
 
 export async function search(input: { source: string; passages: string[]; query: string }, context: Context<News>) {
   const index = await indexOf(input.source, context);
@@ -80,7 +56,7 @@ export async function search(input: { source: string; passages: string[]; query:
 }
 
 /** The cache holds the conversation so far, so that each turn reads only what is new. */
-const speakerOf = holder(async (source, options) => {
+const speakerOf = holder(async (source: string, options) => {
   const quantize = /\.gguf$/i.test(source) ? undefined : "q8_0";
   const model: LanguageModel = await languageModel(source, { ...options, quantize });
   const cache: KVCache = model.createCache();

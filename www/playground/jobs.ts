@@ -14,10 +14,13 @@ export interface Outcome {
 const IMPORTS: Record<string, () => Promise<object> | object> = {
   margay: () => m,
   "margay/catniff": () => import("margay/catniff"),
+  "margay/core": () => import("margay/core"),
+  "margay/distributed": () => import("margay/distributed"),
   "margay/distributions": () => import("margay/distributions"),
   "margay/linalg": () => import("margay/linalg"),
   "margay/media": () => import("margay/media"),
   "margay/models": () => import("margay/models"),
+  "margay/onnx": () => import("margay/onnx"),
   playground: () => pictures,
 };
 

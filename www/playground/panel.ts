@@ -1,4 +1,5 @@
 // The Playground panel. Each run gets a new worker, so it starts clean and can always be stopped.
+import manual from "virtual:manual-examples";
 import { DEVICE_NAMES, deviceInUse } from "../shell/device.js";
 import { attempt, byId, duration, html, say, whileBusy } from "../shell/dom.js";
 import { recall, remember } from "../shell/memory.js";
@@ -8,6 +9,7 @@ import { render } from "./output.js";
 
 const TITLES = {
   autograd: "Autograd",
+  line: "Fit a line",
   tensors: "Tensors",
   classifier: "Train a classifier",
   attention: "Attention",
@@ -17,10 +19,14 @@ const TITLES = {
   endless: "An endless loop",
 };
 const sources = import.meta.glob<string>("./examples/*.ts", { query: "?raw", import: "default", eager: true });
+const originals = new Map([
+  ...Object.keys(TITLES).map((id) => [id, sources[`./examples/${id}.ts`]] as const),
+  ...manual.flatMap(({ examples }) => examples.map(({ id, source }) => [id, source] as const)),
+]);
 
 const [output, status, menu] = [byId("output"), byId("playground-status"), byId<HTMLSelectElement>("example")];
 const [start, stop, restore] = ["run", "stop", "restore"].map((name) => byId<HTMLButtonElement>(`playground-${name}`));
-const original = (): string => sources[`./examples/${menu.value}.ts`];
+const original = (): string => originals.get(menu.value) ?? "";
 const client = new Client("playground");
 let members: Promise<Record<string, string[]>> | undefined;
 let running = Promise.resolve();
@@ -93,9 +99,21 @@ function openExample(runs: boolean): void {
   });
 }
 
+export function showExample(id: string): void {
+  menu.value = id;
+  openExample(true);
+}
+
 menu.append(...Object.entries(TITLES).map(([value, title]) => html("option", { value }, title)));
-const last = recall("example");
-if (last !== undefined && Object.hasOwn(TITLES, last)) menu.value = last;
+for (const { label, examples } of manual) {
+  const options = examples.map(({ id, title }) => html("option", { value: id }, title));
+  menu.append(html("optgroup", { label: `Manual: ${label}` }, ...options));
+}
+
+// A link names an example, and never holds code. The name then leaves the address, so that a reload keeps a later choice.
+const linked = new URLSearchParams(location.search).get("example");
+if (linked !== null) history.replaceState(null, "", location.pathname + location.hash);
+menu.value = [linked, recall("example")].find((id) => originals.has(id ?? "")) ?? menu.value;
 menu.addEventListener("change", () => openExample(true));
 start.addEventListener("click", runInView);
 stop.addEventListener("click", halt);
@@ -104,3 +122,5 @@ restore.addEventListener("click", () => {
   start.focus();
 });
 openExample(menu.value !== "endless");
+if (linked !== null && !originals.has(linked))
+  say(byId("device-problem"), "That link names no example of this page.", true);

@@ -5,13 +5,16 @@ import { recall, remember } from "./memory.js";
 const [button, system] = [byId("theme"), matchMedia("(prefers-color-scheme: dark)")];
 
 function show(): void {
-  const isDark = (recall("theme") ?? (system.matches ? "dark" : "light")) === "dark";
+  // The manual shares the choice, and stores "auto" for none.
+  const chosen = recall("theme") ?? "auto";
+  const isDark = chosen === "auto" ? system.matches : chosen === "dark";
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
   button.ariaPressed = String(isDark);
 }
 
 show();
 system.addEventListener("change", show);
+addEventListener("pageshow", show);
 button.addEventListener("click", () => {
   const wantsDark = button.ariaPressed !== "true";
   remember("theme", wantsDark === system.matches ? undefined : wantsDark ? "dark" : "light");

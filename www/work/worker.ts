@@ -4,7 +4,9 @@ import type { Context, Reply, Request } from "./protocol.js";
 const MODULES = {
   benchmark: () => import("../benchmark/jobs.js"),
   device: () => import("./device-jobs.js"),
+  media: () => import("../media/jobs.js"),
   models: () => import("../models/jobs.js"),
+  onnx: () => import("../onnx/jobs.js"),
   playground: () => import("../playground/jobs.js"),
   train: () => import("../train/jobs.js"),
 };

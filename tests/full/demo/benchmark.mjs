@@ -4,7 +4,7 @@ import { openTab, press, waitForText } from "./support.mjs";
 /** Runs the small sizes, and asserts a time for each case on each device that the page has. */
 export async function runBenchmark(page, hasGpu) {
   await openTab(page, "Benchmark");
-  await page.getByLabel("Size").selectOption("small");
+  await page.getByLabel("Size", { exact: true }).selectOption("small");
   await press(page, "Run");
   await waitForText(page, "#benchmark-status", /^Done/);
   const [time, all] = [/^[\d.,]+ [µm]?s$/, (selector) => page.locator(selector).allTextContents()];

@@ -1,12 +1,11 @@
 import assert from "node:assert/strict";
-import { dirname } from "node:path";
 import * as m from "margay";
 import { embedder, languageModel } from "margay/models";
 import { finish, serveFolder } from "../../quick/models/support.mjs";
 import { bertFiles, llamaFiles, TOKENS, writeFolder } from "../../quick/models/tiny.mjs";
 import { assertClose } from "../../support/assert.mjs";
-import { hubFile, MINILM } from "../models/files.mjs";
-import { assertShownAsText, MARKUP, NAMES, openTab, waitForText } from "./support.mjs";
+import { MINILM } from "../models/files.mjs";
+import { assertShownAsText, MARKUP, NAMES, openTab, realModel, waitForText } from "./support.mjs";
 
 // Each has every optional file, as a page reports a 404 as an error.
 const encoder = writeFolder({ ...bertFiles(), "tokenizer_config.json": {} });
@@ -30,14 +29,10 @@ function markupWriter() {
   return writeFolder({ ...files, "generation_config.json": {} });
 }
 
-async function realEmbedder() {
-  const names = ["config", "tokenizer", "tokenizer_config", "modules", "sentence_bert_config", "1_Pooling/config"];
-  for (const name of names) await hubFile(MINILM, `${name}.json`);
-  return dirname(await hubFile(MINILM, "model.safetensors"));
-}
+const SETTINGS = ["config", "tokenizer", "tokenizer_config", "modules", "sentence_bert_config", "1_Pooling/config"];
 
 export default async function (t, page, device) {
-  await openTab(page, "Models");
+  await openTab(page, "Text");
   for (const summary of await page.locator("#models-panel summary").all()) await summary.click();
   const use = async (form, folder) => {
     const hub = await serveFolder(t, folder);
@@ -51,7 +46,7 @@ export default async function (t, page, device) {
 
   if (device === "cpu") {
     await t.test("MiniLM finds the page's own example by meaning", async () => {
-      await use("search", await realEmbedder());
+      await use("search", await realModel(MINILM, SETTINGS));
       await page.click("#search-start");
       await waitForText(page, "#search-status", /^Searched 8 sentences/);
       assert.match(await page.textContent("#matches li"), /^The margay/);
@@ -99,6 +94,12 @@ export default async function (t, page, device) {
     assert.deepEqual(await page.locator("#matches p").allTextContents(), expected);
     assertClose((await page.locator("#matches .value").allTextContents()).map(Number), values.val(), { atol: 0.006 });
     await assertShownAsText(page, "#matches");
+
+    await page.fill("#search-text", " ");
+    await page.click("#search-start");
+    await waitForText(page, "#search-status", /^There is no text/);
+    assert.equal(await page.locator("#matches li").count(), 0);
+    await page.fill("#search-text", sentences[0]);
   });
 
   await t.test("a download shows its progress and can be stopped, and a bad model or text is named", async () => {

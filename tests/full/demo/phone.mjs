@@ -23,7 +23,7 @@ export default async function (t, page) {
       .locator("#device-detail")
       .evaluate((line) => line.append(" Qualcomm Adreno (TM) 740, by way of Vulkan 1.3"));
     assert.ok((await page.locator("#device-detail").boundingBox()).height < 20);
-    for (const name of ["Playground", "Models", "Benchmark", "Train"]) {
+    for (const name of ["Playground", "Text", "Images", "Speech", "ONNX", "Benchmark", "Train"]) {
       await openTab(page, name);
       await page.locator("footer").scrollIntoViewIfNeeded();
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, name);
@@ -56,5 +56,17 @@ export default async function (t, page) {
       ["header", "#playground-stop", "#output"].map((selector) => page.locator(selector).boundingBox()),
     );
     assert.ok(stop.y >= header.height && output.y < 568 - 100, `Stop is at ${stop.y}, and the output at ${output.y}`);
+  });
+
+  await t.test("the manual fits, and its menu leads on", async () => {
+    const demo = page.url();
+    for (const path of ["index", "api/margay", "migrating"]) {
+      await page.goto(new URL(`manual/${path}.html`, demo).href);
+      assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320, path);
+    }
+    await page.waitForFunction(() => document.getElementById("app").__vue_app__);
+    await page.locator(".VPLocalNav").getByRole("button", { name: "Menu" }).click();
+    await page.locator(".VPSidebar").getByRole("link", { name: "Guide" }).click();
+    await page.getByRole("heading", { name: "Guide", level: 1 }).waitFor();
   });
 }

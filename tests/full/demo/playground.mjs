@@ -20,6 +20,7 @@ const run = (page, source) => start(page, source).then(() => outcome(page));
 const EXAMPLES = {
   Tensors: [/tensor\(\[\[ 5\., 14\.\],\s+\[14\., 50\.\]\]/, 1],
   Autograd: [/dy\/dx = tensor\(\[2\.5000, 4\.0000, 8\.0000\].*\ndy\/dw = tensor\(\[1\., 0\., 3\.\]/, 1],
+  "Fit a line": [/^tensor\(\[\[3\.0*\]\].* tensor\(\[2\.0*\]/, 0],
   "Train a classifier": [/accuracy (1|0\.9)/, 2],
   Attention: [/rows sum to tensor\(\[1\.0*, 1\.0*, 1\.0*, 1\.0*\]/, 2],
   // The set's area is 1.5, of a window of 6.8, and 48 rounds overestimate it.
@@ -33,7 +34,7 @@ export default async function (t, page, device) {
   await outcome(page);
 
   await t.test("every example prints its answers and draws its pictures", async () => {
-    assert.equal(await page.locator("#example option").count(), Object.keys(EXAMPLES).length + 1);
+    assert.equal(await page.locator("#example > option").count(), Object.keys(EXAMPLES).length + 1);
     for (const [label, [pattern, pictures]] of Object.entries(EXAMPLES)) {
       await page.getByLabel("Example").selectOption({ label });
       assert.match(await outcome(page), pattern);
