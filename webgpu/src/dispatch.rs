@@ -1,6 +1,7 @@
 //! A dispatch is one launch of a shader. Here dispatches are plain data, so they can be cached and run on other buffers.
 
 use super::kernel::GROUPS_ACROSS;
+use super::kernels::Fusion;
 use super::merge::{self, Routine};
 use super::variants::Class;
 use super::{Location, View, kernels, library};
@@ -104,6 +105,7 @@ pub struct DispatchList {
     scratch_taken: usize,
     /// Whether new dispatches keep their [`Routine`], so that they can be merged.
     pub(crate) keeps_routines: bool,
+    pub(crate) fusion: Option<Fusion>,
     /// A class and the variant that it gets, in a list that the tuner times.
     pub(crate) on_trial: Option<(String, String)>,
     /// The classes of the call being lowered that have no winner.
@@ -112,8 +114,8 @@ pub struct DispatchList {
 
 impl DispatchList {
     pub fn new(adapter: Adapter) -> Self {
-        let (dispatches, scratch, scratch_taken, keeps_routines, on_trial, untuned) = Default::default();
-        Self { adapter, dispatches, scratch, supported: true, scratch_taken, keeps_routines, on_trial, untuned }
+        let (dispatches, scratch, scratch_taken, keeps_routines, fusion, on_trial, untuned) = Default::default();
+        Self { adapter, dispatches, scratch, supported: true, scratch_taken, keeps_routines, fusion, on_trial, untuned }
     }
 
     /// Appends an op whose plan has accepted `inputs` and gave `results`. A pointwise op without results writes its

@@ -4,11 +4,12 @@
 use margay::dtype::DType;
 use margay::error::Result;
 use margay::graph::{self, Action, Chain, Graph, Node, Program, Target};
+use margay::layout::Layout;
 use margay::ops::copy::Assign;
 use margay::ops::{Compute, Op};
 use margay::tensor::Role;
 
-use crate::join::{Member, join};
+use crate::join::{Member, is_thin_product, join};
 use crate::kernels::{Epilogue, Fusion};
 use crate::{Adapter, DispatchList, Immediate, Link, Location, Transform, View};
 
@@ -133,45 +134,46 @@ fn links_of(chain: &Chain, inputs: usize, results: &[View]) -> (Vec<Link>, Vec<(
     (links, outputs)
 }
 
-/// A pointwise node as the epilogue of the product whose result is in the buffer `product`.
-fn epilogue_of(node: &Node, views: &[View], product: usize) -> Epilogue {
+/// A pointwise node as the epilogue of a product.
+fn epilogue_of((node, views): Placed) -> Epilogue {
     let (inputs, results) = views.split_at(node.inputs);
     let (links, outputs) = match node.action {
         Action::Fused(ref chain) => links_of(chain, inputs.len(), results),
         Action::Pointwise(op) => {
-            let link = Link { transform: Transform::Op(op, DType::F32), arguments: [0, 1, 2, 3], dtype: DType::F32 };
+            let dtype = results[0].dtype;
+            let link = Link { transform: Transform::Op(op, dtype), arguments: [0, 1, 2, 3], dtype };
             (vec![link], vec![(inputs.len(), results[0].clone())])
         }
         _ => unreachable!("only chains are joined to products"),
     };
-    let is_product = node.reads().iter().map(|view| view.buffer == product).collect();
-    Epilogue { inputs: inputs.to_vec(), is_product, links, outputs }
+    Epilogue { inputs: inputs.to_vec(), links, outputs }
 }
 
+/// A node, and its views as a kernel sees them.
 type Placed<'a> = (&'a Node, Vec<View>);
 
 fn push_member(
     list: &mut DispatchList,
-    (node, views): Placed,
+    (node, mut views): Placed,
     before: Option<Placed>,
     after: Option<Placed>,
 ) -> Result<()> {
-    let (inputs, results) = views.split_at(node.inputs);
-    match (&node.action, after) {
-        (Action::Compute(Compute::Matmul(_)), after) => {
-            let norm = before.as_ref().and_then(|(norm, views)| match &norm.action {
-                Action::Compute(Compute::LayerNorm(op)) => Some((op, &views[..norm.inputs])),
-                _ => None,
-            });
-            let epilogue = after.map(|(chain, views)| epilogue_of(chain, &views, node.results()[0].buffer));
-            list.matmul(inputs, &results[0], Some(&Fusion { norm, epilogue }))
-        }
-        (
-            Action::Compute(Compute::Rotary(op)),
-            Some((Node { action: Action::Compute(Compute::IndexCopy(copy)), .. }, to)),
-        ) => list.rotate_into_slice(op, inputs, [&to[0], &to[1]], copy.dim),
-        _ => push_node(list, node, &views),
+    if let Action::Compute(Compute::Rotary(op)) = &node.action
+        && let Some((Node { action: Action::Compute(Compute::IndexCopy(copy)), .. }, to)) = &after
+    {
+        return list.rotate_into_slice(op, &views[..node.inputs], [&to[0], &to[1]], copy.dim);
     }
+    let mut norm = None;
+    if let Some((Node { action: Action::Compute(Compute::LayerNorm(op)), .. }, given)) = &before {
+        views[0] = given[0].with(Layout { offset: given[0].layout.offset, ..views[0].layout.clone() });
+        norm = Some((op.clone(), [given[1].clone(), given[2].clone()]));
+    }
+    list.fusion = Some(Fusion { is_thin: is_thin_product(node), norm, epilogue: after.map(epilogue_of) });
+    push_node(list, node, &views)?;
+    if let Some(Epilogue { inputs, links, outputs }) = list.fusion.take().and_then(|left| left.epilogue) {
+        list.chain(&inputs, &links, &outputs);
+    }
+    Ok(())
 }
 
 fn push_node(list: &mut DispatchList, node: &Node, views: &[View]) -> Result<()> {

@@ -1,8 +1,11 @@
-//! A pass for ops on a few rows, as in a decoder's step, where launching a kernel takes longer than its work.
+//! The GPU's own pass over a graph, which lets one kernel do the work of several nodes.
 //!
-//! A product takes in the normalisation before it and the pointwise chain after it, and a rotation takes in the copy of
-//! its result to a slice. Neighbours that do not depend on each other then form a group, which `merge.rs` makes into as
-//! few dispatches as the adapter's limits allow. Only neighbours are joined, so no node moves past another.
+//! A product or a convolution takes in the pointwise chain after it. The rest is for ops on a few rows, as in a decoder's
+//! step, where launching a kernel takes longer than its work. Such a product also takes in the normalisation before it,
+//! and a rotation takes in the copy of its result to a slice. Neighbours that do not depend on each other then form a
+//! group, which `merge.rs` makes into as few dispatches as the adapter's limits allow.
+//!
+//! Only neighbours are joined, so no node moves past another.
 
 use std::mem::take;
 
@@ -33,8 +36,18 @@ pub struct Member {
     pub follows: bool,
 }
 
+fn is_row_major(view: &View) -> bool {
+    is_contiguous(&view.layout.shape, &view.layout.strides)
+}
+
 fn is_dense(view: &View) -> bool {
-    view.dtype == DType::F32 && is_contiguous(&view.layout.shape, &view.layout.strides)
+    view.dtype == DType::F32 && is_row_major(view)
+}
+
+/// Whether a node is a product or a convolution whose sums are in float32.
+fn is_product(node: &Node) -> bool {
+    matches!(node.action, Action::Compute(Compute::Matmul(_) | Compute::Conv(_) | Compute::ConvInputGrad(_)))
+        && matches!(node.results()[0].dtype, DType::F32 | DType::F16 | DType::BF16)
 }
 
 fn overlap(a: &View, b: &View) -> bool {
@@ -47,7 +60,7 @@ fn writes_over(writer: &Node, views: &[View]) -> bool {
 }
 
 /// Whether a node multiplies a few dense float32 rows by a matrix.
-fn is_thin_product(node: &Node) -> bool {
+pub fn is_thin_product(node: &Node) -> bool {
     let (Action::Compute(Compute::Matmul(_)), [left, right, bias, result]) = (&node.action, &node.views[..]) else {
         return false;
     };
@@ -72,24 +85,24 @@ fn is_small_rotation(node: &Node) -> bool {
     matches!(node.action, Action::Compute(Compute::Rotary(_))) && node.views[0].numel() <= FEW_ELEMENTS
 }
 
-/// Whether a node is pointwise ops that compute in float32.
+/// Whether a node is a fused chain, or a pointwise op whose tensors all have one dtype.
 fn is_chain(node: &Node) -> bool {
-    let is_single = |view: &View| view.role != Role::Tensor || view.dtype == DType::F32;
+    let is_alike = |view: &View| view.role != Role::Tensor || view.dtype == node.results()[0].dtype;
     let is_plain = |view: &View| !may_overlap_itself(&view.layout.shape, &view.layout.strides);
     let is_apart = |result: &View| node.reads().iter().all(|view| view.buffer != result.buffer || view.is_same(result));
-    let computes_singles = match &node.action {
+    let is_pointwise = match &node.action {
         Action::Fused(_) => true,
-        Action::Pointwise(_) => node.views.iter().all(is_single),
+        Action::Pointwise(_) => node.views.iter().all(is_alike),
         _ => false,
     };
-    computes_singles && node.views.len() <= MAX_OPERANDS && node.results().iter().all(|it| is_plain(it) && is_apart(it))
+    is_pointwise && node.views.len() <= MAX_OPERANDS && node.results().iter().all(|it| is_plain(it) && is_apart(it))
 }
 
 /// Whether a chain reads each element of a product at its own index, if it reads the product at all.
 fn reads_in_step(chain: &Node, product: &View) -> bool {
     let mut views = chain.reads().iter().filter(|view| view.buffer == product.buffer);
     chain.results()[0].numel() == product.numel()
-        && views.all(|view| is_dense(view) && (view.layout.offset, view.numel()) == (0, product.numel()))
+        && views.all(|view| is_row_major(view) && (view.dtype, view.numel()) == (product.dtype, product.numel()))
 }
 
 impl Member {
@@ -166,7 +179,7 @@ impl Joiner<'_> {
 
     fn takes_next(&self, member: &Member, next: &Node) -> bool {
         let (node, [.., result]) = (&member.node, &member.node.views[..]) else { return false };
-        let is_pair = if is_thin_product(node) {
+        let is_pair = if is_product(node) {
             is_chain(next) && reads_in_step(next, result)
         } else {
             is_small_rotation(node) && is_slice_copy(next) && next.views[2].layout == result.layout
@@ -242,7 +255,7 @@ pub fn join(graph: &mut Graph, buffers: usize) -> Vec<Vec<Member>> {
             continue;
         }
         // With all its members' views, so that no two of those share memory.
-        let views: Vec<View> = group.iter().flat_map(Member::views).cloned().collect();
+        let views: Vec<View> = group.iter().flat_map(Member::nodes).flat_map(|node| &node.views).cloned().collect();
         let sources = group.iter().flat_map(Member::nodes).flat_map(|node| &node.sources).copied().collect();
         graph.nodes.push(Node {
             action: Action::Joined(joined.len()),

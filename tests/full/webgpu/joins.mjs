@@ -1,4 +1,4 @@
-// Ops on a few rows that a program joins into one dispatch, and attention whose keys are split among workgroups.
+// Ops that a program joins into one dispatch, and attention whose keys are split among workgroups.
 import * as m from "margay";
 import { agree, each, onCpu, refuses, same } from "./support.mjs";
 
@@ -49,6 +49,27 @@ export default {
       return [sum, sum.gt(0.123), sum.tanh().mul(bias)];
     };
     await joined("chain", inputs, body);
+  },
+
+  async "a large product or a convolution runs the chain after it"() {
+    const [half, matrices] = [(x) => x.half(), [random(2, 21, 24), random(24, 36), random(2, 21, 36)]];
+    const residual = (x, weight, other) => x.matmul(weight).relu().add(other);
+    const convolution = (options) => (x, weight, gain) => F.conv2d(x, weight, undefined, options).mul(gain).sigmoid();
+    const cases = {
+      "in fours": [matrices, residual],
+      "an odd width": [[random(17, 9), random(9, 15), random(15)], residual],
+      "in place": [matrices, (x, weight, other) => other.sub_(x.matmul(weight))],
+      "a column": [[random(20, 9), random(9)], (x, vector) => x.matmul(vector).exp().gt(1.1)],
+      halves: [matrices.map((x) => half(x.round())), (x, weight, other) => x.matmul(weight).mul(other)],
+      "images of 16 positions": [[random(3, 2, 6, 6), random(12, 2, 3, 3), random(12, 1, 1)], convolution()],
+      "images of 15 positions": [[random(3, 2, 7, 5), random(12, 2, 3, 3), random(12, 1, 1)], convolution()],
+      depthwise: [[random(2, 3, 7, 6), random(3, 1, 3, 3), random(3, 1, 1)], convolution({ groups: 3 })],
+    };
+    await each(Object.entries(cases), async ([label, [inputs, body]]) =>
+      same([label, await joined(label, inputs, body)], [label, 1]),
+    );
+    // Its sum is in parts, so the chain comes after their total.
+    await joined("long", [random(9, 9000).div(100), random(9000, 16), random(16)], residual);
   },
 
   async "what is still needed, or is overwritten, keeps its order"() {

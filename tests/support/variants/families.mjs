@@ -47,6 +47,13 @@ export const FAMILIES = {
         const inputs = [normal(rows, depth), normal(depth, columns), normal(columns)].map((x) => x.cast(dtype));
         return agree(`${rows} × ${depth} × ${columns}`, inputs, body, dtype === "float16" ? HALF : CLOSE);
       }),
+      (size, variant) => {
+        const [rows, depth, columns] = [size(9, 150), size(2, 70), size(1, 4) * size(1, 40)];
+        const dtype = /halves|matrices/.test(variant) ? "float16" : "float32";
+        const inputs = [normal(rows, depth), normal(depth, columns), normal(rows, columns)].map((x) => x.cast(dtype));
+        const body = (...all) => m.jit((a, b, c) => a.matmul(b).maximum(c))(...all);
+        return agree(`${rows} × ${depth} × ${columns}, with a chain`, inputs, body, dtype === "float16" ? HALF : CLOSE);
+      },
       (size) => {
         const inputs = [normal(2, size(9, 20), 600), normal(2, 600, 4 * size(4, 8))].map((x) => x.half());
         return agree(`a long sum of halves, ${inputs[0].shape}`, inputs, m.matmul, { rtol: 2e-3, atol: 1e-2 });

@@ -75,7 +75,6 @@ fn right_decode(raw: Samples) -> vec4f {{ return unpadded(raw); }}"
         list.product(
             [left, starts, bias],
             Some(&Gather { declare: &declare, interleaved: !lines_are_taps, span }),
-            None,
             result,
         )
     }
@@ -111,18 +110,19 @@ impl DispatchList {
         let shares_tiles = positions < FEW_POSITIONS || !(self.adapter.software || is_pointwise && positions >= 64);
         if rows < 4 && depth <= DIRECT_DEPTH {
             let walk = axes(&[batch, groups, rows, 1], &[&weight, &source.starts(batch, 1, 1), &bias]).merged();
+            let fusion = self.fusion.take();
             let mut kernel = self.kernel();
             source.declare(&mut kernel, false);
             kernel.walk("place", &walk, 3).read("weight", &weight, Type::F32).read("bias", &bias, Type::F32);
             kernel.uint("weight_step", weight.stride(2) as usize).uint("channels", source.channels());
-            kernel.uint("columns", positions).fours(result, positions);
+            kernel.uint("columns", positions).fused_fours(fusion.as_ref(), result, positions);
             kernel.each(walk.count() * positions.div_ceil(4), "convolve_direct");
         } else if shares_tiles && batch > 1 {
             let starts = source.starts(1, batch * positions, depth);
             source.multiply(self, [&weight, &starts, &bias], false, Some(positions), result)?;
         } else if is_pointwise {
             let planes = self.reshaped(source.view, &[batch, groups, depth, positions])?.transposed(2, 3)?;
-            self.product([&weight, &planes, &bias], None, None, result)?;
+            self.product([&weight, &planes, &bias], None, result)?;
         } else {
             source.multiply(self, [&weight, &source.starts(batch, positions, depth), &bias], false, None, result)?;
         }

@@ -1,71 +1,86 @@
-//! What a product of a few rows does for its neighbours in a graph: a normalisation of its left factor, and a chain of
-//! pointwise ops on its result. `join.rs` finds those.
+//! What a product does for its neighbours in a graph: a normalisation of its left factor, and a chain of pointwise ops
+//! on its result. `join.rs` finds those.
 
 use super::pointwise::{Link, declare_chain, store};
 use crate::kernel::{Kernel, axes, wgsl};
-use crate::value::Type;
+use crate::value::{self, Type};
 use crate::{Location, View};
 use margay::ops::normalize::LayerNorm;
 
-/// The longest sum in a product that has a [`Fusion`]. It is not split into parts, as a chain needs the whole of it.
+/// The longest sum in a product that is not split into parts, so that it is one dispatch.
 pub const LONGEST_FUSED: usize = 1 << 14;
 
 /// A chain, as [`crate::DispatchList::chain`] takes it, that has as many elements as a product.
+#[derive(Clone, Debug)]
 pub struct Epilogue {
     pub inputs: Vec<View>,
-    /// Whether each input is the product, which is not in memory.
-    pub is_product: Vec<bool>,
     pub links: Vec<Link>,
     pub outputs: Vec<(usize, View)>,
 }
 
-pub struct Fusion<'a> {
-    /// A normalisation and its inputs, of which the first is row-major.
-    pub norm: Option<(&'a LayerNorm, &'a [View])>,
+/// What a graph offers the next product in a list. A product whose sum is in parts leaves it where it is.
+#[derive(Clone, Debug)]
+pub struct Fusion {
+    /// Whether the product has few rows, and has to be one dispatch in the direct form.
+    pub is_thin: bool,
+    /// A normalisation of a thin product's left factor, with its weight and its bias.
+    pub norm: Option<(LayerNorm, [View; 2])>,
     pub epilogue: Option<Epilogue>,
 }
 
 impl Epilogue {
-    /// Declares `put_y(i, sum)`, which runs the chain on element `i` of the product.
-    fn declare(&self, kernel: &mut Kernel) {
+    /// Declares `put_four`, which runs the chain on some elements of the product, in place of storing them.
+    fn declare(&self, kernel: &mut Kernel, product: &View, row_length: usize) {
         let values = declare_chain(kernel, &self.inputs, &self.links, &self.outputs);
         let mut views: Vec<&View> = self.outputs.iter().map(|(_, view)| view).collect();
-        let mut arguments = String::new();
-        for (view, &is_product) in self.inputs.iter().zip(&self.is_product) {
-            if is_product {
-                arguments += "sum, ";
-            } else if !matches!(view.location, Location::Immediate(_)) {
-                arguments += &format!("x{0}(at[{0}]), ", views.len());
-                kernel.read(&format!("x{}", views.len()), view, Type::of(view.dtype));
-                views.push(view);
+        let is_in_fours =
+            |view: &View| view.is_contiguous() && view.numel() == product.numel() && view.layout.offset % 4 == 0;
+        let takes_four = row_length % 4 == 0 && views.iter().all(|view| is_in_fours(view) && view.dtype.bits() >= 8);
+        let (mut body, mut arguments) = (String::new(), vec![String::new(); if takes_four { 4 } else { 1 }]);
+        for view in self.inputs.iter().filter(|view| !matches!(view.location, Location::Immediate(_))) {
+            let (n, is_vector) = (views.len(), takes_four && is_in_fours(view) && view.has_vectors());
+            let element = if view.location == product.location {
+                value::round("sums[LANE]", Type::F32, product.dtype)
+            } else if is_vector {
+                kernel.read_fours(&format!("x{n}"), view, true);
+                body += &format!("  let four{n} = x{n}_four(i, 1);\n");
+                format!("four{n}[LANE]")
+            } else {
+                kernel.read(&format!("x{n}"), view, Type::of(view.dtype));
+                format!("x{n}(chain_place(i + LANE)[{n}])")
+            };
+            views.extend((view.location != product.location).then_some(view));
+            for (lane, arguments) in arguments.iter_mut().enumerate() {
+                *arguments += &format!("{}, ", element.replace("LANE", &lane.to_string()));
             }
         }
         kernel.walk("chain_place", &axes(views[0].shape(), &views).merged(), views.len());
-        let mut stores = String::new();
-        for (at, (n, view)) in self.outputs.iter().enumerate() {
-            stores += &store(kernel, at, view, values[*n].held, 1);
+        for (lane, arguments) in arguments.iter().enumerate() {
+            body += &format!("  let y{lane} = chain({arguments});\n");
         }
-        wgsl!(
-            kernel,
-            "fn put_y(i: u32, sum: f32) {{\n  let at = chain_place(i); let y0 = chain({arguments});\n{stores}}}"
-        );
+        for (at, (n, view)) in self.outputs.iter().enumerate() {
+            body += &store(kernel, at, view, values[*n].held, arguments.len());
+        }
+        let calls = match takes_four {
+            true => "finish(at, v);",
+            false => "for (var c = 0u; c < min(room, 4); c++) { finish(at + c, vec4f(v[c])); }",
+        };
+        wgsl!(kernel, "fn finish(i: u32, sums: vec4f) {{\n  let at = chain_place(i);\n{body}}}");
+        wgsl!(kernel, "fn put_four(at: u32, v: vec4f, room: u32) {{ {calls} }}");
     }
 }
 
-impl Fusion<'_> {
-    /// Declares what the normalisation needs, and `put_four`, as [`Kernel::fours`] would for the result.
-    pub(super) fn declare(&self, kernel: &mut Kernel, result: &View) {
-        if let Some((op, inputs)) = self.norm {
-            kernel.flag("CENTER", op.center).float("eps", op.eps);
-            kernel.vector_in_fours("weights", &inputs[1], 1).vector_in_fours("biases", &inputs[2], 0);
+impl Kernel<'_> {
+    /// Declares `put_four` as [`Kernel::fours`] does, and what else a fusion needs.
+    pub(super) fn fused_fours(&mut self, fusion: Option<&Fusion>, result: &View, row_length: usize) -> &mut Self {
+        if let Some((op, [weight, bias])) = fusion.and_then(|fusion| fusion.norm.as_ref()) {
+            self.flag("CENTER", op.center).float("eps", op.eps);
+            self.vector_in_fours("weights", weight, 1).vector_in_fours("biases", bias, 0);
         }
-        match &self.epilogue {
-            Some(epilogue) => epilogue.declare(kernel),
-            None => _ = kernel.write("y", result, Type::F32),
-        }
-        wgsl!(
-            kernel,
-            "fn put_four(at: u32, v: vec4f, room: u32) {{ for (var c = 0u; c < min(room, 4); c++) {{ put_y(at + c, v[c]); }} }}"
-        );
+        let Some(epilogue) = fusion.and_then(|fusion| fusion.epilogue.as_ref()) else {
+            return self.fours(result, row_length);
+        };
+        epilogue.declare(self, result, row_length);
+        self
     }
 }

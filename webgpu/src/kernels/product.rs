@@ -2,7 +2,6 @@
 //! itself, and in `tiled_product.rs` its workgroup shares them. A long sum with few results is split into parts.
 
 use super::Lower;
-use super::fusion::Fusion;
 use super::tiled_product::{Factor, Form, MAX_PARTIAL, PRODUCTS, Sizes};
 use crate::kernel::{Kernel, Walk, axes, wgsl};
 use crate::value::Type;
@@ -113,7 +112,6 @@ impl DispatchList {
         &mut self,
         [left, right, bias]: [&View; 3],
         gather: Option<&Gather>,
-        fusion: Option<&Fusion>,
         result: &View,
     ) -> Result<()> {
         if result.numel() == 0 {
@@ -155,20 +153,21 @@ impl DispatchList {
         );
         let (is_direct, are_halves) = (Direct::suits(&adapter, &sizes), [left.dtype, right.dtype] == [DType::F16; 2]);
         let work = result.numel() as f64 * depth as f64 / 64.0;
+        let is_thin = self.fusion.as_ref().is_some_and(|fusion| fusion.is_thin);
         let variant = self.choose(PRODUCTS, class, work, &|variant| match variant.form {
             Form::Direct => Some(if is_direct { 0.0 } else { UNSUITED }),
-            _ if fusion.is_some() => None,
-            _ if variant.needs_halves(&adapter) && !are_halves => None,
+            _ if is_thin || (variant.needs_halves(&adapter) && !are_halves) => None,
             _ => Some(if is_direct { UNSUITED } else { variant.cost(&adapter, &sizes) }),
         });
         let direct = (variant.form == Form::Direct).then(|| Direct::new(&adapter, &sizes, &left, &right));
         let ([height, width], step, parts) = match &direct {
-            Some(direct) => (direct.thread_tile, direct.step, if fusion.is_some() { 1 } else { direct.parts }),
+            Some(direct) => (direct.thread_tile, direct.step, if is_thin { 1 } else { direct.parts }),
             None => (variant.size, variant.step, variant.parts(&adapter, &sizes)),
         };
         let split_length = depth.div_ceil(parts).max(1).next_multiple_of(step);
         let parts = depth.div_ceil(split_length).max(1);
         let partial = if parts > 1 { self.scratch(&[parts, result.numel()], DType::F32) } else { result.clone() };
+        let fusion = self.fusion.take_if(|_| parts == 1);
 
         let mut kernel = self.kernel();
         kernel.walk("place", &walk, 3).blocks("left", &left).read("bias", bias, Type::F32);
@@ -186,17 +185,14 @@ impl DispatchList {
         let span = gather.and_then(|gather| gather.span);
         kernel.uint("span", span.unwrap_or(columns)).flag("SPANS", span.is_some());
         kernel.flag("RAGGED_SPANS", span.is_some_and(|span| span % 4 != 0));
-        match fusion {
-            Some(fusion) => fusion.declare(&mut kernel, result),
-            None => _ = kernel.fours(&partial, span.unwrap_or(columns)),
-        }
+        kernel.fused_fours(fusion.as_ref(), &partial, span.unwrap_or(columns));
         let tasks = parts * count * down * across;
         if let Some(direct) = direct {
             let normalises = fusion.is_some_and(|fusion| fusion.norm.is_some());
             let (left, entry) =
                 if normalises { ("normalised_left", "product_normalised") } else { ("direct_left", "product_direct") };
             direct.declare_sums(kernel.flag("RAGGED", depth % 4 != 0), left);
-            kernel.ownership = fusion.map(|_| [rows, columns, height, direct.lanes]);
+            kernel.ownership = is_thin.then_some([rows, columns, height, direct.lanes]);
             kernel.across("sum", "vec4f", "add_fours", direct.lanes).rows(tasks, direct.lanes, entry);
         } else {
             variant.launch(&mut kernel, factors, tasks);
@@ -205,39 +201,6 @@ impl DispatchList {
             self.reduce(Pointwise::Add, &partial, 1, result, None);
         }
         Ok(())
-    }
-
-    /// Lowers `matmul`, together with the ops around it that `fusion` has.
-    pub(crate) fn matmul(&mut self, inputs: &[View], result: &View, fusion: Option<&Fusion>) -> Result<()> {
-        let [mut left, mut right, mut bias] = [0, 1, 2].map(|at| inputs[at].clone());
-        if let Some((_, [rows, ..])) = fusion.and_then(|fusion| fusion.norm) {
-            left = rows.with(Layout { offset: rows.layout.offset, ..left.layout });
-        }
-        let sizes: Vec<_> = result.shape().iter().map(|&size| size as isize).collect();
-        bias.layout = if bias.is_present() { bias.layout.expand(&sizes)? } else { result.layout.clone() };
-        if right.rank() == 1 {
-            right = right.unsqueezed(1)?;
-            bias = bias.unsqueezed(-1)?;
-        }
-        if left.rank() == 1 {
-            left = left.unsqueezed(0)?;
-            bias = bias.unsqueezed(-2)?;
-        }
-        right = right.transposed(-1, -2)?;
-        if !result.dtype.is_float() {
-            return self.integer_product([&left, &right, &bias], result);
-        }
-        // A column is a row, in memory.
-        if right.lines() == 1 && left.lines() > 1 {
-            std::mem::swap(&mut left, &mut right);
-            bias = bias.transposed(-1, -2)?;
-        }
-        // A kernel reads the blocks of one tensor.
-        if left.dtype.is_quantized() && right.dtype.is_quantized() {
-            let smaller = if left.numel() <= right.numel() { &mut left } else { &mut right };
-            *smaller = self.copy(smaller, DType::F32);
-        }
-        self.product([&left, &right, &bias], None, fusion, result)
     }
 
     /// A product of integers, with one invocation for each element of the result.
@@ -260,6 +223,31 @@ impl DispatchList {
 
 impl Lower for Matmul {
     fn lower(&self, list: &mut DispatchList, inputs: &[View], results: &[View]) -> Result<()> {
-        list.matmul(inputs, &results[0], None)
+        let ([mut left, mut right, mut bias], result) = ([0, 1, 2].map(|at| inputs[at].clone()), &results[0]);
+        let sizes: Vec<_> = result.shape().iter().map(|&size| size as isize).collect();
+        bias.layout = if bias.is_present() { bias.layout.expand(&sizes)? } else { result.layout.clone() };
+        if right.rank() == 1 {
+            right = right.unsqueezed(1)?;
+            bias = bias.unsqueezed(-1)?;
+        }
+        if left.rank() == 1 {
+            left = left.unsqueezed(0)?;
+            bias = bias.unsqueezed(-2)?;
+        }
+        right = right.transposed(-1, -2)?;
+        if !result.dtype.is_float() {
+            return list.integer_product([&left, &right, &bias], result);
+        }
+        // A column is a row, in memory.
+        if right.lines() == 1 && left.lines() > 1 {
+            std::mem::swap(&mut left, &mut right);
+            bias = bias.transposed(-1, -2)?;
+        }
+        // A kernel reads the blocks of one tensor.
+        if left.dtype.is_quantized() && right.dtype.is_quantized() {
+            let smaller = if left.numel() <= right.numel() { &mut left } else { &mut right };
+            *smaller = list.copy(smaller, DType::F32);
+        }
+        list.product([&left, &right, &bias], None, result)
     }
 }
