@@ -28,13 +28,13 @@ export class KVCache {
   }
 
   /** @internal Tells whether the sequence is past its decoder's `rereadsPast`. A change makes it forget its tokens. */
-  setLong(isLong: boolean): void {
+  _setLong(isLong: boolean): void {
     if (isLong !== this.#isLong) this.ids.length = 0;
     this.#isLong = isLong;
   }
 
   /** @internal Takes a text that stands for the decoder's weights. A change makes it forget its tokens. */
-  setWeights(weights: string): void {
+  _setWeights(weights: string): void {
     if (weights !== this.#weights) this.ids.length = 0;
     this.#weights = weights;
   }
@@ -62,7 +62,7 @@ export class KVCache {
    * @internal Writes a layer's `[1, keyHeads, tokens, size]` keys and values in place, and gives views of all so far.
    * `length` is how long the sequence is known to get. The tokens count as held once their ids are added.
    */
-  extend(layer: number, keys: m.Tensor, values: m.Tensor, length: number): m.Tensor[] {
+  _extend(layer: number, keys: m.Tensor, values: m.Tensor, length: number): m.Tensor[] {
     const [start, count, rows] = [this.length, keys.shape[2], [keys, values]];
     this.#zerosFrom = Math.max(this.#zerosFrom, start + count);
     return this.#reserve(layer, rows, count, length).map((store, at) => {
@@ -72,12 +72,12 @@ export class KVCache {
   }
 
   /** @internal The whole of a layer's keys and values, if it has any. */
-  stores(layer: number): readonly m.Tensor[] | undefined {
+  _stores(layer: number): readonly m.Tensor[] | undefined {
     return this.#stores[layer];
   }
 
   /** @internal Makes room for one more token, and clears the rows after it: a mask cannot hide a NaN there. */
-  prepareStep(): void {
+  _prepareStep(): void {
     const end = this.length + 1;
     const all = this.#stores.flatMap((stores, layer) => (stores ? this.#reserve(layer, stores, 1, end) : []));
     if (this.#zerosFrom > end) for (const store of all) store.narrow(2, end, store.shape[2] - end).zero_();

@@ -31,7 +31,7 @@ export function checkedIds(op: string, decoder: DecoderModule, ids: unknown, bef
 /** Empties a cache that was filled with other weights. Gives the weights' device. */
 export function prepare(decoder: DecoderModule, cache: KVCache | undefined): m.Device {
   const weights = decoder.parameters();
-  cache?.setWeights(fingerprint(weights));
+  cache?._setWeights(fingerprint(weights));
   return weights[0].device;
 }
 
@@ -41,7 +41,7 @@ export function logitsAfter(op: string, decoder: DecoderModule, ids: TokenIds, c
   const list = checkedIds(op, decoder, ids, before.length);
   const [device, length] = [prepare(decoder, cache), before.length + list.length];
   if (cache === undefined) return logitsOf(decoder, { ids: list, cache, length }, device);
-  cache.setLong(length > (decoder.rereadsPast ?? Infinity));
+  cache._setLong(length > (decoder.rereadsPast ?? Infinity));
   return m.noGrad(() => {
     if (cache.length < before.length) readInto(decoder, { ids: before, cache, length }, device);
     return logitsOf(decoder, { ids: list, cache, length }, device);

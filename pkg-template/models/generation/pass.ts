@@ -79,7 +79,7 @@ export class DecoderPass extends BasePass {
   attend(layer: number, queries: m.Tensor, keys: m.Tensor, values: m.Tensor, options: AttendOptions = {}): m.Tensor {
     return this.byRow([queries, keys, values], ([q, k, v], at) => {
       const { cache, length } = this.rows[at];
-      const [allKeys, allValues] = cache?.extend(layer, k, v, length) ?? [k, v];
+      const [allKeys, allValues] = cache?._extend(layer, k, v, length) ?? [k, v];
       return this.#attendCausally(q, allKeys, allValues, options);
     });
   }

@@ -21,7 +21,7 @@ class StepPass extends BasePass {
     );
     this.#places = places.map((place) => m.tensor(Int32Array.of(place), { device: "cpu" }));
     // Made before the first layer, so that they do not come between the ops that share a dispatch there.
-    for (const [row, cache] of caches.entries()) this.#mask(row, cache.stores(0)?.[0].shape[2] ?? 0, Infinity);
+    for (const [row, cache] of caches.entries()) this.#mask(row, cache._stores(0)?.[0].shape[2] ?? 0, Infinity);
   }
 
   /** What is added to a sequence's scores: 0 for the keys that its token sees, and −∞ for the others. */
@@ -37,7 +37,7 @@ class StepPass extends BasePass {
   attend(layer: number, queries: m.Tensor, keys: m.Tensor, values: m.Tensor, options: AttendOptions = {}): m.Tensor {
     const { scale, window = Infinity } = options;
     return this.byRow([queries, keys, values], ([q, k, v], row) => {
-      const [allKeys, allValues] = this.caches[row].stores(layer) as readonly m.Tensor[];
+      const [allKeys, allValues] = this.caches[row]._stores(layer) as readonly m.Tensor[];
       allKeys.indexCopy_(2, this.#places[row], k.cast(allKeys.dtype));
       allValues.indexCopy_(2, this.#places[row], v.cast(allValues.dtype));
       const attnMask = this.#mask(row, allKeys.shape[2], window);
@@ -65,7 +65,7 @@ export function compiledStep(decoder: Decoder): Step {
   });
   const step = (ids: m.Tensor, caches: readonly KVCache[]) =>
     m.noGrad(() => {
-      for (const cache of caches) m.tidy(() => cache.prepareStep());
+      for (const cache of caches) m.tidy(() => cache._prepareStep());
       return run(ids, caches);
     });
   return Object.assign(step, { clear: run.clear });

@@ -47,7 +47,7 @@ export async function* generateTokens(
   try {
     while (tokens.length < end) {
       signal?.throwIfAborted();
-      cache.setLong(tokens.length > rereadsPast);
+      cache._setLong(tokens.length > rereadsPast);
       const id = await scheduler.next(sequence);
       signal?.throwIfAborted();
       if (job.endIds.has(id)) return "stop";

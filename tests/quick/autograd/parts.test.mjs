@@ -14,6 +14,12 @@ const LOOPS = {
   picks: (x) => total(x.shape[0], (at) => x.indexSelect(0, index(at, 0, at))),
   gathers: (x) => total(x.shape[0], (at) => x.gather(0, m.full([1, 4], at, "int64"))),
   lookups: (x) => total(x.shape[0], (at) => m.nn.functional.embedding(index(at, 1), x, { paddingIdx: 0 }).sub(x.at(0))),
+  indexings: (x) => total(x.shape[0], (at) => x.at(index(at, 0, at))),
+  additions(x) {
+    const sums = m.zerosLike(x);
+    for (let at = 0; at < x.shape[0]; at++) sums.indexAdd_(0, index(at >> 1), x.narrow(0, at, 1).sin());
+    return sums.square().sum();
+  },
   writes(x) {
     const states = m.zerosLike(x);
     for (let at = 1; at < x.shape[0]; at++)
