@@ -68,6 +68,12 @@ export function openTransport(): Transport {
   return transport;
 }
 
+/**
+ * How long the ranks of a failed job get to end by themselves. They often throw at the same moment, and Node aborts the
+ * whole process if a worker is terminated just as it handles an uncaught error.
+ */
+const GRACE_MS = 100;
+
 /** Runs a script on workers until all have ended, or until one fails and the others have been stopped. */
 export async function runRanks(script: string | URL, job: Job): Promise<void> {
   const { ranks: size, threads, timeoutMs, signal } = job;
@@ -78,13 +84,19 @@ export async function runRanks(script: string | URL, job: Job): Promise<void> {
   const workers: Worker[] = [];
   const endings: Promise<void>[] = [];
   let failure: { error: unknown } | undefined;
-  const stop = (error: unknown): void => {
-    failure ??= { error };
+  const terminate = (): void => {
     for (const worker of workers) void worker.terminate();
   };
-  const fail = (rank: number, what: string, cause?: unknown): void =>
-    stop(new DistributedError(`rank ${rank} ${what}`, undefined, cause === undefined ? undefined : { cause }));
-  const abort = (): void => stop(signal?.reason);
+  const fail = (rank: number, what: string, cause?: unknown): void => {
+    if (failure !== undefined) return;
+    const options = cause === undefined ? undefined : { cause };
+    failure = { error: new DistributedError(`rank ${rank} ${what}`, undefined, options) };
+    setTimeout(terminate, GRACE_MS).unref();
+  };
+  const abort = (): void => {
+    failure ??= { error: signal?.reason };
+    terminate();
+  };
 
   const start = (rank: number): void => {
     const margayRank: Seat = { buffer, rank, size, seed, timeoutMs, hasOwnCore };
