@@ -1,6 +1,6 @@
 // Another instance of margay, with settings of its own, on a worker that runs the programs that it is sent.
 import { once } from "node:events";
-import v8 from "node:v8";
+import vm from "node:vm";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
 
 /** Gives a function from a program to its outcomes there. */
@@ -16,8 +16,9 @@ export function startInstance(settings) {
 
 if (!isMainThread) {
   const budget = process.env.MARGAY_MEMORY_BUDGET;
-  // With a collector, each allocation would start a garbage collection too.
-  if (budget !== undefined) v8.setFlagsFromString = () => {};
+  // With a collector, each allocation would start a garbage collection too. Blocking V8's flag would not keep it out, as
+  // another thread may have the flag on at the moment.
+  if (budget !== undefined) vm.runInNewContext = () => null;
   const m = await import("margay");
   const { callMargay, outcomesOf } = await import("../../support/differential/compare.mjs");
   const { randomProgram } = await import("../../support/differential/programs.mjs");

@@ -35,11 +35,11 @@ const LOOPS = {
   },
 };
 
-/** The bytes that the ops of a backward pass touch. A scatter counts its whole target, so those are left out. */
+/** The bytes that the ops of a backward pass touch. Ops by index count a whole tensor, so those are left out. */
 async function backwardBytes(loop, rows) {
   const loss = loop(m.randn([rows, 64], { requiresGrad: true }));
   const { ops } = await m.profile(() => loss.backward());
-  return ops.reduce((sum, { name, bytes }) => sum + (/^(indexAdd|scatter)$/.test(name) ? 0 : bytes), 0);
+  return ops.reduce((sum, { name, bytes }) => sum + (/^(indexAdd|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
 }
 
 for (const [name, loop] of Object.entries(LOOPS)) {
