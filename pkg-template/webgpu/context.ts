@@ -57,7 +57,7 @@ export class Context implements Supplier {
     this.maxBytes = Math.min(limits.maxStorageBufferBindingSize, limits.maxBufferSize, 2 ** 31 - 16) & ~15;
     this.software = isSoftware(device.adapterInfo);
     this.pool = new Pool(this);
-    this.waits = new Waits(device.queue);
+    this.waits = new Waits(device);
     this.status = this.createBuffer(STATUS_BYTES + LOG_BYTES);
     const traits = [
       this.software,

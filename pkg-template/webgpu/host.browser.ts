@@ -6,30 +6,23 @@ import type { Waits } from "./wait.js";
 /** The compiled `webgpu` crate. */
 export const readWebgpu = (): Uint8Array<ArrayBuffer> => unpack(wasm);
 
-/** In milliseconds: for how long a wait asks for its answer, for how long if the last wait outlasted that, and how often. */
+/** In milliseconds: for how long a wait asks for its answer, and for how long if the last wait outlasted that. */
 const ASKS_FOR = 5;
 const ASKS_BRIEFLY = 1;
-const ASKS_EVERY = 0.1;
+/** This ends the asking in a host that replies within the same task, where the answer could not arrive. */
+const MOST_ASKS = 128;
 
 /**
- * Chromium looks for finished work every 2 ms, and whenever the page sends it something. So a wait starts by asking
- * again and again, in tasks that let the page's other work through. That keeps a core busy, so a long wait gives it up.
+ * Chromium looks for finished work every 2 ms, and whenever the page sends it something. So a wait starts by sending an
+ * empty error scope, which gets a reply at once, and another after each reply. The page's thread sleeps in between, so
+ * it takes no time from the GPU's process where cores are few. A long wait gives that up.
  */
-export function attend(waits: Waits): Promise<void> {
-  const { port1, port2 } = new MessageChannel();
-  let asked = performance.now();
-  return new Promise((resolve) => {
-    port1.onmessage = () => {
-      const [now, limit] = [performance.now(), waits.lastLength > ASKS_FOR ? ASKS_BRIEFLY : ASKS_FOR];
-      if (waits.count === 0 || now - waits.since > limit) return resolve(port1.close());
-      if (now - asked >= ASKS_EVERY) {
-        waits.queue.onSubmittedWorkDone().catch(() => {});
-        asked = now;
-      }
-      port2.postMessage(null);
-    };
-    port2.postMessage(null);
-  });
+export async function attend(waits: Waits): Promise<void> {
+  for (let asks = 0; waits.count > 0 && asks < MOST_ASKS; asks++) {
+    if (performance.now() - waits.since > (waits.lastLength > ASKS_FOR ? ASKS_BRIEFLY : ASKS_FOR)) return;
+    waits.device.pushErrorScope("out-of-memory");
+    await waits.device.popErrorScope().catch(() => {});
+  }
 }
 
 // Workers have the Cache API too, unlike `localStorage`. Its keys are addresses, which are never fetched.

@@ -4,7 +4,7 @@ import { attend } from "./host.js";
 
 /** The reads that are waiting for one device. Times are in milliseconds. */
 export class Waits {
-  readonly queue: GPUQueue;
+  readonly device: GPUDevice;
   count = 0;
   /** When a read last started or ended. */
   since = 0;
@@ -12,8 +12,8 @@ export class Waits {
   lastLength = 0;
   private isAttended = false;
 
-  constructor(queue: GPUQueue) {
-    this.queue = queue;
+  constructor(device: GPUDevice) {
+    this.device = device;
   }
 
   /** Gives what `answer` does, which is a promise of the device's that never rejects. */

@@ -21,16 +21,24 @@ async function patched({ prototype }, name, replace, body) {
 export default {
   "a read asks for its answer at first, and then waits in peace": async () => {
     const x = m.ones([4]);
-    const asks = (body) => callsOf(m.gpuDevice().queue, ["onSubmittedWorkDone"], body).then(Object.values);
-    const [quick] = await asks(async () => {
-      for (let round = 0; round < 50; round++) same(await x.add(round).data(), new Array(4).fill(round + 1));
+    await x.data();
+    // Only a new buffer has a scope of this kind too, and these reads make none.
+    async function asks(body) {
+      const filters = [];
+      await patched(GPUDevice, "pushErrorScope", (push, filter) => filters.push(filter) && push(), body);
+      return filters.filter((filter) => filter === "out-of-memory").length;
+    }
+    const quick = await asks(async () => {
+      for (let round = 0; round < 50; round++) same(await x.data(), [1, 1, 1, 1]);
     });
     ok(quick > 0, "no read asked for its answer");
     const late = (map) => map().then(() => sleep(200));
-    const [slow] = await asks(() => patched(GPUBuffer, "mapAsync", late, () => x.data()));
-    // It asks at most ten times a millisecond, for five milliseconds.
-    ok(slow <= 51, `a long wait asked ${slow} times`);
-    same(await asks(() => sleep(20)), [0]);
+    const slowRead = () => asks(() => patched(GPUBuffer, "mapAsync", late, () => x.data()));
+    // The second has a device that replies within the same task.
+    const atOnce = async (pop) => pop() && null;
+    for (const slow of [await slowRead(), await patched(GPUDevice, "popErrorScope", atOnce, slowRead)])
+      ok(slow <= 128, `a long wait asked ${slow} times`);
+    same(await asks(() => sleep(20)), 0);
   },
 
   "a profile stamps the passes that do the work, however many": async () => {
