@@ -19,7 +19,7 @@ import { formatReport, formatScaling, median } from "./table.mjs";
 const GPU_CASES = [
   ..."matmul128,matmul1024,matvec4096,opOverhead,xorStep,mlpStep,cnnStep,transformerStep".split(","),
   ...Object.keys(largeCases(1)),
-  "q4Decode",
+  ...Object.keys(gpuModelCases(1)),
 ];
 /** By how much a software adapter's large rows shrink. */
 const SOFTWARE_SHRINK = 8;

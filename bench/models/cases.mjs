@@ -4,6 +4,7 @@ import { dirname } from "node:path";
 import { answers, hubFile, MINILM, q4File } from "../../tests/full/models/files.mjs";
 import { codes } from "../checksum.mjs";
 import { probe } from "../probe.mjs";
+import { DIGITS, largeLlamaFile } from "./large-llama.mjs";
 
 const ONNX = "Xenova/all-MiniLM-L6-v2";
 const MINILM_FILES =
@@ -29,14 +30,14 @@ const embedding = (at) => ({
 
 /** SmolLM2 gives each character of this a token of its own, and any faithful engine goes on counting. */
 const COUNTING = Array.from({ length: 60 }, (_, at) => `${at + 10},`).join("");
-const counting = (op, length, newTokens, per) => ({
+const counting = (op, length, newTokens, per, text = COUNTING, file = q4File) => ({
   op,
   inputs: [],
-  prompt: COUNTING.slice(0, length),
+  prompt: text.slice(0, length),
   newTokens,
   per,
-  expected: codes(COUNTING.slice(length, length + newTokens)),
-  fetch: async () => ({ model: await q4File() }),
+  expected: codes(text.slice(length, length + newTokens)),
+  fetch: async () => ({ model: await file() }),
 });
 
 export const MODEL_CASES = {
@@ -48,10 +49,14 @@ export const MODEL_CASES = {
   q4Prompt: counting("prompt", 128, 1, 128),
 };
 
-/** WebGPU's model rows. A software adapter is given fewer tokens. */
+/** WebGPU's model rows. A software adapter is given fewer tokens, and fewer layers of the large model. */
 export function gpuModelCases(shrink) {
   const tokens = Math.ceil(32 / shrink);
-  return { q4Decode: counting("decode", 48, tokens, tokens) };
+  const largeFile = () => largeLlamaFile(Math.ceil(16 / shrink));
+  return {
+    q4Decode: counting("decode", 48, tokens, tokens),
+    q4DecodeLarge: counting("decode", 48, tokens, tokens, DIGITS.repeat(8), largeFile),
+  };
 }
 
 /** The peak resident bytes of a new process that loads the Q4_0 file, reads 128 tokens and writes 64. */

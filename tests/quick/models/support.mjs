@@ -80,8 +80,9 @@ const [u32, u64] = [(value) => pack(Uint32Array, value), (value) => pack(BigUint
 const text = (value) => Buffer.concat([u64(Buffer.byteLength(value)), Buffer.from(value)]);
 const padded = (bytes) => Buffer.concat([bytes, Buffer.alloc(-bytes.length & 31)]);
 
-/** A metadata value's GGUF type and bytes. */
+/** A metadata value's GGUF type and bytes. A BigInt is unsigned, as llama.cpp needs a size or an id to be. */
 function encoded(value, isWhole = Number.isInteger(value)) {
+  if (typeof value === "bigint") return [4, u32(Number(value))];
   if (typeof value === "string") return [8, text(value)];
   if (typeof value === "boolean") return [7, Buffer.of(Number(value))];
   if (typeof value === "number") return isWhole ? [5, pack(Int32Array, value)] : [6, pack(Float32Array, value)];
