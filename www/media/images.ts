@@ -8,6 +8,8 @@ import { Problem } from "../work/protocol.js";
 
 const MAX_BYTES = 50e6;
 const MAX_PIXELS = 64e6;
+/** A classifier scales the shorter side up, which makes a thin strip enormous. */
+const MAX_ASPECT = 50;
 /** A larger picture is scaled down to this, which is still more than a classifier looks at. */
 const LONGEST_SIDE = 1024;
 
@@ -24,6 +26,8 @@ async function decode(image: HTMLImageElement, name: string): Promise<ImageBitma
   const count = width * height;
   if (count > MAX_PIXELS)
     throw new Problem(`${name} is too large: it has ${whole(count)} pixels, and the limit is ${whole(MAX_PIXELS)}.`);
+  if (Math.max(width, height) > MAX_ASPECT * Math.min(width, height))
+    throw new Problem(`${name} is too narrow: one side may be at most ${MAX_ASPECT} times as long as the other.`);
   const scale = Math.min(LONGEST_SIDE / Math.max(width, height), 1);
   const [resizeWidth, resizeHeight] = [width, height].map((side) => Math.max(Math.round(side * scale), 1));
   // This refuses a damaged or truncated file, which `image.decode()` accepts and leaves partly blank.

@@ -13,6 +13,8 @@ const MAX_SECONDS = 15 * 60;
 const MAX_UNTIMED_BYTES = 20e6;
 /** Whisper's. */
 const SAMPLE_RATE = 16_000;
+/** About three steps of 16-bit sound, which is what dither leaves of silence. */
+const SILENCE = 1e-4;
 const WAVEFORM_BARS = 120;
 
 const client = new Client("media");
@@ -59,7 +61,11 @@ async function open([file]: File[]): Promise<{ file: File; sound: Sound }> {
   const source = new AudioBufferSourceNode(mixer, { buffer: decoded });
   source.connect(mixer.destination);
   source.start();
-  return { file, sound: { samples: (await mixer.startRendering()).getChannelData(0), sampleRate: SAMPLE_RATE } };
+  const samples = (await mixer.startRendering()).getChannelData(0);
+  if (!samples.every(Number.isFinite)) refuse();
+  // Whisper makes words up for silence.
+  if (samples.every((sample) => Math.abs(sample) < SILENCE)) throw new Problem(`${file.name} is silent.`);
+  return { file, sound: { samples, sampleRate: SAMPLE_RATE } };
 }
 
 function waveform({ samples }: Sound): SVGElement {

@@ -1,7 +1,7 @@
 // The ONNX panel's worker, which runs a model on inputs that it makes up.
 import * as m from "margay";
 import { loadOnnx, type OnnxValue, type ValueInfo } from "margay/onnx";
-import { holder, type News } from "../models/holder.js";
+import { causeOf, holder, type News } from "../models/holder.js";
 import { type Context, Problem } from "../work/protocol.js";
 
 export interface Source {
@@ -17,18 +17,7 @@ const SHOWN_ELEMENTS = 6;
 /** A model is run again, to time it without its first run's set-up, up to so many times and for so long. */
 const [REPEATS, REPEAT_MS] = [5, 1000];
 
-/** A library error's cause, without the names of its function and its file, or the parser's details. */
-const causeOf = ({ message }: Error, file = ""): string =>
-  message
-    .replace(/^\w+: /, "")
-    .replace(file && `${file}: `, "")
-    .replace(/(?<=not ONNX):.*|\.?$/s, ".");
-
-const modelOf = holder(({ name, model, externalData }: Source, options) =>
-  loadOnnx(model, { ...options, externalData }).catch((error: Error) => {
-    throw error instanceof m.FileError ? new Problem(`${name} cannot be loaded: ${causeOf(error, name)}`) : error;
-  }),
-);
+const modelOf = holder(({ model, externalData }: Source, options) => loadOnnx(model, { ...options, externalData }));
 
 export async function describe(source: Source, context: Context<News>) {
   const model = await modelOf(source, context);

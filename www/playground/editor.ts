@@ -61,6 +61,7 @@ export class Editor {
       typescriptLanguage.data.of({ autocomplete }),
       syntaxHighlighting(colours),
       theme,
+      EditorView.lineWrapping,
       Prec.highest(keymap.of([{ key: "Mod-Enter", run }])),
       EditorView.contentAttributes.of({ "aria-label": "Script" }),
       EditorView.updateListener.of(({ docChanged }) => docChanged && onEdit(this.text)),

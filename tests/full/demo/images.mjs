@@ -57,6 +57,7 @@ export default async function (t, page, device) {
       [["empty.jpg", ""], /^empty.jpg is not a picture/],
       [["damaged.png", Buffer.from(png).fill(0, 60, 90)], /^damaged.png is not a picture/],
       [["cut.png", png.subarray(0, png.length / 2)], /^cut.png is not a picture/],
+      [["strip.png", await blank(1, 3000)], /^strip.png is too narrow/],
       [["huge.png", 60], /^huge.png is too large: it has 60 MB, and the limit is 50 MB\.$/],
       [["wide.png", await blank(13_000, 5000)], /65,000,000 pixels, and the limit is 64,000,000/],
     ]),
@@ -70,10 +71,10 @@ export default async function (t, page, device) {
     await press(page, "Classify");
     await asked;
     hub.intercept = () => false;
-    await drop(page, "h1", ["long.png", await blank(3000, 2)]);
+    await drop(page, "h1", ["long.png", await blank(3000, 60)]);
     await waitForText(page, "#images-name", /^long.png$/);
     await done();
-    assert.deepEqual(await page.locator("#picture").evaluate(({ width, height }) => [width, height]), [1024, 1]);
+    assert.deepEqual(await page.locator("#picture").evaluate(({ width, height }) => [width, height]), [1024, 20]);
   });
 
   await t.test("a photograph of 48 million pixels is taken, and turned upright", async () => {

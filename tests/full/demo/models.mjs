@@ -121,8 +121,12 @@ export default async function (t, page, device) {
     const plain = MARKUP.replaceAll('"', "'").slice(0, 23);
     await use("search", writeFolder({ ...bertFiles({ model_type: plain }), "tokenizer_config.json": {} }));
     await page.click("#search-start");
-    await waitForText(page, "#search-status", new RegExp(`^FileError.*${plain}`));
+    await waitForText(page, "#search-status", new RegExp(`^http:\\S+ cannot be loaded: .*${plain}`));
     assert.equal(await page.locator("#parsed").count(), 0);
+
+    await page.fill("#search-model", " ");
+    await page.click("#search-start");
+    await waitForText(page, "#search-status", /^Name a model under Settings/);
 
     await page.fill("#search-text", "a".repeat(200_001));
     await page.click("#search-start");

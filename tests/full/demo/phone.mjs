@@ -23,6 +23,8 @@ export default async function (t, page) {
       .locator("#device-detail")
       .evaluate((line) => line.append(" Qualcomm Adreno (TM) 740, by way of Vulkan 1.3"));
     assert.ok((await page.locator("#device-detail").boundingBox()).height < 20);
+    assert.ok((await page.locator("#tabs").boundingBox()).height < 100, "the tabs take more than two rows");
+    assert.ok(await page.locator("#intro-code").evaluate((code) => code.scrollWidth <= code.clientWidth));
     for (const name of ["Playground", "Text", "Images", "Speech", "ONNX", "Benchmark", "Train"]) {
       await openTab(page, name);
       await page.locator("footer").scrollIntoViewIfNeeded();

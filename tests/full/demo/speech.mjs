@@ -57,10 +57,12 @@ export default async function (t, page, device) {
 
   if (device !== "cpu") return;
 
-  await t.test("what is no sound, too large or too long is refused, and the last one stays", () =>
+  await t.test("what is no sound, silent, too large or too long is refused, and the last one stays", () =>
     assertRefused(page, "speech", [
       [[`${MARKUP}.wav`, readFileSync(pathOf("rgb.png"))], /^<b id.*wav is not a sound that this browser can read/],
       [["empty.wav", wav(new Float32Array(), 16_000, 1)], /^empty.wav is not a sound/],
+      [["nan.wav", wav(new Float32Array(8000).fill(NaN), 16_000, 1)], /^nan.wav is not a sound/],
+      [["silent.wav", wav(new Float32Array(8000), 16_000, 1)], /^silent.wav is silent\.$/],
       [["huge.mp3", 250], /^huge.mp3 is too large: it has 250 MB, and the limit is 200 MB\.$/],
       [["long.wav", wav(new Float32Array(3000 * 901), 3000, 1)], /it lasts 15:01, and the limit is 15 minutes/],
     ]),
