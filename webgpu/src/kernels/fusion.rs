@@ -33,9 +33,11 @@ impl Epilogue {
     fn declare(&self, kernel: &mut Kernel, product: &View, row_length: usize) {
         let values = declare_chain(kernel, &self.inputs, &self.links, &self.outputs);
         let mut views: Vec<&View> = self.outputs.iter().map(|(_, view)| view).collect();
-        let is_in_fours =
-            |view: &View| view.is_contiguous() && view.numel() == product.numel() && view.layout.offset % 4 == 0;
-        let takes_four = row_length % 4 == 0 && views.iter().all(|view| is_in_fours(view) && view.dtype.bits() >= 8);
+        let is_in_fours = |view: &View| {
+            view.is_contiguous() && view.numel() == product.numel() && view.layout.offset.is_multiple_of(4)
+        };
+        let takes_four =
+            row_length.is_multiple_of(4) && views.iter().all(|view| is_in_fours(view) && view.dtype.bits() >= 8);
         let (mut body, mut arguments) = (String::new(), vec![String::new(); if takes_four { 4 } else { 1 }]);
         for view in self.inputs.iter().filter(|view| !matches!(view.location, Location::Immediate(_))) {
             let (n, is_vector) = (views.len(), takes_four && is_in_fours(view) && view.has_vectors());
