@@ -20,7 +20,7 @@ async function assertSite(t, folder, peers) {
 }
 
 /** Webpack warns of an optional package that is missing, and of any script over 244 KiB. */
-const EXPECTED_WARNINGS = /Can't resolve '@huggingface\/|size limit|performance recommendations/;
+const EXPECTED_WARNINGS = /Can't resolve '@(huggingface|audio)\/|size limit|performance recommendations/;
 
 async function webpack(options) {
   const stats = await promisify(tool("webpack"))({ mode: "production", ...options });

@@ -81,8 +81,8 @@ export async function newProject({ peers = false, source = tarball(), options } 
   writeFileSync(join(project, "package.json"), '{ "private": true }\n');
   await run(project, "npm", ["install", "--prefer-offline", source], options);
   cpSync(inHosts("app"), project, { recursive: true });
-  const scope = "node_modules/@huggingface";
-  if (peers) cpSync(inRoot(scope), join(project, scope), { recursive: true });
+  for (const scope of peers ? ["node_modules/@huggingface", "node_modules/@audio"] : [])
+    cpSync(inRoot(scope), join(project, scope), { recursive: true });
   return project;
 }
 
