@@ -29,7 +29,10 @@ if (!existsSync(inRoot("pkg-template/generated/ops.ts"))) await build({ quick: t
 const program = loadProgram();
 const checker = program.getTypeChecker();
 
-const code = (text) => (text.includes("`") ? `\`\` ${text} \`\`` : `\`${text}\``);
+function code(text) {
+  const fence = text.includes("`") ? "``" : "`";
+  return /^`|`$/.test(text) ? `${fence} ${text} ${fence}` : fence + text + fence;
+}
 /** A doc comment up to its first example, on one line. */
 const prose = (text = "") => text.split("```")[0].replace(/\s+/g, " ").trim();
 
