@@ -58,6 +58,8 @@ class Entry {
   index = entries.length;
   /** How many collections it has survived, up to `OLD`. */
   age = 0;
+  /** When its block was last used, as far as is known without looking through the `WeakRef`. */
+  used = 0;
   /**
    * Strong until a collection is near. A `WeakRef` holds its target, and so the spilled copy, until the job ends, which
    * in a synchronous loop is never.
@@ -155,7 +157,9 @@ function setAge(entry: Entry, age: number): void {
 
 function weaken(entry: Entry): void {
   setAge(entry, OLD);
-  if (!(entry.block instanceof WeakRef)) entry.block = new WeakRef(entry.block);
+  if (entry.block instanceof WeakRef) return;
+  entry.used = entry.block.used;
+  entry.block = new WeakRef(entry.block);
 }
 
 function weakenAll(): void {
@@ -253,6 +257,38 @@ function collectYoung(): void {
     left === undefined ? Infinity : Math.max(wanted, Math.min(youngMs * HEADROOM_PER_MS, DUE_NURSERY), MIN_NURSERY);
 }
 
+const canMove = ({ entry, loans, used }: HeapBlock): boolean =>
+  entry !== null && !entry.pinned && loans === 0 && used !== clock.now;
+
+function spill(block: HeapBlock): void {
+  block.spill();
+  remove(block.entry as Entry);
+  block.entry = null;
+  if (countedSpills < MAX_COUNTED_SPILLS) {
+    spills.register(block, block.bytes, block);
+    spilled += block.bytes;
+    countedSpills++;
+  }
+}
+
+/**
+ * For a page whose collection is late: spills the blocks that earlier jobs left idle, oldest first, until at most
+ * `target` bytes are resident. It looks at no more of them than it must. To look at all would save them all from the
+ * collection in progress, and so on for every later one.
+ */
+function spillIdle(target: number): void {
+  for (const entry of entries.filter(({ block }) => block instanceof WeakRef).sort((a, b) => a.used - b.used)) {
+    if (resident <= target) break;
+    const block = blockOf(entry);
+    if (block === undefined) {
+      sweep();
+      break;
+    }
+    if (block.used === entry.used && canMove(block)) spill(block);
+    entry.used = block.used;
+  }
+}
+
 /**
  * Spills the least recently used blocks until at most `target` bytes are resident, or none can move.
  *
@@ -264,19 +300,12 @@ function spillDownTo(target: number, since = Infinity): void {
   const movable: HeapBlock[] = [];
   for (const entry of entries) {
     const block = blockOf(entry);
-    if (block?.entry === entry && !entry.pinned && block.loans === 0 && block.used !== clock.now) movable.push(block);
+    if (block?.entry === entry && canMove(block)) movable.push(block);
   }
   const rank = ({ used }: HeapBlock): number => (used < since ? used : 2 * clock.now - used);
   for (const block of movable.sort((a, b) => rank(a) - rank(b))) {
     if (resident <= target) break;
-    block.spill();
-    remove(block.entry as Entry);
-    block.entry = null;
-    if (countedSpills < MAX_COUNTED_SPILLS) {
-      spills.register(block, block.bytes, block);
-      spilled += block.bytes;
-      countedSpills++;
-    }
+    spill(block);
   }
 }
 
@@ -295,7 +324,7 @@ function reclaim(bytes: number, since?: number): void {
     const wanted = resident + bytes + Math.max(headroom, (resident + bytes) / 2);
     budget = Math.min(wanted, MAX_BUDGET - retired);
   } else {
-    sweep();
+    if (awaited <= 0) sweep();
     // The live set is unknown here, so the budget grows with what proved to be live. It decays even then, since some cold
     // tensor is always coming back.
     const wanted = budget * 0.99 + missed;
@@ -306,6 +335,7 @@ function reclaim(bytes: number, since?: number): void {
   nursery = Math.max(0.9 * nursery, MIN_NURSERY);
   awaited = Math.min(awaited, MAX_BUDGET - retired - budget);
   const most = budget + awaited - Math.min(budget / 8, MIN_HEADROOM / 2);
+  if (awaited > 0) spillIdle(most - bytes);
   if (resident + bytes > most) spillDownTo(most - bytes, since);
 }
 

@@ -15,6 +15,24 @@ test("a page that frees nothing spills, and keeps wasm memory small and its tens
   assert.ok(heap < 400 * 2 ** 20, `${heap} bytes of wasm memory`);
 });
 
+test("a page that yields stops spilling its dead tensors, also after its collections have come too late", async () => {
+  const spilled = await inChromium(async (m) => {
+    async function frames(count, after = () => {}) {
+      for (let frame = 0; frame < count; frame++) {
+        await new Promise(requestAnimationFrame);
+        m.ones([1_000_000]).add(1).add(1).add(1).add(1).add(1);
+        after();
+      }
+      return m.memory().spilled;
+    }
+    // Asking for the figures looks at every block, which saves it from a collection in progress.
+    const figures = [await frames(30, m.memory)];
+    while (figures.length < 20 && figures.at(-1) > 0) figures.push(await frames(40));
+    return figures;
+  });
+  assert.equal(spilled.at(-1), 0, `spilled bytes: ${spilled}`);
+});
+
 test("in a page, value is zero-copy and survives growth, and data is a plain copy", async () => {
   const result = await inChromium(async (m) => {
     const x = m.zeros([10_000]);
