@@ -21,6 +21,10 @@ use crate::tensor::Buffer;
 /// The bytes of the weight that stay in L1 while each row of activations passes over them.
 const CACHED_BYTES: usize = 12 * 1024;
 
+/// The bytes of the weight that a task reads, if that leaves no thread idle. Shorter runs end before the prefetcher has
+/// got up to speed.
+const TASK_BYTES: usize = 512 * 1024;
+
 /// A group of activations in the form that one format's dot product takes.
 #[derive(Clone, Copy)]
 struct Step {
@@ -259,7 +263,8 @@ fn for_each_run(product: Product, add: AddRow) {
     let Product { c, activations, weight, accumulate, .. } = product;
     let (rows, columns) = (activations.rows(), weight.rows());
     let job = Job::new(0.07 * rows as f64 * columns as f64 * weight.columns() as f64);
-    let width = job.share(columns, 48);
+    let least = (TASK_BYTES / weight.columns()).min(columns.div_ceil(job.threads()));
+    let width = job.share(columns, 48).max(least.next_multiple_of(12));
     let run = if rows == 1 { width } else { (CACHED_BYTES / weight.columns()).max(1).next_multiple_of(12) };
     job.blocks(c, columns, [rows, columns], [128, width], &|mut block, _| {
         let (first, count) = (block.columns.start, block.columns.len());
