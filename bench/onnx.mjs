@@ -1,6 +1,7 @@
 // `margay/onnx` beside ONNX Runtime Web, on the same files: the time of a run, the time to load, and peak memory.
 import { fork } from "node:child_process";
 import { statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { distance, REAL_MODELS } from "../tests/full/onnx/real-models.mjs";
 
@@ -30,7 +31,10 @@ function ask(child, request) {
 /** Gives each child's answer to a request, one child at a time. */
 async function inTurn(children, requestOf) {
   const replies = [];
-  for (const [at, child] of children.entries()) replies.push(await ask(child, requestOf(at)));
+  for (const [at, child] of children.entries()) {
+    await sleep(50); // lets the other runtime's workers stop spinning
+    replies.push(await ask(child, requestOf(at)));
+  }
   return replies;
 }
 
