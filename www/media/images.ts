@@ -29,7 +29,7 @@ async function decode(image: HTMLImageElement, name: string): Promise<ImageBitma
   if (Math.max(width, height) > MAX_ASPECT * Math.min(width, height))
     throw new Problem(`${name} is too narrow: one side may be at most ${MAX_ASPECT} times as long as the other.`);
   const scale = Math.min(LONGEST_SIDE / Math.max(width, height), 1);
-  const [resizeWidth, resizeHeight] = [width, height].map((side) => Math.max(Math.round(side * scale), 1));
+  const [resizeWidth, resizeHeight] = [width, height].map((side) => Math.round(side * scale));
   // This refuses a damaged or truncated file, which `image.decode()` accepts and leaves partly blank.
   return createImageBitmap(image, { resizeWidth, resizeHeight, resizeQuality: "high" }).catch(() => {
     throw new Problem(`${name} is not a picture that this browser can read. Try a JPEG or a PNG.`);
