@@ -5,11 +5,12 @@
 //! - `xtask bind-as <name> <module.wasm> <out-dir>` only runs wasm-bindgen, for a module that has no threads.
 //! - `xtask split <module.wasm> <main.wasm> <second.wasm> <prefix>...` moves the exports whose names start so, and the
 //!   code that only they reach, to a second module.
-//! - `xtask plain <module.wasm>` hoists its vector constants, and rewrites its relaxed SIMD as plain SIMD that the loader
-//!   can patch back. It comes last, since wasm-opt would undo the one and move the other.
+//! - `xtask plain <module.wasm>` hoists its vector constants, orders its functions for packing, and rewrites its
+//!   relaxed SIMD as plain SIMD that the loader can patch back. It comes last, since wasm-opt would undo or move these.
 //! - `xtask pack <module.wasm> <out> <effort>` compresses a module, for the scripts that carry it inline.
 
 mod constants;
+mod order;
 mod pack;
 mod relaxed;
 mod split;
@@ -53,7 +54,7 @@ fn generate_bindings(name: &str, module: Module, out_dir: &str) -> Result<()> {
 fn finish(file: &str) -> Result<()> {
     let mut module = Module::from_file(file).with_context(|| format!("cannot read {file}"))?;
     constants::hoist(&mut module);
-    Ok(std::fs::write(file, relaxed::make_plain(&module.emit_wasm())?)?)
+    Ok(std::fs::write(file, relaxed::make_plain(&order::by_likeness(&module.emit_wasm())?)?)?)
 }
 
 fn main() -> Result<()> {
