@@ -10,6 +10,8 @@ const MB = 2 ** 20;
 /** The least and the most garbage that may gather between two reclaims, unless the live set is larger still. */
 const MIN_HEADROOM = 64 * MB;
 const MAX_HEADROOM = 192 * MB;
+/** A page's job that leaves more than this behind is taken for a loop that never yields. */
+const MAX_PER_JOB = 512 * MB;
 /** Leaves room below wasm's 4 GiB for scratch space and fragmentation. */
 export const MAX_BUDGET = Math.min(3072, askedBudget()) * MB;
 /** Allocation between two collections, for each millisecond that one takes. */
@@ -60,6 +62,8 @@ class Entry {
   age = 0;
   /** When its block was last used, as far as is known without looking through the `WeakRef`. */
   used = 0;
+  /** In a page, whether it has outlived a collection of young objects. */
+  isChecked = false;
   /**
    * Strong until a collection is near. A `WeakRef` holds its target, and so the spilled copy, until the job ends, which
    * in a synchronous loop is never.
@@ -114,8 +118,11 @@ let collectMs = 0;
 let youngMs = 0.1;
 /** The resident bytes that the last full collection left. */
 let collectedTo = 0;
-/** In a page, the bytes from earlier jobs that a collection is soon to look at. They do not count against the budget. */
+/** In a page, the bytes that a collection is soon to look at. They do not count against the budget. */
 let awaited = 0;
+/** What recent jobs left behind, spilled blocks included. The next one may leave as much without spilling. */
+let perJob = 0;
+let spilledInJob = 0;
 
 /** In a frame of its own, since a register of the caller's would keep the target alive. */
 function referToGarbage(): WeakRef<object> {
@@ -166,21 +173,44 @@ function weakenAll(): void {
   entries.forEach(weaken);
 }
 
-const ballast = new Ballast(() => {
+function noteFullCollection(): void {
   sweep();
   collectedTo = resident;
-  awaited = Math.min(awaited, resident);
-});
+  awaited = Math.min(awaited, resident + perJob);
+}
+
+const ballast = new Ballast(noteFullCollection);
+
+/** In a page, frees the blocks that earlier jobs dropped, if the browser collects at once. */
+function collectDropped(): void {
+  // A collection would make this job's own blocks old.
+  if (fresh > 0 || collector !== null) return;
+  const wouldSpill = resident + perJob > budget + awaited && resident - collectedTo >= MIN_HEADROOM;
+  if (wouldSpill && ballast.collectAll(resident - collectedTo)) noteFullCollection();
+  if (!ballast.collectYoung()) return;
+  for (const entry of entries.filter(({ block, isChecked }) => !isChecked && block instanceof WeakRef)) {
+    entry.isChecked = true;
+    if (blockOf(entry) === undefined) remove(entry);
+  }
+  collectedTo = Math.min(collectedTo, resident);
+}
 
 /** In a page, once a job has ended: the browser's own collections can now find its dead blocks, which spares copying them. */
 function awaitCollection(): void {
   weakeningIsDue = false;
+  const left = fresh + spilledInJob;
+  perJob = Math.max(left <= MAX_PER_JOB ? left : 0, 0.9 * perJob);
+  spilledInJob = 0;
+  ballast.add(fresh);
   // Nothing is swept here, as to look at a `WeakRef` saves its target from a collection in progress.
   weakenAll();
   collectedTo = Math.min(collectedTo, resident);
-  awaited = Math.min(resident, MAX_HEADROOM, MAX_BUDGET - retired - budget);
+  awaited = Math.min(Math.min(resident, MAX_HEADROOM + perJob) + perJob, MAX_BUDGET - retired - budget);
   // A new `WeakRef` holds its target until this job ends too, and a block that survives twice needs a full collection.
-  afterJob(() => ballast.weigh((resident - collectedTo) / MIN_HEADROOM));
+  afterJob(() => {
+    collectDropped();
+    ballast.weigh((resident - collectedTo) / Math.max(MIN_HEADROOM, 3 * perJob));
+  });
 }
 
 function remove(entry: Entry): void {
@@ -262,6 +292,7 @@ const canMove = ({ entry, loans, used }: HeapBlock): boolean =>
 
 function spill(block: HeapBlock): void {
   block.spill();
+  if (block.entry?.age === 0) spilledInJob += block.bytes;
   remove(block.entry as Entry);
   block.entry = null;
   if (countedSpills < MAX_COUNTED_SPILLS) {
@@ -363,6 +394,7 @@ export function allocateRaw(bytes: number): number {
 function place(block: HeapBlock, since?: number): void {
   const { bytes } = block;
   if ((fresh + bytes > nursery || resident + bytes > budget) && fresh > nursery / 4) collectYoung();
+  collectDropped();
   if (resident + bytes > budget + awaited) reclaim(bytes, since);
   block.address = allocateRaw(bytes);
   block.entry = new Entry(block);

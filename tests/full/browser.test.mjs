@@ -33,6 +33,25 @@ test("a page that yields stops spilling its dead tensors, also after its collect
   assert.equal(spilled.at(-1), 0, `spilled bytes: ${spilled}`);
 });
 
+test("a page whose every task drops 240 MB stops spilling, in bounded memory, and keeps its live tensors", async () => {
+  const { spilled, heap, kept } = await inChromium(async (m) => {
+    const kept = [];
+    for (let frame = 0; frame < 100; frame++) {
+      await new Promise(requestAnimationFrame);
+      const result = m.full([10_000_000], frame).add(1).add(1).add(1).add(1).add(1);
+      kept.push(result.narrow(0, 0, 10_000).clone());
+    }
+    const { spilled, live, cached } = m.memory();
+    return { spilled, heap: live + cached, kept: kept.map((part) => part.mean().item()) };
+  });
+  assert.ok(spilled < 2 ** 20, `${spilled} bytes are spilled`);
+  assert.ok(heap < 2 ** 30, `${heap} bytes of wasm memory`);
+  assert.deepEqual(
+    kept,
+    Array.from({ length: 100 }, (_, frame) => frame + 5),
+  );
+});
+
 test("in a page, value is zero-copy and survives growth, and data is a plain copy", async () => {
   const result = await inChromium(async (m) => {
     const x = m.zeros([10_000]);
