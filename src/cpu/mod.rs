@@ -25,6 +25,7 @@ mod lines;
 mod matmul;
 mod optimize;
 mod order;
+#[allow(unsafe_code)]
 mod pixels;
 #[allow(unsafe_code)]
 mod pointwise;
