@@ -1,12 +1,12 @@
-//! Fusion of a chain into the reduction that reads it, and of a product into the chain that is its epilogue.
+//! Fusion of a chain into the reduction that reads it, and of a product with the chains before and after it.
 //!
-//! The pair runs a band of rows at a time. What passes between them then takes one band of memory and stays in the
-//! cache, and both keep their tuned kernels.
+//! The nodes run a band of rows at a time. What passes between them then takes one band of memory and stays in the
+//! cache, and each keeps its tuned kernel.
 
 use std::mem::take;
 
 use super::{Action, Graph, Node, Target, View};
-use crate::layout::{Layout, Shape, dim_mask};
+use crate::layout::{Layout, Shape, dim_mask, is_contiguous};
 use crate::ops::reduce::{Amax, Amin, Mean, Prod, Sum};
 use crate::ops::{Compute, Ints};
 
@@ -14,7 +14,7 @@ use crate::ops::{Compute, Ints};
 const MAX_BANDS: usize = 256;
 /// Each band of a product packs the right-hand matrix again, which this many rows make up for.
 const PRODUCT_ROWS: usize = 256;
-/// In a deeper product, the epilogue's trip through memory is lost in the arithmetic.
+/// In a deeper product, a chain's trip through memory is lost in the arithmetic.
 const PRODUCT_DEPTH: usize = 256;
 
 /// A dim's rows, in bands of one height.
@@ -59,22 +59,24 @@ fn dims_of(action: &mut Action) -> Option<&mut Ints> {
 }
 
 impl Graph {
-    /// Appends the two nodes once for each band. `cuts` tells the views to narrow, but for those of `between`.
+    /// Appends the nodes once for each band. `cuts` tells the views to narrow, but for those of the buffers `between`.
     #[cold]
     fn push_bands(
         &mut self,
-        pair: [Node; 2],
-        between: usize,
+        nodes: &[Node],
+        between: &[usize],
         bands: Bands,
         cuts: &dyn Fn(usize, usize) -> Option<Bands>,
     ) {
-        let buffer = &mut self.buffers[between];
-        (buffer.length, buffer.bytes) = (buffer.length / bands.count, buffer.bytes / bands.count);
+        for &buffer in between {
+            let buffer = &mut self.buffers[buffer];
+            (buffer.length, buffer.bytes) = (buffer.length / bands.count, buffer.bytes / bands.count);
+        }
         for band in 0..bands.count {
-            for (side, node) in pair.iter().enumerate() {
+            for (side, node) in nodes.iter().enumerate() {
                 let mut node = node.clone();
                 for (at, view) in node.views.iter_mut().enumerate() {
-                    if view.buffer == between {
+                    if between.contains(&view.buffer) {
                         bands.cut(view, 0);
                     } else if let Some(bands) = cuts(side, at) {
                         bands.cut(view, band);
@@ -105,25 +107,42 @@ impl Graph {
         }
         reduction.views[1].layout = Layout::contiguous(&kept);
         last.iter_mut().for_each(|last| last.views = vec![reduction.views[1].clone(), result.clone()]);
-        self.push_bands([chain, reduction], input.buffer, bands, &|side, _| Some([bands, partial][side]));
+        self.push_bands(&[chain, reduction], &[input.buffer], bands, &|side, _| Some([bands, partial][side]));
         self.nodes.extend(last);
         Some(())
     }
 
-    fn band_product(&mut self, product: &Node, chain: &Node, elements: usize) -> Option<()> {
-        let [a, b, bias, result] = &product.views[..] else { return None };
-        let is_plain = a.layout.rank() == 2 && b.layout.rank() == 2 && bias.layout.rank() <= 1;
-        let is_input = |view: &View| product.reads().iter().any(|input| input.buffer == view.buffer);
-        (is_plain && a.layout.shape[1] <= PRODUCT_DEPTH && !chain.results().iter().any(is_input)).then_some(())?;
-        let bands = Bands::new(result, 0, 2 * elements, PRODUCT_ROWS)?;
-        let chain = Node { views: chain.reshaped(&result.layout.shape)?, ..chain.clone() };
-        let cuts = |side, at| (side == 1 || at == 0).then_some(bands);
-        self.push_bands([product.clone(), chain], result.buffer, bands, &cuts);
+    /// For a product that is node `at` of a run, in which each node passes its result to the next through `between`.
+    fn band_product(&mut self, run: &[Node], at: usize, between: &[usize], elements: usize) -> Option<()> {
+        let mut run = run.to_vec();
+        let [a, b, bias, result] = &mut run[at].views[..] else { return None };
+        let &[depth @ 1..=PRODUCT_DEPTH, columns] = &b.layout.shape[..] else { return None };
+        (bias.layout.rank() <= 1 && (at == 0 || a.buffer == between[0])).then_some(())?;
+        if a.layout.rank() != 2 {
+            (a.layout.rank() > 2 && is_contiguous(&a.layout.shape, &a.layout.strides)).then_some(())?;
+            let rows = a.numel() / depth;
+            a.layout = Layout { offset: a.layout.offset, ..Layout::contiguous(&[rows, depth]) };
+            result.layout = result.layout.try_reshape(&[rows as isize, columns as isize]).ok()??;
+        }
+        let (shapes, widest) = ([&*a, &*result], if at > 0 && depth > columns { &*a } else { &*result });
+        let bands = Bands::new(widest, 0, 2 * elements, PRODUCT_ROWS)?;
+        let shapes = shapes.map(|view| view.layout.shape.clone());
+        for place in (0..run.len()).filter(|&place| place != at) {
+            run[place].views = run[place].reshaped(&shapes[usize::from(place > at)])?;
+        }
+        // A band must not read what an earlier one wrote.
+        for (place, node) in run.iter().enumerate() {
+            let is_written = |view: &View| node.results().iter().any(|result| result.buffer == view.buffer);
+            (!run[..place].iter().flat_map(Node::reads).any(is_written)).then_some(())?;
+        }
+        let cuts = |place, view| (place != at || view == 0 || view == 3).then_some(bands);
+        self.push_bands(&run, between, bands, &cuts);
         Some(())
     }
 
-    /// Appends two neighbours in bands, if the second is all that reads a result of the first.
-    fn band_pair(&mut self, first: &Node, second: &Node, uses: &[usize], elements: usize) -> Option<()> {
+    /// The temporary through which `first` passes a large result to `second` alone, if one of them is a chain that can be
+    /// cut and has as many elements.
+    fn link(&self, first: &Node, second: &Node, uses: &[usize], elements: usize) -> Option<usize> {
         let passes = |view: &&View| {
             let writes = |result: &View| result.buffer == view.buffer && self.is_whole(result);
             uses[view.buffer] == 2
@@ -132,38 +151,46 @@ impl Graph {
                 && first.results().iter().any(writes)
         };
         let between = second.reads().iter().find(passes)?;
-        let (mut chain, is_product) = (first, matches!(first.action, Action::Compute(Compute::Matmul(_))));
-        if is_product {
-            chain = second;
-        }
+        let chain = [first, second].into_iter().find(|node| node.is_elementwise())?;
         // A band must not read what an earlier one wrote.
         let is_apart =
             |result: &View| chain.reads().iter().all(|view| view.buffer != result.buffer || view.is_same(result));
         let is_plain = between.dtype.bits() >= 8 && between.numel() > elements;
-        (is_plain && chain.is_elementwise() && chain.results().iter().all(is_apart)).then_some(())?;
-        if is_product {
-            (second.results()[0].numel() == between.numel()).then_some(())?;
-            self.band_product(first, second, elements)
-        } else {
-            (second.views.len() == 2).then_some(())?;
-            self.band_reduction(first, second, elements)
+        (is_plain && chain.results().iter().all(is_apart) && chain.results()[0].numel() == between.numel())
+            .then_some(between.buffer)
+    }
+
+    /// Appends two or three neighbours in bands, if they allow it.
+    fn band_run(&mut self, run: &[Node], uses: &[usize], elements: usize) -> Option<()> {
+        let mut between = Vec::new();
+        for pair in run.windows(2) {
+            between.push(self.link(&pair[0], &pair[1], uses, elements)?);
+        }
+        match run.iter().position(|node| matches!(node.action, Action::Compute(Compute::Matmul(_)))) {
+            Some(0) if run.len() == 2 => self.band_product(run, 0, &between, elements),
+            Some(1) if run[0].results().len() == 1 => self.band_product(run, 1, &between, elements),
+            None if run.len() == 2 && run[0].is_elementwise() && run[1].views.len() == 2 => {
+                self.band_reduction(&run[0], &run[1], elements)
+            }
+            _ => None,
         }
     }
 
     #[cold]
     pub(super) fn cut_into_bands(&mut self, target: &Target) {
-        let uses = self.count(|node| &node.views);
-        let mut nodes = take(&mut self.nodes);
-        nodes.reverse();
-        while let Some(node) = nodes.pop() {
-            match nodes
-                .last()
-                .filter(|_| target.band > 0)
-                .and_then(|next| self.band_pair(&node, next, &uses, target.band))
-            {
-                Some(()) => drop(nodes.pop()),
-                None => self.nodes.push(node),
+        if target.band == 0 {
+            return;
+        }
+        let (uses, nodes) = (self.count(|node| &node.views), take(&mut self.nodes));
+        let mut rest = &nodes[..];
+        while let Some(node) = rest.first() {
+            let banded = [3, 2]
+                .into_iter()
+                .find(|&length| rest.get(..length).and_then(|run| self.band_run(run, &uses, target.band)).is_some());
+            if banded.is_none() {
+                self.nodes.push(node.clone());
             }
+            rest = &rest[banded.unwrap_or(1)..];
         }
     }
 }

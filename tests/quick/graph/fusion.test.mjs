@@ -52,3 +52,23 @@ test("a chain runs in bands into each reduction, and a product into its epilogue
   const expected = fn(x);
   for (const [at, result] of m.jit(fn)(x).entries()) assertClose(result, expected[at], { rtol: 1e-4, atol: 1e-2 });
 });
+
+test("a product runs in bands with the chains before and after it, to the same bits and in less memory", () => {
+  const [image, mix, w] = [m.randint(0, 256, [240, 640, 4]).cast("uint8"), m.randn([3, 3]), m.randn([64, 8])];
+  const [x, square] = [m.randn([4, 1024, 64]), m.randn([64, 64])];
+  const filter = (p) => p.at("..., :3").float().div(255).matmul(mix).sub(0.5).clamp(0, 1);
+  const cases = [
+    [filter, image],
+    [(a) => a.mul(2).tanh().matmul(w), x],
+    [(a) => m.nn.functional.linear(a.relu(), square, square.select(0, 0)).add(a), x],
+    // The last chain writes what the first one reads.
+    [(a) => a.add_(a.flip([1]).mul(2).matmul(square)), x],
+    [(a) => a.copy_(a.select(0, 0).expand(a.shape).mul(2).matmul(square).relu()), x],
+  ];
+  for (const [fn, input] of cases) assert.ok(m.jit(fn)(input.clone()).equal(fn(input.clone())), String(fn));
+
+  const compiled = m.jit(filter);
+  const resultBytes = 4 * compiled(image).numel;
+  const [{ bytes }] = m.profile(() => compiled(image)).ops;
+  assert.ok(bytes < 1.5 * resultBytes, `${bytes} bytes for a result of ${resultBytes}`);
+});
