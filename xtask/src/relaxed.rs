@@ -11,7 +11,7 @@ use wasm_encoder::{CustomSection, Encode, InstructionSink, Section, SectionId};
 use wasmparser::{BinaryReader, CompositeInnerType, FunctionBody, Operator, Parser, Payload};
 
 /// The vector locals that plain code may use.
-const SPARE_LOCALS: u32 = 2;
+const SPARE_LOCALS: u32 = 3;
 const V128: u8 = 0x7b;
 
 /// Functions, and the instructions that their calls become.
@@ -34,6 +34,7 @@ pub fn insert_instructions(module: &mut Module) -> Result<()> {
         ("mul_add_f32", TernOp { op: TernaryOp::F32x4RelaxedMadd }.into()),
         ("mul_add_f64", TernOp { op: TernaryOp::F64x2RelaxedMadd }.into()),
         ("dot_i8_i7", Binop { op: BinaryOp::I16x8RelaxedDotI8x16I7x16S }.into()),
+        ("dot_add_i8_i7", TernOp { op: TernaryOp::I32x4RelaxedDotI8x16I7x16AddS }.into()),
     ] {
         let name = format!("relaxed:{name}");
         calls.0.push((module.exports.get_func(&name)?, instruction));
@@ -69,6 +70,10 @@ fn plain_code(operator: &Operator, bytes: &[u8], spare: u32) -> Result<Vec<u8>> 
         Operator::F32x4RelaxedNmadd => _ = code.local_set(spare).f32x4_mul().f32x4_neg().local_get(spare).f32x4_add(),
         Operator::F64x2RelaxedNmadd => _ = code.local_set(spare).f64x2_mul().f64x2_neg().local_get(spare).f64x2_add(),
         Operator::I16x8RelaxedDotI8x16I7x16S => byte_products(code, [spare, spare + 1]),
+        Operator::I32x4RelaxedDotI8x16I7x16AddS => {
+            byte_products(code.local_set(spare + 2), [spare, spare + 1]);
+            code.i32x4_extadd_pairwise_i16x8_s().local_get(spare + 2).i32x4_add();
+        }
         _ if matches!(bytes, [0xfd, 0x80..=0xff, 0x02]) => bail!("{operator:?} has no plain form here"),
         _ => {}
     }

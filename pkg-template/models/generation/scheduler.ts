@@ -42,6 +42,9 @@ const STAGE_WORK = 2.5e8;
 /** The event loop gets a turn after the first stage that ends this long after its last one. */
 const BUSY_MS = 10;
 
+/** A weight's multiplications for one token. Those of up to 6 bits are done on bytes, at over twice the speed. */
+const workOf = ({ numel, dtype }: m.Tensor): number => (/^q[2-6]/.test(dtype) ? numel / 2 : numel);
+
 /** How many tokens a stage takes, if each is `work` multiplications. */
 function tokensIn(device: m.Device, work: number): number {
   // A GPU works beside the event loop.
@@ -66,7 +69,7 @@ export class Scheduler {
   #waiting: Request[] = [];
   #isRunning = false;
   #pauseAt = 0;
-  /** The elements of a layer's weights, and of a token's state. The second is known after the first pass. */
+  /** The work of a layer's weights, and the elements of a token's state. The second is known after the first pass. */
   readonly #layerSize: number;
   #width = 0;
   readonly #step: Step;
@@ -78,7 +81,7 @@ export class Scheduler {
   ) {
     this.#step = compiledStep(decoder);
     const inLayers = parameters.filter(({ shape }) => shape[0] !== decoder.vocabulary);
-    this.#layerSize = inLayers.reduce((sum, { numel }) => sum + numel, 0) / decoder.depth;
+    this.#layerSize = inLayers.reduce((sum, weight) => sum + workOf(weight), 0) / decoder.depth;
   }
 
   /** Reads what the sequence's cache lacks, and gives the token that follows. */

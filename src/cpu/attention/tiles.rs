@@ -2,7 +2,7 @@
 
 use std::array::from_fn;
 
-use crate::cpu::gemm::{Matrix, spread};
+use crate::cpu::gemm::{Matrix, spread, wide};
 use crate::cpu::simd::slices::Stepper;
 use crate::cpu::simd::{F32x4, Vector, transpose};
 
@@ -50,7 +50,16 @@ unsafe fn load(start: *const f32, vector: usize) -> F32x4 {
 
 /// `c = a b`, plus the old `c` times `kept` if that is given. `a` is read one number at a time, so it needs no packing.
 pub fn multiply(c: &mut [Lanes], a: Plane, b: &[Lanes], kept: Option<&Lanes>) {
-    let (tiles, rest) = c.as_chunks_mut::<4>();
+    // Four wide vectors of sums would wait for each other.
+    let (tall, c) = c.split_at_mut(if wide::serves::<F32x4>() { c.len() / 8 * 8 } else { 0 });
+    if !tall.is_empty() {
+        let tiles = tall.as_chunks_mut().0;
+        (if a.row_stride() == 1 { multiply_tiles::<8, true> } else { multiply_tiles::<8, false> })(tiles, a, b, kept);
+    }
+    if c.is_empty() {
+        return;
+    }
+    let (a, (tiles, rest)) = (rows_from(a, tall.len()), c.as_chunks_mut::<4>());
     if !tiles.is_empty() {
         (if a.row_stride() == 1 { multiply_tiles::<4, true> } else { multiply_tiles::<4, false> })(tiles, a, b, kept);
     }

@@ -7,12 +7,12 @@ use std::array::from_fn;
 
 use super::lanes::*;
 use crate::cpu::simd::relaxed::dot_i8_i7;
-use crate::cpu::simd::{F32x4, Vector};
+use crate::cpu::simd::{F32x4, Vector, transpose};
 use crate::dtype::blocks::GROUP;
 use crate::ops::pointwise::Real;
 
 /// The multiple of the group that holds the row's peak. Eight products of bytes times this fit 32 bits.
-const MOST: f32 = 16383.0;
+const MOST: f64 = 16383.0;
 /// Adding this leaves a small number, rounded to a whole one, in the low bits of the mantissa.
 const ROUNDER: f32 = 12_582_912.0;
 
@@ -30,27 +30,36 @@ impl Rounded {
     }
 }
 
-/// The largest magnitude, or a NaN if there is one.
+/// The largest magnitude in each lane, or a NaN if there is one.
 #[inline(always)]
-fn peak(values: &[f32]) -> f32 {
-    let lanes = values.chunks_exact(4).fold(i32x4_splat(0), |peak, four| i32x4_max(peak, F32x4::load(four).abs().0));
-    f32::from_bits(F32x4(fold_lanes(lanes, i32x4_max)).to_array()[0].to_bits())
+fn peaks(values: &[f32; GROUP]) -> v128 {
+    let four = |at: usize| F32x4::load(&values[4 * at..]).abs().0;
+    let sixteen = |at: usize| i32x4_max(i32x4_max(four(at), four(at + 1)), i32x4_max(four(at + 2), four(at + 3)));
+    i32x4_max(sixteen(0), sixteen(4))
 }
 
 /// Rounds each group of a row, and returns the unit: NaN unless the row is finite.
-#[inline(never)]
-pub fn round(row: &[f32], visit: &mut dyn FnMut(usize, Rounded)) -> f32 {
-    let top = peak(row);
-    let inverse = 1.0 / top.max(f32::MIN_POSITIVE);
-    for (at, values) in row.as_chunks::<GROUP>().0.iter().enumerate() {
-        let multiple = (peak(values) * inverse * MOST).ceil().clamp(1.0, MOST);
-        let (factor, rounder) = (F32x4::splat(127.0 * MOST / multiple), F32x4::splat(ROUNDER));
-        let four = |at: usize| {
-            i32x4_sub((F32x4::load(&values[4 * at..]) * F32x4::splat(inverse) * factor + rounder).0, rounder.0)
-        };
-        let eight = |at: usize| i16x8_narrow_i32x4(four(2 * at), four(2 * at + 1));
-        let levels = from_fn(|half| i8x16_narrow_i16x8(eight(2 * half), eight(2 * half + 1)));
-        visit(at, Rounded { levels, multiple: multiple as i16 });
+#[inline(always)]
+pub fn round(row: &[f32], mut visit: impl FnMut(usize, Rounded)) -> f32 {
+    let groups = row.as_chunks::<GROUP>().0;
+    let lanes = groups.iter().fold(i32x4_splat(0), |top, values| i32x4_max(top, peaks(values)));
+    let top = F32x4(fold_lanes(lanes, i32x4_max)).to_array()[0];
+    let (inverse, rounder) = (F32x4::splat(1.0 / top.max(f32::MIN_POSITIVE)), F32x4::splat(ROUNDER));
+    let whole = |x: F32x4| i32x4_sub((x + rounder).0, rounder.0);
+    // Four groups find their steps together, as each step is a long chain of instructions.
+    for (first, groups) in (0..).step_by(4).zip(groups.chunks(4)) {
+        let [a, b, c, d] = transpose(from_fn(|at| peaks(&groups[at.min(groups.len() - 1)])));
+        let peaks = F32x4(i32x4_max(i32x4_max(a, b), i32x4_max(c, d)));
+        let multiples = (peaks * inverse * MOST).ceil().at_least(1.0).at_most(MOST);
+        let (factors, multiples) =
+            ((F32x4::from(127.0 * MOST) / multiples).to_array(), F32x4(whole(multiples)).to_array());
+        for (at, values) in groups.iter().enumerate() {
+            let four =
+                |place: usize| whole(F32x4::load(&values[4 * place..]) * inverse * F32x4::splat(factors[at % 4]));
+            let eight = |at: usize| i16x8_narrow_i32x4(four(2 * at), four(2 * at + 1));
+            let levels = from_fn(|half| i8x16_narrow_i16x8(eight(2 * half), eight(2 * half + 1)));
+            visit(first + at, Rounded { levels, multiple: multiples[at % 4].to_bits() as i16 });
+        }
     }
-    if top.is_finite() { top.max(f32::MIN_POSITIVE) / (127.0 * MOST) } else { f32::NAN }
+    if top.is_finite() { top.max(f32::MIN_POSITIVE) / (127.0 * MOST as f32) } else { f32::NAN }
 }

@@ -57,7 +57,7 @@ fn multiply_expanded(c: &mut [f32], a: Matrix<f32>, weight: &Weight, accumulate:
 
 fn multiply_matrix(c: &mut [f32], activations: Matrix<f32>, weight: &Weight, accumulate: bool) -> Result<()> {
     let (dtype, rows) = (weight.operand.dtype(), activations.rows());
-    let kernels = Kernels::of(dtype);
+    let kernels = (rows >= HEIGHT).then(|| Kernels::of(dtype)).flatten();
     let Some(weight) = weight.lines().filter(|_| kernels.is_some() || rows <= FEW_ROWS) else {
         return multiply_expanded(c, activations, weight, accumulate);
     };
@@ -66,7 +66,7 @@ fn multiply_matrix(c: &mut [f32], activations: Matrix<f32>, weight: &Weight, acc
         rows::multiply_halves(product);
         return Ok(());
     }
-    match kernels.filter(|_| rows >= HEIGHT) {
+    match kernels {
         Some(kernels) => kernels.multiply(product),
         None => rows::multiply_blocks(product),
     }

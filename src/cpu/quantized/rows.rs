@@ -297,7 +297,7 @@ pub fn multiply_blocks(product: Product) -> Result<()> {
     let (steps, mut units) = (Step::all_in(steps.as_mut_slice()), Buffer::of::<f32>(rows)?);
     let units = units.as_mut_slice::<f32>();
     for (row, steps) in steps.chunks_exact_mut(groups).enumerate() {
-        units[row] = round(activations.row(row), &mut |at, group| steps[at] = prepare(group));
+        units[row] = round(activations.row(row), |at, group| steps[at] = prepare(group));
     }
     let add = for_format!(dtype, add_block_dots);
     widened_halves();

@@ -53,6 +53,15 @@ test("Node 24: the bundle goes into Node's compile cache, and damage to that doe
   }
 });
 
+for (const flags of [[], ["--experimental-wasm-revectorize"]]) {
+  test(`${["Node 24", ...flags].join(" ")}: the products, whose kernels depend on the engine`, async () => {
+    const [path] = await node(24);
+    const settings = { env: { NODE_TEST_CONTEXT: undefined, MARGAY_SIMD: flags.length > 0 ? "wide" : "relaxed" } };
+    const { stdout } = await run(inRoot("tests/quick"), path, [...flags, "quantized/products.test.mjs"], settings);
+    assert.match(stdout, /pass [1-9]\d+\n. fail 0/);
+  });
+}
+
 test("Deno: the main entry needs no permission", async () => {
   const [deno] = RUNTIMES.Deno();
   assert.equal(await printedBy([deno, "run", "--cached-only"], await sharedProject(false), "least.mjs"), 11);

@@ -37,6 +37,8 @@ test("the wide tile gives the same bits as the others", { skip: m.info().simd !=
         for (const b of [m.randn([depth, columns]), m.randn([columns, depth]).t()])
           for (const a of [m.randn([rows, depth]), m.randn([depth, rows]).t()]) hash.update(m.addmm(m.randn([columns]), a, b).toBytes());
       for (const size of [1, 3, 5]) hash.update(m.nn.functional.conv2d(m.randn([2, 20, 19, 21]), m.randn([35, 20, size, size])).toBytes());
+      for (const columns of [5, 12, 43]) hash.update(m.nn.functional.linear(m.randn([9, 96]), m.randn([columns, 96]).quantize("q4_0")).toBytes());
+      for (const x of [m.randn([2, 45, 20]), m.randn([2, 150, 64])]) hash.update(m.nn.functional.scaledDotProductAttention(x, x, x).toBytes());
       console.log(hash.digest("hex"), m.info().reasons.simd.includes("256-bit"));`)
       .trim()
       .split(" ");
