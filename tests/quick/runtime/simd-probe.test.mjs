@@ -17,17 +17,22 @@ const WRONG = new Map([
   [0x85, 0x86],
   [0x87, 0x88],
   [0x92, 0x91],
+  [0x93, 0x85],
 ]);
 
-/** Has the engine compile another instruction of the same type in place of one. The core itself is left alone. */
-const miscompiling = (opcode) => `WebAssembly.Module = new Proxy(WebAssembly.Module, {
+/** Has the engine compile another instruction of the same type in place of one, in the modules below a size. */
+const miscompiling = (opcode, size = 10_000) => `WebAssembly.Module = new Proxy(WebAssembly.Module, {
   construct(Module, [bytes]) {
-    const isThere = (at) => bytes.length < 10_000 && bytes[at - 1] === 0xfd && bytes[at] === ${opcode} && bytes[at + 1] === 2;
+    const isThere = (at) => bytes.length < ${size} && bytes[at - 1] === 0xfd && bytes[at] === ${opcode} && bytes[at + 1] === 2;
     return new Module(bytes.map((byte, at) => (isThere(at) ? ${WRONG.get(opcode)} : byte)));
   },
 });`;
 
-for (const opcode of listedOpcodes()) {
+/** The dot product that sums fours. The core tries it itself, and does without it if it is wrong. */
+const FOURS = 0x93;
+const probedOpcodes = listedOpcodes().filter((opcode) => opcode !== FOURS);
+
+for (const opcode of probedOpcodes) {
   test(`wrong answers from the relaxed instruction 0x${opcode.toString(16)} leave plain SIMD in use`, () => {
     const output = runScript(`delete process.env.MARGAY_SIMD; ${miscompiling(opcode)}
       const { simd, reasons } = (await import("margay")).info();
@@ -37,14 +42,19 @@ for (const opcode of listedOpcodes()) {
 }
 
 test("asking for relaxed SIMD that is wrong is refused", () => {
-  const output = runScript(`process.env.MARGAY_SIMD = "relaxed"; ${miscompiling(listedOpcodes()[0])}
+  const output = runScript(`process.env.MARGAY_SIMD = "relaxed"; ${miscompiling(probedOpcodes[0])}
     await import("margay").catch((error) => console.log(String(error)));`);
   assert.match(output, /^ValueError: MARGAY_SIMD asks for relaxed SIMD, but .*wrong answers/);
 });
 
-for (const flags of [["--no-enable-avx"], ["--no-enable-avx", "--no-liftoff"], ["--no-enable-fma3"]]) {
-  test(`quantised products are right under ${flags.join(" ")}`, { skip: process.arch !== "x64" }, () => {
-    const script = `delete process.env.MARGAY_SIMD;
+for (const [what, flags, prelude = ""] of [
+  ["under --no-enable-avx", ["--no-enable-avx"]],
+  ["under --no-enable-avx --no-liftoff", ["--no-enable-avx", "--no-liftoff"]],
+  ["under --no-enable-fma3", ["--no-enable-fma3"]],
+  ["where the dot product of fours is wrong", [], miscompiling(FOURS, Infinity)],
+]) {
+  test(`quantised products are right ${what}`, { skip: process.arch !== "x64" }, () => {
+    const script = `delete process.env.MARGAY_SIMD; ${prelude}
       const m = await import("margay");
       m.manualSeed(0);
       const errors = ["q8_0", "q4_0"].flatMap((dtype) => [1, 3, 40].map((rows) => {
