@@ -100,8 +100,9 @@ export abstract class Recurrent extends Module {
     sizes?: number[],
   ): Tensor[] {
     const suffix = suffixOf(layer, direction);
-    const fromHidden = repeatedLinear(this[`weightHh${suffix}`], this[`biasHh${suffix}`]);
-    const project = this.projSize > 0 ? repeatedLinear(this[`weightHr${suffix}`]) : undefined;
+    const steps = sizes?.length ?? input.shape[0];
+    const fromHidden = repeatedLinear(steps, this[`weightHh${suffix}`], this[`biasHh${suffix}`]);
+    const project = this.projSize > 0 ? repeatedLinear(steps, this[`weightHr${suffix}`]) : undefined;
     // The input's share of the gates takes one product for all steps.
     const all = linear(input, this[`weightIh${suffix}`], this[`biasIh${suffix}`]);
     const shares = sizes === undefined ? unbind(all, 0) : split(all, sizes);

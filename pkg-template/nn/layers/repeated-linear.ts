@@ -6,7 +6,7 @@ import { attach, edgesOf } from "../../autograd/graph.js";
 import { lowered, withRecording } from "../../autograd/mode.js";
 import { type Grads, Node, type Stored } from "../../autograd/node.js";
 import * as P from "../../generated/primitives.js";
-import { detach } from "../../ops/convert.js";
+import { contiguous, detach } from "../../ops/convert.js";
 import { vstack } from "../../ops/join.js";
 import type { Tensor } from "../../tensor/tensor.js";
 
@@ -36,19 +36,23 @@ const STEP = each<null>(
   null,
 );
 
-/** @internal `linear` with this weight and bias, for inputs of one or two dims. */
-export function repeatedLinear(givenWeight: Tensor, givenBias?: Tensor): (input: Tensor) => Tensor {
+/** From this many steps on, a transposed copy of the weight repays itself: each input's gradient would pack it anew. */
+const MANY_STEPS = 8;
+
+/** @internal `linear` with this weight and bias, for `steps` inputs of one or two dims. */
+export function repeatedLinear(steps: number, givenWeight: Tensor, givenBias?: Tensor): (input: Tensor) => Tensor {
   const [weight, bias] = [lowered(givenWeight), lowered(givenBias)];
   const turned = P.transpose(weight, 0, 1);
   if (!shouldRecord([weight, bias]) || weight._layout.info.part !== null)
     return (input) => P.matmul(lowered(input), turned, bias);
   const node = new ParametersNode(...edgesOf([weight, bias]));
+  const saved = steps >= MANY_STEPS && weight.device === "cpu" ? P.transpose(contiguous(turned), 0, 1) : weight;
   return (given) => {
     const input = lowered(given);
     const result = withRecording(false, () => P.matmul(input, turned, bias));
     const part = detach(result);
     attach(part, node);
     node.inputs.push(store(input));
-    return record("linear", STEP, [input, part, weight], null, result);
+    return record("linear", STEP, [input, part, saved], null, result);
   };
 }

@@ -108,7 +108,10 @@ impl Way {
             Self::FlippedDots => [job.share(rows, 16), columns],
             Self::Stream => [rows, columns.div_ceil(threads).next_multiple_of(16)],
             // Each block packs all of A, which takes as long as ten columns do.
-            Self::Turned => [rows, job.share(columns, 1).max(384).min(columns.div_ceil(threads)).next_multiple_of(12)],
+            Self::Turned => {
+                let each = (columns / job.share(columns, 1).max(384) / threads).max(1);
+                [rows, columns.div_ceil(each * threads).next_multiple_of(12)]
+            }
             // Each block packs its own columns of B and reads its own rows of A, so neither side is cut thin.
             Self::Outer => {
                 let (tasks, panel) = ((rows * columns).div_ceil(job.share(rows * columns, 1)), tiles::panel::<V>());
