@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::dense::{self, Input};
-use super::parallel::Job;
+use super::parallel::{Job, no_rows};
 use super::simd::slices::copy_elements;
 use super::{Kernel, with_element};
 use crate::dtype::{DType, Element};
@@ -64,6 +64,8 @@ struct IndexRows {
     dim: usize,
     size: usize,
     step: usize,
+    /// Into how many equal runs both tensors fall, such that each run of indices points into its own run of the other.
+    runs: usize,
 }
 
 /// Walks a plane of the index tensor, and gives the place in the indexed one that an index of 0 would name.
@@ -95,7 +97,8 @@ impl IndexRows {
         let mut outer = Axes::broadcast(index.shape(), [(index.shape(), &strides[..])].into_iter()).merged();
         let row = outer.pop();
         let plane = if row.size < LONG_ROW { outer.pop() } else { Axis::SINGLE };
-        Ok(Self { outer, plane, row, dim, size: indexed.size(dim), step })
+        let runs = (0..dim).take_while(|&at| index.size(at) == indexed.size(at)).map(|at| index.size(at)).product();
+        Ok(Self { outer, plane, row, dim, size: indexed.size(dim), step, runs })
     }
 
     /// Cuts some positions in the index tensor at its planes' ends, and visits each piece.
@@ -177,15 +180,19 @@ fn scatter_with<T: Element>(
     target: &Operand,
     source: &Operand,
     (rows, indices): Places,
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let (source, mut target) = (dense::read::<T>(source)?, dense::update::<T>(target)?);
-    rows.for_each(0..indices.len(), &mut |span, mut cursor| {
-        let (target, step) = (&mut *target, rows.step);
-        for (&new, &index) in source[span.clone()].iter().zip(&indices[span]) {
-            let old = &mut target[cursor.next() + index as usize * step];
-            *old = combine(*old, new);
-        }
+    let (source, each, length) = (&*source, indices.len() / rows.runs, target.len() / rows.runs);
+    Job::new(1.5 * indices.len() as f64).rows(&mut target, length, &|first, target, _| {
+        rows.for_each(first * each..(first + target.len() / length) * each, &mut |span, mut cursor| {
+            let (target, step) = (&mut *target, rows.step);
+            cursor.place -= first * length;
+            for (&new, &index) in source[span.clone()].iter().zip(&indices[span]) {
+                let old = &mut target[cursor.next() + index as usize * step];
+                *old = combine(*old, new);
+            }
+        });
     });
     Ok(())
 }
@@ -269,21 +276,41 @@ fn index_select<T: Element>((input, result): (Operand, Operand), indices: &[i64]
     Ok(())
 }
 
-/// Combines each slice of `source` into the slice of `target` at its index.
+/// Slices shorter than this cost less to combine than to skip.
+const LONG_SLICE: usize = 16;
+
+/// Combines each slice of `source` into the slice of `target` at its index. Each thread has some of the target's slices,
+/// and skips the indices of the others.
 #[inline(always)]
 fn combine_slices<T: Element>(
     (target, source): (&Operand, &Operand),
     indices: &[i64],
     dim: usize,
-    combine: impl Fn(T, T) -> T,
+    combine: impl Fn(T, T) -> T + Sync,
 ) -> Result<()> {
     let (slice, block) = slicing(target.shape(), dim);
     let (source, mut target) = (dense::read::<T>(source)?, dense::update::<T>(target)?);
-    for (to, from) in target.chunks_exact_mut(block).zip(source.chunks_exact(indices.len() * slice)) {
-        for (from, &index) in from.chunks_exact(slice).zip(indices) {
-            to[index as usize * slice..].iter_mut().zip(from).for_each(|(to, &from)| *to = combine(*to, from));
-        }
-    }
+    let (source, job) = (&*source, Job::new(0.15 * source.len() as f64));
+    let unit = if slice < LONG_SLICE { block } else { slice };
+    let length = (target.len() / unit).div_ceil(job.threads()) * unit;
+    job.zip(
+        [target.len().div_ceil(length), 1],
+        ((&mut target, length), no_rows(), no_rows()),
+        |parts, (mut rest, ..), _| {
+            let (start, mut skipped) = (parts.start * length / block, parts.start * length % block);
+            for from in source.chunks_exact(indices.len() * slice).skip(start) {
+                let Some(to) = rest.split_off_mut(..rest.len().min(block - skipped)).filter(|to| !to.is_empty()) else {
+                    break;
+                };
+                for (from, &index) in from.chunks_exact(slice).zip(indices) {
+                    if let Some(to) = to.get_mut((index as usize * slice).wrapping_sub(skipped)..) {
+                        to.iter_mut().zip(from).for_each(|(to, &from)| *to = combine(*to, from));
+                    }
+                }
+                skipped = 0;
+            }
+        },
+    );
     Ok(())
 }
 

@@ -57,6 +57,14 @@ export function threadedOps(m) {
       wide.indexSelect(1, labels),
       cube.indexSelect(1, labels.remainder(61)),
     ],
+    scatters: () => [
+      wide.scatterAdd(1, wide.argsort(1).remainder(9), wide),
+      cube.scatter(1, cube.argsort(1).narrow(2, 0, 50), cube),
+      cube.scatterReduce(2, cube.argsort(2).narrow(1, 0, 40), cube, "amax"),
+      tall.indexAdd(0, labels, tall.narrow(0, 0, 301)),
+      cube.indexAdd(1, labels.narrow(0, 0, 61).remainder(61), cube),
+      cube.indexAdd(2, labels.narrow(0, 0, 67).remainder(67), cube),
+    ],
     draws() {
       m.manualSeed(2);
       return [m.rand([50_001]), m.randn([50_001]), m.randn([9001], "float64"), m.randint(0, 99, [20_001])];

@@ -95,7 +95,8 @@ impl Problem<'_> {
             self.queries <= FEW_QUERIES && self.seeds.is_none() && (self.width | self.value_width).is_multiple_of(4);
         let (step, room) =
             if alone { (1, self.keys.div_ceil(LANES)) } else { (LANES, self.width + self.value_width + KEYS) };
-        let job = Job::with_scratch(self.nanos(), room.saturating_mul(size_of::<Lanes>()))?;
+        let job = if alone { Job::streaming(self.nanos()) } else { Job::new(self.nanos()) };
+        let job = job.reserving(room.saturating_mul(size_of::<Lanes>()))?;
         job.groups(
             [output, statistics],
             [numel(self.batch), self.queries],

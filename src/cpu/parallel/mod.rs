@@ -62,6 +62,12 @@ impl Job {
         Self { nanos, threads, scratch: None, room: 0 }
     }
 
+    /// For work that mostly reads memory which no cache holds, as a decoder's step does. No data has to move from one
+    /// core to another, so a second thread repays itself sooner.
+    pub fn streaming(nanos: f64) -> Self {
+        Self::new(if nanos < NANOS_A_THREAD / 2.0 { nanos } else { nanos.max(2.0 * NANOS_A_THREAD) })
+    }
+
     /// Whether such work stays on the calling thread, however many there are.
     #[inline(always)]
     pub fn is_short(nanos: f64) -> bool {

@@ -262,7 +262,7 @@ type AddRow<'a> = &'a (dyn Fn(usize, &mut [f32], Lines) + Sync);
 fn for_each_run(product: Product, add: AddRow) {
     let Product { c, activations, weight, accumulate, .. } = product;
     let (rows, columns) = (activations.rows(), weight.rows());
-    let job = Job::new(0.07 * rows as f64 * columns as f64 * weight.columns() as f64);
+    let job = Job::streaming(0.07 * rows as f64 * columns as f64 * weight.columns() as f64);
     let least = (TASK_BYTES / weight.columns()).min(columns.div_ceil(job.threads()));
     let width = job.share(columns, 48).max(least.next_multiple_of(12));
     let run = if rows == 1 { width } else { (CACHED_BYTES / weight.columns()).max(1).next_multiple_of(12) };
