@@ -211,9 +211,14 @@ pub(super) unsafe fn run(threads: usize, tasks: usize, nanos: f64, task: &dyn Fn
         let [first, end] = [thread, thread + 1].map(|thread| (tickets * thread).div_ceil(threads) as u64);
         queue.set(u64::from(generation) << 32 | first << 16 | end);
     }
-    BOARD.task.set(std::ptr::from_ref(&ticket) as u32);
-    BOARD.threads.set(threads as u32);
-    BOARD.pages.set(memory_size(0) as u32);
+    // The workers poll this cache line, so each store has to win it back. These seldom change.
+    for (word, value) in
+        [(&BOARD.task, std::ptr::from_ref(&ticket) as usize), (&BOARD.threads, threads), (&BOARD.pages, memory_size(0))]
+    {
+        if word.get() != value as u32 {
+            word.set(value as u32);
+        }
+    }
     BOARD.generation.set(generation);
     if BOARD.sleepers.get() != 0 {
         BOARD.generation.wake_all();
