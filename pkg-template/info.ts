@@ -42,7 +42,7 @@ export function info(): Info {
     reclaim: collects ? "collect" : "spill",
     reasons: {
       device: placement.reason,
-      simd: isWide ? `${simdReason}, and products use 256-bit tiles` : simdReason,
+      simd: isWide() ? `${simdReason}, and products use 256-bit tiles` : simdReason,
       threads: threads.reason,
       reclaim: collects ? "the host collects garbage on request" : "the host cannot be asked to collect garbage",
     },

@@ -2,6 +2,7 @@
 
 import { blame, OutOfMemoryError, typedError } from "../errors.js";
 import { GraphProgram, takeError } from "../generated/margay.js";
+import { doChore } from "../runtime/between-ops.js";
 import { clock, spills } from "../runtime/block.js";
 import { evacuate } from "../runtime/heap.js";
 import { linkOptionalCode } from "../runtime/optional/host.js";
@@ -101,6 +102,7 @@ export class CpuProgram extends Compiled<GraphProgram> {
     const { given, nodes } = this.plan;
     let position = this.kept === null ? 0 : -1;
     let failedAt = -1;
+    doChore();
     try {
       try {
         clock.now++;

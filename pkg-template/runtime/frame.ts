@@ -7,6 +7,7 @@ import { isInteger } from "../tensor/plain-numbers.js";
 import { emptyTensor, handle, storageOf, Tensor } from "../tensor/tensor.js";
 import type { Operand } from "../types.js";
 import { memory } from "./address-space.js";
+import { doChore } from "./between-ops.js";
 import { clock } from "./block.js";
 import { executeDense } from "./dense.js";
 import { evacuate } from "./heap.js";
@@ -233,6 +234,7 @@ function executeScript(script: Script, inputs: Inputs, attributes: readonly unkn
 
 function executePlanned(op: Primitive, inputs: Inputs, attributes: readonly unknown[], rest?: Tensor[]): Tensor {
   if (op.script !== null) return executeScript(op.script, inputs, attributes, rest);
+  doChore();
   const count = plan(op, inputs, attributes, false);
   try {
     loadInputs(inputs, 0);

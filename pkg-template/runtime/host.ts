@@ -10,6 +10,7 @@ import { unpack } from "./unpack.js";
 
 export { findCollector } from "./node-collector.js";
 export { spareAddressSpace } from "./node-system.js";
+export { canWidenVectors, whileWidening, widensVectors } from "./node-widening.js";
 
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;
@@ -54,11 +55,6 @@ export function cacheFolder(): string {
 export function enableRelaxedSimd(): boolean {
   if ("Bun" in globalThis || !process.versions.v8?.startsWith("11.")) return false;
   return setFlag("--experimental-wasm-relaxed-simd");
-}
-
-/** Whether V8 was asked to join pairs of vectors. The flag would reach all wasm in the process, so margay does not set it. */
-export function mayWidenVectors(): boolean {
-  return /wasm.revectorize/.test(`${globalThis.process?.execArgv}`);
 }
 
 /** The cores that the process can keep busy. Past its quota, all of its threads would be stopped for a while. */

@@ -1,5 +1,5 @@
-// What Linux tells of this process: its command line, and the limits that it runs under.
-import { readFileSync } from "node:fs";
+// What Linux tells of this process: its command line, its threads, and the limits that it runs under.
+import { readdirSync, readFileSync } from "node:fs";
 
 /** The text of a file under `/proc` or `/sys`. It is empty where there is no such file, or no right to read it. */
 function read(path: string): string {
@@ -14,6 +14,18 @@ function read(path: string): string {
 
 /** The process's own arguments. A worker's `execArgv` holds only what its parent chose to pass on. */
 export const commandLine = (): string[] => read("/proc/self/cmdline").split("\0");
+
+/** None where the system does not tell. */
+export function processThreads(): { name: string; isAsleep: boolean }[] {
+  try {
+    return readdirSync("/proc/self/task").map((id) => {
+      const [, name = "", state] = /\((.*)\) (.)/s.exec(read(`/proc/self/task/${id}/stat`)) ?? [];
+      return { name, isAsleep: state === "S" };
+    });
+  } catch {
+    return [];
+  }
+}
 
 /** The cores' worth of time that one control group allows, in either version's files, or NaN if it sets no limit. */
 function quotaOf(group: string): number {

@@ -126,7 +126,21 @@ function fail(): never {
   throw new MargayError(`${failure}; a tensor being changed in place may be half done, and later ops use one thread`);
 }
 
-setPool({ start, wait, fail });
+let listener: ((ms: number) => unknown) | undefined;
+
+/** Has a function told of the large ops' time so far, whenever that has grown by half. It is called inside a kernel. */
+export function onMoreWork(next: typeof listener): void {
+  listener = next;
+}
+
+function noteWork(nanos: number): void {
+  start();
+  listener?.(nanos / 1e6);
+}
+
+setPool({ noteWork, wait, fail });
+
+export const workerCount = (): number => workers.length;
 
 /** Sets the most threads that kernels may use, and starts their workers. `info()` tells how many they do use. */
 export function setNumThreads(count: number): void {

@@ -50,3 +50,8 @@ pub fn entropy() -> u64 {
 pub fn use_wide_tiles(is_on: bool) {
     crate::cpu::gemm::wide::set(is_on);
 }
+
+#[wasm_bindgen(js_name = heatWideKernels)]
+pub fn heat_wide_kernels() {
+    crate::cpu::heat_wide_kernels();
+}

@@ -8,10 +8,10 @@ use crate::cpu::simd::relaxed;
 #[wasm_bindgen]
 extern "C" {
     /// A [`Host`] in JavaScript.
-    #[wasm_bindgen(typescript_type = "{ start(): void; wait(nanos: number): number; fail(): void }")]
+    #[wasm_bindgen(typescript_type = "{ noteWork(nanos: number): void; wait(nanos: number): number; fail(): void }")]
     pub type Pool;
-    #[wasm_bindgen(method, js_name = start)]
-    fn start_workers(this: &Pool);
+    #[wasm_bindgen(method, js_name = noteWork)]
+    fn tell_of_work(this: &Pool, nanos: f64);
     #[wasm_bindgen(method, js_name = wait)]
     fn wait_for_workers(this: &Pool, nanos: f64) -> f64;
     #[wasm_bindgen(method, js_name = fail)]
@@ -19,8 +19,8 @@ extern "C" {
 }
 
 impl Host for Pool {
-    fn start(&self) {
-        self.start_workers();
+    fn note_work(&self, nanos: f64) {
+        self.tell_of_work(nanos);
     }
 
     fn wait(&self, nanos: f64) -> f64 {

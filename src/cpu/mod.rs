@@ -87,6 +87,13 @@ fn with_copy_of(inputs: &[Operand], at: usize, then: &dyn Fn(&[Operand]) -> Resu
     then(&inputs)
 }
 
+/// Runs each kernel that is shaped for 256-bit vectors until the engine optimises it. See [`gemm::wide`].
+pub fn heat_wide_kernels() {
+    gemm::wide::heat();
+    attention::heat();
+    quantized::heat();
+}
+
 /// Plans an op, allocates its results and runs it.
 pub fn evaluate(op: &crate::ops::Op, inputs: &[Operand]) -> Result<Vec<Tensor>> {
     use crate::ops::Op;

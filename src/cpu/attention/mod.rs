@@ -14,6 +14,7 @@ use std::array::from_fn;
 use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::Range;
 
+pub use tiles::heat;
 use tiles::{LANES, Lanes, Plane, each, multiply, rows_from};
 
 use super::parallel::Scratch;

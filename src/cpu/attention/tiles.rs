@@ -68,6 +68,16 @@ pub fn multiply(c: &mut [Lanes], a: Plane, b: &[Lanes], kept: Option<&Lanes>) {
     }
 }
 
+/// As [`wide::heat`].
+pub fn heat() {
+    const DEPTH: usize = 128;
+    let (b, mut c) = ([[0.0; LANES]; DEPTH], [[[0.0; LANES]; 8]]);
+    let a = Plane::new(b.as_flattened(), 0, [8, DEPTH], [1, 8]);
+    for kernel in [multiply_tiles::<8, true>, multiply_tiles::<8, false>] {
+        (0..wide::HOT / DEPTH).for_each(|_| kernel(std::hint::black_box(&mut c), a, &b, None));
+    }
+}
+
 /// With `ADJACENT`, the rows of `a` are one element apart.
 #[inline(never)]
 fn multiply_tiles<const ROWS: usize, const ADJACENT: bool>(

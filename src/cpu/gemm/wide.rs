@@ -2,17 +2,24 @@
 //!
 //! Six rows by four vectors then take twelve of its sixteen registers. Anywhere else they spill, so the host turns this
 //! tile on only after it has timed it. Each sum has the same terms in the same order as in the other tiles.
+//!
+//! The switch also chooses the wide kernels of attention and of quantised products. Each has a `heat`, during which the
+//! host has V8 widen it, and a case in the trial of `pkg-template/runtime/wide-tiles.ts`.
 
 use std::array::from_fn;
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::spread;
 use super::tiles::Column;
-use crate::cpu::simd::Vector;
+use crate::cpu::simd::{F32x4, Vector};
 
 const ROWS: usize = 6;
 pub const VECTORS: usize = 4;
+
+/// The rounds of a kernel's inner loop after which V8 is sure to have optimised it.
+pub const HOT: usize = 64 * 1024;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 
@@ -76,4 +83,25 @@ pub(super) unsafe fn tiles<V: Vector>(column: &Column<V::Lane>) {
             }
         }
     }
+}
+
+/// Runs the tile on zeros, and no other vector code, until it is hot.
+pub fn heat() {
+    const DEPTH: usize = 256;
+    let (zeros, mut sums) = ([0.0; DEPTH], [F32x4::from(0.0); ROWS * VECTORS]);
+    let (a, c, stepper) = (zeros.as_ptr(), std::ptr::null_mut(), Default::default());
+    let column = Column {
+        a,
+        a_stride: 0,
+        b: a,
+        b_stride: 0,
+        c,
+        c_stride: 0,
+        rows: ROWS,
+        depth: DEPTH,
+        accumulate: false,
+        stepper,
+    };
+    // SAFETY: every row is the zeros, and so is each row of B.
+    (0..HOT / DEPTH).for_each(|_| unsafe { tile(&column, &[a; ROWS], black_box(sums.as_mut_ptr())) });
 }

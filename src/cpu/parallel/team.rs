@@ -73,8 +73,9 @@ static QUEUES: [Pair; MAX_THREADS] = [const { Pair::new() }; MAX_THREADS];
 
 /// What only JavaScript can do for thread 0.
 pub trait Host {
-    /// Starts the workers, without waiting for them.
-    fn start(&self);
+    /// Hears of the work so far, once that is worth workers and whenever it has grown by half. It starts those that are
+    /// missing, without waiting for them.
+    fn note_work(&self, nanos: f64);
     /// Waits until no ticket is unfinished, and gives the nanoseconds that took. If that never comes, it stops the
     /// workers and marks the job as failed.
     fn wait(&self, nanos: f64) -> f64;
@@ -85,8 +86,9 @@ pub trait Host {
 struct Leader {
     host: Cell<Option<&'static dyn Host>>,
     running: Cell<bool>,
-    /// The work so far that could have been shared.
+    /// The work so far that could have been shared, and how much of it the host is next told of.
     demand: Cell<f64>,
+    next_note: Cell<f64>,
     /// The work that is still to be done alone.
     solo: Cell<f64>,
     /// The jobs in a row of which thread 0 did all or nothing.
@@ -100,6 +102,7 @@ static LEADER: Leader = Leader {
     host: Cell::new(None),
     running: Cell::new(false),
     demand: Cell::new(0.0),
+    next_note: Cell::new(WORTH_STARTING),
     solo: Cell::new(0.0),
     lopsided: Cell::new(0),
 };
@@ -118,8 +121,11 @@ pub(super) fn is_running() -> bool {
 #[inline(never)]
 pub(super) fn enlist(nanos: f64, wanted: usize) -> usize {
     let Some(host) = LEADER.host.get().filter(|_| !is_running()) else { return 1 };
-    if LEADER.demand.replace(LEADER.demand.get() + nanos) < WORTH_STARTING && LEADER.demand.get() >= WORTH_STARTING {
-        host.start();
+    let demand = LEADER.demand.get() + nanos;
+    LEADER.demand.set(demand);
+    if demand >= LEADER.next_note.get() {
+        LEADER.next_note.set(1.5 * demand);
+        host.note_work(demand);
     }
     let resting = LEADER.solo.replace((LEADER.solo.get() - nanos).max(0.0)) > 0.0 && nanos < LONG_JOB;
     if resting || BOARD.joined.get() == 0 { 1 } else { wanted.min(BOARD.limit.get() as usize).clamp(1, MAX_THREADS) }

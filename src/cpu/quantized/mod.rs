@@ -11,6 +11,7 @@ mod product;
 mod rows;
 
 pub use bytes::multiply_bytes;
+pub use panels::heat;
 pub use product::multiply;
 
 use super::gemm::Matrix;

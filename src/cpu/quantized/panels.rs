@@ -259,6 +259,17 @@ impl Kernels {
     }
 }
 
+/// As [`wide::heat`], with a dtype for each kernel.
+pub fn heat() {
+    const GROUPS: usize = 16;
+    // SAFETY: a record may hold any bytes.
+    let (strip, panels): ([Tile; GROUPS], [Unpacked; 2 * GROUPS]) = unsafe { std::mem::zeroed() };
+    let mut sums = [[[i32x4_splat(0); 2]; 2]; HEIGHT];
+    for kernels in [DType::Q4_0, DType::Q4_1, DType::Q2K, DType::Q6K].into_iter().filter_map(Kernels::of) {
+        (0..wide::HOT / (GROUPS * GROUP / 4)).for_each(|_| kernels.adds[1](&mut sums, &strip, &panels));
+    }
+}
+
 /// Stores or adds as many of a row's sums as `target` has room for, and clears them all.
 #[inline(always)]
 fn drain(target: &mut [f32], sums: &mut [[v128; 2]; 2], unit: F32x4, accumulate: bool) {
