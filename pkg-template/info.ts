@@ -4,7 +4,7 @@ import { backend } from "./runtime/backend.js";
 import { canCollect } from "./runtime/heap.js";
 import { placement } from "./runtime/placement.js";
 import { isRelaxed, simdReason } from "./runtime/simd.js";
-import { isWide } from "./runtime/wide-tiles.js";
+import { isWide } from "./runtime/wide/index.js";
 import { threadState } from "./threads/pool.js";
 import type { Device, GpuInfo } from "./types.js";
 

@@ -4,7 +4,7 @@ import "./complex/lower.js";
 import "./api/members.js";
 import "./generated/ops.js";
 import "./threads/pool.js";
-import "./runtime/wide-tiles.js";
+import "./runtime/wide/index.js";
 import "./api/equality.js";
 import { refuseMisspellings } from "./api/misspellings.js";
 import { OURS } from "./errors.js";

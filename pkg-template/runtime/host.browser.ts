@@ -27,11 +27,6 @@ export function enableRelaxedSimd(): boolean {
   return false;
 }
 
-/** A page can neither see its engine's flags nor set them. */
-export const widensVectors = (): boolean => false;
-export const canWidenVectors = (): boolean => false;
-export const whileWidening = (_workers: number, _run: () => void): boolean => false;
-
 export function coreCount(): number {
   return globalThis.navigator?.hardwareConcurrency || 1;
 }

@@ -10,7 +10,6 @@ import { unpack } from "./unpack.js";
 
 export { findCollector } from "./node-collector.js";
 export { spareAddressSpace } from "./node-system.js";
-export { canWidenVectors, whileWidening, widensVectors } from "./node-widening.js";
 
 /** The text of a worker's script. A file would be left behind by a server's bundler. */
 declare const MARGAY_WORKER: string;

@@ -36,8 +36,14 @@ async function outcomeOf(prelude = () => {}, { env, wrap = (script) => script } 
 const UNTOUCHED = { wasWide: false, isWide: false, wasSet: false, isRestored: true, results: 1 };
 
 for (const MARGAY_THREADS of ["1", "3"]) {
-  test(`on ${MARGAY_THREADS} threads, the kernels widen to the same bits, and the flags are set back`, { skip }, async () => {
-    assert.deepEqual(await outcomeOf(undefined, { env: { MARGAY_THREADS } }), { ...UNTOUCHED, isWide: true, wasSet: true });
+  test(`on ${MARGAY_THREADS} threads, the kernels widen to the same bits, and the flags are set back`, {
+    skip,
+  }, async () => {
+    assert.deepEqual(await outcomeOf(undefined, { env: { MARGAY_THREADS } }), {
+      ...UNTOUCHED,
+      isWide: true,
+      wasSet: true,
+    });
   });
 }
 
@@ -47,7 +53,8 @@ test("a flag that the application has set stays so", { skip }, async () => {
 });
 
 test("no flag is set beside an application's worker, inside one, or with MARGAY_SIMD", { skip }, async () => {
-  const beside = () => new (require("node:worker_threads").Worker)("setInterval(() => {}, 1e6)", { eval: true }).unref();
+  const beside = () =>
+    new (require("node:worker_threads").Worker)("setInterval(() => {}, 1e6)", { eval: true }).unref();
   const wrap = (script) => `new (require("node:worker_threads").Worker)(${JSON.stringify(script)}, { eval: true })`;
   assert.deepEqual(await outcomeOf(beside), UNTOUCHED);
   assert.deepEqual(await outcomeOf(undefined, { wrap }), UNTOUCHED);

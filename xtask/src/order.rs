@@ -1,4 +1,4 @@
-//! Puts each function after one that it resembles, which makes the packed module 3% smaller.
+//! Puts each function after one that it resembles, which makes the packed module 4% smaller.
 
 use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
@@ -8,8 +8,12 @@ use wasm_encoder::reencode::{Error, Reencode};
 use wasm_encoder::{CodeSection, FunctionSection, Module};
 use wasmparser::{CodeSectionReader, FunctionSectionReader, Parser, Payload, TypeRef};
 
-/// Two bodies are alike as far as they share runs of this many bytes.
-const RUN: usize = 6;
+/// Two bodies are alike as far as they share runs of this many bytes. A run counts for less the more bodies hold it, and
+/// for nothing if very many do.
+const RUN: usize = 4;
+const COMMON: usize = 150;
+/// How much likeness to the bodies before the last one still counts.
+const MEMORY: f64 = 0.7;
 
 /// The bodies' indices, each followed by the most similar of those left.
 fn chain(bodies: &[&[u8]]) -> Vec<usize> {
@@ -18,15 +22,19 @@ fn chain(bodies: &[&[u8]]) -> Vec<usize> {
     for (at, runs) in runs.iter().enumerate() {
         runs.iter().for_each(|run| holders.entry(run).or_default().push(at));
     }
+    let held = |at: usize| runs[at].iter().map(|run| &holders[run]).filter(|holders| holders.len() > 1);
+    let weight = |holders: &Vec<usize>| (holders.len() as f64).sqrt().recip();
+    let totals: Vec<f64> = (0..bodies.len()).map(|at| 1.0 + held(at).map(weight).sum::<f64>()).collect();
     let (mut left, mut order) = (BTreeSet::from_iter(0..bodies.len()), Vec::new());
-    let mut next = left.first().copied();
+    let (mut next, mut likeness) = (left.first().copied(), vec![0.0; bodies.len()]);
     while let Some(last) = next {
         left.remove(&last);
         order.push(last);
-        let mut shared = vec![0; bodies.len()];
-        runs[last].iter().flat_map(|run| &holders[run]).for_each(|&at| shared[at] += 1);
-        let likeness = |at: usize| f64::from(shared[at]) / (runs[last].len() + runs[at].len() + 1) as f64;
-        next = left.iter().copied().max_by(|&a, &b| likeness(a).total_cmp(&likeness(b)));
+        likeness.iter_mut().for_each(|likeness| *likeness *= MEMORY);
+        for holders in held(last).filter(|holders| holders.len() < COMMON) {
+            holders.iter().for_each(|&at| likeness[at] += weight(holders) / (totals[last] + totals[at]));
+        }
+        next = left.iter().copied().max_by(|&a, &b| likeness[a].total_cmp(&likeness[b]));
     }
     order
 }

@@ -4,7 +4,7 @@
 //! tile on only after it has timed it. Each sum has the same terms in the same order as in the other tiles.
 //!
 //! The switch also chooses the wide kernels of attention and of quantised products. Each has a `heat`, during which the
-//! host has V8 widen it, and a case in the trial of `pkg-template/runtime/wide-tiles.ts`.
+//! host has V8 widen it, and a case in `pkg-template/runtime/wide/trial.ts`.
 
 use std::array::from_fn;
 use std::hint::black_box;

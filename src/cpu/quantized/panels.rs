@@ -92,7 +92,7 @@ fn turn_lines_to_lanes(panel: &mut [Unpacked], flip: u8) {
 
 /// Adds the products of a strip and some panels, which follow each other, to `sums`.
 #[inline(never)]
-fn add_products<const FOURS: bool, const OFFSETS: bool, const PARTS: usize, const PANELS: usize>(
+fn add_products<const FOURS: bool, const PARTS: usize, const PANELS: usize>(
     sums: &mut Sums,
     strip: &[Tile],
     panels: &[Unpacked],
@@ -124,9 +124,7 @@ fn add_products<const FOURS: bool, const OFFSETS: bool, const PARTS: usize, cons
             for panel in 0..PANELS {
                 // SAFETY: as above.
                 let unpacked = unsafe { &*std::ptr::from_ref(first).byte_add(panel * panel_distance) };
-                let side = |values: &[f32; WIDTH], side: usize| F32x4::load(&values[4 * side..]).0;
-                let scales: [_; 2] = from_fn(|at| side(&unpacked.scales[part], at));
-                let offsets: [_; 2] = from_fn(|at| side(&unpacked.offsets[part], at));
+                let scales: [_; 2] = from_fn(|side| F32x4::load(&unpacked.scales[part][4 * side..]).0);
                 // A row's two sides are read together and then stored together, which lets V8 join them into one wide vector.
                 for (row, sums) in sums.iter_mut().enumerate() {
                     let (sums, multiples) = (&mut sums[panel], f32x4_splat(tile.multiples[row]));
@@ -137,11 +135,7 @@ fn add_products<const FOURS: bool, const OFFSETS: bool, const PARTS: usize, cons
                         dot if FOURS => f32x4_mul(f32x4_convert_i32x4(dot), multiples),
                         dot => f32x4_convert_i32x4(i32x4_dot_i16x8(dot, multiples)),
                     };
-                    let mut new: [_; 2] = from_fn(|at| mul_add_f32(whole(at), scales[at], old[at]));
-                    if OFFSETS {
-                        let total = f32x4_splat(tile.sums[part][row]);
-                        new = from_fn(|at| mul_add_f32(total, offsets[at], new[at]));
-                    }
+                    let new: [_; 2] = from_fn(|at| mul_add_f32(whole(at), scales[at], old[at]));
                     // SAFETY: as above.
                     (0..2).for_each(|at| unsafe { std::ptr::write_volatile(&mut sums[at], new[at]) });
                 }
@@ -150,13 +144,28 @@ fn add_products<const FOURS: bool, const OFFSETS: bool, const PARTS: usize, cons
     }
 }
 
+/// Adds each part's sum of activations times its offsets, for one of the panels.
+#[inline(never)]
+fn add_offsets(sums: &mut Sums, at: usize, strip: &[Tile], panel: &[Unpacked], parts: usize) {
+    let mut totals: [_; HEIGHT] = from_fn(|row| sums[row][at]);
+    for part in 0..parts.min(2) {
+        for (tile, unpacked) in strip.iter().zip(panel) {
+            let offsets: [_; 2] = from_fn(|side| F32x4::load(&unpacked.offsets[part][4 * side..]).0);
+            totals = from_fn(|row| {
+                from_fn(|side| mul_add_f32(f32x4_splat(tile.sums[part][row]), offsets[side], totals[row][side]))
+            });
+        }
+    }
+    (0..HEIGHT).for_each(|row| sums[row][at] = totals[row]);
+}
+
 type Add = fn(&mut Sums, &[Tile], &[Unpacked]);
 
 /// For sums of pairs and of fours; and for one panel and for two, which fit the registers only as wide vectors.
-const fn adds<const OFFSETS: bool, const PARTS: usize>() -> [[Add; 2]; 2] {
+const fn adds<const PARTS: usize>() -> [[Add; 2]; 2] {
     [
-        [add_products::<false, OFFSETS, PARTS, 1>, add_products::<false, OFFSETS, PARTS, 2>],
-        [add_products::<true, OFFSETS, PARTS, 1>, add_products::<true, OFFSETS, PARTS, 2>],
+        [add_products::<false, PARTS, 1>, add_products::<false, PARTS, 2>],
+        [add_products::<true, PARTS, 1>, add_products::<true, PARTS, 2>],
     ]
 }
 
@@ -165,6 +174,7 @@ pub struct Kernels {
     unpack: fn(&mut [Unpacked], &Matrix<u8>, usize, usize),
     adds: [Add; 2],
     has_fours: bool,
+    has_offsets: bool,
     splits: bool,
     /// The bit that makes signed levels unsigned, if they have to be.
     flip: u8,
@@ -173,18 +183,14 @@ pub struct Kernels {
 }
 
 fn kernels<F: Format>(dots: Option<ByteDots>) -> Option<Kernels> {
-    let adds = match (F::HAS_OFFSET, F::SPLITS_SCALE) {
-        (false, false) => adds::<false, 1>(),
-        (false, true) => adds::<false, 2>(),
-        (true, false) => adds::<true, 1>(),
-        (true, true) => adds::<true, 2>(),
-    };
+    let adds = if F::SPLITS_SCALE { adds::<2>() } else { adds::<1>() };
     let (has_fours, flip) = (dots.is_some(), if F::IS_SIGNED && dots? == ByteDots::Unsigned { 128 } else { 0 });
     let zero = if F::HAS_OFFSET { MIDDLE } else { (F::ZERO + flip).into() };
     Some(Kernels {
         unpack: unpack::<F>,
         adds: adds[usize::from(has_fours)],
         has_fours,
+        has_offsets: F::HAS_OFFSET,
         splits: F::SPLITS_SCALE,
         flip,
         zero,
@@ -248,6 +254,9 @@ impl Kernels {
                 for top in block.rows.clone().step_by(HEIGHT) {
                     let strip = &tiles[top / HEIGHT * groups..][..groups];
                     add(&mut sums, strip, panels);
+                    for at in 0..if self.has_offsets { count } else { 0 } {
+                        add_offsets(&mut sums, at, strip, &panels[at * groups..], 1 + usize::from(self.splits));
+                    }
                     for (row, (sums, unit)) in (top..).zip(sums.iter_mut().zip(strip[0].units)) {
                         let target = if row < block.rows.end { &mut block.row(row)[place.clone()] } else { &mut [] };
                         drain(target, sums, F32x4::splat(unit), accumulate);
@@ -265,7 +274,7 @@ pub fn heat() {
     // SAFETY: a record may hold any bytes.
     let (strip, panels): ([Tile; GROUPS], [Unpacked; 2 * GROUPS]) = unsafe { std::mem::zeroed() };
     let mut sums = [[[i32x4_splat(0); 2]; 2]; HEIGHT];
-    for kernels in [DType::Q4_0, DType::Q4_1, DType::Q2K, DType::Q6K].into_iter().filter_map(Kernels::of) {
+    for kernels in [DType::Q4_0, DType::Q6K].into_iter().filter_map(Kernels::of) {
         (0..wide::HOT / (GROUPS * GROUP / 4)).for_each(|_| kernels.adds[1](&mut sums, &strip, &panels));
     }
 }

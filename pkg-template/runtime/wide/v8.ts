@@ -1,7 +1,7 @@
 // V8's pass that joins pairs of wasm vectors. Its flag holds for the whole process, so margay sets it only for a moment in
 // which nothing else can be compiled.
-import { areFrozen, withFlags } from "./node-flags.js";
-import { processThreads } from "./node-system.js";
+import { areFrozen, withFlags } from "../node-flags.js";
+import { processThreads } from "../node-system.js";
 
 /**
  * With the first, a function that gets hot is optimised at once, on this thread. `--no-liftoff` would spare the heating,
