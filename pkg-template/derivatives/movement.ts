@@ -1,7 +1,8 @@
 // Views, copies, gathers and scatters.
 
-import { callInPlace } from "../autograd/call.js";
-import { type Context, type Derivative, each, wrt } from "../autograd/derivative.js";
+import { call, callInPlace } from "../autograd/call.js";
+import { type Context, type Derivative, each, joint, wrt } from "../autograd/derivative.js";
+import { isExclusive } from "../autograd/graph.js";
 import * as P from "../generated/primitives.js";
 import { table } from "../generated/table.js";
 import { contiguous } from "../ops/convert.js";
@@ -94,14 +95,23 @@ export function picking<A>(addInto: (total: Tensor, g: Tensor, context: Context<
 table.gather.derivative = picking((total, g, { b, attributes: [dim] }) =>
   callInPlace(table.scatter, [total, b, g], [dim, "sum"]),
 );
+
+/**
+ * A gradient with zeros where an op overwrote its target. A loop that fills a tensor passes one gradient back through
+ * all its writes, so that is changed in place where nothing else can see it.
+ */
+function cleared<A extends readonly unknown[]>(op: Primitive<A>, g: Tensor, context: Context<A>, shape: readonly number[]): Tensor {
+  const run = isExclusive(g) ? callInPlace : call;
+  return run(op, [g, context.b, P.expand(zeros([], g.dtype), shape)], context.attributes);
+}
+
 // For "replace" and "sum". The ops that scatter a product or an extremum record themselves.
-table.scatter.derivative = each(
-  wrt("b", (g, { b, attributes: [dim, combine] }) =>
-    combine === "sum" ? g : P.scatter(g, b, P.expand(zeros([], g.dtype), b.shape), dim, "replace"),
-  ),
-  null,
-  wrt("b", (g, context) => sourceGrad(g, context.b, context.attributes[0], context.shape(2))),
-);
+table.scatter.derivative = joint("b", (g, context, needs) => {
+  const [dim, combine] = context.attributes;
+  const ofSource = needs[2] ? sourceGrad(g, context.b, dim, context.shape(2)) : undefined;
+  const isCleared = needs[0] && combine !== "sum";
+  return [isCleared ? cleared(table.scatter, g, context, context.b.shape) : needs[0] ? g : undefined, undefined, ofSource];
+});
 table.indexSelect.derivative = picking((total, g, { b, attributes }) =>
   callInPlace(table.indexAdd, [total, b, g], attributes),
 );
@@ -110,10 +120,7 @@ table.indexAdd.derivative = each(
   null,
   wrt("b", (g, { b, attributes: [dim] }) => P.indexSelect(g, b, dim)),
 );
-table.indexCopy.derivative = each(
-  wrt("b", (g, context) =>
-    P.indexCopy(g, context.b, P.expand(zeros([], g.dtype), context.shape(2)), context.attributes[0]),
-  ),
-  null,
-  wrt("b", (g, { b, attributes: [dim] }) => P.indexSelect(g, b, dim)),
-);
+table.indexCopy.derivative = joint("b", (g, context, needs) => {
+  const ofSource = needs[2] ? P.indexSelect(g, context.b, context.attributes[0]) : undefined;
+  return [needs[0] ? cleared(table.indexCopy, g, context, context.shape(2)) : undefined, undefined, ofSource];
+});

@@ -13,6 +13,7 @@ import { full } from "./create.js";
 import { floatDType, requireRank, wrapDim } from "./dims.js";
 import { cdist } from "./distances.js";
 import { take } from "./gather.js";
+import { cat } from "./join.js";
 import { norm } from "./moments.js";
 import { addmm } from "./products.js";
 import { operandAs, resultType } from "./promotion.js";
@@ -64,11 +65,18 @@ export function dist(input: Tensor, other: Tensor, p = 2): Tensor {
 export function pdist(input: Tensor, p = 2): Tensor {
   if (!(p >= 0)) throw new ValueError(`p must not be negative, but is ${p}`);
   const [rows] = requireRank("input", input, 2).shape;
-  const distances = cdist(input, input, p, "donot_use_mm_for_euclid_dist");
-  const places = new Int32Array((rows * (rows - 1)) / 2);
-  for (let row = 0, at = 0; row < rows; row++)
-    for (let other = row + 1; other < rows; other++) places[at++] = row * rows + other;
-  return take(distances, new Tensor(places));
+  // Each band of rows meets only those from its own first on, which spares almost half the pairs.
+  const [height, bands] = [Math.max(Math.ceil(rows / 16), 32), [] as Tensor[]];
+  for (let top = 0; top === 0 || top < rows; top += height) {
+    const rest = P.slice(input, 0, top, undefined, 1);
+    const distances = cdist(P.slice(rest, 0, 0, height, 1), rest, p, "donot_use_mm_for_euclid_dist");
+    const [count, others] = distances.shape;
+    const places = new Int32Array(count * others - (count * (count + 1)) / 2);
+    for (let row = 0, at = 0; row < count; row++)
+      for (let other = row + 1; other < others; other++) places[at++] = row * others + other;
+    bands.push(take(distances, new Tensor(places)));
+  }
+  return cat(bands);
 }
 
 /**

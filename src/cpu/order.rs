@@ -184,14 +184,32 @@ impl Kernel for Argsort {
     }
 }
 
+const SEARCHES: usize = 16;
+
 fn search<T: Keyed>(sorted: &Operand, values: &Operand, right: bool, places: &mut [i64]) -> Result<()> {
     let length = sorted.size(sorted.rank() - 1);
     let each = if sorted.rank() == 1 { places.len() } else { values.size(values.rank() - 1) };
     let (sorted, values) = (dense::read::<T>(sorted)?, dense::read::<T>(values)?);
-    for (at, (place, value)) in places.iter_mut().zip(values.iter()).enumerate() {
-        let (row, key) = (&sorted[at / each * length..][..length], value.key());
-        *place = row.partition_point(|x| (x.key() < key) | (right & (x.key() == key))) as i64;
-    }
+    let (sorted, values, nanos) = (&*sorted, &*values, places.len() as f64 * f64::from(length.max(2).ilog2()));
+    Job::new(nanos).rows(places, 1, &|first, places, _| {
+        // Several searches take each step together, so that they wait for memory at the same time.
+        for (first, places) in (first..).step_by(SEARCHES).zip(places.chunks_mut(SEARCHES)) {
+            let (mut searches, mut left) = ([(0, 0, 0); SEARCHES], length);
+            let searches = &mut searches[..places.len()];
+            for (search, at) in searches.iter_mut().zip(first..) {
+                *search = (at / each * length, 0, values[at].key());
+            }
+            while left > 0 {
+                let step = left.div_ceil(2);
+                for (row, passed, key) in searches.iter_mut() {
+                    let other = sorted[*row + *passed + step - 1].key();
+                    *passed += step * usize::from((other < *key) | (right & (other == *key)));
+                }
+                left -= step;
+            }
+            places.iter_mut().zip(searches).for_each(|(place, search)| *place = search.1 as i64);
+        }
+    });
     Ok(())
 }
 

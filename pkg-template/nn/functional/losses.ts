@@ -139,6 +139,19 @@ export function binaryCrossEntropy(
   return reduced(weighted(losses, weight), chosenReduction(sizeAverage, reduce, reduction), input.dtype);
 }
 
+/** Both logarithms of the probabilities that a logit gives. They share their costly part, and neither cancels. */
+function logChances(logit: Tensor): [yes: Tensor, no: Tensor] {
+  const shared = P.logsigmoid(P.abs(logit));
+  return [P.add(shared, P.minimum(logit, 0)), P.sub(shared, P.relu(logit))];
+}
+
+/** The inputs are the logits, and the factors of the negative and the positive term. */
+const WITH_LOGITS = each<undefined>(
+  wrt("a b c", (g, { a, b, c }) => P.mul(g, P.sub(P.mul(b, P.sigmoid(a)), P.mul(c, P.sigmoid(P.neg(a)))))),
+  wrt("a", (g, { a }) => P.mul(g, P.neg(P.logsigmoid(P.neg(a))))),
+  wrt("a", (g, { a }) => P.mul(g, P.neg(P.logsigmoid(a)))),
+);
+
 /**
  * `binaryCrossEntropy` of `sigmoid(input)`, accurate for any logit. `posWeight` scales the term of positive targets.
  * The result has the target's dtype.
@@ -156,8 +169,12 @@ export function binaryCrossEntropyWithLogits(
 ): Tensor {
   requireShape("the target", target, input.shape);
   const [x, y] = [widened(input), widened(target)];
-  const [yes, no] = [P.logsigmoid(x), P.logsigmoid(P.neg(x))];
-  const losses = P.sub(P.mul(P.sub(y, 1), no), P.mul(weighted(y, posWeight), yes));
+  const [ofNo, ofYes] = [P.sub(1, y), weighted(y, posWeight)];
+  const losses = withRecording(false, () => {
+    const [yes, no] = logChances(x);
+    return P.neg(P.addScaled(P.mul(ofNo, no), ofYes, yes));
+  });
+  record("binaryCrossEntropyWithLogits", WITH_LOGITS, [x, ofNo, ofYes], undefined, losses);
   return reduced(weighted(losses, weight), chosenReduction(sizeAverage, reduce, reduction), target.dtype);
 }
 

@@ -20,6 +20,16 @@ const LOOPS = {
     for (let at = 0; at < x.shape[0]; at++) sums.indexAdd_(0, index(at >> 1), x.narrow(0, at, 1).sin());
     return sums.square().sum();
   },
+  puts(x) {
+    const rows = m.zerosLike(x);
+    for (let at = 0; at < x.shape[0]; at++) rows.indexPut_([index(at >> 1)], x.at(at).sin());
+    return rows.square().sum();
+  },
+  scatters(x) {
+    const rows = x.mul(2);
+    for (let at = 0; at < x.shape[0]; at++) rows.scatter_(0, m.full([1, 4], at >> 1, "int64"), x.narrow(0, at, 1).sin());
+    return rows.square().sum();
+  },
   writes(x) {
     const states = m.zerosLike(x);
     for (let at = 1; at < x.shape[0]; at++)
@@ -39,7 +49,7 @@ const LOOPS = {
 async function backwardBytes(loop, rows) {
   const loss = loop(m.randn([rows, 64], { requiresGrad: true }));
   const { ops } = await m.profile(() => loss.backward());
-  return ops.reduce((sum, { name, bytes }) => sum + (/^(indexAdd|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
+  return ops.reduce((sum, { name, bytes }) => sum + (/^(indexAdd|indexCopy|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
 }
 
 for (const [name, loop] of Object.entries(LOOPS)) {

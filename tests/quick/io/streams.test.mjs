@@ -119,8 +119,12 @@ test("a tensor that spills while it is half read arrives whole", () => {
   const script = `(await import("node:v8")).default.setFlagsFromString = () => {};
     const m = await import("margay");
     const { streamOf } = await import("./tests/quick/io/support.mjs");
-    const onProgress = () => Array.from({ length: 10 }, () => m.ones([2_000_000]));
+    let hasSpilled = false;
+    function onProgress() {
+      Array.from({ length: 10 }, () => m.ones([2_000_000]));
+      hasSpilled ||= m.memory().spilled > 0;
+    }
     const { arr_0 } = await m.loadFrom(streamOf(m.save(m.arange(50_000)), 150_000), { onProgress });
-    console.log(m.memory().spilled > 0, arr_0.equal(m.arange(50_000)));`;
+    console.log(hasSpilled, arr_0.equal(m.arange(50_000)));`;
   assert.equal(runScript(script), "true true\n");
 });

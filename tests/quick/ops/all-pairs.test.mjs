@@ -48,3 +48,11 @@ test("neither pass holds all the differences", () => {
   F.cosineSimilarity(x.unsqueeze(1), x.unsqueeze(0), 2).sum().backward();
   assert.ok(size() - before < (4 * 400 * 400 * 256) / 4);
 });
+
+test("pdist lists the upper triangle of cdist, whatever the number of rows", () => {
+  for (const rows of [0, 1, 2, 32, 33, 70]) {
+    const x = m.randn([rows, 3], "float64");
+    const [first, second] = m.triuIndices(rows, rows, 1).unbind(0);
+    assertClose(m.pdist(x, 3), m.cdist(x, x, 3).at(first, second));
+  }
+});

@@ -108,6 +108,15 @@ test("searchsorted takes sides, a sorter, batches and mixed dtypes", () => {
   );
 });
 
+test("searchsorted counts the elements before each value, at any length and in any row", () => {
+  m.manualSeed(0);
+  for (const length of [1, 2, 3, 7, 8, 9, 100]) {
+    const [sorted, values] = [m.randint(0, 20, [5, length]).sort().values, m.randint(-1, 22, [5, 23])];
+    for (const [side, before] of Object.entries({ left: "lt", right: "le" }))
+      assert.ok(sorted.searchsorted(values, { side }).equal(sorted.unsqueeze(1)[before](values.unsqueeze(2)).sum(2)));
+  }
+});
+
 test("medians and quantiles keep NaN, and their nan forms pass over it", () => {
   const x = m.tensor([4, Number.NaN, 1, 2, 8]);
   assertClose([x.median().item(), x.median(0).indices.item(), x.quantile(0.2).item()], [Number.NaN, 1, Number.NaN]);
