@@ -1,7 +1,10 @@
 // Pointwise ops that have options. Those with none are generated from Rust's op table as they stand.
 import { call, callInPlace } from "../autograd/call.js";
+import { each, record, wrt } from "../autograd/derivative.js";
+import { mode } from "../autograd/mode.js";
 import { DTypeError, ValueError } from "../errors.js";
 import * as P from "../generated/primitives.js";
+import { execute } from "../runtime/dispatch.js";
 import type { Primitive } from "../runtime/primitive.js";
 import { Tensor } from "../tensor/tensor.js";
 import type { Int, Operand, Scalar } from "../types.js";
@@ -91,6 +94,9 @@ export function div_(input: Tensor, other: Operand, roundingMode?: "trunc" | "fl
   return callInPlace(division(roundingMode), [input, other]);
 }
 
+/** One pass, where a product's two gradients and their sum would take three. */
+const SQUARE = each<undefined>(wrt("a", (g, { a }) => (mode.recording ? P.mul(P.mul(g, a), 2) : P.squareGrad(g, a))));
+
 /**
  * Each element times itself.
  *
@@ -99,7 +105,8 @@ export function div_(input: Tensor, other: Operand, roundingMode?: "trunc" | "fl
  */
 export function square(input: Tensor): Tensor {
   const base = input.dtype === "bool" ? cast(input, "int64") : input;
-  return P.mul(base, base);
+  if (!isFloat(base)) return P.mul(base, base);
+  return record("square", SQUARE, [base], undefined, execute(P.table.mul, [base, base], []));
 }
 
 /** The exponents that have a vector kernel. */

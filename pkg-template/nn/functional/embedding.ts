@@ -1,6 +1,7 @@
 // From indices to vectors.
 import { callInPlace } from "../../autograd/call.js";
 import { type Context, type Derivative, each, record, wrt } from "../../autograd/derivative.js";
+import { isExclusive } from "../../autograd/graph.js";
 import { mode, withRecording } from "../../autograd/mode.js";
 import { addIntoZeros } from "../../derivatives/movement.js";
 import { IndexError, ShapeError, showShape, ValueError } from "../../errors.js";
@@ -46,7 +47,8 @@ const SPARSE_EMBEDDING = each<Lookup>(
   wrt("b", (g, context) => {
     if (mode.recording || mode.batching !== null || mode.watcher !== null) return denseGrad(g, context);
     const indices = P.unsqueeze(P.cast(context.b, "int64"), 0);
-    return publicSparse(indices, P.cast(rowGrads(g, context), g.dtype), context.shape(0));
+    const rows = cast(rowGrads(g, context), g.dtype);
+    return publicSparse(indices, isExclusive(rows) ? rows : P.cast(rows, g.dtype), context.shape(0));
   }),
 );
 

@@ -4,6 +4,7 @@ import { each, record, wrt } from "../../autograd/derivative.js";
 import { withRecording } from "../../autograd/mode.js";
 import { ValueError } from "../../errors.js";
 import * as P from "../../generated/primitives.js";
+import { square } from "../../ops/arithmetic.js";
 import { isFloat, promoteAll } from "../../ops/dims.js";
 import { sum } from "../../ops/reduce.js";
 import { requireAll } from "../../ops/require.js";
@@ -50,7 +51,7 @@ export function mseLoss(
   reduction: "none" | "mean" | "sum" = "mean",
   weight?: Tensor,
 ): Tensor {
-  return ofDifference(input, target, (x) => P.mul(x, x), chosenReduction(sizeAverage, reduce, reduction), weight);
+  return ofDifference(input, target, square, chosenReduction(sizeAverage, reduce, reduction), weight);
 }
 
 /**

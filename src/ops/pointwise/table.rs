@@ -275,6 +275,8 @@ pointwise! {
     }
 
     // Fused gradients
+    /// The gradient of a square.
+    Internal SquareGrad "squareGrad" [grad, input] Float { real: grad * input * 2.0 }
     /// The gradient of `relu`, from its result.
     Internal ReluGrad "reluGrad" [grad, output] Float { real: output.le(0.0).select(0.0, grad) }
     /// The gradient of `tanh`, from its result.

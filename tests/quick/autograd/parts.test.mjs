@@ -49,7 +49,7 @@ const LOOPS = {
 async function backwardBytes(loop, rows) {
   const loss = loop(m.randn([rows, 64], { requiresGrad: true }));
   const { ops } = await m.profile(() => loss.backward());
-  return ops.reduce((sum, { name, bytes }) => sum + (/^(indexAdd|indexCopy|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
+  return ops.reduce((sum, { name, bytes }) => sum + (/^(gather|indexAdd|indexCopy|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
 }
 
 for (const [name, loop] of Object.entries(LOOPS)) {
