@@ -100,7 +100,12 @@ table.gather.derivative = picking((total, g, { b, attributes: [dim] }) =>
  * A gradient with zeros where an op overwrote its target. A loop that fills a tensor passes one gradient back through
  * all its writes, so that is changed in place where nothing else can see it.
  */
-function cleared<A extends readonly unknown[]>(op: Primitive<A>, g: Tensor, context: Context<A>, shape: readonly number[]): Tensor {
+function cleared<A extends readonly unknown[]>(
+  op: Primitive<A>,
+  g: Tensor,
+  context: Context<A>,
+  shape: readonly number[],
+): Tensor {
   const run = isExclusive(g) ? callInPlace : call;
   return run(op, [g, context.b, P.expand(zeros([], g.dtype), shape)], context.attributes);
 }
@@ -110,7 +115,11 @@ table.scatter.derivative = joint("b", (g, context, needs) => {
   const [dim, combine] = context.attributes;
   const ofSource = needs[2] ? sourceGrad(g, context.b, dim, context.shape(2)) : undefined;
   const isCleared = needs[0] && combine !== "sum";
-  return [isCleared ? cleared(table.scatter, g, context, context.b.shape) : needs[0] ? g : undefined, undefined, ofSource];
+  return [
+    isCleared ? cleared(table.scatter, g, context, context.b.shape) : needs[0] ? g : undefined,
+    undefined,
+    ofSource,
+  ];
 });
 table.indexSelect.derivative = picking((total, g, { b, attributes }) =>
   callInPlace(table.indexAdd, [total, b, g], attributes),

@@ -4,8 +4,23 @@
 let reader: WeakRef<OffscreenCanvasRenderingContext2D> | undefined;
 let frame: WeakRef<ImageData> | undefined;
 
+/** The contexts of canvases that were made to be read, which need not be drawn on another first. */
+const readable = new WeakMap<object, OffscreenCanvasRenderingContext2D>();
+
+/** For a source that shows something. A blank canvas may have no context yet, and asking for one would fix its kind. */
+function noteIfReadable(source: Partial<OffscreenCanvas>): void {
+  try {
+    const context = source.getContext?.("2d") as OffscreenCanvasRenderingContext2D & CanvasSettings;
+    if (context?.getContextAttributes().willReadFrequently) readable.set(source, context);
+  } catch {
+    // It has handed its drawing to a worker.
+  }
+}
+
 /** The RGBA bytes of all of an image, drawn at a size. */
 export function pixelsOf(source: CanvasImageSource, width: number, height: number): Uint8ClampedArray {
+  const own = readable.get(source);
+  if (own !== undefined) return own.getImageData(0, 0, width, height, { colorSpace: "srgb" }).data;
   let surface = reader?.deref();
   // An image from another origin makes a canvas unreadable for good, so it is kept only once it has been read.
   reader = undefined;
@@ -18,6 +33,7 @@ export function pixelsOf(source: CanvasImageSource, width: number, height: numbe
   surface.drawImage(source, 0, 0, width, height);
   const { data } = surface.getImageData(0, 0, width, height);
   reader = new WeakRef(surface);
+  if (data[3] > 0) noteIfReadable(source as OffscreenCanvas);
   return data;
 }
 

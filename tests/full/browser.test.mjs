@@ -63,3 +63,19 @@ test("in a page, value is zero-copy and survives growth, and data is a plain cop
   });
   assert.deepEqual(result, [4, "hi", true]);
 });
+
+test("a canvas that is read often gives the same pixels each time, and a blank one is given no context", async () => {
+  const { reads, hasBitmapContext } = await inChromium(async (m) => {
+    const [drawn, blank] = [new OffscreenCanvas(2, 1), new OffscreenCanvas(2, 1)];
+    const pen = drawn.getContext("2d", { willReadFrequently: true });
+    const reads = ["rgb(255 0 0 / 60%)", "rgb(255 0 0 / 60%)", "blue"].map((fillStyle) => {
+      pen.clearRect(0, 0, 2, 1);
+      Object.assign(pen, { fillStyle }).fillRect(0, 0, 1, 1);
+      return m.fromImage(drawn).flatten().val().join();
+    });
+    m.fromImage(blank);
+    return { reads, hasBitmapContext: blank.getContext("bitmaprenderer") !== null };
+  });
+  assert.deepEqual(reads, ["255,0,0,153,0,0,0,0", "255,0,0,153,0,0,0,0", "0,0,255,255,0,0,0,0"]);
+  assert.ok(hasBitmapContext);
+});

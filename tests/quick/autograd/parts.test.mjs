@@ -27,7 +27,8 @@ const LOOPS = {
   },
   scatters(x) {
     const rows = x.mul(2);
-    for (let at = 0; at < x.shape[0]; at++) rows.scatter_(0, m.full([1, 4], at >> 1, "int64"), x.narrow(0, at, 1).sin());
+    for (let at = 0; at < x.shape[0]; at++)
+      rows.scatter_(0, m.full([1, 4], at >> 1, "int64"), x.narrow(0, at, 1).sin());
     return rows.square().sum();
   },
   writes(x) {
@@ -49,7 +50,10 @@ const LOOPS = {
 async function backwardBytes(loop, rows) {
   const loss = loop(m.randn([rows, 64], { requiresGrad: true }));
   const { ops } = await m.profile(() => loss.backward());
-  return ops.reduce((sum, { name, bytes }) => sum + (/^(gather|indexAdd|indexCopy|indexSelect|scatter)$/.test(name) ? 0 : bytes), 0);
+  return ops.reduce(
+    (sum, { name, bytes }) => sum + (/^(gather|indexAdd|indexCopy|indexSelect|scatter)$/.test(name) ? 0 : bytes),
+    0,
+  );
 }
 
 for (const [name, loop] of Object.entries(LOOPS)) {
