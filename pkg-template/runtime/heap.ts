@@ -422,6 +422,7 @@ export function reload(block: HeapBlock): void {
 
 function dropCopy(block: HeapBlock): void {
   missed += block.bytes;
+  spilledInJob = Math.max(spilledInJob - block.bytes, 0);
   block.copy = null;
   if (spills.unregister(block)) uncountSpill(block.bytes);
 }

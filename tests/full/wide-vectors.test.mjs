@@ -13,6 +13,7 @@ async function scenario(prelude) {
   const [set, flags] = [v8.setFlagsFromString, []];
   v8.setFlagsFromString = (flag) => flags.push(flag) && set(flag);
   await prelude();
+  const own = flags.splice(0);
   const [tag, m] = [v8.cachedDataVersionTag(), await import("margay")];
   const isWide = () => m.info().reasons.simd.includes("256-bit");
   m.manualSeed(0);
@@ -22,7 +23,11 @@ async function scenario(prelude) {
   const hashes = new Set();
   for (let round = 0; round < 200; round++)
     hashes.add(m.tidy(() => compute().reduce((hash, y) => hash.update(y.toBytes()), createHash("sha1"))).digest("hex"));
-  const [wasSet, isRestored] = [flags.some((flag) => flag.includes("revectorize")), tag === v8.cachedDataVersionTag()];
+  const wasSet = flags.some((flag) => flag.includes("revectorize"));
+  // The tag is a hash of the flags. The prelude's own flag is the only one that may have been set and not set back.
+  const isBack = (flag) =>
+    flag.startsWith("--no-") || flags.includes(flag.replace("--", "--no-")) !== own.includes(flag);
+  const isRestored = tag === v8.cachedDataVersionTag() && flags.every(isBack);
   console.log(JSON.stringify({ wasWide, isWide: isWide(), wasSet, isRestored, results: hashes.size }));
 }
 

@@ -19,7 +19,7 @@ function sample(dtype: DType, ...shape: number[]): Tensor {
 }
 
 const multiply = (a: Tensor, b: Tensor): Tensor => cpu.execute(table.matmul, [a, b, undefined], []);
-/** Too small to be shared among threads. */
+/** Their product takes about 5 µs, which is too little to be shared among threads. */
 const factors = (): [Tensor, Tensor] => [sample("float32", 12, 192), sample("float32", 192, 48)];
 
 /** Runs each kernel that has a wide form, and gives the bytes of their results. */
@@ -35,9 +35,9 @@ function answers(wide: boolean): string {
 }
 
 /** The least time that a product took with the usual tile and with the wide one, of those that `tiles` lists. */
-export function race(tiles: number[], ms: number): number[] {
+export function race(tiles: number[], rounds: number): number[] {
   const [[a, b], best] = [factors(), [Infinity, Infinity]];
-  for (const end = performance.now() + ms; performance.now() < end; ) {
+  for (let round = 0; round < rounds; round++) {
     for (const tile of tiles) {
       wasm.useWideTiles(tile);
       const start = performance.now();
@@ -49,7 +49,7 @@ export function race(tiles: number[], ms: number): number[] {
 }
 
 /** Whether the wide kernels win a race of some length, and give the same bits. */
-export function areBetter(ms: number): boolean {
-  const [usual, wide] = race([0, 1], ms);
+export function areBetter(rounds: number): boolean {
+  const [usual, wide] = race([0, 1], rounds);
   return wide < 0.9 * usual && answers(true) === answers(false);
 }

@@ -10,8 +10,8 @@ import { processThreads } from "../node-system.js";
 const FLAGS = ["wasm-sync-tier-up", "experimental-wasm-revectorize"];
 /** Node's threads that run no JavaScript. Asleep, they have no wasm to compile, and only JavaScript gives them any. */
 const HELPER = /^((node-)?V8Worker|DelayedTaskSche|SignalInspector|libuv-worker)$/;
-/** Workers poll for a moment after a job, and a garbage collection ends in the background. */
-const PATIENCE_MS = 2;
+/** Workers poll for a moment after a job, and a garbage collection ends in the background. A look takes 0.2 ms. */
+const MOST_LOOKS = 10;
 
 /** Whether the process was started with that flag. */
 export const widensVectors = (): boolean => /wasm.revectorize/.test(`${process.execArgv}`);
@@ -28,7 +28,7 @@ export function canWidenVectors(): boolean {
  * thread is awake, or one exists that could wake and run wasm. margay's own `workers` wake only for a job.
  */
 export function whileWidening(workers: number, run: () => void): boolean {
-  for (const end = performance.now() + PATIENCE_MS; performance.now() < end; ) {
+  for (let looks = 0; looks < MOST_LOOKS; looks++) {
     const threads = processThreads();
     if (threads.filter(({ name }) => !HELPER.test(name)).length !== 1 + workers) break;
     if (threads.filter(({ isAsleep }) => !isAsleep).length !== 1) continue;
