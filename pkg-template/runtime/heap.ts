@@ -120,8 +120,12 @@ let youngMs = 0.1;
 let collectedTo = 0;
 /** In a page, the bytes that a collection is soon to look at. They do not count against the budget. */
 let awaited = 0;
-/** What recent jobs left behind, spilled blocks included. The next one may leave as much without spilling. */
+/**
+ * What two jobs in a row have each left behind, spilled blocks included, as frames do. The next one may leave as much
+ * without spilling. Wasm memory never shrinks, so jobs of uneven sizes get no such room.
+ */
 let perJob = 0;
+let leftBefore = 0;
 let spilledInJob = 0;
 
 /** In a frame of its own, since a register of the caller's would keep the target alive. */
@@ -199,8 +203,9 @@ function collectDropped(): void {
 function awaitCollection(): void {
   weakeningIsDue = false;
   const left = fresh + spilledInJob;
-  perJob = Math.max(left <= MAX_PER_JOB ? left : 0, 0.9 * perJob);
-  spilledInJob = 0;
+  const repeats = left <= MAX_PER_JOB && Math.abs(left - leftBefore) <= left / 50;
+  perJob = Math.max(repeats ? left : 0, 0.9 * perJob);
+  [leftBefore, spilledInJob] = [left, 0];
   ballast.add(fresh);
   // Nothing is swept here, as to look at a `WeakRef` saves its target from a collection in progress.
   weakenAll();
