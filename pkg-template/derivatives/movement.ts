@@ -114,12 +114,8 @@ function cleared<A extends readonly unknown[]>(
 table.scatter.derivative = joint("b", (g, context, needs) => {
   const [dim, combine] = context.attributes;
   const ofSource = needs[2] ? sourceGrad(g, context.b, dim, context.shape(2)) : undefined;
-  const isCleared = needs[0] && combine !== "sum";
-  return [
-    isCleared ? cleared(table.scatter, g, context, context.b.shape) : needs[0] ? g : undefined,
-    undefined,
-    ofSource,
-  ];
+  if (!needs[0]) return [undefined, undefined, ofSource];
+  return [combine === "sum" ? g : cleared(table.scatter, g, context, context.b.shape), undefined, ofSource];
 });
 table.indexSelect.derivative = picking((total, g, { b, attributes }) =>
   callInPlace(table.indexAdd, [total, b, g], attributes),

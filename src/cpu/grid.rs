@@ -94,13 +94,11 @@ unsafe fn copy_rows(target: Grid, source: Grid, (rows, columns): Size) {
     // Short rows into a dense target go as whole vectors, which run on into rows that are copied later.
     let (bytes, step) = (columns * width, source.row_stride * width as isize);
     let is_short = bytes < 16 && target.row_stride == columns as isize && step >= bytes as isize;
-    let whole = if is_short { rows.saturating_sub(16usize.div_ceil(bytes)) / 4 * 4 } else { 0 };
-    for _ in 0..whole / 4 {
-        for _ in 0..4 {
-            // SAFETY: the rows that are left reach more than a vector further on both sides.
-            unsafe { copy_vector(to, from) };
-            (to, from) = (to.wrapping_add(bytes), from.wrapping_offset(step));
-        }
+    let whole = if is_short { rows.saturating_sub(16usize.div_ceil(bytes)) } else { 0 };
+    for _ in 0..whole {
+        // SAFETY: the rows that are left reach more than a vector further on both sides.
+        unsafe { copy_vector(to, from) };
+        (to, from) = (to.wrapping_add(bytes), from.wrapping_offset(step));
     }
     for _ in whole..rows {
         // SAFETY: the row lies in both rectangles.

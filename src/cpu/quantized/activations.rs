@@ -7,7 +7,7 @@ use std::array::from_fn;
 
 use super::lanes::*;
 use crate::cpu::simd::relaxed::dot_i8_i7;
-use crate::cpu::simd::{F32x4, Vector, transpose};
+use crate::cpu::simd::{F32x4, Vector};
 use crate::dtype::blocks::GROUP;
 use crate::ops::pointwise::Real;
 
@@ -48,8 +48,8 @@ pub fn round(row: &[f32], mut visit: impl FnMut(usize, Rounded)) -> f32 {
     let whole = |x: F32x4| i32x4_sub((x + rounder).0, rounder.0);
     // Four groups find their steps together, as each step is a long chain of instructions.
     for (first, groups) in (0..).step_by(4).zip(groups.chunks(4)) {
-        let [a, b, c, d] = transpose(from_fn(|at| peaks(&groups[at.min(groups.len() - 1)])));
-        let peaks = F32x4(i32x4_max(i32x4_max(a, b), i32x4_max(c, d)));
+        let lanes = from_fn(|at| F32x4(peaks(&groups[at.min(groups.len() - 1)])));
+        let peaks = F32x4::from_array(F32x4::folds(lanes, |a, b| F32x4(i32x4_max(a.0, b.0))));
         let multiples = (peaks * inverse * MOST).ceil().at_least(1.0).at_most(MOST);
         let (factors, multiples) =
             ((F32x4::from(127.0 * MOST) / multiples).to_array(), F32x4(whole(multiples)).to_array());
